@@ -1,0 +1,3 @@
+//! Both ends of starting a job: the launcher behind `oshrun`, and a PE's talk with any launcher.
+
+pub mod bootstrap;

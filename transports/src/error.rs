@@ -1,0 +1,39 @@
+//! What can go wrong in a transport.
+
+/// A transport's failure. The caller adds the PE that met it and the call that it was in.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The transport could not be opened. The text names the cause and the way out.
+    #[error("{0}")]
+    Setup(String),
+    /// An operation failed for good.
+    #[error(
+        "{operation} to PE {pe} failed: {cause}; check that PE {pe} is running and that its node can be reached"
+    )]
+    Failed {
+        /// The verb, such as "write".
+        operation: &'static str,
+        /// Its target.
+        pe: usize,
+        /// The provider's words and code.
+        cause: String,
+    },
+    /// The transport itself broke, with no one peer to blame.
+    #[error("the network failed: {0}")]
+    Broken(String),
+    /// A peer stopped answering.
+    #[error(
+        "PE {pe} has not answered for {seconds} s: it is dead, stopped or unreachable; \
+         if it is only slow, or held in a debugger, raise SHMEM_PEER_TIMEOUT"
+    )]
+    Silent {
+        /// The peer.
+        pe: usize,
+        /// How long it was given.
+        seconds: f64,
+    },
+}
+
+/// The result of a transport's call.
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,160 @@
+//! The lower seam: the bare verbs of one transport.
+//!
+//! A link knows nothing of commands, order, credits or signals, and never waits: where it has no
+//! room it says [`Post::Busy`], and the caller polls and tries again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use crate::{Amo, Result};
+
+/// Whether a verb was accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Post {
+    /// It is on its way.
+    Accepted,
+    /// Nothing was done. Poll, then try again.
+    Busy,
+}
+
+/// Something that a peer sent.
+#[derive(Clone, Copy, Debug)]
+pub enum Arrival<'a> {
+    /// A whole packet, at any alignment. Nothing about it has been checked.
+    Packet(&'a [u8]),
+    /// The data word of a write whose payload has landed.
+    Data(u64),
+}
+
+/// One PE's end of a transport.
+pub trait Link: Send + Sync {
+    /// The longest packet, in bytes. The same on every PE.
+    fn max_packet(&self) -> usize;
+
+    /// Sends a copy of `packet`. It arrives once, in any order among others.
+    fn send(&self, pe: usize, packet: &[u8]) -> Result<Post>;
+
+    /// Advances the link and all its ports, and hands `sink` what has arrived, in the order in which
+    /// it did. Returns whether anything happened. One thread polls at a time, while others may call
+    /// the other verbs; `sink` does not call the link.
+    fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool>;
+
+    /// Blocks until `poll` may have work, or for `timeout`. May return early, and holds up no other
+    /// thread. A link that cannot be woken naps briefly.
+    fn sleep(&self, timeout: Duration);
+
+    /// Opens a port for one context, or gives `None` if the link has no RMA. A `private` port has a
+    /// transmit context to itself while the pool has one left. Any number can be open.
+    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>>;
+}
+
+/// What a [`Port`] can do.
+#[derive(Clone, Copy, Debug)]
+pub struct PortLimits {
+    /// The most bytes in one write or read.
+    pub max_transfer: usize,
+    /// The most bytes in one write with [`Write::copy`].
+    pub max_copy: usize,
+    /// The most pieces in one write or read; at least 1.
+    pub max_pieces: usize,
+    /// How many low bits of [`Write::data`] arrive; 0 if none.
+    pub data_bits: u32,
+    /// Writes to one PE land in order if each has at most this many bytes; 0 if they never do.
+    pub ordered_writes: usize,
+    /// Whether [`Write::fence`] is honoured.
+    pub fence: bool,
+    /// Whether [`Port::atomic`] has every [`AmoOp`](crate::AmoOp) in both widths.
+    pub atomics: bool,
+    /// Whether the CPU does the transport's work, so that small operations gain from batching.
+    pub software: bool,
+}
+
+/// Counts the operations that a port has accepted and not yet completed.
+///
+/// A failed operation is never counted as complete: [`Link::poll`] reports it.
+#[derive(Debug, Default)]
+pub struct Tally(AtomicUsize);
+
+impl Tally {
+    /// The port has accepted an operation. Call it before the operation can complete.
+    pub fn begin(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// The operation is complete, and what it fetched is in place.
+    pub fn end(&self) {
+        self.0.fetch_sub(1, Ordering::Release);
+    }
+
+    /// Whether every operation is complete.
+    pub fn is_settled(&self) -> bool {
+        self.0.load(Ordering::Acquire) == 0
+    }
+}
+
+/// A run of local bytes, registered or not, and where they lie in the remote segment.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    /// The local bytes, at any alignment.
+    pub local: *mut u8,
+    /// Bytes from the base of the remote segment.
+    pub offset: usize,
+    /// Never 0.
+    pub len: usize,
+}
+
+/// The remote half of a write or read. Its pieces have been checked against the segment.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer<'a> {
+    /// The target.
+    pub pe: usize,
+    /// The target's segment.
+    pub segment: usize,
+    /// At least one, within the port's limits.
+    pub pieces: &'a [Piece],
+}
+
+/// How to write.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Write {
+    /// The source is the caller's again on return. Otherwise it is lent until completion.
+    pub copy: bool,
+    /// A word that the target gets as [`Arrival::Data`] once the payload has landed.
+    pub data: Option<u64>,
+    /// Start only when this port's earlier operations on the same PE are complete.
+    pub fence: bool,
+}
+
+/// One context's way to remote memory. Dropped only when its operations are complete.
+pub trait Port: Send + Sync {
+    /// What it can do.
+    fn limits(&self) -> PortLimits;
+
+    /// Writes remote memory. Complete means visible at the target.
+    ///
+    /// # Safety
+    /// The pieces are readable for as long as [`Write::copy`] says.
+    unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post>;
+
+    /// Reads remote memory.
+    ///
+    /// # Safety
+    /// The pieces are writable until completion.
+    unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post>;
+
+    /// Has the provider perform `amo` on the aligned word at `place`. Complete means applied, and the
+    /// old value stored in `fetched` unless that is null.
+    ///
+    /// # Safety
+    /// `fetched` is null, or writable for the width, at any alignment, until completion.
+    unsafe fn atomic(
+        &self,
+        pe: usize,
+        place: oneside_symheap::Place,
+        amo: Amo,
+        fetched: *mut u8,
+        tally: &Arc<Tally>,
+    ) -> Result<Post>;
+}
