@@ -1,0 +1,182 @@
+//! What a row of the table means: a [`Family`] expands to its [`Function`]s.
+
+use crate::types::{TYPES, Tables, Type};
+
+/// A C type and a name: a parameter, or a function's result and the function's name.
+#[derive(Clone)]
+pub struct Declarator {
+    pub name: String,
+    /// `T` stands for the function's element type.
+    pub base: String,
+    pub constant: bool,
+    pub pointer: bool,
+}
+
+impl Declarator {
+    fn parse(text: &str) -> Self {
+        let (kind, name): (&str, &str) = text.trim().rsplit_once(' ').expect("a type, then a name");
+        Self {
+            name: name.trim_start_matches('*').to_owned(),
+            base: kind.trim_start_matches("const ").to_owned(),
+            constant: kind.starts_with("const "),
+            pointer: name.starts_with('*'),
+        }
+    }
+
+    pub fn is_void(&self) -> bool {
+        self.base == "void" && !self.pointer
+    }
+}
+
+/// One function of the C interface.
+#[derive(Clone)]
+pub struct Function {
+    pub name: String,
+    pub result: Declarator,
+    pub params: Vec<Declarator>,
+    pub variadic: bool,
+    pub element: Option<&'static Type>,
+    /// The call into `crate::calls`, as the table spells it.
+    pub body: String,
+    /// Whether this is the `shmem_ctx_` form of another function.
+    pub ctx_form: bool,
+    /// The C11 generic that selects it.
+    pub generic: Option<String>,
+    pub deprecated: bool,
+    pub noreturn: bool,
+    /// Whether C++ gets an overload of the same name for pointers to `volatile`.
+    pub takes_volatile: bool,
+}
+
+impl Function {
+    /// The C type of the result or of a parameter, ready for a name to follow it.
+    pub fn c_type(&self, of: &Declarator) -> String {
+        let base: &str = match self.element {
+            Some(element) if of.base == "T" => element.c,
+            _ => &of.base,
+        };
+        format!("{}{base} {}", if of.constant { "const " } else { "" }, if of.pointer { "*" } else { "" })
+    }
+
+    pub fn is_extension(&self) -> bool {
+        self.name.starts_with("shmemx_")
+    }
+}
+
+/// A row of the table.
+pub struct Family {
+    pattern: Function,
+    /// Names with a `#` for the type's name, and the types that each is stamped for.
+    names: Vec<(String, Tables)>,
+    has_ctx_form: bool,
+    has_generic: bool,
+}
+
+impl Family {
+    /// A family with this C prototype, in which `T` is the element type and `#` is its name.
+    ///
+    /// Unless [`Family::calls`] says otherwise, `shmem_x` calls `calls::x(call, ARGS)` and `shmemx_x` calls
+    /// `calls::x::x(call, ARGS)`.
+    pub fn new(prototype: &str) -> Self {
+        let (head, list): (&str, &str) = prototype.split_once('(').expect("a parameter list");
+        let result: Declarator = Declarator::parse(head);
+        let params: Vec<Declarator> = (list.trim_end_matches(')').split(", "))
+            .filter(|param: &&str| !matches!(*param, "void" | "..."))
+            .map(Declarator::parse)
+            .collect();
+        let pattern: Function = Function {
+            name: result.name.clone(),
+            body: format!("{}(call, ARGS)", result.name.replace("shmem_", "").replace("shmemx_", "x::")),
+            result,
+            params,
+            variadic: list.contains("..."),
+            element: None,
+            ctx_form: false,
+            generic: None,
+            deprecated: false,
+            noreturn: false,
+            takes_volatile: false,
+        };
+        Self { pattern, names: Vec::new(), has_ctx_form: false, has_generic: true }
+    }
+
+    /// The call into `crate::calls`. Parameters go by their names in lower case, and these words are replaced:
+    ///
+    /// | Word | Becomes |
+    /// |---|---|
+    /// | `call` | The function's name, as a `Call` |
+    /// | `ctx` | The context, or the default one in a form that takes none |
+    /// | `ARGS` | The parameters of the prototype as the table has it |
+    /// | `T`, `ZERO`, `ONE` | The element type, and these values of it |
+    pub fn calls(mut self, body: &str) -> Self {
+        self.pattern.body = body.to_owned();
+        self
+    }
+
+    /// Stamps the prototype for these types, with a generic that is named by leaving the type out.
+    pub fn types(self, tables: Tables) -> Self {
+        let name: String = self.pattern.name.clone();
+        self.also(&name, tables)
+    }
+
+    /// Stamps the prototype under a second name too, as the sized forms need.
+    pub fn also(mut self, name: &str, tables: Tables) -> Self {
+        self.names.push((name.to_owned(), tables));
+        self
+    }
+
+    /// Adds the `shmem_ctx_` form of each function.
+    pub fn ctx(mut self) -> Self {
+        self.has_ctx_form = true;
+        self
+    }
+
+    pub fn no_generic(mut self) -> Self {
+        self.has_generic = false;
+        self
+    }
+
+    pub fn deprecated(mut self) -> Self {
+        self.pattern.deprecated = true;
+        self
+    }
+
+    pub fn noreturn(mut self) -> Self {
+        self.pattern.noreturn = true;
+        self
+    }
+
+    /// For routines to which older programs pass pointers to `volatile`, as OpenSHMEM 1.3 had it.
+    pub fn takes_volatile(mut self) -> Self {
+        self.pattern.takes_volatile = true;
+        self
+    }
+
+    pub fn functions(&self) -> Vec<Function> {
+        let mut functions: Vec<Function> = Vec::new();
+        if self.names.is_empty() {
+            functions.push(self.pattern.clone());
+        }
+        for (name, tables) in &self.names {
+            for element in TYPES.iter().filter(|element: &&Type| element.tables & tables != 0) {
+                functions.push(Function {
+                    name: name.replace('#', element.name),
+                    element: Some(element),
+                    generic: (self.has_generic && element.c != "void").then(|| name.replace("#_", "")),
+                    ..self.pattern.clone()
+                });
+            }
+        }
+        if self.has_ctx_form {
+            functions.extend(functions.clone().into_iter().map(ctx_form));
+        }
+        functions
+    }
+}
+
+fn ctx_form(mut function: Function) -> Function {
+    function.name = function.name.replacen('_', "_ctx_", 1);
+    function.params.insert(0, Declarator::parse("shmem_ctx_t ctx"));
+    function.ctx_form = true;
+    function
+}

@@ -1,0 +1,77 @@
+//! Writes the Rust definition of each function, as an `export!` of `src/symbols.rs`.
+
+use crate::function::{Declarator, Function};
+use crate::types::{self, Type};
+
+pub fn source(functions: &[Function]) -> String {
+    functions.iter().map(definition).collect()
+}
+
+fn definition(function: &Function) -> String {
+    let name: &str = &function.name;
+    let result: &Declarator = &function.result;
+    let mut body: String = body(function);
+    let mut params: Vec<String> = Vec::new();
+    let mut returns: String = String::new();
+    let mut shimmed: bool = false;
+
+    // Rust cannot pass `long double` by value, so the shim owns those names and hands us pointers.
+    for param in &function.params {
+        let (param_name, kind): (String, String) = (param.name.to_lowercase(), rust_type(function, param));
+        if kind == "LongDouble" {
+            shimmed = true;
+            body = format!("let {param_name}: {kind} = {param_name}.read(); {body}");
+            params.push(format!("{param_name}: *const {kind}"));
+        } else {
+            params.push(format!("{param_name}: {kind}"));
+        }
+    }
+    if result.is_void() {
+        body += ";";
+    } else if rust_type(function, result) == "LongDouble" {
+        shimmed = true;
+        params.push("result: *mut LongDouble".to_owned());
+        body = format!("result.write({body});");
+    } else {
+        returns = format!(" -> {}", rust_type(function, result));
+    }
+
+    let names: String = if shimmed { format!("oneside_{name}") } else { format!("p{name} as {name}") };
+    format!("export! {{ {names}({}){returns} {{ {body} }} }}\n", params.join(", "))
+}
+
+fn rust_type(function: &Function, of: &Declarator) -> String {
+    let base: &str = match function.element {
+        Some(element) if of.base == "T" => element.rust,
+        _ => types::rust_of(&of.base),
+    };
+    match (of.pointer, of.constant) {
+        (false, _) => base.to_owned(),
+        (true, true) => format!("*const {base}"),
+        (true, false) => format!("*mut {base}"),
+    }
+}
+
+/// The table's call with its placeholders replaced.
+fn body(function: &Function) -> String {
+    let element: &str = function.element.map_or("", |element: &Type| element.rust);
+    let names: Vec<String> =
+        function.params.iter().map(|param: &Declarator| param.name.to_lowercase()).collect();
+    let is_separator = |letter: char| -> bool { !letter.is_alphanumeric() && letter != '_' };
+
+    let mut text: String = "calls::".to_owned();
+    for piece in function.body.split_inclusive(is_separator) {
+        let word: &str = piece.trim_end_matches(is_separator);
+        text += &match word {
+            "call" => format!("Call::new(c\"{}\")", function.name),
+            "ctx" if !function.ctx_form => "CtxHandle::DEFAULT".to_owned(),
+            "ARGS" => names[usize::from(function.ctx_form)..].join(", "),
+            "T" => element.to_owned(),
+            "ZERO" => format!("0_{element}"),
+            "ONE" => format!("1_{element}"),
+            other => other.to_owned(),
+        };
+        text += &piece[word.len()..];
+    }
+    text
+}

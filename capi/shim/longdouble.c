@@ -1,0 +1,51 @@
+/* What Rust cannot do with long double: pass it by value, and compute with it. */
+#include <pshmem.h>
+
+#define WEAK_ALIAS(name) extern __typeof__(p##name) name __attribute__((weak, alias("p" #name)))
+
+/* Stamped from the table, with a pointer in place of each value. */
+void oneside_shmem_longdouble_p(long double *dest, const long double *value, int pe);
+void oneside_shmem_ctx_longdouble_p(shmem_ctx_t ctx, long double *dest, const long double *value, int pe);
+void oneside_shmem_longdouble_g(const long double *source, int pe, long double *result);
+void oneside_shmem_ctx_longdouble_g(shmem_ctx_t ctx, const long double *source, int pe, long double *result);
+
+void pshmem_longdouble_p(long double *dest, long double value, int pe)
+{
+    oneside_shmem_longdouble_p(dest, &value, pe);
+}
+WEAK_ALIAS(shmem_longdouble_p);
+
+void pshmem_ctx_longdouble_p(shmem_ctx_t ctx, long double *dest, long double value, int pe)
+{
+    oneside_shmem_ctx_longdouble_p(ctx, dest, &value, pe);
+}
+WEAK_ALIAS(shmem_ctx_longdouble_p);
+
+long double pshmem_longdouble_g(const long double *source, int pe)
+{
+    long double result;
+    oneside_shmem_longdouble_g(source, pe, &result);
+    return result;
+}
+WEAK_ALIAS(shmem_longdouble_g);
+
+long double pshmem_ctx_longdouble_g(shmem_ctx_t ctx, const long double *source, int pe)
+{
+    long double result;
+    oneside_shmem_ctx_longdouble_g(ctx, source, pe, &result);
+    return result;
+}
+WEAK_ALIAS(shmem_ctx_longdouble_g);
+
+/* A reduction's kernel. out may equal a or b. */
+#define KERNEL(name, expression)                                                                           \
+    void oneside_longdouble_##name(long double *out, const long double *a, const long double *b, size_t n) \
+    {                                                                                                      \
+        for (size_t i = 0; i < n; i++)                                                                     \
+            out[i] = (expression);                                                                         \
+    }
+
+KERNEL(sum, a[i] + b[i])
+KERNEL(prod, a[i] * b[i])
+KERNEL(min, b[i] < a[i] ? b[i] : a[i])
+KERNEL(max, b[i] > a[i] ? b[i] : a[i])

@@ -1,0 +1,37 @@
+//! The exported functions, stamped from the table in `build/`.
+//!
+//! Each is one call into [`crate::calls`], defined under its profiling name with the public name as a weak
+//! alias. A tool's own definition therefore wins, with the static library as with the shared one.
+
+use std::ffi::{c_char, c_int, c_long, c_void};
+
+use crate::calls::{
+    self, AmoOp, Call, ComplexD, ComplexF, CtxHandle, LongDouble, Mode, Over, SessionConfig, TeamConfig,
+    TeamHandle, Values, op,
+};
+
+/// The constants of `shmem.h`.
+#[allow(dead_code, reason = "some of them matter only to C programs")]
+pub mod constants {
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+}
+
+/// Defines a C function and its alias. An assembler can alias only what its own object file defines, which
+/// holds because rustc keeps a module's items in one codegen unit.
+macro_rules! export {
+    ($name:ident $(as $alias:ident)? ($($param:ident: $kind:ty),*) $(-> $result:ty)? { $($body:tt)* }) => {
+        #[unsafe(no_mangle)]
+        #[allow(unused_variables, reason = "no reduction needs its `pWrk`")]
+        unsafe extern "C" fn $name($($param: $kind),*) $(-> $result)? {
+            // SAFETY: the C caller keeps the standard's rules for these arguments, which is all that the
+            // functions of `calls` ask. The shim's extra pointers are to its own locals.
+            unsafe { $($body)* }
+        }
+        $(std::arch::global_asm!(
+            concat!(".weak ", stringify!($alias)),
+            concat!(".set ", stringify!($alias), ", ", stringify!($name)),
+        );)?
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/symbols.rs"));
