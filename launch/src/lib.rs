@@ -1,3 +1,8 @@
 //! Both ends of starting a job: the launcher behind `oshrun`, and a PE's talk with any launcher.
 
 pub mod bootstrap;
+pub mod launcher;
+
+mod descriptor;
+mod pmi_line;
+mod tether;

@@ -1,9 +1,27 @@
 //! A PE's talk with whichever launcher started it.
 
+mod detect;
+mod nodes;
+mod pmi1;
+mod single;
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use detect::Launcher;
+
 /// Why a PE cannot talk to its launcher. The text names the cause and the way out.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
+
+impl Error {
+    fn unpublished(pe: usize, key: &str) -> Self {
+        Self(format!(
+            "PE {pe} published nothing under {key:?}; check that all PEs run the same program and library"
+        ))
+    }
+}
 
 /// The result of a talk with the launcher.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -44,6 +62,42 @@ pub trait Bootstrap: Send {
 }
 
 /// Connects to the launcher that the environment shows. With none, the job has one PE.
+///
+/// Call it once in a process, and keep the result until exit.
 pub fn connect() -> Result<Box<dyn Bootstrap>> {
-    Err(Error("no launcher protocol is built in".into()))
+    match detect::launcher() {
+        Launcher::None => Ok(Box::new(single::Single::default())),
+        Launcher::Pmi1(socket) => Ok(Box::new(pmi1::Pmi1::connect(socket)?)),
+        Launcher::Pmix => Err(Error("PMIx is not built in; use mpiexec or srun --mpi=pmi2".into())),
+        Launcher::Unusable(error) => Err(error),
+    }
+}
+
+/// Whether the environment shows that a launcher started this process, even one that [`connect`]
+/// would refuse. A batch script, or a Slurm step of one task without PMI, is not a launcher.
+pub fn launched() -> bool {
+    !matches!(detect::launcher(), Launcher::None)
+}
+
+/// An abort's message without line breaks.
+fn one_line(message: &str) -> String {
+    message.trim_end_matches('\n').replace('\n', " ")
+}
+
+/// Shows an abort's message where the launcher will not. One write keeps it in one piece.
+fn show(message: Option<&str>) {
+    if let Some(message) = message {
+        let _ = std::io::stderr().write_all(format!("{}\n", one_line(message)).as_bytes());
+    }
+}
+
+/// Gives a launcher a moment to read our output, since some drop what is unread at an abort.
+fn let_output_drain() {
+    let deadline: Instant = Instant::now() + Duration::from_millis(200);
+    for fd in [rustix::stdio::stdout(), rustix::stdio::stderr()] {
+        let is_pipe: bool = rustix::pipe::fcntl_getpipe_size(fd).is_ok();
+        while is_pipe && rustix::io::ioctl_fionread(fd).unwrap_or(0) > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
 }

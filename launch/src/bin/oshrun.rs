@@ -1,0 +1,166 @@
+//! The `oshrun` command: turns a command line into a [`Job`] and exits with its status.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::num::NonZero;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use oneside_launch::launcher::{Bind, Job, MAX_PES};
+
+/// The status for a bad command line, as clap has it.
+const USAGE: i32 = 2;
+/// Other launchers' ways to name nodes.
+const HOST_OPTIONS: [&str; 10] =
+    ["host", "hosts", "H", "hostfile", "machinefile", "f", "N", "nodes", "ppn", "npernode"];
+
+/// A variable's name, and its value if one was given.
+type Export = (OsString, Option<OsString>);
+
+fn main() {
+    let command: Command = command();
+    let arguments: Vec<OsString> = normalize(&command, std::env::args_os().collect());
+    match job(&command.get_matches_from(arguments)).run() {
+        Ok(outcome) => std::process::exit(outcome.status),
+        Err(error) => refuse(error.status(), &error.to_string()),
+    }
+}
+
+fn refuse(status: i32, message: &str) -> ! {
+    let _ = writeln!(std::io::stderr(), "oshrun: {message}");
+    std::process::exit(status)
+}
+
+fn command() -> Command {
+    let flag = |name: &'static str| -> Arg { Arg::new(name).long(name).action(ArgAction::SetTrue) };
+    let option = |name: &'static str, value: &'static str| -> Arg {
+        Arg::new(name).long(name).value_name(value).allow_hyphen_values(true)
+    };
+    Command::new("oshrun")
+        .version(concat!("(Oneside) ", env!("CARGO_PKG_VERSION")))
+        .about("Runs an OpenSHMEM program on this node. For several nodes use srun, mpiexec or prterun.")
+        .override_usage("oshrun [OPTIONS] PROGRAM [ARGUMENTS]...")
+        .arg_required_else_help(true)
+        .args_override_self(true)
+        .args([
+            option("np", "N")
+                .short('n')
+                .value_parser(parse_pes)
+                .help("Number of PEs; also -np [default: SHMEM_NPES, or one per available core]"),
+            Arg::new("export")
+                .short('x')
+                .value_name("VAR[=value]")
+                .action(ArgAction::Append)
+                .value_parser(OsStringValueParser::new().try_map(parse_export))
+                .help("Set a variable for the PEs, which inherit all others"),
+            option("bind-to", "core|none")
+                .value_parser(parse_bind)
+                .help("Give each PE an equal share of the CPUs, or leave PEs unbound [default: core]"),
+            flag("tag-output").help("Start each line of output with [PE]"),
+            option("timeout", "SECONDS")
+                .value_parser(parse_timeout)
+                .help("End the job with status 124 after this long: 30, 1.5, 30s, 2m, 1h"),
+            flag("oversubscribe").hide(true),
+            flag("allow-run-as-root").hide(true),
+            Arg::new("program")
+                .value_name("PROGRAM")
+                .required(true)
+                .num_args(1..)
+                .trailing_var_arg(true)
+                .value_parser(OsStringValueParser::new())
+                .help("The program, and its arguments"),
+        ])
+}
+
+/// Gives long options with one dash, such as `-np`, their second, and refuses host options.
+/// Stops at the program's name.
+fn normalize(command: &Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let mut index: usize = 1;
+    while let Some(argument) = arguments.get(index) {
+        let text: String = argument.to_string_lossy().into_owned();
+        if !text.starts_with('-') || text == "--" {
+            break;
+        }
+        let bare: &str = text.trim_start_matches('-');
+        let name: &str = bare.split('=').next().unwrap_or(bare);
+        if HOST_OPTIONS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit())) {
+            refuse(
+                USAGE,
+                &format!(
+                    "{text} is not supported: oshrun starts PEs on this node only; for several nodes run the same program with srun, mpiexec or prterun"
+                ),
+            );
+        }
+        let known: Option<&Arg> = command.get_arguments().find(|arg: &&Arg| {
+            arg.get_long() == Some(name)
+                || arg.get_short().is_some_and(|short: char| name.chars().eq([short]))
+        });
+        if known.is_some() && name.len() > 1 {
+            arguments[index] = format!("--{bare}").into();
+        }
+        let value_follows: bool =
+            name == bare && known.is_some_and(|arg: &Arg| arg.get_action().takes_values());
+        index += 1 + usize::from(value_follows);
+    }
+    arguments
+}
+
+fn job(matches: &ArgMatches) -> Job {
+    let mut words: Vec<OsString> = matches.get_many("program").into_iter().flatten().cloned().collect();
+    let pes: usize = matches.get_one("np").copied().unwrap_or_else(default_pes);
+    let program: OsString = words.remove(0);
+    let assigned = |(name, value): &Export| Some((name.clone(), value.clone()?));
+    Job {
+        args: words,
+        env: matches.get_many("export").into_iter().flatten().filter_map(assigned).collect(),
+        bind: matches.get_one("bind-to").copied().unwrap_or_default(),
+        tag_output: matches.get_flag("tag-output"),
+        timeout: matches.get_one("timeout").copied(),
+        forward_signals: true,
+        ..Job::new(program, pes)
+    }
+}
+
+fn default_pes() -> usize {
+    match std::env::var_os("SHMEM_NPES").filter(|value: &OsString| !value.is_empty()) {
+        Some(value) => parse_pes(&value.to_string_lossy())
+            .unwrap_or_else(|advice: String| refuse(USAGE, &format!("SHMEM_NPES is {value:?}; {advice}"))),
+        None => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_PES),
+    }
+}
+
+fn parse_pes(text: &str) -> Result<usize, String> {
+    let pes: Option<usize> = text.trim().parse().ok().filter(|pes: &usize| (1..=MAX_PES).contains(pes));
+    pes.ok_or_else(|| format!("give a number of PEs from 1 to {MAX_PES}"))
+}
+
+fn parse_bind(text: &str) -> Result<Bind, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "core" => Ok(Bind::Core),
+        "none" => Ok(Bind::None),
+        _ => Err("give core or none"),
+    }
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+    let text: String = text.trim().to_ascii_lowercase();
+    let (number, unit): (&str, f64) = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]
+        .into_iter()
+        .find_map(|(suffix, unit): (&str, f64)| Some((text.strip_suffix(suffix)?, unit)))
+        .unwrap_or((&text, 1.0));
+    let seconds: Option<f64> = number.trim().parse().ok().filter(|&number: &f64| number > 0.0);
+    seconds
+        .and_then(|seconds: f64| Duration::try_from_secs_f64(seconds * unit).ok())
+        .ok_or("give a time above zero, such as 30, 1.5, 30s or 2m")
+}
+
+fn parse_export(text: OsString) -> Result<Export, &'static str> {
+    let owned = |bytes: &[u8]| -> OsString { OsStr::from_bytes(bytes).to_owned() };
+    let parts: Vec<OsString> = text.as_bytes().splitn(2, |&byte: &u8| byte == b'=').map(owned).collect();
+    if parts[0].is_empty() {
+        return Err("give VAR or VAR=value");
+    }
+    Ok((parts[0].clone(), parts.get(1).cloned()))
+}

@@ -1,0 +1,281 @@
+//! A PE's end of PMI-1 over `PMI_FD`: `oshrun`, Hydra's `mpiexec`, and `srun --mpi=pmi2`.
+//!
+//! An MPI library in this process may use the same socket between our exchanges, and close it. So
+//! nothing is left unread, the socket is never closed here, and it is checked before each use.
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+
+use super::detect::variable;
+use super::{Bootstrap, Error, Result, nodes};
+use crate::descriptor::{Inherited, send_all};
+use crate::pmi_line::{MAX_LINE, PROCESS_MAPPING, field};
+use crate::tether::{Notice, Tether};
+
+/// A launcher that has not answered our first requests by now does not speak PMI-1.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long an exit may be held up by a launcher that does not answer.
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Pmi1 {
+    socket: Inherited,
+    tether: Option<Tether>,
+    rank: usize,
+    size: usize,
+    /// A forked child has another, and must not speak for the PE.
+    pid: u32,
+    store: String,
+    max_key: usize,
+    max_value: usize,
+    leaders: Option<Vec<u32>>,
+    finalized: bool,
+}
+
+impl Pmi1 {
+    pub(super) fn connect(socket: Inherited) -> Result<Self> {
+        let (rank, size): (String, String) =
+            (variable("PMI_RANK").unwrap_or_default(), variable("PMI_SIZE").unwrap_or_default());
+        let (rank, size): (usize, usize) = match (rank.parse::<u32>(), size.parse::<u32>()) {
+            (Ok(rank), Ok(size)) if rank < size => (rank as usize, size as usize),
+            _ => {
+                return Err(Error(format!(
+                    "PMI_RANK={rank:?} and PMI_SIZE={size:?} do not name a PE; leave them as the launcher set them, \
+                     or unset PMI_FD to run as one PE"
+                )));
+            }
+        };
+        socket.close_on_exec();
+        let mut pmi: Self = Self {
+            tether: Tether::attach(&socket),
+            socket,
+            rank,
+            size,
+            pid: std::process::id(),
+            store: String::new(),
+            max_key: 0,
+            max_value: 0,
+            leaders: None,
+            finalized: false,
+        };
+        pmi.greet()?;
+        Ok(pmi)
+    }
+
+    fn greet(&mut self) -> Result<()> {
+        let timeout: Option<Duration> = Some(GREETING_TIMEOUT);
+        // Slurm does not answer a second init.
+        if !mpi_is_initialized() {
+            self.require("init pmi_version=1 pmi_subversion=1", "response_to_init", timeout)?;
+        }
+        let maxes: String = self.require("get_maxes", "maxes", timeout)?;
+        // The limits count a C string's terminator.
+        let limit = |name: &str| -> Result<usize> {
+            let limit: Option<usize> = field(&maxes, name).and_then(|limit: &str| limit.parse().ok());
+            Ok(limit
+                .filter(|&limit: &usize| limit > 1)
+                .ok_or_else(|| self.unexpected("get_maxes", &maxes))?
+                - 1)
+        };
+        (self.max_key, self.max_value) = (limit("keylen_max")?, limit("vallen_max")?);
+        let reply: String = self.require("get_my_kvsname", "my_kvsname", timeout)?;
+        self.store =
+            field(&reply, "kvsname").ok_or_else(|| self.unexpected("get_my_kvsname", &reply))?.into();
+        Ok(())
+    }
+
+    fn is_original_process(&self) -> bool {
+        self.pid == std::process::id()
+    }
+
+    /// The socket, while we may use it.
+    fn socket(&self) -> Option<BorrowedFd<'_>> {
+        self.socket.get().filter(|_| !self.finalized && self.is_original_process())
+    }
+
+    /// Sends `request` and returns the reply, which must be an `expected`.
+    fn ask(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
+        let rank: usize = self.rank;
+        let socket: BorrowedFd<'_> = self.socket().ok_or_else(|| {
+            Error(format!(
+                "PE {rank}: the connection to the launcher is closed; call shmem_init before MPI_Finalize, \
+                 and not in a forked child"
+            ))
+        })?;
+        let reply: String = send_all(socket, format!("cmd={request}\n").as_bytes())
+            .and_then(|()| read_line(socket, timeout))
+            .map_err(|error: io::Error| {
+                let command: &str = command(request);
+                Error(format!("PE {rank}: the launcher did not answer the PMI request {command}: {error}; see its messages for the cause"))
+            })?;
+        if field(&reply, "cmd") == Some(expected) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
+    }
+
+    /// Like [`Self::ask`], for a request that must succeed.
+    fn require(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
+        let reply: String = self.ask(request, expected, timeout)?;
+        if succeeded(&reply) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
+    }
+
+    fn unexpected(&self, request: &str, reply: &str) -> Error {
+        Error(format!(
+            "PE {}: the launcher answered the PMI-1 request {} with {reply:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix",
+            self.rank,
+            command(request)
+        ))
+    }
+
+    fn lookup(&self, name: &str) -> Result<Option<String>> {
+        let reply: String =
+            self.ask(&format!("get kvsname={} key={name}", self.store), "get_result", None)?;
+        Ok(field(&reply, "value").filter(|_| succeeded(&reply)).map(str::to_owned))
+    }
+
+    /// The launcher's key for one chunk of what `pe` puts under `key`.
+    fn chunk_name(&self, pe: usize, key: &str, chunk: usize) -> Result<String> {
+        let name: String = format!("os-{key}-{pe}-{chunk}");
+        if name.len() > self.max_key || !name.bytes().all(|byte: u8| byte.is_ascii_graphic() && byte != b'=')
+        {
+            return Err(Error(format!(
+                "the launcher cannot store the key {key:?}; use a short alphanumeric one"
+            )));
+        }
+        Ok(name)
+    }
+}
+
+impl Bootstrap for Pmi1 {
+    fn protocol(&self) -> &'static str {
+        "PMI-1"
+    }
+
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn node_leaders(&mut self) -> Result<Vec<u32>> {
+        if let Some(leaders) = &self.leaders {
+            return Ok(leaders.clone());
+        }
+        let mapping: String = self.lookup(PROCESS_MAPPING)?.unwrap_or_default();
+        let leaders: Vec<u32> = match nodes::from_mapping(&mapping, self.size) {
+            Some(leaders) => leaders,
+            None => nodes::from_host_names(self)?,
+        };
+        Ok(self.leaders.insert(leaders).clone())
+    }
+
+    /// A value travels as hexadecimal digits and a full stop, cut into chunks that fit.
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        let text: String = hex::encode(value) + ".";
+        let overhead: usize =
+            "cmd=put kvsname= key= value=\n".len() + self.store.len() + self.max_key.min(256);
+        let room: usize = MAX_LINE.saturating_sub(overhead).clamp(1, self.max_value);
+        for (chunk, start) in (0..text.len()).step_by(room).enumerate() {
+            let name: String = self.chunk_name(self.rank, key, chunk)?;
+            let digits: &str = &text[start..text.len().min(start + room)];
+            self.require(
+                &format!("put kvsname={} key={name} value={digits}", self.store),
+                "put_result",
+                None,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn fence(&mut self) -> Result<()> {
+        self.require("barrier_in", "barrier_out", None).map(drop)
+    }
+
+    fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
+        let mut text: String = String::new();
+        let mut chunk: usize = 0;
+        while !text.ends_with('.') {
+            text += &self
+                .lookup(&self.chunk_name(pe, key, chunk)?)?
+                .ok_or_else(|| Error::unpublished(pe, key))?;
+            chunk += 1;
+        }
+        hex::decode(&text[..text.len() - 1]).map_err(|_| self.unexpected("get", "a damaged value"))
+    }
+
+    fn set_active(&mut self, active: bool) {
+        if let Some(tether) = self.tether.as_ref().filter(|_| self.is_original_process()) {
+            tether.send(self.rank, &Notice::Active(active));
+        }
+    }
+
+    fn finalize(&mut self) {
+        let _ = self.ask("finalize", "finalize_ack", Some(GOODBYE_TIMEOUT));
+        self.finalized = true;
+    }
+
+    fn abort(&mut self, status: i32, message: Option<&str>) {
+        let notice: Notice = Notice::Abort { status, message: message.map(super::one_line) };
+        if self.is_original_process()
+            && self.tether.as_ref().is_some_and(|tether: &Tether| tether.send(self.rank, &notice))
+        {
+            return;
+        }
+        super::show(message);
+        if let Some(socket) = self.socket() {
+            super::let_output_drain();
+            let _ = send_all(socket, format!("cmd=abort exitcode={status}\n").as_bytes());
+        }
+        // An abort has no reply that a later goodbye could be told from.
+        self.finalized = true;
+    }
+}
+
+/// A request's first word. The rest may hold the job's secrets, which must stay out of messages.
+fn command(request: &str) -> &str {
+    request.split(' ').next().unwrap_or(request)
+}
+
+fn succeeded(reply: &str) -> bool {
+    field(reply, "rc").is_none_or(|code: &str| code == "0")
+}
+
+/// Reads one reply. The launcher sends nothing unasked, so no more than that can arrive.
+fn read_line(socket: BorrowedFd<'_>, timeout: Option<Duration>) -> io::Result<String> {
+    let deadline: Option<Instant> = timeout.map(|timeout: Duration| Instant::now() + timeout);
+    let mut line: Vec<u8> = Vec::new();
+    let mut buffer: [u8; 2048] = [0; 2048];
+    while line.last() != Some(&b'\n') {
+        let left: Option<Timespec> = deadline
+            .and_then(|deadline: Instant| deadline.saturating_duration_since(Instant::now()).try_into().ok());
+        match rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], left.as_ref()) {
+            Ok(0) => return Err(io::ErrorKind::TimedOut.into()),
+            Err(Errno::INTR) => continue,
+            result => result?,
+        };
+        match rustix::io::read(socket, &mut buffer) {
+            Ok(0) => return Err(io::Error::other("it closed the connection")),
+            Err(Errno::INTR | Errno::AGAIN) => {}
+            result => line.extend_from_slice(&buffer[..result?]),
+        }
+    }
+    Ok(String::from_utf8_lossy(&line).trim_end().to_owned())
+}
+
+/// Whether an MPI library in this process has greeted the launcher already.
+fn mpi_is_initialized() -> bool {
+    // SAFETY: the name is a C string, and RTLD_DEFAULT is always a valid handle.
+    let symbol: *mut c_void = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Initialized".as_ptr()) };
+    let mut flag: c_int = 0;
+    if !symbol.is_null() {
+        // SAFETY: the MPI standard fixes this signature, and allows the call at any time.
+        unsafe {
+            std::mem::transmute::<*mut c_void, unsafe extern "C" fn(*mut c_int) -> c_int>(symbol)(&mut flag)
+        };
+    }
+    flag != 0
+}

@@ -1,0 +1,144 @@
+//! The launcher's end of PMI-1: a key-value store and a barrier. Never blocks.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::io::Errno;
+
+use crate::descriptor::send_all;
+use crate::pmi_line::{PROCESS_MAPPING, field};
+
+/// Input that runs this long without a newline is not PMI-1.
+const MAX_REQUEST: usize = 4096;
+
+/// A request that the server cannot settle by itself.
+pub(super) enum Event {
+    Abort(i32),
+    /// The start of a request that is not served. The PE would wait for ever for its reply.
+    Unsupported(String),
+}
+
+#[derive(Default)]
+struct Client {
+    socket: Option<UnixStream>,
+    input: Vec<u8>,
+    /// Between `init` and `finalize`.
+    in_session: bool,
+    in_barrier: bool,
+}
+
+pub(super) struct PmiServer {
+    clients: Vec<Client>,
+    in_barrier: usize,
+    name: String,
+    values: HashMap<String, String>,
+    /// Put since the last barrier. A script may run two programs in turn, and the second must not
+    /// replace a value while a slower PE of the first still reads it.
+    staged: HashMap<String, String>,
+}
+
+impl PmiServer {
+    pub(super) fn new(sockets: Vec<UnixStream>) -> Self {
+        let mapping: String = format!("(vector,(0,1,{}))", sockets.len());
+        let client = |socket: UnixStream| -> Client { Client { socket: Some(socket), ..Client::default() } };
+        Self {
+            clients: sockets.into_iter().map(client).collect(),
+            in_barrier: 0,
+            name: format!("kvs_{}_0", std::process::id()),
+            values: HashMap::from([(PROCESS_MAPPING.to_owned(), mapping)]),
+            staged: HashMap::new(),
+        }
+    }
+
+    pub(super) fn sockets(&self) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
+        let clients = self.clients.iter().enumerate();
+        clients.filter_map(|(pe, client): (usize, &Client)| Some((pe, client.socket.as_ref()?.as_fd())))
+    }
+
+    pub(super) fn in_session(&self, pe: usize) -> bool {
+        self.clients[pe].in_session
+    }
+
+    /// Whether others wait in a barrier that `pe` has not entered.
+    pub(super) fn awaits(&self, pe: usize) -> bool {
+        self.in_barrier > 0 && !self.clients[pe].in_barrier
+    }
+
+    /// Answers what `pe` has sent.
+    pub(super) fn serve(&mut self, pe: usize) -> Option<Event> {
+        let client: &mut Client = &mut self.clients[pe];
+        let mut buffer: [u8; MAX_REQUEST] = [0; MAX_REQUEST];
+        match rustix::io::read(client.socket.as_ref()?, &mut buffer) {
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Ok(0) | Err(_) => client.socket = None,
+            Ok(length) => client.input.extend_from_slice(&buffer[..length]),
+        }
+        loop {
+            let input: &mut Vec<u8> = &mut self.clients[pe].input;
+            let newline: Option<usize> = input.iter().position(|&byte: &u8| byte == b'\n');
+            let end: usize = newline.or((input.len() > MAX_REQUEST).then_some(MAX_REQUEST))?;
+            let request: String = String::from_utf8_lossy(&input[..end]).into_owned();
+            input.drain(..=end);
+            if let Some(event) = self.answer(pe, &request) {
+                return Some(event);
+            }
+        }
+    }
+
+    fn answer(&mut self, pe: usize, request: &str) -> Option<Event> {
+        let word = |name: &str| -> &str { field(request, name).unwrap_or_default() };
+        let reply: String = match word("cmd") {
+            "init" if word("pmi_version") == "1" => {
+                self.clients[pe].in_session = true;
+                "response_to_init pmi_version=1 pmi_subversion=1 rc=0".into()
+            }
+            "finalize" => {
+                self.clients[pe].in_session = false;
+                "finalize_ack".into()
+            }
+            "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
+            "get_appnum" => "appnum appnum=0".into(),
+            "get_universe_size" => format!("universe_size size={}", self.clients.len()),
+            "get_my_kvsname" => format!("my_kvsname kvsname={}", self.name),
+            "put" => {
+                self.staged.insert(word("key").into(), word("value").into());
+                "put_result rc=0 msg=success".into()
+            }
+            "get" => match self.values.get(word("key")).or_else(|| self.staged.get(word("key"))) {
+                Some(value) => format!("get_result rc=0 msg=success value={value}"),
+                None => "get_result rc=-1 msg=key_not_found value=unknown".into(),
+            },
+            "barrier_in" => {
+                self.enter_barrier(pe);
+                return None;
+            }
+            "abort" => return Some(Event::Abort(word("exitcode").parse().unwrap_or(1))),
+            _ => return Some(Event::Unsupported(request.chars().take(60).collect())),
+        };
+        self.reply(pe, &reply);
+        None
+    }
+
+    fn enter_barrier(&mut self, pe: usize) {
+        if !std::mem::replace(&mut self.clients[pe].in_barrier, true) {
+            self.in_barrier += 1;
+        }
+        if self.in_barrier == self.clients.len() {
+            self.in_barrier = 0;
+            self.values.extend(self.staged.drain());
+            for pe in 0..self.clients.len() {
+                self.clients[pe].in_barrier = false;
+                self.reply(pe, "barrier_out");
+            }
+        }
+    }
+
+    /// A client reads each reply before it asks again, so one whose socket is full is cut off.
+    fn reply(&mut self, pe: usize, reply: &str) {
+        let line: String = format!("cmd={reply}\n");
+        self.clients[pe]
+            .socket
+            .take_if(|socket: &mut UnixStream| send_all(socket.as_fd(), line.as_bytes()).is_err());
+    }
+}

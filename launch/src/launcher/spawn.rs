@@ -1,0 +1,172 @@
+//! Starts one PE: its descriptors, environment, CPUs and ties to the launcher.
+//!
+//! Each PE leads a process group, so that a signal reaches the children of a wrapper script, and so
+//! that a terminal's Ctrl-C arrives once, through the launcher.
+
+use std::ffi::OsStr;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+
+use rustix::io::FdFlags;
+use rustix::pipe::PipeFlags;
+use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::pty::OpenptFlags;
+use rustix::termios::{OptionalActions, Termios};
+use rustix::thread::CpuSet;
+
+use super::{Bind, Error, Job, affinity};
+use crate::tether::{self, Anchor};
+
+/// Descriptors that the launcher needs besides three for each PE.
+const SPARE_DESCRIPTORS: u64 = 24;
+
+/// A running PE, and the launcher's non-blocking ends of its three channels.
+pub(super) struct Started {
+    pub(super) child: Child,
+    pub(super) stdout: OwnedFd,
+    pub(super) stderr: OwnedFd,
+    pub(super) pmi: UnixStream,
+}
+
+/// What all PEs of a job are started from.
+pub(super) struct Spawner<'a> {
+    job: &'a Job,
+    anchor: &'a Anchor,
+    masks: Option<Vec<CpuSet>>,
+    open_files: Rlimit,
+    terminal: bool,
+}
+
+impl<'a> Spawner<'a> {
+    pub(super) fn new(job: &'a Job, anchor: &'a Anchor) -> Result<Self, Error> {
+        static ORIGINAL: OnceLock<Rlimit> = OnceLock::new();
+        let open_files: Rlimit = *ORIGINAL.get_or_init(|| {
+            let original: Rlimit = rustix::process::getrlimit(Resource::Nofile);
+            let _ = rustix::process::setrlimit(
+                Resource::Nofile,
+                Rlimit { current: original.maximum, ..original },
+            );
+            original
+        });
+        let needed: u64 = 3 * job.pes as u64 + SPARE_DESCRIPTORS;
+        let limit: u64 = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        if needed > limit {
+            return Err(Error::Descriptors { pes: job.pes, needed, limit });
+        }
+        let masks: Option<Vec<CpuSet>> = if job.bind == Bind::Core { affinity::masks(job.pes) } else { None };
+        Ok(Self { job, anchor, masks, open_files, terminal: !job.capture && io::stdout().is_terminal() })
+    }
+
+    /// The PE dies with the calling *thread*, which must therefore outlive it.
+    pub(super) fn start(&self, pe: usize) -> Result<Started, Error> {
+        let program: &OsStr = &self.job.program;
+        let local: PathBuf = Path::new(".").join(program);
+        let not_found = |error: &io::Error| -> bool { error.kind() == io::ErrorKind::NotFound };
+        let mut started: io::Result<Started> = self.start_as(program, pe);
+        if started.as_ref().is_err_and(not_found) && local.is_file() {
+            started = self.start_as(local.as_os_str(), pe);
+        }
+        started.map_err(|error: io::Error| match error.raw_os_error() {
+            Some(libc::ENOENT | libc::ENOTDIR) if !local.is_file() => Error::NotFound(program.into()),
+            Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE) => Error::System(error),
+            _ => Error::NotExecutable(program.into(), error),
+        })
+    }
+
+    fn start_as(&self, program: &OsStr, pe: usize) -> io::Result<Started> {
+        let (stdout, pe_stdout): (OwnedFd, OwnedFd) =
+            if self.terminal { pty().or_else(|_| pipe())? } else { pipe()? };
+        let (stderr, pe_stderr): (OwnedFd, OwnedFd) = pipe()?;
+        let (pmi, pe_pmi): (UnixStream, UnixStream) = UnixStream::pair()?;
+        rustix::io::ioctl_fionbio(&stdout, true)?;
+        rustix::io::ioctl_fionbio(&stderr, true)?;
+        pmi.set_nonblocking(true)?;
+        let lifeline: Option<OwnedFd> = self.anchor.lifeline();
+        let reads_stdin: bool = pe == 0 && !self.job.capture;
+
+        let mut command: Command = Command::new(program);
+        command
+            .args(&self.job.args)
+            .envs(self.job.env.iter().cloned())
+            .env("PMI_FD", pe_pmi.as_raw_fd().to_string())
+            .env("PMI_RANK", pe.to_string())
+            .env("PMI_SIZE", self.job.pes.to_string())
+            .env(tether::LAUNCHER_VARIABLE, "1")
+            .env(tether::TETHER_VARIABLE, self.anchor.describe(pe_pmi.as_raw_fd()))
+            .stdin(if reads_stdin { Stdio::inherit() } else { Stdio::null() })
+            .stdout(pe_stdout)
+            .stderr(pe_stderr)
+            .process_group(0);
+        let setup: Setup = Setup {
+            launcher: rustix::process::getpid(),
+            inherit: [pe_pmi.as_raw_fd(), self.anchor.pe_end()],
+            lifeline: lifeline.as_ref().map(AsRawFd::as_raw_fd),
+            mask: self.masks.as_ref().map(|masks: &Vec<CpuSet>| masks[pe]),
+            open_files: self.open_files,
+            reads_terminal: reads_stdin && io::stdin().is_terminal(),
+        };
+        // SAFETY: `apply` only makes system calls: it neither allocates nor locks.
+        unsafe { command.pre_exec(move || setup.apply()) };
+        Ok(Started { child: command.spawn()?, stdout, stderr, pmi })
+    }
+}
+
+/// What a PE does to itself between fork and exec.
+struct Setup {
+    launcher: Pid,
+    inherit: [RawFd; 2],
+    lifeline: Option<RawFd>,
+    mask: Option<CpuSet>,
+    open_files: Rlimit,
+    reads_terminal: bool,
+}
+
+impl Setup {
+    fn apply(&self) -> io::Result<()> {
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        if rustix::process::getppid() != Some(self.launcher) {
+            return Err(io::Error::from_raw_os_error(libc::ESRCH));
+        }
+        if let Some(lifeline) = self.lifeline {
+            // Where a sandbox refuses this, the death signal still covers the PE itself.
+            let _ = tether::arm(lifeline, -rustix::process::getpid().as_raw_pid());
+        }
+        for fd in self.inherit.into_iter().chain(self.lifeline) {
+            // SAFETY: `start_as` keeps these open until the fork has happened.
+            rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(fd) }, FdFlags::empty())?;
+        }
+        if let Some(mask) = &self.mask {
+            // A CPU may have gone offline. Running unbound is only slower.
+            let _ = rustix::thread::sched_setaffinity(None, mask);
+        }
+        if self.reads_terminal {
+            // A background group gets SIGTTIN only from its *controlling* terminal, so give that up.
+            // SAFETY: TIOCNOTTY takes no argument and touches no memory.
+            unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCNOTTY) };
+        }
+        let _ = rustix::process::setrlimit(Resource::Nofile, self.open_files);
+        Ok(())
+    }
+}
+
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    Ok(rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?)
+}
+
+/// A terminal that changes no byte, so that C's stdout is line-buffered as it is without a launcher.
+fn pty() -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags: OpenptFlags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let ours: OwnedFd = rustix::pty::openpt(flags)?;
+    rustix::pty::unlockpt(&ours)?;
+    let theirs: OwnedFd = rustix::pty::ioctl_tiocgptpeer(&ours, flags)?;
+    let mut modes: Termios = rustix::termios::tcgetattr(&theirs)?;
+    modes.make_raw();
+    rustix::termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
+    rustix::termios::tcsetwinsize(&theirs, rustix::termios::tcgetwinsize(io::stdout())?)?;
+    Ok((ours, theirs))
+}
