@@ -5,8 +5,8 @@
 
 use crate::function::Family;
 use crate::types::{
-    AMO, BITS, BITWISE_AMO, BITWISE_REDUCE, COMPLEX, FLOAT_AMO, MEM, OLD_AMO, OLD_INTEGER, REAL, RMA, SHORT,
-    Tables, WORDS,
+    AMO, BITS, BITWISE_AMO, BITWISE_REDUCE, COMPLEX, FLOAT_AMO, MEM, NEW_AMO, OLD_AMO, OLD_INTEGER, REAL,
+    RMA, SHORT, Tables, WORDS,
 };
 
 /// `row!("prototype")` or `row!("prototype" => "call")`. Both may name variables, as in `format!`.
@@ -163,6 +163,12 @@ fn atomics() -> Vec<Family> {
             rows.push(blocking(&format!("atomic_{name}")).types(tables).ctx());
             if let Some(old_name) = old_name {
                 rows.push(blocking(old_name).types(OLD_AMO | (tables & FLOAT_AMO)).deprecated());
+                rows.push(
+                    blocking(old_name)
+                        .types(NEW_AMO)
+                        .alias_of(&format!("shmem_#_atomic_{name}"))
+                        .deprecated(),
+                );
             }
         }
     }
@@ -222,12 +228,17 @@ fn waits() -> Vec<Family> {
                 ("", "T cmp_value", "One(cmp_value)"),
                 ("_vector", "const T *cmp_values", "Each(cmp_values)"),
             ] {
-                rows.push(
-                    row!("{result} shmem_#_{verb}_{which}{vector}(T *ivars, size_t nelems, {param}\
-                          const int *status, int cmp, {operand})"
+                let name: String = format!("#_{verb}_{which}{vector}");
+                let many = |prefix: &str| -> Family {
+                    row!("{result} {prefix}_{name}(T *ivars, size_t nelems, {param}const int *status, \
+                          int cmp, {operand})"
                         => "{verb}_{which}::<T>(call, ivars, nelems, {arg}status, cmp, Values::{values})")
-                    .types(AMO),
-                );
+                };
+                rows.extend([
+                    many("shmem").types(AMO),
+                    many("shmemx").types(SHORT).no_generic(),
+                    many("shmem").types(SHORT).alias_of(&format!("shmemx_{name}")),
+                ]);
             }
         }
     }

@@ -42,6 +42,8 @@ pub struct Function {
     pub ctx_form: bool,
     /// The C11 generic that selects it.
     pub generic: Option<String>,
+    /// If the name is only a macro, the function that it stands for.
+    pub alias_of: Option<String>,
     pub deprecated: bool,
     pub noreturn: bool,
     /// Whether C++ gets an overload of the same name for pointers to `volatile`.
@@ -93,6 +95,7 @@ impl Family {
             element: None,
             ctx_form: false,
             generic: None,
+            alias_of: None,
             deprecated: false,
             noreturn: false,
             takes_volatile: false,
@@ -122,6 +125,13 @@ impl Family {
     /// Stamps the prototype under a second name too, as the sized forms need.
     pub fn also(mut self, name: &str, tables: Tables) -> Self {
         self.names.push((name.to_owned(), tables));
+        self
+    }
+
+    /// Makes each name a macro for this other function. That admits types which the standard lacks and other
+    /// libraries accept, without exporting a name in the standard's name space.
+    pub fn alias_of(mut self, name: &str) -> Self {
+        self.pattern.alias_of = Some(name.to_owned());
         self
     }
 
@@ -162,6 +172,11 @@ impl Family {
                 functions.push(Function {
                     name: name.replace('#', element.name),
                     element: Some(element),
+                    alias_of: self
+                        .pattern
+                        .alias_of
+                        .as_ref()
+                        .map(|name: &String| name.replace('#', element.name)),
                     generic: (self.has_generic && element.c != "void").then(|| name.replace("#_", "")),
                     ..self.pattern.clone()
                 });

@@ -33,6 +33,15 @@ fn prototypes(functions: &[&Function], prefix: &str) -> String {
 }
 
 fn prototype(function: &Function, prefix: &str) -> String {
+    if let Some(target) = &function.alias_of {
+        let mut text: String = format!("#define {prefix}{} {prefix}{target}\n", function.name);
+        let target: Function = Function { name: target.clone(), alias_of: None, ..function.clone() };
+        // The program need not have included <shmemx.h>.
+        if target.is_extension() {
+            text += &prototype(&target, prefix);
+        }
+        return text;
+    }
     let mut params: Vec<String> =
         function.params.iter().map(|param: &Declarator| function.c_type(param) + &param.name).collect();
     if function.variadic {

@@ -4,7 +4,7 @@ use crate::function::{Declarator, Function};
 use crate::types::{self, Type};
 
 pub fn source(functions: &[Function]) -> String {
-    functions.iter().map(definition).collect()
+    functions.iter().filter(|function: &&Function| function.alias_of.is_none()).map(definition).collect()
 }
 
 fn definition(function: &Function) -> String {

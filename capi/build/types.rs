@@ -4,7 +4,10 @@
 pub type Tables = u16;
 
 pub const RMA: Tables = 1 << 0;
-pub const AMO: Tables = 1 << 1;
+/// The standard AMO types that came too late for the deprecated atomics.
+pub const NEW_AMO: Tables = 1 << 1;
+/// Every standard AMO type.
+pub const AMO: Tables = OLD_AMO | NEW_AMO;
 pub const BITWISE_AMO: Tables = 1 << 2;
 pub const BITWISE_REDUCE: Tables = 1 << 3;
 /// What the extended AMO types add to the standard ones.
@@ -48,12 +51,12 @@ const OLD: Tables = OLD_AMO | OLD_INTEGER;
 
 const I8: Type = basic("schar", "signed char", "i8", RMA);
 const I16: Type = basic("short", "short", "i16", RMA | OLD_INTEGER | SHORT);
-const I32: Type = basic("int", "int", "i32", RMA | AMO | OLD);
-const I64: Type = basic("long", "long", "i64", RMA | AMO | OLD);
+const I32: Type = basic("int", "int", "i32", RMA | OLD);
+const I64: Type = basic("long", "long", "i64", RMA | OLD);
 const U8: Type = basic("uchar", "unsigned char", "u8", RMA | BITWISE_REDUCE);
 const U16: Type = basic("ushort", "unsigned short", "u16", RMA | BITWISE_REDUCE | SHORT);
-const U32: Type = basic("uint", "unsigned int", "u32", RMA | AMO | BITWISE);
-const U64: Type = basic("ulong", "unsigned long", "u64", RMA | AMO | BITWISE);
+const U32: Type = basic("uint", "unsigned int", "u32", RMA | NEW_AMO | BITWISE);
+const U64: Type = basic("ulong", "unsigned long", "u64", RMA | NEW_AMO | BITWISE);
 
 /// Basic types come before their typedefs, so that generics prefer them.
 pub const TYPES: &[Type] = &[
@@ -65,22 +68,22 @@ pub const TYPES: &[Type] = &[
     I16,
     I32,
     I64,
-    basic("longlong", "long long", "i64", RMA | AMO | OLD),
+    basic("longlong", "long long", "i64", RMA | OLD),
     U8,
     U16,
     U32,
     U64,
-    basic("ulonglong", "unsigned long long", "u64", RMA | AMO | BITWISE),
+    basic("ulonglong", "unsigned long long", "u64", RMA | NEW_AMO | BITWISE),
     typedef("int8", "int8_t", &I8, RMA | BITWISE_REDUCE),
     typedef("int16", "int16_t", &I16, RMA | BITWISE_REDUCE),
-    typedef("int32", "int32_t", &I32, RMA | AMO | BITWISE),
-    typedef("int64", "int64_t", &I64, RMA | AMO | BITWISE),
+    typedef("int32", "int32_t", &I32, RMA | NEW_AMO | BITWISE),
+    typedef("int64", "int64_t", &I64, RMA | NEW_AMO | BITWISE),
     typedef("uint8", "uint8_t", &U8, RMA | BITWISE_REDUCE),
     typedef("uint16", "uint16_t", &U16, RMA | BITWISE_REDUCE),
-    typedef("uint32", "uint32_t", &U32, RMA | AMO | BITWISE),
-    typedef("uint64", "uint64_t", &U64, RMA | AMO | BITWISE),
-    typedef("size", "size_t", &U64, RMA | AMO | BITWISE_REDUCE),
-    typedef("ptrdiff", "ptrdiff_t", &I64, RMA | AMO),
+    typedef("uint32", "uint32_t", &U32, RMA | NEW_AMO | BITWISE),
+    typedef("uint64", "uint64_t", &U64, RMA | NEW_AMO | BITWISE),
+    typedef("size", "size_t", &U64, RMA | NEW_AMO | BITWISE_REDUCE),
+    typedef("ptrdiff", "ptrdiff_t", &I64, RMA | NEW_AMO),
     basic("complexf", "oneside_complexf", "ComplexF", COMPLEX),
     basic("complexd", "oneside_complexd", "ComplexD", COMPLEX),
     basic("8", "void", "u8", BITS),

@@ -1,0 +1,38 @@
+# make           build the C library, its headers and the commands
+# make install   install them under PREFIX, and under DESTDIR if that is set
+# make demo      run GUPS on four PEs, in Rust and in C
+# make test      run every test
+
+PREFIX ?= /usr/local
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+# The recipes read paths from the environment, where no character needs quoting.
+export CARGO DESTDIR PREFIX
+export ONESIDE_TREE := $(TARGET)/tree
+export ONESIDE_STAGE := $(TARGET)/stage
+
+.PHONY: all install stage demo test clean
+
+all:
+	@capi/package/assemble "$$ONESIDE_TREE"
+
+install: all
+	@capi/package/install "$$ONESIDE_TREE" "$$DESTDIR$$PREFIX"
+	@echo "Installed in $$DESTDIR$$PREFIX"
+
+# The installation that the demo and the tests use.
+stage: all
+	@capi/package/install "$$ONESIDE_TREE" "$$ONESIDE_STAGE"
+
+demo: stage
+	SHMEM_NPES=4 $(CARGO) run --release --example gups
+	"$$ONESIDE_STAGE/bin/oshcc" -O2 examples/gups/gups.c -o "$$ONESIDE_STAGE/gups"
+	"$$ONESIDE_STAGE/bin/oshrun" -n 4 "$$ONESIDE_STAGE/gups"
+
+test: stage
+	@if [ -e tests/setup ]; then tests/setup; fi
+	$(CARGO) test --workspace
+
+clean:
+	$(CARGO) clean
