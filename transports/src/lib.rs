@@ -3,6 +3,7 @@
 mod amo;
 mod error;
 pub mod link;
+pub mod ofi;
 
 pub use amo::{Amo, AmoOp, Width};
 pub use error::{Error, Result};

@@ -1,0 +1,134 @@
+//! What the user asks of libfabric, and what that comes to. Plain data: nothing here calls the library.
+
+use std::fmt;
+use std::path::PathBuf;
+
+/// How remote memory is named.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MrMode {
+    /// Whichever suits the provider.
+    #[default]
+    Auto,
+    /// The provider's keys and virtual addresses, exchanged at start-up.
+    Basic,
+    /// The same keys on every PE, and offsets.
+    Scalable,
+}
+
+impl fmt::Display for MrMode {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Auto => "auto",
+            Self::Basic => "basic",
+            Self::Scalable => "scalable",
+        })
+    }
+}
+
+/// The type of the endpoints.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EndpointKind {
+    /// Reliable datagrams.
+    #[default]
+    Rdm,
+    /// Datagrams, where the provider has RMA on them.
+    Dgram,
+}
+
+impl fmt::Display for EndpointKind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Rdm => "rdm",
+            Self::Dgram => "dgram",
+        })
+    }
+}
+
+/// The settings of one [`Fabric`](super::Fabric).
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// `SHMEM_OFI_LIBRARY`. By default the loader looks for `libfabric.so.1`.
+    pub library: Option<PathBuf>,
+    /// `SHMEM_OFI_PROVIDER`: a short name such as `tcp`, or a full one such as `tcp;ofi_rxm`. By default
+    /// the best hardware provider, or else native tcp.
+    pub provider: Option<String>,
+    /// `SHMEM_OFI_DOMAIN`: one device or interface.
+    pub domain: Option<String>,
+    /// `SHMEM_OFI_MR_MODE`.
+    pub mr_mode: MrMode,
+    /// `SHMEM_OFI_ENDPOINT`.
+    pub endpoint: EndpointKind,
+    /// `SHMEM_OFI_STX_MAX`: the most transmit contexts to open. One is opened in any case.
+    pub stx_max: usize,
+    /// `SHMEM_OFI_ATOMICS=nic`: the provider performs atomics, and is refused if it cannot.
+    pub nic_atomics: bool,
+    /// Every PE is on this node, so loopback is the default domain. Otherwise it has to be named.
+    pub one_node: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            library: None,
+            provider: None,
+            domain: None,
+            mr_mode: MrMode::Auto,
+            endpoint: EndpointKind::Rdm,
+            stx_max: 4,
+            nic_atomics: false,
+            one_node: true,
+        }
+    }
+}
+
+/// Who this PE is. Not `Debug`, since it holds keys.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    /// This PE's number.
+    pub pe: usize,
+    /// The number of PEs.
+    pub npes: usize,
+    /// Random, and equal on all PEs. The keys of scalable mode derive from it.
+    pub key_seed: u64,
+    /// Random, and equal on all PEs. Providers that keep jobs apart take it as the job's key.
+    pub job: [u8; 16],
+}
+
+/// What a [`Config`] comes to on this node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Choice {
+    /// libfabric's name for the provider.
+    pub provider: String,
+    /// The device or interface.
+    pub domain: String,
+    /// The version of the library, such as `1.17`.
+    pub version: String,
+    /// Never [`MrMode::Auto`].
+    pub mr_mode: MrMode,
+    /// The type of the endpoints.
+    pub endpoint: EndpointKind,
+    /// Whether the pool holds shared transmit contexts, not bare endpoints.
+    pub stx: bool,
+    /// The size of the pool.
+    pub slots: usize,
+    /// Whether the provider performs atomics: only if [`Config::nic_atomics`] asked for it.
+    pub atomics: bool,
+    /// Whether registering a segment makes all of it resident.
+    pub pins_memory: bool,
+    /// Whether the CPU does the transport's work.
+    pub software: bool,
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { provider, domain, version, mr_mode, endpoint, slots, .. } = self;
+        let pool: &str = if self.stx { "STX" } else { "endpoints" };
+        let atomics: &str = if self.atomics { "nic" } else { "host" };
+        let pinned: &str = if self.pins_memory { " (pinned)" } else { "" };
+        write!(
+            out,
+            "libfabric {version}, provider {provider}, domain {domain}, {endpoint}, {mr_mode} MR{pinned}, \
+             pool of {slots} {pool}, {atomics} atomics"
+        )
+    }
+}

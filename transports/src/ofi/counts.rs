@@ -1,0 +1,50 @@
+//! Counts of the calls that the provider accepted. A call that it answered with "busy" counts only there.
+
+use std::fmt;
+
+macro_rules! counts {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// How often a [`Fabric`](super::Fabric) has used each verb. Prints as `name=value` pairs.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct Counts {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl fmt::Display for Counts {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str(&[$(format!("{}={}", stringify!($name), self.$name)),*].join(" "))
+            }
+        }
+    };
+}
+
+counts! {
+    /// Segments registered.
+    registrations,
+    /// Local buffers registered, for a provider that demands it.
+    local_registrations,
+    /// Writes that were not injected and had no data word.
+    write,
+    /// Injected writes without a data word.
+    inject_write,
+    /// Writes with a data word, injected or not.
+    writedata,
+    /// Reads.
+    read,
+    /// Atomics.
+    atomic,
+    /// Packets that were not injected.
+    send,
+    /// Injected packets.
+    inject,
+    /// Calls that the provider had no room for.
+    busy,
+    /// Operations that failed.
+    failed,
+    /// Shared transmit contexts opened.
+    stx_opened,
+    /// Endpoints opened.
+    endpoints_opened,
+    /// Ports opened.
+    ports_opened,
+}

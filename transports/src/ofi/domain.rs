@@ -1,0 +1,126 @@
+//! The open fabric and domain, with the one address vector and the one completion queue that every
+//! endpoint shares.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::{ptr, slice};
+
+use super::handle::Handle;
+use super::offer::Offer;
+use super::profile::Wake;
+use super::sys;
+use crate::{Error, Result};
+
+/// Room for every operation in flight, and for a burst of arrivals.
+const QUEUE_SIZE: usize = 4096;
+
+/// What one look at the completion queue found.
+pub enum Reading<'a> {
+    Entries(&'a [sys::fi_cq_data_entry]),
+    Failure(sys::fi_cq_err_entry),
+}
+
+/// The objects that outlive all endpoints and regions. Fields close in order.
+pub struct Domain {
+    pub queue: Handle<sys::fid_cq>,
+    pub addresses: Handle<sys::fid_av>,
+    pub handle: Handle<sys::fid_domain>,
+    pub fabric: Handle<sys::fid_fabric>,
+    pub offer: Offer,
+}
+
+impl Domain {
+    /// Call it under a shield.
+    pub fn open(offer: Offer, npes: usize) -> Result<Self> {
+        let fabric: Handle<sys::fid_fabric> =
+            offer.library.open_fabric(&offer.info).map_err(offer.cannot("open the fabric"))?;
+        // SAFETY: the fabric is open, and was opened from the same `info`.
+        let handle: Handle<sys::fid_domain> = unsafe {
+            Handle::open(|out: *mut *mut sys::fid_domain| {
+                call!(fabric.get(), ops.domain(fabric.get(), offer.info.raw(), out, ptr::null_mut()))
+            })
+        }
+        .map_err(offer.cannot("open the domain"))?;
+
+        let mut table: sys::fi_av_attr =
+            sys::fi_av_attr { type_: sys::FI_AV_TABLE, count: npes, ..Default::default() };
+        // SAFETY: the domain is open, and the attributes outlive the call.
+        let addresses: Handle<sys::fid_av> = unsafe {
+            Handle::open(|out: *mut *mut sys::fid_av| {
+                call!(handle.get(), ops.av_open(handle.get(), &mut table, out, ptr::null_mut()))
+            })
+        }
+        .map_err(offer.cannot("open an address vector"))?;
+
+        let open_queue = |wait_obj: sys::fi_wait_obj| -> std::result::Result<Handle<sys::fid_cq>, c_int> {
+            let mut wanted: sys::fi_cq_attr = sys::fi_cq_attr {
+                size: QUEUE_SIZE,
+                format: sys::FI_CQ_FORMAT_DATA,
+                wait_obj,
+                ..Default::default()
+            };
+            // SAFETY: the domain is open, and the attributes outlive the call.
+            unsafe {
+                Handle::open(|out: *mut *mut sys::fid_cq| {
+                    call!(handle.get(), ops.cq_open(handle.get(), &mut wanted, out, ptr::null_mut()))
+                })
+            }
+        };
+        let queue: Handle<sys::fid_cq> = open_queue(match offer.profile.wake {
+            Wake::Nap => sys::FI_WAIT_NONE,
+            Wake::Descriptor => sys::FI_WAIT_FD,
+            Wake::Sockets => sys::FI_WAIT_POLLFD,
+        })
+        .or_else(|_: c_int| open_queue(sys::FI_WAIT_NONE))
+        .map_err(offer.cannot("open a completion queue"))?;
+        Ok(Self { queue, addresses, handle, fabric, offer })
+    }
+
+    /// Advances the provider, and takes what has completed.
+    pub fn read<'a>(&self, space: &'a mut [MaybeUninit<sys::fi_cq_data_entry>]) -> Result<Reading<'a>> {
+        let queue: *mut sys::fid_cq = self.queue.get();
+        // SAFETY: the queue is open, and was given the format of `space`.
+        let mut count: isize =
+            unsafe { call!(queue, ops.read(queue, space.as_mut_ptr().cast(), space.len())) };
+        if count == -(sys::FI_EAVAIL as isize) {
+            // The entry grew in later versions; the second one is room for that.
+            let mut failure: [sys::fi_cq_err_entry; 2] = Default::default();
+            // SAFETY: the queue is open, and the entry is zeroed, so it lends no buffer for error data.
+            count = unsafe { call!(queue, ops.readerr(queue, failure.as_mut_ptr(), 0)) };
+            if count > 0 {
+                return Ok(Reading::Failure(failure[0]));
+            }
+        }
+        match usize::try_from(count) {
+            // SAFETY: the provider has filled that many entries.
+            Ok(count) => Ok(Reading::Entries(unsafe { slice::from_raw_parts(space.as_ptr().cast(), count) })),
+            Err(_) if count == -sys::FI_EAGAIN as isize => Ok(Reading::Entries(&[])),
+            Err(_) => Err(self.broken("read the completion queue", count as c_int)),
+        }
+    }
+
+    /// The error for a failure that no one peer caused.
+    pub fn broken(&self, step: &str, code: c_int) -> Error {
+        let offer: &Offer = &self.offer;
+        Error::Broken(format!(
+            "provider {} could not {step}: {}",
+            offer.choice.provider,
+            offer.library.describe(code)
+        ))
+    }
+}
+
+impl Offer {
+    /// Makes the error for a step of setting up.
+    pub fn cannot(&self, step: &str) -> impl FnOnce(c_int) -> Error {
+        move |code: c_int| {
+            Error::Setup(format!(
+                "provider {} could not {step} on {}: {}; FI_LOG_LEVEL=warn shows its reason, and \
+                 SHMEM_OFI_PROVIDER or SHMEM_OFI_DOMAIN selects another",
+                self.choice.provider,
+                self.choice.domain,
+                self.library.describe(code)
+            ))
+        }
+    }
+}

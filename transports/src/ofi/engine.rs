@@ -1,0 +1,291 @@
+//! All that the domain's lock covers: its objects, and the operations in flight.
+//!
+//! The number of operations and the memory that they hold are fixed. An operation that is not accepted
+//! leaves no trace, and one that fails is never counted as complete.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use oneside_symheap::{Segment, Segments};
+
+use super::config::Identity;
+use super::contexts::Contexts;
+use super::counts::Counts;
+use super::domain::{Domain, Reading};
+use super::memory::{self, Memory, Region};
+use super::offer::Offer;
+use super::operation::{self, MAX_PIECES, Operation, Request, Verb};
+use super::peers::Peers;
+use super::slots::{MAIN, Slots};
+use super::staging::{MAX_COPY, Stage, Staging};
+use super::sys;
+use crate::link::{Piece, Post, Tally};
+use crate::{Error, Result};
+
+const MAX_IN_FLIGHT: usize = 512;
+/// Records that only packets may take, so that RMA to a stalled peer cannot silence this PE.
+const KEPT_FOR_PACKETS: usize = 128;
+/// How many completions one poll takes.
+pub const BATCH: usize = 32;
+
+/// Where an operation's local bytes are.
+#[derive(Clone, Copy)]
+pub enum Local<'a> {
+    /// In the pieces, until completion.
+    Lent,
+    /// In the pieces, until the call returns.
+    Copied,
+    /// An atomic's three words.
+    Words(&'a [u8]),
+}
+
+/// Fields close in order: regions, endpoints, the domain, and last the memory that the provider used.
+pub struct Engine {
+    records: Vec<Option<Operation>>,
+    pub memory: Memory,
+    pub slots: Slots,
+    pub domain: Domain,
+    contexts: Contexts,
+    staging: Staging,
+    free: Vec<usize>,
+    pub peers: Peers,
+    pub counts: Counts,
+    /// The last thing done was a poll that found nothing, so only the network can bring more.
+    pub drained: bool,
+}
+
+impl Engine {
+    /// Call it under a shield.
+    ///
+    /// # Safety
+    /// The segments stay mapped while the result lives, and peers may write all of them.
+    pub unsafe fn open(mut offer: Offer, identity: &Identity, segments: Segments) -> Result<Self> {
+        if offer.profile.job_key {
+            offer.info.set_auth_key(&identity.job);
+        }
+        let mut counts: Counts = Counts::default();
+        let staging: Staging = Staging::new(offer.max_packet())?;
+        let domain: Domain = Domain::open(offer, identity.npes)?;
+        let slots: Slots = Slots::open(&domain, &mut counts)?;
+        if domain.offer.choice.atomics
+            // SAFETY: the endpoint is open, and the hints asked for atomics.
+            && let Some((op, width)) = unsafe { operation::missing_atomic(slots.endpoint(MAIN).get()) }
+        {
+            return Err(Error::Setup(format!(
+                "provider {} lacks the {}-byte atomic {op:?}, which SHMEM_OFI_ATOMICS=nic needs; unset that",
+                domain.offer.choice.provider, width as u8
+            )));
+        }
+        // SAFETY: the caller's promise.
+        let mut memory: Memory = unsafe {
+            Memory::register(&domain, slots.endpoint(MAIN), segments, identity.key_seed, &mut counts)
+        }?;
+        // SAFETY: the staging area is dropped after the regions.
+        unsafe { memory.adopt(&domain, slots.endpoint(MAIN), staging.span(), &mut counts) }?;
+        Ok(Self {
+            records: Vec::new(),
+            memory,
+            slots,
+            domain,
+            contexts: Contexts::new(MAX_IN_FLIGHT),
+            staging,
+            free: Vec::new(),
+            peers: Peers::default(),
+            counts,
+            drained: false,
+        })
+    }
+
+    /// Starts an operation.
+    ///
+    /// # Safety
+    /// The pieces are within the provider's limits, and valid for the verb for as long as `local` says.
+    pub unsafe fn start(
+        &mut self,
+        request: Request,
+        pieces: &[Piece],
+        local: Local<'_>,
+        tally: Option<&Arc<Tally>>,
+    ) -> Result<Post> {
+        let Some((address, window)) = self.peers.find(request.pe, request.segment) else {
+            return Err(failed(&request, "its address is not known".into()));
+        };
+        let kept: usize = if request.verb == Verb::Send { 0 } else { KEPT_FOR_PACKETS };
+        if self.records.len() - self.free.len() + kept >= MAX_IN_FLIGHT {
+            return Ok(Post::Busy);
+        }
+        let mut operation: Operation = Operation {
+            request,
+            address,
+            window,
+            pieces: [Piece { local: ptr::null_mut(), offset: 0, len: 0 }; MAX_PIECES],
+            count: pieces.len(),
+            stage: None,
+            descriptors: [ptr::null_mut(); MAX_PIECES],
+            borrowed: Vec::new(),
+            tally: tally.cloned(),
+        };
+        operation.pieces[..pieces.len()].copy_from_slice(pieces);
+        // SAFETY: the caller's promise.
+        if unsafe { self.prepare(&mut operation, local) }? == Post::Busy {
+            return Ok(Post::Busy);
+        }
+
+        let index: usize = self.free.pop().unwrap_or_else(|| {
+            self.records.push(None);
+            self.records.len() - 1
+        });
+        self.drained = false;
+        let operation: &mut Operation = self.records[index].insert(operation);
+        // SAFETY: `&mut self` is the lock. The stage and the context are held until `retire`.
+        let code: isize =
+            unsafe { operation.post(self.slots.endpoint(request.slot).get(), self.contexts.get(index)) };
+        if code == 0 {
+            // Completions are read under this lock too, so none can come before this.
+            tally.inspect(|tally: &&Arc<Tally>| tally.begin());
+            *operation.counter(&mut self.counts) += 1;
+            return Ok(Post::Accepted);
+        }
+        self.retire(index);
+        if code == -sys::FI_EAGAIN as isize {
+            self.counts.busy += 1;
+            return Ok(Post::Busy);
+        }
+        self.counts.failed += 1;
+        Err(failed(&request, self.domain.offer.library.describe(code as c_int)))
+    }
+
+    /// Gives the operation local memory that the provider can use.
+    ///
+    /// # Safety
+    /// As for `start`.
+    unsafe fn prepare(&mut self, operation: &mut Operation, local: Local<'_>) -> Result<Post> {
+        let (offer, verb): (&Offer, Verb) = (&self.domain.offer, operation.request.verb);
+        let len: usize =
+            if let Local::Words(words) = local { words.len() } else { operation::total(operation.pieces()) };
+        let known = |piece: &Piece| self.memory.descriptor(offer, piece.local, piece.len);
+        // Copying a small buffer is cheaper than registering it.
+        if matches!(local, Local::Lent)
+            && (len > MAX_COPY || operation.pieces().iter().all(|piece: &Piece| known(piece).is_some()))
+        {
+            // SAFETY: the caller's promise.
+            return unsafe { self.describe(operation) }.map(|()| Post::Accepted);
+        }
+        let Some(stage): Option<Stage> = self.staging.lend(len) else { return Ok(Post::Busy) };
+        if let Local::Words(words) = local {
+            // SAFETY: the stage is ours, and was sized for the words.
+            unsafe { ptr::copy_nonoverlapping(words.as_ptr(), stage.bytes, len) };
+        } else if verb != Verb::Read {
+            let mut at: usize = 0;
+            for piece in operation.pieces() {
+                // SAFETY: the stage is ours and was sized for the pieces, which the caller says are readable.
+                unsafe { ptr::copy_nonoverlapping(piece.local, stage.bytes.add(at), piece.len) };
+                at += piece.len;
+            }
+            if len <= offer.info.tx().inject_size {
+                operation.request.flags |= sys::FI_INJECT;
+            }
+        }
+        operation.descriptors[0] = self.memory.descriptor(offer, stage.bytes, len).unwrap_or(ptr::null_mut());
+        operation.stage = Some(stage);
+        Ok(Post::Accepted)
+    }
+
+    /// Finds each piece's descriptor, registering the piece if the provider needs that.
+    ///
+    /// # Safety
+    /// The pieces are valid for the verb until completion.
+    unsafe fn describe(&mut self, operation: &mut Operation) -> Result<()> {
+        let access: u64 = if operation.request.verb == Verb::Read { sys::FI_READ } else { sys::FI_WRITE };
+        for (piece, descriptor) in operation.pieces[..operation.count].iter().zip(&mut operation.descriptors)
+        {
+            if let Some(known) = self.memory.descriptor(&self.domain.offer, piece.local, piece.len) {
+                *descriptor = known;
+                continue;
+            }
+            let span: Segment = Segment { base: piece.local as usize, len: piece.len };
+            // SAFETY: the caller's promise; the region is closed before the operation counts as complete.
+            let region: Region = unsafe {
+                self.memory.borrow(&self.domain, self.slots.endpoint(MAIN), span, access, &mut self.counts)
+            }
+            .map_err(|code: c_int| {
+                let why: String = self.domain.offer.library.describe(code);
+                Error::Broken(format!(
+                    "cannot register a buffer of {} bytes: {why}; raise ulimit -l",
+                    span.len
+                ))
+            })?;
+            *descriptor = memory::descriptor(&region);
+            operation.borrowed.push(region);
+        }
+        Ok(())
+    }
+
+    /// Completes the operation that `context` went out with, if it is one.
+    pub fn complete(&mut self, context: *mut c_void) {
+        let Some((index, operation)) = self.find(context) else { return };
+        // SAFETY: the provider has just reported success.
+        unsafe { operation.deliver() };
+        if let Some(tally) = self.retire(index) {
+            tally.end();
+        }
+    }
+
+    /// The error to report for a failed completion, if any.
+    pub fn fail(&mut self, failure: &sys::fi_cq_err_entry) -> Option<Error> {
+        let Some((index, operation)) = self.find(failure.op_context) else {
+            // A peer that exits cancels the receives that the provider had posted for itself.
+            return (failure.err != sys::FI_ECANCELED).then(|| self.domain.broken("receive", failure.err));
+        };
+        let offer: &Offer = &self.domain.offer;
+        let why: String = offer.library.describe(failure.err);
+        let error: Error = failed(
+            &operation.request,
+            format!("{why}, code {} from {}", failure.prov_errno, offer.choice.provider),
+        );
+        self.retire(index);
+        self.counts.failed += 1;
+        Some(error)
+    }
+
+    /// Gives what is still in flight a last chance to leave. Arrivals are dropped.
+    pub fn flush(&mut self, patience: Duration) {
+        let start: Instant = Instant::now();
+        let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
+        // At least once: a provider may owe a peer an acknowledgement.
+        while let Ok(reading) = self.domain.read(&mut space) {
+            match reading {
+                Reading::Entries([]) if self.records.len() == self.free.len() => break,
+                Reading::Entries([]) => thread::sleep(Duration::from_micros(50)),
+                Reading::Entries(entries) => {
+                    entries.iter().for_each(|entry: &sys::fi_cq_data_entry| self.complete(entry.op_context))
+                }
+                Reading::Failure(failure) => drop(self.fail(&failure)),
+            }
+            if start.elapsed() > patience {
+                break;
+            }
+        }
+    }
+
+    fn find(&self, context: *mut c_void) -> Option<(usize, &Operation)> {
+        let index: usize = self.contexts.index_of(context)?;
+        Some((index, self.records.get(index)?.as_ref()?))
+    }
+
+    fn retire(&mut self, index: usize) -> Option<Arc<Tally>> {
+        let operation: Operation = self.records[index].take()?;
+        self.free.push(index);
+        if let Some(stage) = operation.stage {
+            self.staging.take_back(stage);
+        }
+        operation.tally
+    }
+}
+
+fn failed(request: &Request, cause: String) -> Error {
+    Error::Failed { operation: request.verb.name(), pe: request.pe, cause }
+}

@@ -1,0 +1,248 @@
+//! One open domain, as a [`Link`].
+//!
+//! One lock serialises every call into the provider. It is never held while sleeping or while the sink
+//! runs. The inbox has a lock of its own, which is taken first.
+
+use std::mem::MaybeUninit;
+use std::process;
+use std::sync::Arc;
+use std::time::Duration;
+
+use oneside_symheap::{HEAP, Segments};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use super::config::{Choice, Config, Identity};
+use super::counts::Counts;
+use super::domain::Reading;
+use super::engine::{BATCH, Engine, Local};
+use super::inbox::{self, Inbox};
+use super::offer::Offer;
+use super::operation::{Request, Verb};
+use super::peers::{self, Peers};
+use super::port::FabricPort;
+use super::shield::Shield;
+use super::slots::MAIN;
+use super::wait::Waiter;
+use super::{select, sys};
+use crate::link::{Arrival, Link, Piece, Port, PortLimits, Post};
+use crate::{Error, Result};
+
+/// How long closing waits for the lock, and then for operations in flight.
+const CLOSING_PATIENCE: Duration = Duration::from_millis(500);
+
+type Locked<'a> = MappedMutexGuard<'a, Engine>;
+
+/// What a fabric and its ports share. The engine is dropped before the buffers that it receives into.
+pub struct Shared {
+    /// `None` once closed.
+    engine: Mutex<Option<Engine>>,
+    inbox: Mutex<Inbox>,
+    pub limits: PortLimits,
+}
+
+impl Shared {
+    pub fn engine(&self) -> Result<Locked<'_>> {
+        self.lock()
+            .ok_or_else(|| Error::Broken("libfabric has been closed, as the process is exiting".into()))
+    }
+
+    fn lock(&self) -> Option<Locked<'_>> {
+        MutexGuard::try_map(self.engine.lock(), Option::as_mut).ok()
+    }
+}
+
+/// This PE's end of one libfabric domain. Dropping it closes it.
+pub struct Fabric {
+    shared: Arc<Shared>,
+    waiter: Waiter,
+    choice: Choice,
+    card: Vec<u8>,
+    npes: usize,
+    max_packet: usize,
+    final_counts: Mutex<Counts>,
+    process: u32,
+}
+
+static_assertions::assert_impl_all!(Fabric: Send, Sync);
+
+impl Fabric {
+    /// Opens what [`choose`](super::choose) picks, and registers each segment. Not collective.
+    ///
+    /// # Safety
+    /// The segments stay mapped until the fabric is closed, and no plain reference covers what peers write.
+    pub unsafe fn open(config: &Config, identity: Identity, segments: Segments) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::accept(select::select(config)?, identity, segments) }
+    }
+
+    /// # Safety
+    /// As for `open`.
+    pub(super) unsafe fn accept(offer: Offer, identity: Identity, segments: Segments) -> Result<Self> {
+        let _shield: Shield = Shield::raise(offer.profile.environment);
+        let (choice, limits, max_packet): (Choice, PortLimits, usize) =
+            (offer.choice.clone(), offer.limits(), offer.max_packet());
+        let mut inbox: Inbox = Inbox::new(&offer)?;
+        // SAFETY: the caller's promise.
+        let mut engine: Engine = unsafe { Engine::open(offer, &identity, segments) }?;
+        let waiter: Waiter = Waiter::new(&engine.domain);
+        // SAFETY: the inbox outlives the engine, here and in `Shared`.
+        unsafe {
+            engine.memory.adopt(
+                &engine.domain,
+                engine.slots.endpoint(MAIN),
+                inbox.span(),
+                &mut engine.counts,
+            )?;
+            inbox.post(&mut engine)?;
+        }
+        let card: Vec<u8> =
+            peers::card(&choice, &engine.slots.address(&engine.domain.offer)?, engine.memory.windows());
+        Ok(Self {
+            shared: Arc::new(Shared { engine: Mutex::new(Some(engine)), inbox: Mutex::new(inbox), limits }),
+            waiter,
+            choice,
+            card,
+            npes: identity.npes,
+            max_packet,
+            final_counts: Mutex::default(),
+            process: process::id(),
+        })
+    }
+
+    /// What was opened.
+    pub fn choice(&self) -> &Choice {
+        &self.choice
+    }
+
+    /// What the other PEs need to reach this one. In basic mode it holds keys.
+    pub fn card(&self) -> Vec<u8> {
+        self.card.clone()
+    }
+
+    /// Learns every PE's card, this one's included, in the order of their numbers. Sends nothing:
+    /// connections are made on first use, during which verbs are [`Post::Busy`].
+    pub fn connect(&mut self, cards: Vec<Vec<u8>>) -> Result<()> {
+        if cards.len() != self.npes {
+            return Err(Error::Setup(format!("got {} network addresses for {} PEs", cards.len(), self.npes)));
+        }
+        let mut engine: Locked<'_> = self.shared.engine()?;
+        if !engine.peers.is_empty() {
+            return Err(Error::Setup("the fabric is already connected".into()));
+        }
+        let _shield: Shield = Shield::raise(engine.domain.offer.profile.environment);
+        engine.peers = Peers::enter(&engine.domain, &self.card, engine.memory.windows(), &cards)?;
+        Ok(())
+    }
+
+    /// The verbs used so far.
+    pub fn counts(&self) -> Counts {
+        self.shared.lock().map_or_else(|| *self.final_counts.lock(), |engine: Locked<'_>| engine.counts)
+    }
+
+    /// Gives operations in flight half a second to finish, and closes everything. Afterwards verbs fail and
+    /// polls find nothing. Other threads may be in any call. In a forked child it does nothing.
+    pub fn close(&self) {
+        // A child would shut its parent's connections and remove its files.
+        if process::id() != self.process {
+            return;
+        }
+        // The holder may be this very thread, if a signal handler called `exit`.
+        let Some(mut guard) = self.shared.engine.try_lock_for(CLOSING_PATIENCE) else { return };
+        if let Some(mut engine) = guard.take() {
+            engine.flush(CLOSING_PATIENCE);
+            *self.final_counts.lock() = engine.counts;
+        }
+    }
+}
+
+impl Drop for Fabric {
+    fn drop(&mut self) {
+        if process::id() == self.process {
+            // Ports may outlive the fabric, and the segments need not.
+            drop(self.shared.engine.lock().take());
+        } else {
+            std::mem::forget(Arc::clone(&self.shared));
+        }
+    }
+}
+
+impl Link for Fabric {
+    fn max_packet(&self) -> usize {
+        self.max_packet
+    }
+
+    fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
+        if !(1..=self.max_packet).contains(&packet.len()) {
+            return Err(Error::Broken(format!(
+                "a packet has {} bytes, not 1 to {}",
+                packet.len(),
+                self.max_packet
+            )));
+        }
+        // Any stronger completion would cost an acknowledgement per packet.
+        let flags: u64 = sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE;
+        let request: Request = Request { verb: Verb::Send, slot: MAIN, pe, segment: HEAP, flags, data: 0 };
+        let piece: Piece = Piece { local: packet.as_ptr().cast_mut(), offset: 0, len: packet.len() };
+        // SAFETY: the packet is within the limit, and is only read, during the call.
+        unsafe { self.shared.engine()?.start(request, &[piece], Local::Copied, None) }
+    }
+
+    fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
+        let mut inbox: MutexGuard<'_, Inbox> = self.shared.inbox.lock();
+        let Some(mut engine) = self.shared.lock() else { return Ok(false) };
+        // Left until now, so that the answer to the last packet did not wait for it.
+        if inbox.has_unposted() {
+            // SAFETY: `Shared` drops the engine first.
+            unsafe { inbox.post(&mut engine) }?;
+        }
+        let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
+        engine.drained = false;
+        let entries: &[sys::fi_cq_data_entry] = match engine.domain.read(&mut space)? {
+            Reading::Entries(entries) => entries,
+            Reading::Failure(failure) if inbox.owns(failure.op_context) => {
+                return Err(engine
+                    .domain
+                    .broken("receive a packet, perhaps as its sender died", failure.err));
+            }
+            Reading::Failure(failure) => return engine.fail(&failure).map_or(Ok(true), Err),
+        };
+        engine.drained = entries.is_empty() && !inbox.has_unposted();
+        for entry in entries.iter().filter(|entry: &&sys::fi_cq_data_entry| !inbox::is_data(entry)) {
+            engine.complete(entry.op_context);
+        }
+        // A poller comes straight back for the lock, and would starve the threads that post.
+        MappedMutexGuard::unlock_fair(engine);
+        if entries.is_empty() {
+            return Ok(false);
+        }
+        self.waiter.stir();
+        for entry in entries {
+            inbox.accept(entry, sink)?;
+        }
+        Ok(true)
+    }
+
+    fn sleep(&self, timeout: Duration) {
+        // Nothing would wake a sleeper for a packet that waits for a buffer.
+        if self.shared.inbox.try_lock().is_some_and(|inbox: MutexGuard<'_, Inbox>| inbox.has_unposted())
+            && self.shared.lock().is_some()
+        {
+            return;
+        }
+        match self.shared.lock().map(|engine: Locked<'_>| self.waiter.arm(&engine)) {
+            Some(true) => self.waiter.sleep(timeout),
+            Some(false) => {}
+            None => self.waiter.nap(timeout),
+        }
+    }
+
+    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
+        let mut guard: Locked<'_> = self.shared.engine()?;
+        let engine: &mut Engine = &mut guard;
+        // The first port is the default context's, and shares the packets' connections.
+        let alone: bool = private && engine.counts.ports_opened > 0;
+        let slot: usize = if alone { engine.slots.take(&engine.domain, &mut engine.counts) } else { MAIN };
+        engine.counts.ports_opened += 1;
+        Ok(Some(Box::new(FabricPort { shared: Arc::clone(&self.shared), slot })))
+    }
+}

@@ -1,0 +1,153 @@
+//! The buffers in which packets land.
+//!
+//! A buffer is posted again only when the provider has let go of it and its packets have been handed on.
+//! A packet is read only if it lies inside the buffer that its completion names.
+
+use std::ffi::{c_int, c_void};
+use std::{ptr, slice};
+
+use memmap2::MmapRaw;
+use oneside_symheap::Segment;
+
+use super::contexts::Contexts;
+use super::engine::Engine;
+use super::offer::Offer;
+use super::profile::Receive;
+use super::slots::MAIN;
+use super::{staging, sys};
+use crate::link::Arrival;
+use crate::{Error, Result};
+
+const PLAIN_BUFFERS: usize = 64;
+const MULTI_BUFFERS: usize = 4;
+/// A multi-receive buffer holds this many of the largest packets.
+const MULTI_PACKETS: usize = 4;
+
+/// What has landed in a buffer since it was posted.
+#[derive(Clone, Copy, Default)]
+struct Fill {
+    bytes: usize,
+    end: usize,
+    released: bool,
+}
+
+pub struct Inbox {
+    mapping: MmapRaw,
+    contexts: Contexts,
+    fills: Vec<Fill>,
+    unposted: Vec<usize>,
+    size: usize,
+    receive: Receive,
+    data_takes_receive: bool,
+}
+
+impl Inbox {
+    pub fn new(offer: &Offer) -> Result<Self> {
+        let (count, packets): (usize, usize) = match offer.receive() {
+            Receive::Plain => (PLAIN_BUFFERS.min(offer.info.rx().size.max(1)), 1),
+            Receive::Multi | Receive::MultiPacked => (MULTI_BUFFERS, MULTI_PACKETS),
+        };
+        let size: usize = (packets * offer.max_packet()).next_multiple_of(64);
+        Ok(Self {
+            mapping: staging::map(count * size)?,
+            contexts: Contexts::new(count),
+            fills: vec![Fill::default(); count],
+            unposted: (0..count).collect(),
+            size,
+            receive: offer.receive(),
+            data_takes_receive: offer.data_takes_receive(),
+        })
+    }
+
+    pub fn span(&self) -> Segment {
+        staging::span(&self.mapping)
+    }
+
+    pub fn has_unposted(&self) -> bool {
+        !self.unposted.is_empty()
+    }
+
+    /// Posts the free buffers, as far as the provider has room.
+    ///
+    /// # Safety
+    /// `self` outlives `engine`.
+    pub unsafe fn post(&mut self, engine: &mut Engine) -> Result<()> {
+        let endpoint: *mut sys::fid_ep = engine.slots.endpoint(MAIN).get();
+        let flags: u64 =
+            sys::FI_COMPLETION | if self.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
+        engine.drained = false;
+        while let Some(&index) = self.unposted.last() {
+            let buffer: libc::iovec = libc::iovec { iov_base: self.base(index).cast(), iov_len: self.size };
+            let mut descriptor: *mut c_void = engine
+                .memory
+                .descriptor(&engine.domain.offer, self.base(index), self.size)
+                .unwrap_or(ptr::null_mut());
+            let message: sys::fi_msg = sys::fi_msg {
+                msg_iov: &buffer,
+                desc: &mut descriptor,
+                iov_count: 1,
+                // `FI_ADDR_UNSPEC`, which bindgen cannot evaluate.
+                addr: u64::MAX,
+                context: self.contexts.get(index),
+                data: 0,
+            };
+            // SAFETY: the endpoint is open and locked, and the buffer and its context are free and outlive it.
+            match unsafe { call!(endpoint, msg.recvmsg(endpoint, &message, flags)) } as c_int {
+                0 => drop(self.unposted.pop()),
+                code if code == -sys::FI_EAGAIN => break,
+                code => return Err(engine.domain.broken("post a receive buffer", code)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands `sink` what a completion brought, if it is an arrival.
+    pub fn accept(&mut self, entry: &sys::fi_cq_data_entry, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<()> {
+        let buffer: Option<usize> = self.contexts.index_of(entry.op_context);
+        if is_data(entry) {
+            self.unposted.extend(buffer.filter(|_: &usize| self.data_takes_receive));
+            sink(Arrival::Data(entry.data));
+            return Ok(());
+        }
+        let Some(index) = buffer else { return Ok(()) };
+        let plain: bool = self.receive == Receive::Plain;
+        // Packets are never empty, so an empty completion is a bare release.
+        if entry.len > 0 {
+            let start: *const u8 = if plain { self.base(index) } else { entry.buf.cast() };
+            let span: Segment = Segment { base: self.base(index).addr(), len: self.size };
+            let Some(offset) = span.offset_of(start.addr(), entry.len) else {
+                return Err(Error::Broken(format!(
+                    "a packet of {} bytes overran its receive buffer",
+                    entry.len
+                )));
+            };
+            // SAFETY: the bytes are inside the buffer, and the provider is done with them until it is posted.
+            sink(Arrival::Packet(unsafe { slice::from_raw_parts(start, entry.len) }));
+            let fill: &mut Fill = &mut self.fills[index];
+            fill.bytes += entry.len;
+            fill.end = fill.end.max(offset + entry.len);
+        }
+        let fill: &mut Fill = &mut self.fills[index];
+        fill.released |= plain || entry.flags & sys::FI_MULTI_RECV != 0;
+        if fill.released && (self.receive != Receive::MultiPacked || fill.bytes >= fill.end) {
+            *fill = Fill::default();
+            self.unposted.push(index);
+        }
+        Ok(())
+    }
+
+    /// Whether a failed completion is that of a receive, and so of a packet that is lost.
+    pub fn owns(&self, context: *mut c_void) -> bool {
+        self.contexts.index_of(context).is_some()
+    }
+
+    fn base(&self, index: usize) -> *mut u8 {
+        self.mapping.as_mut_ptr().wrapping_add(index * self.size)
+    }
+}
+
+/// Whether a completion is a peer's data word. Some providers echo the flag to the writer as well.
+pub fn is_data(entry: &sys::fi_cq_data_entry) -> bool {
+    entry.flags & sys::FI_REMOTE_CQ_DATA != 0
+        && (entry.flags & sys::FI_REMOTE_WRITE != 0 || entry.op_context.is_null())
+}

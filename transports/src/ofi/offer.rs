@@ -1,0 +1,154 @@
+//! Asks one provider for what we need, and reads its answer.
+//!
+//! Hints offer only the mode bits that the rest of the transport obeys.
+
+use std::ffi::c_int;
+
+use super::config::{Choice, Config, EndpointKind, MrMode};
+use super::library::{Info, Library};
+use super::operation::MAX_PIECES;
+use super::profile::{Profile, Receive};
+use super::staging::MAX_COPY;
+use super::sys;
+use crate::link::PortLimits;
+
+const LEGACY_BASIC: c_int = sys::FI_MR_BASIC as c_int;
+const BASIC: c_int = sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY;
+const EITHER: c_int = sys::FI_MR_LOCAL | sys::FI_MR_ENDPOINT;
+const SCALABLE: c_int = EITHER | sys::FI_MR_MMU_NOTIFY;
+
+/// A provider's terms for one domain.
+pub struct Offer {
+    pub library: Library,
+    pub profile: &'static Profile,
+    pub info: Info,
+    /// The MR mode bits to obey, with the old name for basic mode spelt out.
+    pub mr_bits: c_int,
+    pub choice: Choice,
+}
+
+impl Offer {
+    /// The domains in which `provider` meets `config`, best first. Call it under a shield.
+    pub fn gather(library: Library, profile: &'static Profile, provider: &str, config: &Config) -> Vec<Self> {
+        if (config.nic_atomics && !profile.atomics)
+            || (config.endpoint == EndpointKind::Dgram && !profile.dgram)
+        {
+            return Vec::new();
+        }
+        let modes: &[MrMode] = match config.mr_mode {
+            MrMode::Auto if profile.prefers_basic => &[MrMode::Basic, MrMode::Scalable],
+            MrMode::Auto => &[MrMode::Scalable, MrMode::Basic],
+            _ => &[config.mr_mode],
+        };
+        for &mode in modes {
+            // A provider clears the basic bits if it can do without; only the old value forces them.
+            // And gni takes ALLOCATED as a request for basic mode, so that is offered last.
+            let attempts: [c_int; 2] = match mode {
+                MrMode::Basic => [BASIC | EITHER, LEGACY_BASIC],
+                _ => [SCALABLE, SCALABLE | sys::FI_MR_ALLOCATED],
+            };
+            // Some providers report CQ data only if asked, and others refuse to be asked.
+            for (data_size, mr_bits) in
+                [4, 0].into_iter().flat_map(|size: usize| attempts.map(|bits: c_int| (size, bits)))
+            {
+                let mut hints: Info = hints(library, profile, provider, config);
+                hints.domain_mut().mr_mode = mr_bits;
+                hints.domain_mut().cq_data_size = data_size;
+                let offers: Vec<Self> = library
+                    .query(Some(&hints))
+                    .into_iter()
+                    // A core provider's name also brings up the layers over it.
+                    .filter(|info: &Info| info.provider_name() == provider)
+                    .map(|info: Info| Self::read(library, profile, info, config))
+                    .filter(|offer: &Self| offer.choice.mr_mode == mode)
+                    .collect();
+                if !offers.is_empty() {
+                    return offers;
+                }
+            }
+        }
+        Vec::new()
+    }
+
+    fn read(library: Library, profile: &'static Profile, info: Info, config: &Config) -> Self {
+        let returned: c_int = info.domain().mr_mode;
+        let mr_bits: c_int = if returned & LEGACY_BASIC != 0 { returned | BASIC } else { returned };
+        // A local descriptor would then serve only the endpoint that its region is bound to.
+        let max_slots: usize = if mr_bits & EITHER == EITHER { 1 } else { profile.max_slots };
+        let choice: Choice = Choice {
+            provider: info.provider_name(),
+            domain: info.domain_name(),
+            version: library.version(),
+            mr_mode: if mr_bits & sys::FI_MR_PROV_KEY != 0 { MrMode::Basic } else { MrMode::Scalable },
+            endpoint: config.endpoint,
+            stx: profile.stx,
+            slots: config.stx_max.clamp(1, max_slots),
+            atomics: config.nic_atomics,
+            pins_memory: profile.pins_memory,
+            software: profile.software,
+        };
+        Self { library, profile, info, mr_bits, choice }
+    }
+
+    /// Whether the provider demands this `FI_MR_*` bit.
+    pub fn demands(&self, bit: c_int) -> bool {
+        self.mr_bits & bit != 0
+    }
+
+    /// Whether a write's data word uses up a posted receive at the target.
+    pub fn data_takes_receive(&self) -> bool {
+        (self.info.top().mode | self.info.rx().mode) & sys::FI_RX_CQ_DATA != 0
+    }
+
+    pub fn receive(&self) -> Receive {
+        if self.data_takes_receive() { Receive::Plain } else { self.profile.receive }
+    }
+
+    pub fn max_packet(&self) -> usize {
+        self.profile.max_packet.min(self.info.endpoint().max_msg_size)
+    }
+
+    pub fn limits(&self) -> PortLimits {
+        let (profile, tx, endpoint): (&Profile, &sys::fi_tx_attr, &sys::fi_ep_attr) =
+            (self.profile, self.info.tx(), self.info.endpoint());
+        let max_transfer: usize = profile.max_transfer.min(endpoint.max_msg_size);
+        let ordered: usize =
+            if tx.msg_order & sys::FI_ORDER_RMA_WAW != 0 { endpoint.max_order_waw_size } else { 0 };
+        PortLimits {
+            max_transfer,
+            max_copy: MAX_COPY.min(max_transfer),
+            max_pieces: profile.max_pieces.min(tx.iov_limit).min(tx.rma_iov_limit).clamp(1, MAX_PIECES),
+            data_bits: profile.data_bits.min(8 * self.info.domain().cq_data_size.min(8) as u32),
+            ordered_writes: ordered.min(profile.ordered_writes).min(max_transfer),
+            fence: profile.caps & sys::FI_FENCE != 0,
+            atomics: self.choice.atomics,
+            software: profile.software,
+        }
+    }
+}
+
+fn hints(library: Library, profile: &Profile, provider: &str, config: &Config) -> Info {
+    let mut hints: Info = library.hints();
+    hints.set_provider_name(provider);
+    hints.top_mut().caps = sys::FI_MSG
+        | sys::FI_RMA
+        | profile.caps
+        | if config.nic_atomics { sys::FI_ATOMIC } else { 0 }
+        | if profile.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
+    hints.top_mut().mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
+    hints.endpoint_mut().type_ = match config.endpoint {
+        EndpointKind::Rdm => sys::FI_EP_RDM,
+        EndpointKind::Dgram => sys::FI_EP_DGRAM,
+    };
+    hints.tx_mut().op_flags = sys::FI_DELIVERY_COMPLETE;
+    if profile.ordered_writes > 0 {
+        hints.tx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
+        hints.rx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
+    }
+    let domain: &mut sys::fi_domain_attr = hints.domain_mut();
+    // One lock of ours covers the domain, and our caller polls, so the provider needs no locks or threads.
+    domain.threading = sys::FI_THREAD_DOMAIN;
+    domain.data_progress = sys::FI_PROGRESS_MANUAL;
+    domain.resource_mgmt = sys::FI_RM_ENABLED;
+    hints
+}

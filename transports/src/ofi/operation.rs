@@ -1,0 +1,233 @@
+//! The record of one operation in flight, and the verb that posts it.
+//!
+//! A record holds all that its verb needs, a copy of an injected payload included, so it can be posted
+//! again. Every operation has a completion: that bounds the provider's queues, and names a peer that fails.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::{array, ptr};
+
+use super::counts::Counts;
+use super::memory::Region;
+use super::peers::Window;
+use super::staging::Stage;
+use super::sys;
+use crate::link::{Piece, Tally};
+use crate::{AmoOp, Width};
+
+/// The most pieces in one write or read, on any provider.
+pub const MAX_PIECES: usize = 8;
+/// An atomic's stage holds its operand, its comparand and its result, this far apart.
+pub const WORD: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Send,
+    Write,
+    Read,
+    Atomic(AmoOp, Width),
+}
+
+impl Verb {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Send => "send",
+            Self::Write => "write",
+            Self::Read => "read",
+            Self::Atomic(..) => "atomic",
+        }
+    }
+}
+
+/// What is asked for.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub verb: Verb,
+    pub slot: usize,
+    pub pe: usize,
+    pub segment: usize,
+    pub flags: u64,
+    pub data: u64,
+}
+
+pub struct Operation {
+    pub request: Request,
+    pub address: sys::fi_addr_t,
+    pub window: Window,
+    /// An atomic has one: its word, and where the old value goes.
+    pub pieces: [Piece; MAX_PIECES],
+    pub count: usize,
+    /// Stands in for the local side of all the pieces, end to end.
+    pub stage: Option<Stage>,
+    /// For the stage, or else for each piece.
+    pub descriptors: [*mut c_void; MAX_PIECES],
+    /// Registrations that last as long as the operation.
+    pub borrowed: Vec<Region>,
+    pub tally: Option<Arc<Tally>>,
+}
+
+// SAFETY: its pointers are to memory that is lent until completion, on whichever thread that is seen.
+unsafe impl Send for Operation {}
+
+impl Operation {
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces[..self.count]
+    }
+
+    /// Hands the operation to the provider, and returns its code.
+    ///
+    /// # Safety
+    /// `endpoint` is open, and its domain is locked. The stage or the pieces, and `context`, stay valid until
+    /// completion.
+    pub unsafe fn post(&mut self, endpoint: *mut sys::fid_ep, context: *mut c_void) -> isize {
+        let Request { verb, flags, data, .. } = self.request;
+        let (addr, Window { key, base }): (sys::fi_addr_t, Window) = (self.address, self.window);
+        let mut local: [libc::iovec; MAX_PIECES] =
+            self.pieces.map(|piece: Piece| libc::iovec { iov_base: piece.local.cast(), iov_len: piece.len });
+        let mut iov_count: usize = self.count;
+        if let Some(stage) = &self.stage {
+            local[0] = libc::iovec { iov_base: stage.bytes.cast(), iov_len: total(self.pieces()) };
+            iov_count = 1;
+        }
+        let (msg_iov, desc): (*const libc::iovec, *mut *mut c_void) =
+            (local.as_ptr(), self.descriptors.as_mut_ptr());
+        match verb {
+            Verb::Send => {
+                let message: sys::fi_msg = sys::fi_msg { msg_iov, desc, iov_count, addr, context, data };
+                // SAFETY: the caller's promise; the provider copies the description during the call.
+                unsafe { call!(endpoint, msg.sendmsg(endpoint, &message, flags)) }
+            }
+            Verb::Write | Verb::Read => {
+                let remote: [sys::fi_rma_iov; MAX_PIECES] = self.pieces.map(|piece: Piece| sys::fi_rma_iov {
+                    addr: base + piece.offset as u64,
+                    len: piece.len,
+                    key,
+                });
+                let (rma_iov, rma_iov_count): (*const sys::fi_rma_iov, usize) = (remote.as_ptr(), self.count);
+                let message: sys::fi_msg_rma =
+                    sys::fi_msg_rma { msg_iov, desc, iov_count, addr, rma_iov, rma_iov_count, context, data };
+                // SAFETY: as for a send.
+                unsafe {
+                    if verb == Verb::Write {
+                        call!(endpoint, rma.writemsg(endpoint, &message, flags))
+                    } else {
+                        call!(endpoint, rma.readmsg(endpoint, &message, flags))
+                    }
+                }
+            }
+            // Even one that fetches nothing takes the fetching form, whose completion proves that it was
+            // applied on every provider.
+            Verb::Atomic(op, width) => {
+                let [operand, compare, mut result]: [sys::fi_ioc; 3] = array::from_fn(|nth: usize| {
+                    sys::fi_ioc { addr: local[0].iov_base.wrapping_byte_add(nth * WORD), count: 1 }
+                });
+                let word: sys::fi_rma_ioc =
+                    sys::fi_rma_ioc { addr: base + self.pieces[0].offset as u64, count: 1, key };
+                let message: sys::fi_msg_atomic = sys::fi_msg_atomic {
+                    msg_iov: &operand,
+                    desc,
+                    iov_count: 1,
+                    addr,
+                    rma_iov: &word,
+                    rma_iov_count: 1,
+                    datatype: datatype(width),
+                    op: operator(op),
+                    context,
+                    data,
+                };
+                // SAFETY: as for a send; an atomic always has a stage of three words.
+                unsafe {
+                    if op == AmoOp::CompareSwap {
+                        call!(
+                            endpoint,
+                            atomic.compwritemsg(
+                                endpoint,
+                                &message,
+                                &compare,
+                                desc,
+                                1,
+                                &mut result,
+                                desc,
+                                1,
+                                flags
+                            )
+                        )
+                    } else {
+                        call!(endpoint, atomic.readwritemsg(endpoint, &message, &mut result, desc, 1, flags))
+                    }
+                }
+            }
+        }
+    }
+
+    /// Copies what was fetched into the stage to where the caller wants it.
+    ///
+    /// # Safety
+    /// The operation has just succeeded, so its pieces are still lent.
+    pub unsafe fn deliver(&self) {
+        let (Some(stage), Verb::Read | Verb::Atomic(..)) = (&self.stage, self.request.verb) else { return };
+        let mut at: usize = if self.request.verb == Verb::Read { 0 } else { 2 * WORD };
+        for piece in self.pieces().iter().filter(|piece: &&Piece| !piece.local.is_null()) {
+            // SAFETY: the stage was sized for the pieces, which the caller lent as writable.
+            unsafe { ptr::copy_nonoverlapping(stage.bytes.add(at), piece.local, piece.len) };
+            at += piece.len;
+        }
+    }
+
+    /// The counter of its verb.
+    pub fn counter<'a>(&self, counts: &'a mut Counts) -> &'a mut u64 {
+        let has = |flag: u64| self.request.flags & flag != 0;
+        match self.request.verb {
+            Verb::Send if has(sys::FI_INJECT) => &mut counts.inject,
+            Verb::Send => &mut counts.send,
+            Verb::Write if has(sys::FI_REMOTE_CQ_DATA) => &mut counts.writedata,
+            Verb::Write if has(sys::FI_INJECT) => &mut counts.inject_write,
+            Verb::Write => &mut counts.write,
+            Verb::Read => &mut counts.read,
+            Verb::Atomic(..) => &mut counts.atomic,
+        }
+    }
+}
+
+pub fn total(pieces: &[Piece]) -> usize {
+    pieces.iter().map(|piece: &Piece| piece.len).sum()
+}
+
+/// An atomic that `endpoint` cannot perform, if there is one.
+///
+/// # Safety
+/// `endpoint` is open, and has the atomic capability.
+pub unsafe fn missing_atomic(endpoint: *mut sys::fid_ep) -> Option<(AmoOp, Width)> {
+    let lacks = |&(op, width): &(AmoOp, Width)| -> bool {
+        let mut count: usize = 0;
+        // SAFETY: the caller's promise.
+        let code: std::ffi::c_int = unsafe {
+            if op == AmoOp::CompareSwap {
+                call!(endpoint, atomic.compwritevalid(endpoint, datatype(width), operator(op), &mut count))
+            } else {
+                call!(endpoint, atomic.readwritevalid(endpoint, datatype(width), operator(op), &mut count))
+            }
+        };
+        code != 0 || count == 0
+    };
+    AmoOp::ALL.into_iter().flat_map(|op: AmoOp| [(op, Width::Four), (op, Width::Eight)]).find(lacks)
+}
+
+fn datatype(width: Width) -> sys::fi_datatype {
+    match width {
+        Width::Four => sys::FI_UINT32,
+        Width::Eight => sys::FI_UINT64,
+    }
+}
+
+fn operator(op: AmoOp) -> sys::fi_op {
+    match op {
+        AmoOp::Fetch => sys::FI_ATOMIC_READ,
+        AmoOp::Set | AmoOp::Swap => sys::FI_ATOMIC_WRITE,
+        AmoOp::CompareSwap => sys::FI_CSWAP,
+        AmoOp::Add => sys::FI_SUM,
+        AmoOp::And => sys::FI_BAND,
+        AmoOp::Or => sys::FI_BOR,
+        AmoOp::Xor => sys::FI_BXOR,
+    }
+}

@@ -1,0 +1,110 @@
+//! One context's verbs, as requests to the engine.
+//!
+//! A port is only the number of a slot, so any number can be open. It refuses what exceeds its limits,
+//! since providers do not check.
+
+use std::sync::Arc;
+
+use oneside_symheap::Place;
+
+use super::engine::Local;
+use super::fabric::Shared;
+use super::operation::{self, Request, Verb, WORD};
+use super::sys;
+use crate::link::{Piece, Port, PortLimits, Post, Tally, Transfer, Write};
+use crate::{Amo, Error, Result, Width};
+
+pub struct FabricPort {
+    pub shared: Arc<Shared>,
+    pub slot: usize,
+}
+
+impl FabricPort {
+    fn request(&self, verb: Verb, transfer: Transfer<'_>, max_len: usize) -> Result<Request> {
+        let (count, len): (usize, usize) = (transfer.pieces.len(), operation::total(transfer.pieces));
+        let max_pieces: usize = self.shared.limits.max_pieces;
+        if !(1..=max_pieces).contains(&count) || len > max_len {
+            return Err(Error::Broken(format!(
+                "a {} of {len} bytes in {count} pieces is outside the limits of {max_len} bytes in {max_pieces}",
+                verb.name()
+            )));
+        }
+        Ok(Request {
+            verb,
+            slot: self.slot,
+            pe: transfer.pe,
+            segment: transfer.segment,
+            flags: sys::FI_COMPLETION,
+            data: 0,
+        })
+    }
+}
+
+impl Port for FabricPort {
+    fn limits(&self) -> PortLimits {
+        self.shared.limits
+    }
+
+    unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
+        let limits: &PortLimits = &self.shared.limits;
+        let (local, max_len): (Local<'_>, usize) =
+            if how.copy { (Local::Copied, limits.max_copy) } else { (Local::Lent, limits.max_transfer) };
+        let mut request: Request = self.request(Verb::Write, transfer, max_len)?;
+        request.flags |= sys::FI_DELIVERY_COMPLETE;
+        if how.fence && limits.fence {
+            request.flags |= sys::FI_FENCE;
+        }
+        if let Some(data) = how.data.filter(|_: &u64| limits.data_bits > 0) {
+            request.flags |= sys::FI_REMOTE_CQ_DATA;
+            request.data = data & (u64::MAX >> (64 - limits.data_bits));
+        }
+        // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
+        unsafe { self.shared.engine()?.start(request, transfer.pieces, local, Some(tally)) }
+    }
+
+    unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
+        let request: Request = self.request(Verb::Read, transfer, self.shared.limits.max_transfer)?;
+        // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
+        unsafe { self.shared.engine()?.start(request, transfer.pieces, Local::Lent, Some(tally)) }
+    }
+
+    unsafe fn atomic(
+        &self,
+        pe: usize,
+        place: Place,
+        amo: Amo,
+        fetched: *mut u8,
+        tally: &Arc<Tally>,
+    ) -> Result<Post> {
+        if !self.shared.limits.atomics {
+            return Err(Error::Broken(
+                "the provider performs atomics only with SHMEM_OFI_ATOMICS=nic".into(),
+            ));
+        }
+        let mut words: [[u8; WORD]; 3] = [[0; WORD]; 3];
+        for (word, value) in words.iter_mut().zip([amo.operand, amo.compare]) {
+            match amo.width {
+                Width::Four => word[..4].copy_from_slice(&(value as u32).to_ne_bytes()),
+                Width::Eight => *word = value.to_ne_bytes(),
+            }
+        }
+        let pieces: &[Piece] = &[Piece { local: fetched, offset: place.offset, len: amo.width as usize }];
+        let request: Request = self.request(
+            Verb::Atomic(amo.op, amo.width),
+            Transfer { pe, segment: place.segment, pieces },
+            WORD,
+        )?;
+        // SAFETY: the caller vouches for `fetched`, which is the one piece.
+        unsafe {
+            self.shared.engine()?.start(request, pieces, Local::Words(words.as_flattened()), Some(tally))
+        }
+    }
+}
+
+impl Drop for FabricPort {
+    fn drop(&mut self) {
+        if let Ok(mut engine) = self.shared.engine() {
+            engine.slots.give_back(self.slot);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The one table of what differs between providers.
+//!
+//! A row holds what `fi_getinfo` does not tell, or tells wrongly. Limits here are ceilings on the
+//! provider's own. Rows for hardware follow the providers' sources and manual pages.
+
+use super::sys;
+
+/// How packets land.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Receive {
+    /// One posted buffer each.
+    Plain,
+    /// In multi-receive buffers, each released after all its packets.
+    Multi,
+    /// End to end in multi-receive buffers. The release can overtake a packet that another peer is still
+    /// sending, so a buffer is free only when it has no gaps.
+    MultiPacked,
+}
+
+/// How a thread waits for the completion queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wake {
+    /// It naps: there is no descriptor, or progress depends on timers.
+    Nap,
+    /// On the wait descriptor, after `fi_trywait`.
+    Descriptor,
+    /// On the provider's sockets alone. `fi_trywait` does nothing in `net`, so the queue's own signal
+    /// stays raised for ever; left so, it also costs no system call per completion.
+    Sockets,
+}
+
+/// One provider's ways.
+pub struct Profile {
+    /// What users call it.
+    pub name: &'static str,
+    /// What libfabric calls it, in one version or another.
+    pub providers: &'static [&'static str],
+    /// Whether it is tried, in the table's order, when no provider is named.
+    pub automatic: bool,
+    /// The CPU does its work.
+    pub software: bool,
+    /// Registration makes memory resident.
+    pub pins_memory: bool,
+    /// It reaches other nodes.
+    pub leaves_node: bool,
+    /// Basic mode is the better default.
+    pub prefers_basic: bool,
+    /// The most bits in a requested key.
+    pub key_bits: u32,
+    /// It has RMA on datagram endpoints.
+    pub dgram: bool,
+    /// It has shared transmit contexts.
+    pub stx: bool,
+    /// The most endpoints that work in one domain.
+    pub max_slots: usize,
+    /// An endpoint that can receive takes a scarce context, so all but the first only transmit.
+    pub transmit_only_slots: bool,
+    /// Its atomics work, if it offers them.
+    pub atomics: bool,
+    /// Capabilities to ask for beyond messages and RMA.
+    pub caps: u64,
+    /// It takes the job's key as the endpoints' authorisation key.
+    pub job_key: bool,
+    /// Writes of up to this many bytes land in order.
+    pub ordered_writes: usize,
+    /// The most bits of remote CQ data on a write.
+    pub data_bits: u32,
+    /// The most pieces in a write or read.
+    pub max_pieces: usize,
+    /// The most bytes in a write or read.
+    pub max_transfer: usize,
+    /// The most bytes in a packet.
+    pub max_packet: usize,
+    /// How packets land.
+    pub receive: Receive,
+    /// How to wait.
+    pub wake: Wake,
+    /// Variables to set while it opens, unless the user has.
+    pub environment: &'static [(&'static str, &'static str)],
+}
+
+/// For a provider that has no row: only what every provider must do.
+pub const UNKNOWN: Profile = Profile {
+    name: "",
+    providers: &[],
+    automatic: false,
+    software: false,
+    pins_memory: true,
+    leaves_node: true,
+    prefers_basic: false,
+    key_bits: 63,
+    dgram: false,
+    stx: false,
+    max_slots: usize::MAX,
+    transmit_only_slots: false,
+    atomics: true,
+    caps: 0,
+    job_key: false,
+    ordered_writes: 0,
+    data_bits: 64,
+    max_pieces: usize::MAX,
+    max_transfer: 1 << 30,
+    max_packet: 16 << 10,
+    receive: Receive::Plain,
+    wake: Wake::Nap,
+    environment: &[],
+};
+
+const HARDWARE: Profile = Profile { automatic: true, ..UNKNOWN };
+const SOFTWARE: Profile =
+    Profile { software: true, pins_memory: false, ordered_writes: usize::MAX, ..UNKNOWN };
+
+/// Every provider that we know, best first.
+pub static PROFILES: [Profile; 11] = [
+    Profile {
+        name: "cxi",
+        providers: &["cxi"],
+        prefers_basic: true,
+        caps: sys::FI_FENCE,
+        ordered_writes: usize::MAX,
+        // Its CQ data is for messages: on writes it is off unless the site turns it on.
+        data_bits: 0,
+        receive: Receive::Multi,
+        ..HARDWARE
+    },
+    Profile { name: "efa", providers: &["efa"], prefers_basic: true, max_packet: 8 << 10, ..HARDWARE },
+    Profile {
+        name: "gni",
+        providers: &["gni"],
+        prefers_basic: true,
+        // The PEs of a node divide a few thousand keys among them.
+        key_bits: 4,
+        dgram: true,
+        stx: true,
+        // Without RMA events it drops CQ data silently.
+        caps: sys::FI_FENCE | sys::FI_RMA_EVENT,
+        max_pieces: 1,
+        // Larger messages go by rendezvous.
+        max_packet: 8 << 10,
+        receive: Receive::Multi,
+        ..HARDWARE
+    },
+    Profile {
+        name: "psm2",
+        providers: &["psm2"],
+        pins_memory: false,
+        stx: true,
+        transmit_only_slots: true,
+        job_key: true,
+        ordered_writes: 4 << 10,
+        max_pieces: 1,
+        receive: Receive::Multi,
+        environment: &[("PSM2_MULTI_EP", "1"), ("HFI_NO_CPUAFFINITY", "1")],
+        ..HARDWARE
+    },
+    // Each endpoint takes a hardware context, of which a PE may have only one.
+    Profile { name: "opx", providers: &["opx"], pins_memory: false, max_slots: 1, ..HARDWARE },
+    Profile {
+        name: "verbs",
+        providers: &["verbs;ofi_rxm"],
+        prefers_basic: true,
+        ordered_writes: usize::MAX,
+        receive: Receive::MultiPacked,
+        wake: Wake::Descriptor,
+        ..HARDWARE
+    },
+    Profile {
+        name: "tcp",
+        providers: &["tcp", "net"],
+        automatic: true,
+        // `net` offers them, and fails each one.
+        atomics: false,
+        max_packet: (64 << 10) + 256,
+        receive: Receive::MultiPacked,
+        wake: Wake::Sockets,
+        ..SOFTWARE
+    },
+    Profile {
+        name: "tcp;ofi_rxm",
+        providers: &["tcp;ofi_rxm", "net;ofi_rxm"],
+        receive: Receive::MultiPacked,
+        wake: Wake::Descriptor,
+        ..SOFTWARE
+    },
+    Profile {
+        name: "sockets",
+        providers: &["sockets"],
+        stx: true,
+        caps: sys::FI_FENCE,
+        receive: Receive::Multi,
+        ..SOFTWARE
+    },
+    Profile { name: "udp", providers: &["udp;ofi_rxd"], ..SOFTWARE },
+    Profile { name: "shm", providers: &["shm"], leaves_node: false, ordered_writes: 4 << 10, ..SOFTWARE },
+];
+
+/// The row for one of our names or of libfabric's.
+pub fn find(name: &str) -> &'static Profile {
+    PROFILES
+        .iter()
+        .find(|row: &&Profile| row.name == name || row.providers.contains(&name))
+        .unwrap_or(&UNKNOWN)
+}

@@ -1,0 +1,84 @@
+//! Keeps the program's signal handlers and environment as they were while libfabric sets itself up.
+//!
+//! Libraries that libfabric links, and some providers, hook fatal signals and set variables. Threads that
+//! start under a [`Shield`] inherit a mask that leaves the program's signals to the program's threads.
+
+use std::collections::HashMap;
+use std::ffi::{OsString, c_int};
+use std::{env, mem, ptr};
+
+use parking_lot::{Mutex, MutexGuard};
+
+/// The signals that libinfinipath, libpsm2 and the shm provider hook.
+const HOOKED: [c_int; 6] =
+    [libc::SIGINT, libc::SIGILL, libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV, libc::SIGTERM];
+/// A fault raised while its signal is blocked would bypass the program's handler.
+const FAULTS: [c_int; 4] = [libc::SIGILL, libc::SIGBUS, libc::SIGSEGV, libc::SIGFPE];
+
+/// Two shields at once would each take the other's changes for the program's.
+static RAISED: Mutex<()> = Mutex::new(());
+
+/// Puts everything back when dropped. Shields do not nest.
+pub struct Shield {
+    handlers: [libc::sigaction; HOOKED.len()],
+    mask: libc::sigset_t,
+    environment: HashMap<OsString, OsString>,
+    _alone: MutexGuard<'static, ()>,
+}
+
+impl Shield {
+    /// Blocks signals on this thread, and sets those of `defaults` that the user has not.
+    pub fn raise(defaults: &[(&str, &str)]) -> Self {
+        let alone: MutexGuard<'static, ()> = RAISED.lock();
+        // SAFETY: zero is a valid set, and both sets outlive the calls.
+        let mask: libc::sigset_t = unsafe {
+            let (mut blocked, mut mask): (libc::sigset_t, libc::sigset_t) = mem::zeroed();
+            libc::sigfillset(&mut blocked);
+            for fault in FAULTS {
+                libc::sigdelset(&mut blocked, fault);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut mask);
+            mask
+        };
+        let environment: HashMap<OsString, OsString> = env::vars_os().collect();
+        for (name, value) in defaults {
+            if env::var_os(name).is_none() {
+                // SAFETY: Rust code reads the environment under std's lock. C code that reads it on another
+                // thread must already stay clear of these calls, in which providers use `setenv` themselves.
+                unsafe { env::set_var(name, value) };
+            }
+        }
+        Self { handlers: HOOKED.map(handler), mask, environment, _alone: alone }
+    }
+}
+
+impl Drop for Shield {
+    fn drop(&mut self) {
+        for (name, value) in env::vars_os() {
+            match self.environment.get(&name) {
+                Some(old) if *old == value => {}
+                // SAFETY: as in `raise`.
+                Some(old) => unsafe { env::set_var(name, old) },
+                // SAFETY: as in `raise`.
+                None => unsafe { env::remove_var(name) },
+            }
+        }
+        for (signal, old) in HOOKED.into_iter().zip(&self.handlers) {
+            if handler(signal).sa_sigaction != old.sa_sigaction {
+                // SAFETY: `old` is the action that the program had installed.
+                unsafe { libc::sigaction(signal, old, ptr::null_mut()) };
+            }
+        }
+        // SAFETY: `raise` read the mask on this thread, which the guard does not let a shield leave.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, ptr::null_mut()) };
+    }
+}
+
+fn handler(signal: c_int) -> libc::sigaction {
+    // SAFETY: zero is a valid `sigaction`, and a null new action only reads.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action
+    }
+}

@@ -1,0 +1,132 @@
+//! The bounded pool of transmit contexts.
+//!
+//! A slot is an endpoint, bound to an STX where the provider has them. Slot 0 is the one that peers
+//! address; it sends the packets and carries every port that has no slot to itself. The others open when a
+//! private port first needs them, and stay open, since closing one would cut its connections.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+
+use super::counts::Counts;
+use super::domain::Domain;
+use super::handle::{Handle, status};
+use super::library::Info;
+use super::offer::Offer;
+use super::profile::Receive;
+use super::shield::Shield;
+use super::sys;
+use crate::Result;
+
+/// The slot that is always open.
+pub const MAIN: usize = 0;
+
+const RECEIVING: u64 = sys::FI_RECV | sys::FI_MULTI_RECV | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
+
+/// Fields close in order.
+struct Slot {
+    endpoint: Handle<sys::fid_ep>,
+    _stx: Option<Handle<sys::fid_stx>>,
+    taken: bool,
+}
+
+pub struct Slots {
+    open: Vec<Slot>,
+    limit: usize,
+}
+
+impl Slots {
+    /// Opens the main slot. Call it under a shield.
+    pub fn open(domain: &Domain, counts: &mut Counts) -> Result<Self> {
+        let main: Slot = Slot::open(domain, true, counts)?;
+        Ok(Self { open: vec![Slot { taken: true, ..main }], limit: domain.offer.choice.slots })
+    }
+
+    pub fn endpoint(&self, slot: usize) -> &Handle<sys::fid_ep> {
+        &self.open[slot].endpoint
+    }
+
+    /// A slot for one port alone, or else the main one.
+    pub fn take(&mut self, domain: &Domain, counts: &mut Counts) -> usize {
+        if self.open.len() < self.limit && self.open.iter().all(|slot: &Slot| slot.taken) {
+            let _shield: Shield = Shield::raise(domain.offer.profile.environment);
+            match Slot::open(domain, false, counts) {
+                Ok(slot) => self.open.push(slot),
+                // Hardware shares its contexts among a node's PEs, and tells of the limit only by refusing.
+                Err(_) => self.limit = self.open.len(),
+            }
+        }
+        let slot: usize = self.open.iter().position(|slot: &Slot| !slot.taken).unwrap_or(MAIN);
+        self.open[slot].taken = true;
+        slot
+    }
+
+    pub fn give_back(&mut self, slot: usize) {
+        self.open[slot].taken = slot == MAIN;
+    }
+
+    /// The address at which peers reach this PE.
+    pub fn address(&self, offer: &Offer) -> Result<Vec<u8>> {
+        let main: &Handle<sys::fid_ep> = self.endpoint(MAIN);
+        let mut address: Vec<u8> = vec![0; u8::MAX.into()];
+        let mut len: usize = address.len();
+        // SAFETY: the endpoint is open, and `len` is the room in `address`.
+        status(unsafe { call!(main.get(), cm.getname(main.fid(), address.as_mut_ptr().cast(), &mut len)) })
+            .map_err(offer.cannot("name its endpoint"))?;
+        address.truncate(len);
+        Ok(address)
+    }
+}
+
+impl Slot {
+    fn open(domain: &Domain, main: bool, counts: &mut Counts) -> Result<Self> {
+        let offer: &Offer = &domain.offer;
+        let parent: *mut sys::fid_domain = domain.handle.get();
+        let mut info: Info = offer.info.clone();
+        if !main && offer.profile.transmit_only_slots {
+            info.top_mut().caps &= !RECEIVING;
+            info.rx_mut().caps = 0;
+        }
+        let mut stx: Option<Handle<sys::fid_stx>> = None;
+        if offer.choice.stx {
+            // `FI_SHARED_CONTEXT`, which bindgen cannot evaluate.
+            info.endpoint_mut().tx_ctx_cnt = usize::MAX;
+            // SAFETY: the domain is open, and the attributes outlive the call.
+            let opened: std::result::Result<Handle<sys::fid_stx>, c_int> = unsafe {
+                Handle::open(|out: *mut *mut sys::fid_stx| {
+                    call!(parent, ops.stx_ctx(parent, info.tx_mut(), out, ptr::null_mut()))
+                })
+            };
+            stx = Some(opened.map_err(offer.cannot("open a shared transmit context"))?);
+        }
+        // SAFETY: the domain is open, and `info` is a copy of the one that it was opened from.
+        let endpoint: Handle<sys::fid_ep> = unsafe {
+            Handle::open(|out: *mut *mut sys::fid_ep| {
+                call!(parent, ops.endpoint(parent, info.raw(), out, ptr::null_mut()))
+            })
+        }
+        .map_err(offer.cannot("open an endpoint"))?;
+        if let Some(stx) = &stx {
+            endpoint.bind(stx, 0).map_err(offer.cannot("bind a shared transmit context"))?;
+        }
+        endpoint.bind(&domain.addresses, 0).map_err(offer.cannot("bind the address vector"))?;
+        endpoint
+            .bind(&domain.queue, sys::FI_SEND | sys::FI_RECV)
+            .map_err(offer.cannot("bind the completion queue"))?;
+        if main && offer.receive() != Receive::Plain {
+            // With less room than a packet may need, providers write past the end of the buffer.
+            let room: usize = offer.max_packet();
+            let (level, option): (c_int, c_int) =
+                (sys::FI_OPT_ENDPOINT as c_int, sys::FI_OPT_MIN_MULTI_RECV as c_int);
+            let value: *const c_void = (&raw const room).cast();
+            // SAFETY: the endpoint is open, and this option is a `size_t`.
+            status(unsafe {
+                call!(endpoint.get(), ops.setopt(endpoint.fid(), level, option, value, size_of::<usize>()))
+            })
+            .map_err(offer.cannot("set the least room in a receive buffer"))?;
+        }
+        endpoint.enable().map_err(offer.cannot("enable an endpoint"))?;
+        counts.stx_opened += u64::from(stx.is_some());
+        counts.endpoints_opened += 1;
+        Ok(Self { endpoint, _stx: stx, taken: false })
+    }
+}

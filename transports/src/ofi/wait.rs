@@ -1,0 +1,114 @@
+//! Sleeping until the completion queue may have work.
+//!
+//! The sleeper holds no lock, and waits on its own copy of the descriptor, which therefore survives the
+//! closing of the queue.
+
+use std::ffi::c_int;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use std::{ptr, thread};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{FileType, Stat};
+
+use super::domain::Domain;
+use super::engine::Engine;
+use super::profile::Wake;
+use super::sys;
+
+const SHORTEST_NAP_MICROS: u64 = 16;
+const LONGEST_NAP_MICROS: u64 = 1000;
+/// Bounds what a lost wake-up costs, and how long a sleeper takes to notice that the fabric has closed.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+pub struct Waiter {
+    descriptor: Option<OwnedFd>,
+    nap_micros: AtomicU64,
+}
+
+impl Waiter {
+    /// Call it before any endpoint can have a completion.
+    pub fn new(domain: &Domain) -> Self {
+        let descriptor: Option<OwnedFd> = match domain.offer.profile.wake {
+            Wake::Nap => None,
+            Wake::Descriptor => wait_descriptor(domain),
+            Wake::Sockets => socket_set(domain),
+        };
+        Self { descriptor, nap_micros: AtomicU64::new(SHORTEST_NAP_MICROS) }
+    }
+
+    /// Whether a sleep would be woken by whatever comes next.
+    pub fn arm(&self, engine: &Engine) -> bool {
+        let (fabric, mut queue): (*mut sys::fid_fabric, *mut sys::fid) =
+            (engine.domain.fabric.get(), engine.domain.queue.fid());
+        match engine.domain.offer.profile.wake {
+            _ if self.descriptor.is_none() => true,
+            // SAFETY: the queue is open, and belongs to this fabric.
+            Wake::Descriptor => 0 == unsafe { call!(fabric, ops.trywait(fabric, &mut queue, 1)) },
+            Wake::Sockets | Wake::Nap => engine.drained,
+        }
+    }
+
+    /// There is traffic, so more is likely soon.
+    pub fn stir(&self) {
+        self.nap_micros.store(SHORTEST_NAP_MICROS, Ordering::Relaxed);
+    }
+
+    pub fn sleep(&self, timeout: Duration) {
+        let Some(descriptor) = &self.descriptor else { return self.nap(timeout) };
+        let limit: Timespec =
+            Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };
+        // An interruption is only an early return.
+        let _: rustix::io::Result<usize> =
+            rustix::event::poll(&mut [PollFd::new(descriptor, PollFlags::IN)], Some(&limit));
+    }
+
+    /// Each nap is longer than the last, until there is traffic.
+    pub fn nap(&self, timeout: Duration) {
+        let micros: u64 = self.nap_micros.load(Ordering::Relaxed);
+        self.nap_micros.store(LONGEST_NAP_MICROS.min(micros + micros / 4), Ordering::Relaxed);
+        thread::sleep(timeout.min(Duration::from_micros(micros)));
+    }
+}
+
+fn wait_descriptor(domain: &Domain) -> Option<OwnedFd> {
+    let mut descriptor: c_int = -1;
+    // SAFETY: for a queue with `FI_WAIT_FD` this command stores an `int`; one with no wait object refuses.
+    unsafe { domain.queue.control(sys::FI_GETWAIT, &raw mut descriptor) }.ok()?;
+    // SAFETY: the queue keeps it open.
+    unsafe { duplicate(descriptor) }
+}
+
+/// The provider's epoll set: the one descriptor of the queue's that is not a signalling socket.
+fn socket_set(domain: &Domain) -> Option<OwnedFd> {
+    let queue: *mut sys::fid_cq = domain.queue.get();
+    let mut entry: sys::fi_cq_data_entry = sys::fi_cq_data_entry::default();
+    // The queue lists the set only once it has waited. It is empty, so this takes nothing from it.
+    // SAFETY: the queue is open, and has the format of `entry`.
+    let _: isize = unsafe { call!(queue, ops.sread(queue, (&raw mut entry).cast(), 1, ptr::null(), 2)) };
+    let mut listed: [libc::pollfd; 8] = [libc::pollfd { fd: -1, events: 0, revents: 0 }; 8];
+    let mut list: sys::fi_wait_pollfd =
+        sys::fi_wait_pollfd { change_index: 0, nfds: listed.len(), fd: listed.as_mut_ptr() };
+    // SAFETY: for a queue with `FI_WAIT_POLLFD` this command fills such a list; one with no wait object refuses.
+    unsafe { domain.queue.control(sys::FI_GETWAIT, &raw mut list) }.ok()?;
+    let is_set = |copy: &OwnedFd| {
+        rustix::fs::fstat(copy)
+            .is_ok_and(|stat: Stat| FileType::from_raw_mode(stat.st_mode) != FileType::Socket)
+    };
+    // SAFETY: the queue keeps them open.
+    let mut sets: Vec<OwnedFd> = listed
+        .iter()
+        .filter_map(|each: &libc::pollfd| unsafe { duplicate(each.fd) })
+        .filter(is_set)
+        .collect();
+    // With any other arrangement, napping is safer than guessing.
+    sets.pop().filter(|_: &OwnedFd| sets.is_empty())
+}
+
+/// # Safety
+/// `descriptor` is negative or open.
+unsafe fn duplicate(descriptor: c_int) -> Option<OwnedFd> {
+    // SAFETY: the caller's promise.
+    (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })?.try_clone_to_owned().ok()
+}

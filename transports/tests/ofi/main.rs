@@ -1,0 +1,68 @@
+//! The libfabric link between two real processes: each provider, in both MR modes, on both libraries.
+
+mod harness;
+mod lifetime;
+mod packets;
+mod refusals;
+mod rma;
+
+use harness::{Library, Pe, pair};
+use oneside_transports::ofi::{Config, MrMode};
+
+fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
+    let Some(config) = library.config(provider) else { return };
+    let config = Config { mr_mode, nic_atomics: provider != "tcp", ..config };
+    pair(test, |number| {
+        let before = lifetime::Surroundings::now();
+        let pe = Pe::join(number, &config);
+        assert_eq!(pe.fabric.choice().mr_mode, mr_mode);
+        eprintln!("{}\n{:?}", pe.fabric.choice(), pe.port.limits());
+        let steps: [(&str, fn(&Pe)); 10] = [
+            ("flood", packets::flood),
+            ("sleeping receiver", packets::sleeping_receiver),
+            ("sizes", rma::sizes),
+            ("pieces", rma::pieces),
+            ("delivery", rma::complete_means_visible),
+            ("data words", rma::data_words),
+            ("order", rma::order),
+            ("atomics", rma::atomics),
+            ("ports", rma::many_ports),
+            ("idle", lifetime::idle_sleep_is_cheap),
+        ];
+        for (name, step) in steps {
+            let start = std::time::Instant::now();
+            step(&pe);
+            pe.barrier();
+            eprintln!("{name}: {:?}", start.elapsed());
+        }
+        assert_eq!(pe.fabric.counts().registrations, 2);
+        before.assert_unchanged();
+        lifetime::close(&pe);
+    });
+}
+
+macro_rules! providers {
+    ($($module:ident: $provider:literal,)*) => {$(
+        mod $module {
+            providers!(@ system_scalable, System, $provider, Scalable);
+            providers!(@ system_basic, System, $provider, Basic);
+            providers!(@ conda_scalable, Conda, $provider, Scalable);
+            providers!(@ conda_basic, Conda, $provider, Basic);
+        }
+    )*};
+    (@ $name:ident, $library:ident, $provider:literal, $mode:ident) => {
+        #[test]
+        fn $name() {
+            let test = concat!(module_path!(), "::", stringify!($name)).strip_prefix("ofi::").unwrap();
+            crate::exercise(test, crate::Library::$library, $provider, crate::MrMode::$mode);
+        }
+    };
+}
+
+providers! {
+    tcp: "tcp",
+    rxm: "tcp;ofi_rxm",
+    sockets: "sockets",
+    udp: "udp",
+    shm: "shm",
+}

@@ -1,0 +1,88 @@
+//! Packets: nothing lost, nothing changed, and a sleeper woken.
+
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use oneside_transports::link::{Link, Post};
+
+use crate::harness::{Library, PATIENCE, Pe, pair, pattern};
+
+/// Both PEs send to both at once, so that two senders fill each buffer, and poll only when refused.
+pub fn flood(pe: &Pe) {
+    const COUNT: usize = 1200;
+    let max = pe.fabric.max_packet();
+    let sizes = [1, 8, 64, 65, max, 127, 129, 255, 257, 1257, max - 1, 4096, 4097, 9001, 24, 3];
+    let packet =
+        |from: usize, nth: usize| pattern(from * 100 + nth, sizes[(nth + from) % sizes.len()].min(max));
+    let before = pe.fabric.counts();
+    for nth in 0..COUNT {
+        let bytes = packet(pe.number, nth);
+        for to in [pe.peer, pe.number] {
+            pe.post(|| pe.fabric.send(to, &bytes));
+        }
+    }
+    pe.until(|| pe.packets.lock().unwrap().len() >= 2 * COUNT);
+    pe.barrier();
+    let mut arrived = mem::take(&mut *pe.packets.lock().unwrap());
+    let mut sent: Vec<_> = (0..2 * COUNT).map(|nth| packet(nth % 2, nth / 2)).collect();
+    arrived.sort();
+    sent.sort();
+    assert!(arrived == sent, "{} of {} arrived, or some changed", arrived.len(), sent.len());
+
+    let after = pe.fabric.counts();
+    assert!(after.inject > before.inject && after.send > before.send, "{after}");
+    assert_eq!(after.inject + after.send - before.inject - before.send, 2 * COUNT as u64);
+    assert!(pe.fabric.send(pe.peer, &vec![0; max + 1]).is_err());
+    assert!(pe.fabric.send(2, b"nobody").unwrap_err().to_string().contains("PE 2"));
+}
+
+/// A packet ends a sleep. The fastest of several tries counts, as the machine may be busy.
+pub fn sleeping_receiver(pe: &Pe) {
+    let mut fastest = Duration::MAX;
+    for _ in 0..8 {
+        pe.barrier();
+        let start = Instant::now();
+        if pe.number == 0 {
+            thread::sleep(Duration::from_millis(3));
+            pe.post(|| pe.fabric.send(1, b"wake up"));
+        }
+        while pe.number == 1 && pe.packets.lock().unwrap().pop().is_none() {
+            assert!(start.elapsed() < PATIENCE);
+            pe.fabric.sleep(PATIENCE);
+            pe.poll();
+        }
+        fastest = fastest.min(start.elapsed());
+    }
+    assert!(fastest < Duration::from_millis(80), "{fastest:?}");
+}
+
+#[test]
+#[ignore = "a measurement: run it with --release --ignored --nocapture"]
+fn round_trip() {
+    let Some(config) = Library::System.config("tcp") else { return };
+    pair("packets::round_trip", |number| {
+        let pe = Pe::join(number, &config);
+        let send = || {
+            while pe.fabric.send(pe.peer, &[0; 8]).unwrap() == Post::Busy {
+                pe.poll();
+            }
+        };
+        let mut times = Vec::new();
+        for _ in 0..20_000 {
+            let (start, mut arrived) = (Instant::now(), false);
+            if number == 0 {
+                send();
+            }
+            while !arrived {
+                pe.fabric.poll(&mut |_| arrived = true).unwrap();
+            }
+            if number == 1 {
+                send();
+            }
+            times.push(start.elapsed());
+        }
+        times.sort();
+        eprintln!("8-byte round trip: median {:?}, tenth percentile {:?}", times[10_000], times[2_000]);
+        pe.barrier();
+    });
+}
