@@ -1,0 +1,9 @@
+//! What `make install` gives a C programmer: names, headers, compiler wrappers, packages and profiling.
+
+mod generics;
+mod headers;
+mod names;
+mod packages;
+mod profiling;
+mod support;
+mod wrappers;
