@@ -58,8 +58,11 @@ impl Allocator {
     pub fn free(&mut self, offset: usize) -> Option<usize> {
         let len: usize = self.blocks.remove(&offset)?;
         let end: usize = end_of(offset, len);
-        let before: usize =
-            self.blocks.range(..offset).next_back().map_or(0, |(&at, &len): (&usize, &usize)| end_of(at, len));
+        let before: usize = self
+            .blocks
+            .range(..offset)
+            .next_back()
+            .map_or(0, |(&at, &len): (&usize, &usize)| end_of(at, len));
         let after: usize = self.next_block(end);
         self.gaps.remove(&(offset - before, before));
         self.gaps.remove(&(after - end, end));

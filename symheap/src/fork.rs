@@ -40,7 +40,8 @@ extern "C" fn prepare() {
 }
 
 extern "C" fn in_parent() {
-    for (pages, copy) in COPIES.take().into_iter().flatten().filter(|&(_, copy): &(Segment, usize)| copy != 0) {
+    for (pages, copy) in COPIES.take().into_iter().flatten().filter(|&(_, copy): &(Segment, usize)| copy != 0)
+    {
         // SAFETY: `prepare` mapped it, and only the child needs it.
         let _ = unsafe { rustix::mm::munmap(copy as *mut c_void, pages.len) };
     }
@@ -50,8 +51,12 @@ extern "C" fn in_child() {
     for (pages, copy) in COPIES.take().into_iter().flatten() {
         let (from, to): (*mut c_void, *mut c_void) = (copy as *mut c_void, pages.base as *mut c_void);
         // SAFETY: the copy holds what the pages held, and the child has only this thread.
-        if copy == 0 || unsafe { rustix::mm::mremap_fixed(from, pages.len, pages.len, MremapFlags::MAYMOVE, to) }.is_err() {
-            const WHY: &str = "oneside: fork: no memory for the child's copy of the statics; use posix_spawn\n";
+        if copy == 0
+            || unsafe { rustix::mm::mremap_fixed(from, pages.len, pages.len, MremapFlags::MAYMOVE, to) }
+                .is_err()
+        {
+            const WHY: &str =
+                "oneside: fork: no memory for the child's copy of the statics; use posix_spawn\n";
             // SAFETY: both calls are allowed after a fork. Running on would corrupt the parent.
             unsafe {
                 libc::write(2, WHY.as_ptr().cast(), WHY.len());
@@ -67,7 +72,8 @@ fn copy(pages: Segment, offset: usize) -> Option<usize> {
         (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: the kernel picks addresses that nothing uses, and they stay mapped until the fork is over.
     let copy: &mut [u8] = unsafe {
-        let base: *mut c_void = rustix::mm::mmap_anonymous(std::ptr::null_mut(), pages.len, access, flags).ok()?;
+        let base: *mut c_void =
+            rustix::mm::mmap_anonymous(std::ptr::null_mut(), pages.len, access, flags).ok()?;
         std::slice::from_raw_parts_mut(base.cast(), pages.len)
     };
     if statics::file().is_none_or(|file: BorrowedFd<'_>| read_sparse(file, offset, copy).is_err()) {

@@ -40,10 +40,15 @@ impl Image {
     /// # Safety
     /// `headers` describe an object loaded at `bias`.
     unsafe fn from_headers(bias: usize, headers: &[libc::Elf64_Phdr]) -> Self {
-        let span = |header: &libc::Elf64_Phdr| Segment { base: bias + header.p_vaddr as usize, len: header.p_memsz as usize };
-        let of_type = |kind: u32| headers.iter().filter(move |header: &&libc::Elf64_Phdr| header.p_type == kind);
+        let span = |header: &libc::Elf64_Phdr| Segment {
+            base: bias + header.p_vaddr as usize,
+            len: header.p_memsz as usize,
+        };
+        let of_type =
+            |kind: u32| headers.iter().filter(move |header: &&libc::Elf64_Phdr| header.p_type == kind);
         let relro: Segment = of_type(libc::PT_GNU_RELRO).map(span).next().unwrap_or_default();
-        let mut image: Self = Self { fully_static: of_type(libc::PT_INTERP).next().is_none(), ..Self::default() };
+        let mut image: Self =
+            Self { fully_static: of_type(libc::PT_INTERP).next().is_none(), ..Self::default() };
         image.constant.push(relro);
         for header in of_type(libc::PT_LOAD) {
             let whole: Segment = span(header);
@@ -51,7 +56,8 @@ impl Image {
                 image.constant.push(whole);
                 continue;
             }
-            let start: usize = if relro.offset_of(whole.base, 1).is_some() { relro.end() } else { whole.base };
+            let start: usize =
+                if relro.offset_of(whole.base, 1).is_some() { relro.end() } else { whole.base };
             if start < whole.end() && image.writable.len() < MAX_SEGMENTS - 1 {
                 let base: usize = start / page_size() * page_size();
                 image.writable.push(Segment { base, len: whole.end() - base });
@@ -64,7 +70,9 @@ impl Image {
         for notes in of_type(libc::PT_NOTE).map(span) {
             if image.is_constant(notes.base, notes.len) {
                 // SAFETY: the notes were just seen to lie in a loaded segment that nobody writes.
-                image.identity.extend(unsafe { std::slice::from_raw_parts(notes.base as *const u8, notes.len) });
+                image
+                    .identity
+                    .extend(unsafe { std::slice::from_raw_parts(notes.base as *const u8, notes.len) });
             }
         }
         image
@@ -80,7 +88,8 @@ impl Image {
         let mut len: usize = 0;
         let mut parts: Vec<(Segment, usize)> = Vec::new();
         for segment in &self.writable {
-            let pages: Segment = Segment { base: segment.base, len: segment.len.next_multiple_of(page_size()) };
+            let pages: Segment =
+                Segment { base: segment.base, len: segment.len.next_multiple_of(page_size()) };
             parts.push((pages, len));
             len += pages.len;
         }

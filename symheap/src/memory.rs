@@ -21,7 +21,9 @@ pub fn sparse_file(name: &str, len: usize) -> io::Result<OwnedFd> {
     // Growing a file past this limit raises SIGXFSZ, though the file is only memory.
     let limit: Rlimit = rustix::process::getrlimit(Resource::Fsize);
     if let Some(most) = limit.current.filter(|&most: &u64| most < len as u64) {
-        return Err(io::Error::other(format!("`ulimit -f` allows only {most} bytes, and counts shared memory too")));
+        return Err(io::Error::other(format!(
+            "`ulimit -f` allows only {most} bytes, and counts shared memory too"
+        )));
     }
     let file: OwnedFd = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC)?;
     rustix::fs::ftruncate(&file, len as u64)?;
@@ -58,22 +60,25 @@ impl Mapping {
         let flags: MapFlags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: the kernel picks addresses that nothing uses.
         let reserved: usize =
-            unsafe { rustix::mm::mmap_anonymous(ptr::null_mut(), reserved_len, ProtFlags::empty(), flags) }? as usize;
+            unsafe { rustix::mm::mmap_anonymous(ptr::null_mut(), reserved_len, ProtFlags::empty(), flags) }?
+                as usize;
         let base: usize = (reserved + anchor).next_multiple_of(align) - anchor;
         drop(Self(Segment { base: reserved, len: base - reserved }));
         drop(Self(Segment { base: base + len, len: slack - (base - reserved) }));
         let mapping: Self = Self(Segment { base, len });
         let access: ProtFlags = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: replaces what is left of the reservation above, which `mapping` owns.
-        unsafe { rustix::mm::mmap(base as *mut c_void, len, access, MapFlags::SHARED | MapFlags::FIXED, file, 0) }?;
+        unsafe {
+            rustix::mm::mmap(base as *mut c_void, len, access, MapFlags::SHARED | MapFlags::FIXED, file, 0)
+        }?;
         // A core dump would read, and so allocate, every page.
         mapping.advise(0, len, Advice::LinuxDontDump);
         Ok(mapping)
     }
 
-    /// Its first address.
-    pub fn base(&self) -> usize {
-        self.0.base
+    /// Keeps it for the life of the process, and gives its first address.
+    pub fn keep(self) -> usize {
+        std::mem::ManuallyDrop::new(self).0.base
     }
 
     /// Asks for huge pages behind part of it, which the system grants where it is set up to.

@@ -9,7 +9,8 @@ impl BlockedSignals {
     pub fn new() -> Self {
         // SAFETY: zeros are a valid set, and both sets outlive the calls.
         unsafe {
-            let (mut all, mut before): (libc::sigset_t, libc::sigset_t) = (std::mem::zeroed(), std::mem::zeroed());
+            let (mut all, mut before): (libc::sigset_t, libc::sigset_t) =
+                (std::mem::zeroed(), std::mem::zeroed());
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
             Self(before)

@@ -80,11 +80,13 @@ fn move_into(file: &OwnedFd, pages: Segment, offset: usize, file_end: usize) -> 
         while done < run.len {
             // SAFETY: the run is mapped, and no other thread exists to change it. The kernel reads it
             // directly, so a sanitizer sees no access to its red zones.
-            let rest: &[u8] = unsafe { std::slice::from_raw_parts((run.base + done) as *const u8, run.len - done) };
+            let rest: &[u8] =
+                unsafe { std::slice::from_raw_parts((run.base + done) as *const u8, run.len - done) };
             done += rustix::io::pwrite(file, rest, (offset + run.base - pages.base + done) as u64)?;
         }
     }
-    let (access, flags): (ProtFlags, MapFlags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+    let (access, flags): (ProtFlags, MapFlags) =
+        (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
     // SAFETY: the file now holds what these pages hold, so no reader can tell the difference.
     unsafe { rustix::mm::mmap(pages.base as *mut c_void, pages.len, access, flags, file, offset as u64) }?;
     Ok(())
@@ -100,13 +102,16 @@ fn used_runs(pages: Segment, file_end: usize) -> Vec<Segment> {
     let mut runs: Vec<Segment> = Vec::new();
     for first in (pages.base..pages.end()).step_by(BATCH * page) {
         let count: usize = BATCH.min((pages.end() - first) / page);
-        let known: bool = pagemap
-            .as_ref()
-            .is_some_and(|map: &File| map.read_exact_at(&mut entries[..8 * count], (first / page * 8) as u64).is_ok());
+        let known: bool = pagemap.as_ref().is_some_and(|map: &File| {
+            map.read_exact_at(&mut entries[..8 * count], (first / page * 8) as u64).is_ok()
+        });
         for (index, entry) in entries.as_chunks::<8>().0[..count].iter().enumerate() {
             let base: usize = first + index * page;
-            let used: bool =
-                if known { u64::from_ne_bytes(*entry) & PRESENT_OR_SWAPPED != 0 } else { !is_zero(base, page) };
+            let used: bool = if known {
+                u64::from_ne_bytes(*entry) & PRESENT_OR_SWAPPED != 0
+            } else {
+                !is_zero(base, page)
+            };
             match runs.last_mut() {
                 _ if !used && base >= file_end => {}
                 Some(run) if run.end() == base => run.len += page,

@@ -42,6 +42,23 @@ pub enum Width {
     Eight = 8,
 }
 
+impl Width {
+    /// Stores the low bits of `value` as a word of this size.
+    ///
+    /// # Safety
+    /// `to` is writable for that many bytes, at any alignment.
+    #[inline(always)]
+    pub unsafe fn store(self, to: *mut u8, value: u64) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Four => crate::copy::store(to.cast(), value as u32),
+                Self::Eight => crate::copy::store(to.cast(), value),
+            }
+        }
+    }
+}
+
 /// One atomic operation. A 32-bit word uses the low halves of the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Amo {

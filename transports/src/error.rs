@@ -35,5 +35,11 @@ pub enum Error {
     },
 }
 
+impl Error {
+    pub(crate) fn no_thread(cause: std::io::Error) -> Self {
+        Self::Setup(format!("cannot start a thread: {cause}; raise `ulimit -u`"))
+    }
+}
+
 /// The result of a transport's call.
 pub type Result<T> = std::result::Result<T, Error>;

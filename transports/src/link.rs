@@ -26,6 +26,8 @@ pub enum Arrival<'a> {
     Packet(&'a [u8]),
     /// The data word of a write whose payload has landed.
     Data(u64),
+    /// Packets that were sent before now may never arrive, or arrive late.
+    Loss,
 }
 
 /// One PE's end of a transport.
@@ -33,7 +35,7 @@ pub trait Link: Send + Sync {
     /// The longest packet, in bytes. The same on every PE.
     fn max_packet(&self) -> usize;
 
-    /// Sends a copy of `packet`. It arrives once, in any order among others.
+    /// Sends a copy of `packet`. It arrives once, in any order among others, unless [`Arrival::Loss`] follows.
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post>;
 
     /// Advances the link and all its ports, and hands `sink` what has arrived, in the order in which
@@ -44,6 +46,9 @@ pub trait Link: Send + Sync {
     /// Blocks until `poll` may have work, or for `timeout`. May return early, and holds up no other
     /// thread. A link that cannot be woken naps briefly.
     fn sleep(&self, timeout: Duration);
+
+    /// Cuts a long [`Link::sleep`] short, on a link that is given long ones.
+    fn wake(&self) {}
 
     /// Opens a port for one context, or gives `None` if the link has no RMA. A `private` port has a
     /// transmit context to itself while the pool has one left. Any number can be open.
@@ -88,9 +93,14 @@ impl Tally {
         self.0.fetch_sub(1, Ordering::Release);
     }
 
+    /// How many operations are not complete.
+    pub fn pending(&self) -> usize {
+        self.0.load(Ordering::Acquire)
+    }
+
     /// Whether every operation is complete.
     pub fn is_settled(&self) -> bool {
-        self.0.load(Ordering::Acquire) == 0
+        self.pending() == 0
     }
 }
 

@@ -1,0 +1,101 @@
+//! Copies to and from memory that other processes write at the same time.
+//!
+//! Such memory is never a slice, and the compiler must not reason about it: words move by volatile
+//! accesses, and the rest by a `memmove` that it cannot recognise.
+
+use std::ffi::c_void;
+
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+/// Reads a value at any alignment. An aligned word is read in one piece.
+///
+/// # Safety
+/// `from` is readable, and any bits are a valid `T`.
+#[inline(always)]
+pub unsafe fn load<T: Copy>(from: *const T) -> T {
+    // SAFETY: the caller's promise; `Unaligned` asks for no alignment.
+    unsafe { from.cast::<Unaligned<T>>().read_volatile().0 }
+}
+
+/// Writes a value at any alignment. An aligned word is written once, in one piece.
+///
+/// # Safety
+/// `to` is writable.
+#[inline(always)]
+pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
+    // SAFETY: the caller's promise; `Unaligned` asks for no alignment.
+    unsafe { to.cast::<Unaligned<T>>().write_volatile(Unaligned(value)) }
+}
+
+/// Copies `len` bytes, which may overlap.
+///
+/// # Safety
+/// `from` is readable and `to` writable for `len` bytes.
+#[inline(always)]
+pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
+    // `memmove` stores a short run twice. The second store could undo the reset of a flag by a PE that
+    // has already seen the first.
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            9.. => opaque_memmove()(to.cast(), from.cast(), len),
+            8 => return store(to.cast(), load::<u64>(from.cast())),
+            4 => return store(to.cast(), load::<u32>(from.cast())),
+            2 => return store(to.cast(), load::<u16>(from.cast())),
+            _ => return (0..len).for_each(|at: usize| store(to.add(at), load(from.add(at)))),
+        };
+    }
+}
+
+type Memmove = unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void;
+
+#[inline(always)]
+fn opaque_memmove() -> Memmove {
+    let mut function: Memmove = libc::memmove;
+    // SAFETY: the assembly is empty, so the pointer is unchanged.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) function, options(pure, nomem, nostack, preserves_flags))
+    };
+    function
+}
+
+/// Copies `count` blocks of `block` bytes, a stride apart on each side.
+///
+/// # Safety
+/// Every block is readable at `from` and writable at `to`.
+pub unsafe fn strided(
+    to: *mut u8,
+    to_stride: isize,
+    from: *const u8,
+    from_stride: isize,
+    block: usize,
+    count: usize,
+) {
+    let each = |copy: unsafe fn(*mut u8, *const u8, usize), block: usize| {
+        let (mut to, mut from): (*mut u8, *const u8) = (to, from);
+        for _ in 0..count {
+            // SAFETY: the caller's promise.
+            unsafe { copy(to, from, block) };
+            (to, from) = (to.wrapping_offset(to_stride), from.wrapping_offset(from_stride));
+        }
+    };
+    // Each arm is compiled for its own constant.
+    match block {
+        1 => each(bytes, 1),
+        2 => each(bytes, 2),
+        4 => each(bytes, 4),
+        8 => each(bytes, 8),
+        16 => each(pair, 16),
+        _ => each(bytes, block),
+    }
+}
+
+/// # Safety
+/// As for [`bytes`], with 16 of them.
+#[inline(always)]
+unsafe fn pair(to: *mut u8, from: *const u8, _: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { store(to.cast(), load::<u128>(from.cast())) }
+}

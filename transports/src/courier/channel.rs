@@ -1,0 +1,199 @@
+//! The packets between this PE and one peer: numbered, batched, and kept until acknowledged.
+//!
+//! An acknowledgement says that a packet has been carried out, and returns its credit. Knows no clock.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use crate::Result;
+use crate::link::{Link, Post, Tally};
+use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, Header};
+
+/// The credit: what may be unacknowledged, or asked for and unanswered, before a caller has to wait.
+const CREDIT_BYTES: usize = 1 << 20;
+const CREDIT_PACKETS: usize = 64;
+/// A receiver acknowledges unasked after this much, well before the credit runs out.
+const ACK_BYTES: usize = CREDIT_BYTES / 4;
+const ACK_PACKETS: usize = CREDIT_PACKETS / 4;
+const SPARE_BUFFERS: usize = 2;
+
+/// Where the answer to a get or a fetching atomic goes.
+#[derive(Debug)]
+pub struct Request {
+    /// The address of the first block.
+    pub to: usize,
+    /// The bytes in a block.
+    pub block: usize,
+    /// The number of blocks.
+    pub count: usize,
+    /// The bytes from one block to the next.
+    pub stride: isize,
+    /// Ended once the answer is in place.
+    pub tally: Arc<Tally>,
+}
+
+#[derive(Debug)]
+struct Sealed {
+    bytes: Vec<u8>,
+    flags: u16,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Channel {
+    /// The packet being filled, or empty.
+    open: Vec<u8>,
+    /// Packets `acked + 1` and on, of which the link has taken the first `posted`.
+    unacked: VecDeque<Sealed>,
+    posted: usize,
+    unacked_bytes: usize,
+    spare: Vec<Vec<u8>>,
+    pub acked: u64,
+    /// The last packet that asked to be acknowledged at once.
+    pub asked: u64,
+    /// An operation has left alone since the last flush, so those that follow are batched.
+    pub in_burst: bool,
+
+    /// Replies come in the order of their requests.
+    requests: VecDeque<Request>,
+    requested_bytes: usize,
+
+    /// The last of the peer's packets that was carried out.
+    pub received: u64,
+    /// Packets that overtook an earlier one.
+    pub early: BTreeMap<u64, Vec<u8>>,
+    pub ack_due: bool,
+    owed_packets: usize,
+    owed_bytes: usize,
+    /// The start of a message that spans packets.
+    pub message: Vec<u8>,
+}
+
+impl Channel {
+    pub fn has_credit(&self) -> bool {
+        self.unacked.len() < CREDIT_PACKETS
+            && self.unacked_bytes < CREDIT_BYTES
+            && self.requested_bytes < CREDIT_BYTES
+    }
+
+    /// The number of the newest packet, open or not.
+    pub fn newest(&self) -> u64 {
+        self.acked + self.unacked.len() as u64 + u64::from(!self.open.is_empty())
+    }
+
+    /// Whether `post` has anything to do.
+    pub fn has_backlog(&self) -> bool {
+        self.posted < self.unacked.len() || self.ack_due
+    }
+
+    /// Adds `command` to the open packet, or to a new one, and gives the room for its payload.
+    #[inline(always)]
+    pub fn append(&mut self, command: Command, payload: usize, max_packet: usize) -> *mut u8 {
+        if self.open.is_empty() || self.open.len() + COMMAND_OVERHEAD + payload > max_packet {
+            self.seal();
+            self.start_packet();
+        }
+        command.encode(payload, &mut self.open)
+    }
+
+    fn start_packet(&mut self) {
+        self.open = self.spare.pop().unwrap_or_default();
+        self.open.resize(HEADER_LEN, 0);
+    }
+
+    /// Closes the open packet, if there is one.
+    pub fn seal(&mut self) {
+        if !self.open.is_empty() {
+            self.unacked_bytes += self.open.len();
+            self.unacked.push_back(Sealed { bytes: std::mem::take(&mut self.open), flags: 0 });
+        }
+    }
+
+    /// Sees to it that packet `sequence` will be acknowledged promptly. One past the newest makes a new one.
+    pub fn ask(&mut self, sequence: u64) {
+        if sequence <= self.asked.max(self.acked) {
+            return;
+        }
+        if self.open.is_empty() && (self.posted == self.unacked.len() || sequence > self.newest()) {
+            self.start_packet();
+        }
+        self.seal();
+        self.asked = self.newest();
+        if let Some(last) = self.unacked.back_mut() {
+            last.flags |= ACK_NOW;
+        }
+    }
+
+    /// Hands the link all that is sealed, or else an acknowledgement that is due, until it is busy.
+    pub fn post(&mut self, link: &dyn Link, pe: usize, template: Header) -> Result<()> {
+        while self.has_backlog() {
+            let mut header: Header = Header { ack: self.received, len: HEADER_LEN as u64, ..template };
+            let sequence: u64 = self.acked + self.posted as u64 + 1;
+            let outcome: Post = match self.unacked.get_mut(self.posted) {
+                Some(Sealed { bytes, flags }) => {
+                    header = Header { sequence, flags: *flags, len: bytes.len() as u64, ..header };
+                    bytes[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
+                    link.send(pe, bytes)?
+                }
+                None => link.send(pe, bytemuck::bytes_of(&header))?,
+            };
+            if outcome == Post::Busy {
+                break;
+            }
+            self.posted += usize::from(header.sequence != 0);
+            (self.ack_due, self.owed_packets, self.owed_bytes) = (false, 0, 0);
+        }
+        Ok(())
+    }
+
+    /// The link may have lost packets: all that are unacknowledged go again. The peer drops repeats.
+    pub fn rewind(&mut self) {
+        self.posted = 0;
+        self.ask(self.newest());
+        self.ack_due |= self.received > 0;
+    }
+
+    /// Whether the peer can have carried out packet `ack`.
+    pub fn was_sealed(&self, ack: u64) -> bool {
+        ack <= self.acked + self.unacked.len() as u64
+    }
+
+    pub fn acknowledge(&mut self, ack: u64) {
+        while self.acked < ack
+            && let Some(Sealed { mut bytes, .. }) = self.unacked.pop_front()
+        {
+            self.acked += 1;
+            self.posted = self.posted.saturating_sub(1);
+            self.unacked_bytes -= bytes.len();
+            if self.spare.len() < SPARE_BUFFERS {
+                bytes.clear();
+                self.spare.push(bytes);
+            }
+        }
+    }
+
+    /// The peer's next packet has been carried out.
+    pub fn carried_out(&mut self, header: &Header) {
+        self.received = header.sequence;
+        self.owed_packets += 1;
+        self.owed_bytes += header.len as usize;
+        self.ack_due |=
+            header.flags & ACK_NOW != 0 || self.owed_packets >= ACK_PACKETS || self.owed_bytes >= ACK_BYTES;
+    }
+
+    pub fn expect(&mut self, request: Request) {
+        request.tally.begin();
+        self.requested_bytes += request.block * request.count + size_of::<Request>();
+        self.requests.push_back(request);
+    }
+
+    /// The lengths of the replies that are awaited, oldest first.
+    pub fn awaited(&self) -> impl Iterator<Item = usize> {
+        self.requests.iter().map(|request: &Request| request.block * request.count)
+    }
+
+    pub fn oldest_request(&mut self) -> Option<Request> {
+        let request: Request = self.requests.pop_front()?;
+        self.requested_bytes -= request.block * request.count + size_of::<Request>();
+        Some(request)
+    }
+}

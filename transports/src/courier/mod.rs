@@ -1,0 +1,391 @@
+//! The command protocol over any [`Link`]: order, batching, credits, replies and messages.
+//!
+//! All contexts share one courier per link. No lock is held while a thread waits.
+
+mod channel;
+mod receive;
+mod service;
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use oneside_symheap::Segments;
+use parking_lot::{Mutex, MutexGuard};
+
+use self::channel::Channel;
+pub use self::channel::Request;
+use crate::link::{Arrival, Link};
+use crate::wait::{Bell, Bells, Pace, Progress};
+use crate::wire::{self, COMMAND_OVERHEAD, Command, HEADER_LEN, Header, Rules};
+use crate::{Error, Result};
+
+/// The runtime, as a courier sees it.
+pub trait Host: Send + Sync {
+    /// A whole message has come. Must not wait, nor call the courier.
+    fn deliver(&self, source: usize, tag: u64, message: Vec<u8>);
+
+    /// The link has failed, or a peer has, with no call to report it to. Ends the job.
+    fn fail(&self, error: Error) -> !;
+}
+
+/// What a courier needs to know of its PE and its job.
+#[derive(Clone)]
+pub struct Setup {
+    /// This PE.
+    pub pe: usize,
+    /// The number of PEs.
+    pub npes: usize,
+    /// Random, and the same on every PE. Packets without it are dropped.
+    pub secret: u64,
+    /// The memory that peers may name. It stays mapped for good.
+    pub segments: Segments,
+    /// This PE's bells.
+    pub bells: &'static Bells,
+    /// How to wait.
+    pub pace: Pace,
+    /// Takes messages and failures.
+    pub host: Arc<dyn Host>,
+}
+
+/// How soon a command must leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// At once, with all that is before it.
+    Now,
+    /// At once if it comes alone, and in a batch if it follows another.
+    UnlessInBurst,
+    /// In a batch.
+    Later,
+}
+
+#[derive(Default)]
+struct Peer {
+    channel: Mutex<Channel>,
+    /// A copy of the channel's, for waiting without its lock.
+    acked: AtomicU64,
+    /// Something other than a command depends on this peer.
+    watched: AtomicBool,
+    /// The health checks for which it has owed an answer.
+    silence: AtomicU32,
+}
+
+/// A list of PEs that can be seen to be empty without its lock.
+#[derive(Default)]
+struct PeList {
+    any: AtomicBool,
+    pes: Mutex<Vec<usize>>,
+}
+
+impl PeList {
+    fn add(&self, pe: usize) {
+        let mut pes: MutexGuard<'_, Vec<usize>> = self.pes.lock();
+        pes.push(pe);
+        self.any.store(true, Ordering::Release);
+    }
+
+    fn is_empty(&self) -> bool {
+        !self.any.load(Ordering::Acquire)
+    }
+
+    fn take(&self) -> Vec<usize> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let mut pes: MutexGuard<'_, Vec<usize>> = self.pes.lock();
+        self.any.store(false, Ordering::Release);
+        std::mem::take(&mut *pes)
+    }
+}
+
+/// One PE's end of the command protocol on one link.
+pub struct Courier {
+    link: Arc<dyn Link>,
+    host: Arc<dyn Host>,
+    rules: Rules,
+    header: Header,
+    max_packet: usize,
+    bells: &'static Bells,
+    pace: Pace,
+    peers: Box<[OnceLock<Box<Peer>>]>,
+    /// Held by the one thread that polls. The list is its scratch space.
+    poller: Mutex<Vec<usize>>,
+    in_burst: PeList,
+    /// Peers for which the link was busy.
+    stalled: PeList,
+    /// A thread of the program has polled since the service thread last looked.
+    polled: AtomicBool,
+    service_nap: Bell,
+    /// Between finalize and init peers may exit, so nothing counts as a failure.
+    resting: AtomicBool,
+    foreign_packets: AtomicU64,
+}
+
+impl Courier {
+    /// A courier that works only while some thread polls it; see [`Courier::serve`].
+    pub fn new(link: Arc<dyn Link>, setup: Setup) -> Self {
+        let Setup { pe, npes, secret, segments, bells, pace, host } = setup;
+        let max_packet: usize = link.max_packet();
+        Self {
+            link,
+            host,
+            rules: Rules {
+                secret,
+                npes,
+                segments,
+                max_payload: (max_packet - HEADER_LEN - COMMAND_OVERHEAD) / 16 * 16,
+            },
+            header: Header { version: wire::VERSION, source: pe as u32, secret, ..Header::default() },
+            max_packet,
+            bells,
+            pace,
+            peers: (0..npes).map(|_: usize| OnceLock::new()).collect(),
+            poller: Mutex::default(),
+            in_burst: PeList::default(),
+            stalled: PeList::default(),
+            polled: AtomicBool::new(false),
+            service_nap: Bell::default(),
+            resting: AtomicBool::new(false),
+            foreign_packets: AtomicU64::new(0),
+        }
+    }
+
+    /// The link beneath.
+    pub fn link(&self) -> &dyn Link {
+        &*self.link
+    }
+
+    /// The memory that peers may name, which has the same lengths on each of them.
+    pub fn segments(&self) -> &Segments {
+        &self.rules.segments
+    }
+
+    /// The most bytes that one command may carry or ask for.
+    pub fn max_payload(&self) -> usize {
+        self.rules.max_payload
+    }
+
+    /// How many packets were dropped for lack of the job's secret.
+    pub fn foreign_packets(&self) -> u64 {
+        self.foreign_packets.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn peer(&self, pe: usize) -> &Peer {
+        self.peers[pe].get_or_init(Box::default)
+    }
+
+    fn known_peers(&self) -> impl Iterator<Item = (usize, &Peer)> {
+        self.peers
+            .iter()
+            .enumerate()
+            .filter_map(|(pe, peer): (usize, &OnceLock<Box<Peer>>)| Some((pe, &**peer.get()?)))
+    }
+
+    /// Queues the commands that `write` makes, one after another, and gives the number of the packet that
+    /// holds the last. `None`, without calling it, if the peer has given no credit: see [`Courier::await_credit`].
+    #[inline(always)]
+    pub fn try_issue(
+        &self,
+        pe: usize,
+        urgency: Urgency,
+        write: impl FnOnce(&mut Writer<'_>),
+    ) -> Result<Option<u64>> {
+        let channel: &mut Channel = &mut self.peer(pe).channel.lock();
+        if !channel.has_credit() {
+            return Ok(None);
+        }
+        let was_stalled: bool = channel.has_backlog();
+        write(&mut Writer { channel, max_packet: self.max_packet });
+        if urgency == Urgency::Now || (urgency == Urgency::UnlessInBurst && !channel.in_burst) {
+            channel.seal();
+        }
+        if urgency != Urgency::Now && !channel.in_burst {
+            channel.in_burst = true;
+            self.in_burst.add(pe);
+        }
+        if !was_stalled && channel.has_backlog() {
+            self.post(pe, channel)?;
+        }
+        Ok(Some(channel.newest()))
+    }
+
+    /// Waits until `pe` has given credit.
+    pub fn await_credit(&self, pe: usize) {
+        self.wait_on(pe, || self.peer(pe).channel.lock().has_credit());
+    }
+
+    /// Sends a message of any length. Those from one PE to another arrive in order. `parts` are joined.
+    pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
+        let mut left: usize = parts.iter().map(|part: &&[u8]| part.len()).sum();
+        // All in one go, even beyond the credit, so that no other thread's message comes between its pieces.
+        let mut write = |writer: &mut Writer<'_>| {
+            let mut pieces = parts.iter().flat_map(|part: &&[u8]| part.chunks(self.max_payload())).peekable();
+            if pieces.peek().is_none() {
+                writer.command(Command::Message { tag, last: true }, 0);
+            }
+            for piece in pieces {
+                left -= piece.len();
+                let room: *mut u8 = writer.command(Command::Message { tag, last: left == 0 }, piece.len());
+                // SAFETY: `command` made room for the piece.
+                unsafe { room.copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+            }
+        };
+        while self.try_issue(pe, Urgency::Now, &mut write)?.is_none() {
+            self.await_credit(pe);
+        }
+        Ok(())
+    }
+
+    /// Whether `pe` has carried out packet `sequence`.
+    #[inline]
+    pub fn is_acked(&self, pe: usize, sequence: u64) -> bool {
+        sequence == 0 || self.peer(pe).acked.load(Ordering::Acquire) >= sequence
+    }
+
+    /// Has `pe` acknowledge packet `sequence` promptly. With `None`, a new packet, whose number is returned.
+    pub fn ask(&self, pe: usize, sequence: Option<u64>) -> Result<u64> {
+        let channel: &mut Channel = &mut self.peer(pe).channel.lock();
+        let sequence: u64 = sequence.unwrap_or_else(|| {
+            channel.seal();
+            channel.newest() + 1
+        });
+        self.change(pe, channel, |channel: &mut Channel| channel.ask(sequence))?;
+        Ok(sequence)
+    }
+
+    /// Sends every open batch.
+    #[inline]
+    pub fn flush(&self) -> Result<()> {
+        if self.in_burst.is_empty() {
+            return Ok(());
+        }
+        self.in_burst.take().into_iter().try_for_each(|pe: usize| {
+            self.change(pe, &mut self.peer(pe).channel.lock(), |channel: &mut Channel| {
+                channel.in_burst = false;
+                channel.seal();
+            })
+        })
+    }
+
+    /// Makes a change, and posts what it adds, unless the channel already awaits its turn.
+    fn change(&self, pe: usize, channel: &mut Channel, change: impl FnOnce(&mut Channel)) -> Result<()> {
+        let was_stalled: bool = channel.has_backlog();
+        change(channel);
+        if was_stalled { Ok(()) } else { self.post(pe, channel) }
+    }
+
+    fn post(&self, pe: usize, channel: &mut Channel) -> Result<()> {
+        channel.post(&*self.link, pe, self.header)?;
+        if channel.has_backlog() {
+            self.stalled.add(pe);
+            self.link.wake();
+        }
+        Ok(())
+    }
+
+    /// Polls the link once, unless another thread is doing so. Returns whether anything happened.
+    pub fn poll(&self) -> Result<bool> {
+        let Some(mut to_post): Option<MutexGuard<'_, Vec<usize>>> = self.poller.try_lock() else {
+            return Ok(false);
+        };
+        let mut refused: Result<()> = Ok(());
+        let polled: Result<bool> = self.link.poll(&mut |arrival: Arrival<'_>| {
+            if let Err(error) = self.receive(arrival, &mut to_post) {
+                refused = Err(error);
+            }
+        });
+        to_post.extend(self.stalled.take());
+        to_post.sort_unstable();
+        to_post.dedup();
+        let posted: Result<()> = to_post
+            .drain(..)
+            .map(|pe: usize| self.post(pe, &mut self.peer(pe).channel.lock()))
+            .fold(Ok(()), Result::and);
+        let happened: bool = refused.and(posted).and(polled)?;
+        if happened {
+            self.bells.mail.ring();
+            self.bells.data.ring();
+        }
+        Ok(happened)
+    }
+
+    /// Waits until `ready`, which depends on `pe`. If that PE falls silent meanwhile, the job ends.
+    pub fn wait_on(&self, pe: usize, mut ready: impl FnMut() -> bool) {
+        if ready() {
+            return;
+        }
+        let peer: &Peer = self.peer(pe);
+        self.pace.wait(&self.bells.mail, Some(self), || {
+            peer.watched.store(true, Ordering::Relaxed);
+            ready().then_some(())
+        });
+    }
+
+    /// Says whether peers may exit. While they may, nothing counts as a failure.
+    pub fn set_resting(&self, resting: bool) {
+        self.resting.store(resting, Ordering::SeqCst);
+    }
+
+    /// Waits until all that was sent has been acknowledged, for at most `patience`: a peer that has
+    /// everything may exit before its last acknowledgement gets through.
+    pub fn drain(&self, patience: Duration) {
+        let deadline: Instant = Instant::now() + patience;
+        let asked: Vec<(usize, u64)> = self
+            .known_peers()
+            .filter_map(|(pe, peer): (usize, &Peer)| {
+                let newest: u64 = peer.channel.lock().newest();
+                Some((pe, self.ask(pe, Some(newest)).ok()?))
+            })
+            .collect();
+        for (pe, sequence) in asked {
+            self.wait_on(pe, || self.is_acked(pe, sequence) || Instant::now() >= deadline);
+        }
+    }
+
+    /// Ends the job over a failure that no caller can be told of.
+    fn or_fail<T: Default>(&self, outcome: Result<T>) -> T {
+        match outcome {
+            Ok(value) => value,
+            Err(_) if self.resting.load(Ordering::SeqCst) => T::default(),
+            Err(error) => self.host.fail(error),
+        }
+    }
+}
+
+impl Progress for Courier {
+    fn advance(&self) -> bool {
+        self.polled.store(true, Ordering::Relaxed);
+        self.or_fail(self.flush().and_then(|()| self.poll()))
+    }
+
+    fn hand_over(&self) {
+        if self.polled.swap(false, Ordering::Relaxed) {
+            self.service_nap.ring();
+        }
+    }
+}
+
+/// Appends commands for one peer.
+pub struct Writer<'a> {
+    channel: &'a mut Channel,
+    max_packet: usize,
+}
+
+impl Writer<'_> {
+    /// Appends `command`, and gives the room for its `payload` bytes, good until the next call.
+    #[inline(always)]
+    pub fn command(&mut self, command: Command, payload: usize) -> *mut u8 {
+        self.channel.append(command, payload, self.max_packet)
+    }
+
+    /// Appends a command that is answered.
+    ///
+    /// # Safety
+    /// The request's blocks are as long as the answer, and writable until its tally ends.
+    #[inline(always)]
+    pub unsafe fn request(&mut self, command: Command, request: Request) {
+        self.command(command, 0);
+        self.channel.expect(request);
+    }
+}

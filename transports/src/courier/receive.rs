@@ -1,0 +1,142 @@
+//! Carries out what peers send: each packet once, in its sender's order, and wholly or not at all.
+
+use std::sync::atomic::Ordering;
+
+use super::channel::{Channel, Request};
+use super::{Courier, Peer};
+use crate::link::Arrival;
+use crate::wire::{Blocks, Command, Commands, Header, Refusal};
+use crate::{Error, Result, copy, signal_code};
+
+/// No sender's credit, and no burst of replies, reaches further ahead.
+const FURTHEST_AHEAD: u64 = 1 << 20;
+
+impl Courier {
+    /// Takes one arrival. Peers that now have something to be sent are added to `to_post`.
+    pub(super) fn receive(&self, arrival: Arrival<'_>, to_post: &mut Vec<usize>) -> Result<()> {
+        let outcome: std::result::Result<(), Refusal> = match arrival {
+            Arrival::Packet(packet) => self.receive_packet(packet, to_post),
+            Arrival::Data(word) => signal_code::unpack(word, &self.rules.segments)
+                .map(|(signal, word): (crate::Signal, *mut u8)| {
+                    // SAFETY: `unpack` found the word inside a segment, on an 8-byte boundary.
+                    unsafe { signal.amo().apply(word) };
+                })
+                .ok_or(Refusal::Malformed("its signal is not in symmetric memory")),
+            Arrival::Loss => {
+                for (pe, peer) in self.known_peers() {
+                    peer.channel.lock().rewind();
+                    to_post.push(pe);
+                }
+                Ok(())
+            }
+        };
+        match outcome {
+            Err(Refusal::Malformed(why)) => Err(Error::Broken(format!(
+                "a packet from this job was refused, as {why}; check the network for corruption"
+            ))),
+            Err(Refusal::Foreign) => {
+                self.foreign_packets.fetch_add(1, Ordering::Relaxed);
+                Ok(())
+            }
+            Ok(()) => Ok(()),
+        }
+    }
+
+    fn receive_packet(&self, packet: &[u8], to_post: &mut Vec<usize>) -> std::result::Result<(), Refusal> {
+        let (header, commands): (Header, Commands<'_>) = self.rules.vet(packet)?;
+        let pe: usize = header.source as usize;
+        let peer: &Peer = self.peer(pe);
+        let channel: &mut Channel = &mut peer.channel.lock();
+        if !channel.was_sealed(header.ack) || header.sequence > channel.received + FURTHEST_AHEAD {
+            return Err(Refusal::Malformed("its sequence numbers are impossible"));
+        }
+        peer.silence.store(0, Ordering::Relaxed);
+        if header.sequence == channel.received + 1 {
+            self.carry_out(channel, &header, commands)?;
+            while let Some(next) = channel.early.remove(&(channel.received + 1)) {
+                let (header, commands): (Header, Commands<'_>) = self.rules.vet(&next)?;
+                self.carry_out(channel, &header, commands)?;
+            }
+        } else if header.sequence > channel.received {
+            channel.early.insert(header.sequence, packet.to_vec());
+        } else {
+            // A repeat means that the sender has missed an acknowledgement.
+            channel.ack_due |= header.sequence != 0;
+        }
+        channel.acknowledge(header.ack);
+        peer.acked.store(channel.acked, Ordering::Release);
+        if channel.has_backlog() && to_post.last() != Some(&pe) {
+            to_post.push(pe);
+        }
+        Ok(())
+    }
+
+    fn carry_out(
+        &self,
+        channel: &mut Channel,
+        header: &Header,
+        commands: Commands<'_>,
+    ) -> std::result::Result<(), Refusal> {
+        let mut awaited = channel.awaited();
+        let is_unasked = |(command, payload): (Command, &[u8])| {
+            command == Command::Reply && awaited.next() != Some(payload.len())
+        };
+        if commands.clone().any(is_unasked) {
+            return Err(Refusal::Malformed("it answers what was not asked"));
+        }
+        drop(awaited);
+        let first = |blocks: Blocks| blocks.address(&self.rules.segments).expect("vetted");
+        let mut replied: bool = false;
+        for (command, payload) in commands {
+            match command {
+                Command::Put(blocks @ Blocks { block, count, stride, .. }) => {
+                    // The sender counts on commands becoming visible in order.
+                    std::sync::atomic::fence(Ordering::Release);
+                    // SAFETY: `vet` found the blocks inside a segment, and the payload as long as they are.
+                    unsafe {
+                        copy::strided(first(blocks), stride, payload.as_ptr(), block as isize, block, count)
+                    };
+                }
+                Command::Get(blocks @ Blocks { block, count, stride, .. }) => {
+                    let room: *mut u8 = channel.append(Command::Reply, block * count, self.max_packet);
+                    // SAFETY: `vet` found the blocks inside a segment, and `append` made room for them.
+                    unsafe { copy::strided(room, block as isize, first(blocks), stride, block, count) };
+                    replied = true;
+                }
+                Command::Atomic { place, amo, fetch } => {
+                    let width: usize = amo.width as usize;
+                    // SAFETY: `vet` found the word aligned and inside a segment.
+                    let old: u64 =
+                        unsafe { amo.apply(self.rules.segments.address(place, width).expect("vetted")) };
+                    if fetch {
+                        // SAFETY: `append` makes room for the word.
+                        unsafe {
+                            amo.width.store(channel.append(Command::Reply, width, self.max_packet), old)
+                        };
+                        replied = true;
+                    }
+                }
+                Command::Reply => {
+                    let Request { to, block, count, stride, tally } =
+                        channel.oldest_request().expect("checked above");
+                    // SAFETY: the requester lent these blocks until its tally ends, and the lengths agree.
+                    unsafe {
+                        copy::strided(to as *mut u8, stride, payload.as_ptr(), block as isize, block, count)
+                    };
+                    tally.end();
+                }
+                Command::Message { tag, last } => {
+                    channel.message.extend_from_slice(payload);
+                    if last {
+                        self.host.deliver(header.source as usize, tag, std::mem::take(&mut channel.message));
+                    }
+                }
+            }
+        }
+        if replied {
+            channel.seal();
+        }
+        channel.carried_out(header);
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! The service thread: serves peers while the program computes, and notices those that fall silent.
+//!
+//! It never competes with a thread that is polling. Because it answers for a busy PE, silence means
+//! that a PE is dead, stopped or unreachable, and never that it is merely slow.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use oneside_symheap::BlockedSignals;
+
+use super::{Courier, Peer};
+use crate::{Error, Result};
+
+/// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
+const TICK: Duration = Duration::from_millis(1);
+/// The longest sleep on a link that holds no batches, and that can be woken.
+const IDLE: Duration = Duration::from_secs(1);
+/// A time-out is counted in checks rather than read off the clock, so a suspended job survives.
+const CHECKS_PER_TIMEOUT: u32 = 10;
+
+/// What the service thread does besides polling.
+#[derive(Clone, Copy, Debug)]
+pub struct Duties {
+    /// Whether commands are ever batched on this link.
+    pub batches: bool,
+    /// How long a peer may be silent. `None` for ever.
+    pub peer_timeout: Option<Duration>,
+}
+
+impl Courier {
+    /// Starts the service thread, which runs until the process exits.
+    pub fn serve(self: &Arc<Self>, name: &str, duties: Duties) -> Result<()> {
+        let courier: Arc<Self> = Arc::clone(self);
+        // The program's signals are for the program's threads.
+        let _inherited: BlockedSignals = BlockedSignals::new();
+        std::thread::Builder::new()
+            .name(name.into())
+            .spawn(move || courier.service(duties))
+            .map(drop)
+            .map_err(Error::no_thread)
+    }
+
+    fn service(&self, duties: Duties) -> ! {
+        let (mut flushed, mut checked): (Instant, Instant) = (Instant::now(), Instant::now());
+        loop {
+            let now: Instant = Instant::now();
+            if now - flushed >= TICK / 2 {
+                flushed = now;
+                self.or_fail(self.flush());
+            }
+            if let Some(timeout) = duties.peer_timeout
+                && now - checked >= timeout / CHECKS_PER_TIMEOUT
+            {
+                checked = now;
+                self.or_fail(self.poll());
+                self.or_fail(self.check_health(timeout));
+            }
+            if self.polled.swap(false, Ordering::Relaxed) {
+                self.service_nap.sleep(TICK, || false);
+            } else if !self.or_fail(self.poll()) {
+                self.link.sleep(if duties.batches || !self.stalled.is_empty() { TICK } else { IDLE });
+            }
+        }
+    }
+
+    /// Asks the peers that something depends on for a sign of life. Each PE also watches the next, so
+    /// that a death is noticed when everyone is only waiting.
+    fn check_health(&self, timeout: Duration) -> Result<()> {
+        if self.resting.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        self.peer((self.header.source as usize + 1) % self.peers.len())
+            .watched
+            .store(true, Ordering::Relaxed);
+        self.known_peers().try_for_each(|(pe, peer): (usize, &Peer)| {
+            let (owes_answer, has_unacked): (bool, bool) = {
+                let channel: parking_lot::MutexGuard<'_, super::Channel> = peer.channel.lock();
+                (channel.asked > channel.acked, channel.newest() > channel.acked)
+            };
+            if owes_answer && peer.silence.fetch_add(1, Ordering::Relaxed) + 1 >= CHECKS_PER_TIMEOUT {
+                return Err(Error::Silent { pe, seconds: timeout.as_secs_f64() });
+            }
+            if !owes_answer && (peer.watched.swap(false, Ordering::Relaxed) || has_unacked) {
+                self.ask(pe, None)?;
+            }
+            Ok(())
+        })
+    }
+}

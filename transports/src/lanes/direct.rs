@@ -1,0 +1,158 @@
+//! Operations on near PEs, by load and store. Each is complete when it returns.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use oneside_symheap::{MAX_SEGMENTS, Place};
+
+use crate::wait::Bells;
+use crate::{Amo, AmoOp, Lane, Mode, Remote, Result, Shape, Signal, copy};
+
+/// Where this process has mapped one PE's memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NearPe {
+    /// The address of each of its segments, or 0 where that is not mapped here.
+    pub bases: [usize; MAX_SEGMENTS],
+    /// Its bells, if it is on this node.
+    pub bells: Option<&'static Bells>,
+}
+
+impl NearPe {
+    /// The address of `place` on that PE, if it is mapped here.
+    #[inline(always)]
+    pub fn address(&self, place: Place) -> Option<*mut u8> {
+        let base: usize = self.bases[place.segment];
+        (base != 0).then(|| (base + place.offset) as *mut u8)
+    }
+
+    /// Performs `amo` on one of its words, and wakes its waiters if that may have changed.
+    ///
+    /// # Safety
+    /// `word` came from [`NearPe::address`], and is aligned and inside its segment.
+    #[inline(always)]
+    pub unsafe fn atomic(&self, word: *mut u8, amo: Amo) -> u64 {
+        // SAFETY: the caller's promise, and mappings last for good.
+        let old: u64 = unsafe { amo.apply(word) };
+        if let Some(bells) = self.bells.filter(|_: &&Bells| amo.op != AmoOp::Fetch) {
+            bells.data.ring();
+        }
+        old
+    }
+}
+
+/// The near PEs among some numbering of PEs. It spans only from the first of them to the last.
+#[derive(Clone, Debug, Default)]
+pub struct NearTable {
+    first: usize,
+    pes: Arc<[NearPe]>,
+}
+
+impl NearTable {
+    /// A table of `near`, which is sorted by number.
+    pub fn new(near: &[(usize, NearPe)]) -> Self {
+        let (Some(&(first, _)), Some(&(last, _))) = (near.first(), near.last()) else {
+            return Self::default();
+        };
+        let mut pes: Vec<NearPe> = vec![NearPe::default(); last - first + 1];
+        for &(number, pe) in near {
+            pes[number - first] = pe;
+        }
+        Self { first, pes: pes.into() }
+    }
+
+    /// The entry for `pe`, which may be any number.
+    #[inline(always)]
+    pub fn get(&self, pe: usize) -> Option<&NearPe> {
+        self.pes.get(pe.wrapping_sub(self.first))
+    }
+
+    /// Whether `pe` is near.
+    pub fn contains(&self, pe: usize) -> bool {
+        self.get(pe).is_some_and(|near: &NearPe| near.bells.is_some())
+    }
+
+    /// The address of `remote`, if it is mapped here.
+    #[inline(always)]
+    pub fn address(&self, remote: Remote) -> Option<*mut u8> {
+        self.get(remote.pe)?.address(remote.place)
+    }
+}
+
+/// The lane to memory that is mapped here. It must be given no other.
+pub struct DirectLane(pub NearTable);
+
+impl DirectLane {
+    fn address(&self, remote: Remote) -> *mut u8 {
+        self.0.address(remote).expect("routed here because it is mapped")
+    }
+}
+
+impl Lane for DirectLane {
+    unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, _: Mode) -> Result<()> {
+        // SAFETY: the caller's promise, and mappings last for good.
+        unsafe {
+            copy::strided(
+                self.address(to),
+                shape.remote_stride,
+                from,
+                shape.local_stride,
+                shape.block,
+                shape.count,
+            )
+        };
+        Ok(())
+    }
+
+    unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, _: Mode) -> Result<()> {
+        // SAFETY: the caller's promise, and mappings last for good.
+        unsafe {
+            copy::strided(
+                to,
+                shape.local_stride,
+                self.address(from),
+                shape.remote_stride,
+                shape.block,
+                shape.count,
+            )
+        };
+        fence(Ordering::Acquire);
+        Ok(())
+    }
+
+    unsafe fn write_signal(
+        &self,
+        to: Remote,
+        from: *const u8,
+        len: usize,
+        signal: Signal,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise. The update has release order, so the payload is seen first.
+        unsafe {
+            copy::bytes(self.address(to), from, len);
+            self.atomic(Remote { place: signal.place, ..to }, signal.amo(), std::ptr::null_mut(), mode)
+        }
+    }
+
+    unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, _: Mode) -> Result<()> {
+        let near: &NearPe = self.0.get(at.pe).expect("routed here because it is mapped");
+        // SAFETY: the caller's promise.
+        unsafe {
+            let old: u64 = near.atomic(self.address(at), amo);
+            if !fetched.is_null() {
+                amo.width.store(fetched, old);
+            }
+        }
+        Ok(())
+    }
+
+    fn fence(&self) -> Result<()> {
+        fence(Ordering::Release);
+        Ok(())
+    }
+
+    fn quiet(&self, _: Option<usize>) -> Result<()> {
+        fence(Ordering::SeqCst);
+        Ok(())
+    }
+}

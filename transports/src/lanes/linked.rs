@@ -1,0 +1,536 @@
+//! A context's lane over a link: chooses between RMA and commands, and keeps fence and quiet across both.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxBuildHasher;
+
+use super::ledger::Ledger;
+use crate::courier::{Courier, Request, Urgency, Writer};
+use crate::link::{Piece, Port, PortLimits, Post, Tally, Transfer, Write};
+use crate::wire::{Blocks, Command};
+use crate::{Amo, Lane, Mode, Remote, Result, Shape, Signal, copy, signal_code};
+
+/// Blocks up to this size travel as commands where commands are batched.
+const SMALL: usize = 2048;
+/// Large transfers go in pieces of at most this size, and only so many large ones at a time, so that a
+/// sign of life is never queued behind minutes of data.
+const LARGEST_PIECE: usize = 32 << 20;
+const LARGE_PIECE: usize = 1 << 20;
+const LARGE_IN_FLIGHT: usize = 16;
+
+/// When small operations are packed into shared packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Batching {
+    /// Where the provider is software, and in sessions that ask for it.
+    Auto,
+    /// Always.
+    On,
+    /// Never.
+    Off,
+}
+
+/// The choices that hold for every lane of a job.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// When to batch.
+    pub batching: Batching,
+    /// Whether atomics go through the provider, rather than as commands.
+    pub nic_atomics: bool,
+}
+
+#[derive(Default)]
+struct Books {
+    fences: u64,
+    ledgers: HashMap<usize, Ledger, FxBuildHasher>,
+    /// The peers on which something may be outstanding.
+    listed: Vec<usize>,
+}
+
+impl Books {
+    /// The ledger of `pe`, for one more operation.
+    #[inline(always)]
+    fn enter(&mut self, pe: usize) -> &mut Ledger {
+        let ledger: &mut Ledger = self.ledgers.entry(pe).or_default();
+        ledger.catch_up(self.fences);
+        ledger.operations += 1;
+        if !std::mem::replace(&mut ledger.listed, true) {
+            self.listed.push(pe);
+        }
+        ledger
+    }
+}
+
+/// What a port operation is, as far as order goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verb {
+    Write { bytes: usize, signals: bool },
+    Atomic,
+    Read,
+}
+
+/// What must complete on one peer before a wait is over.
+struct Debt {
+    pe: usize,
+    command: u64,
+    tallies: Vec<Arc<Tally>>,
+    /// The signals that must have been applied, if that is not yet known.
+    signals: Option<u64>,
+}
+
+/// The lane of one context over one courier's link.
+pub struct LinkedLane {
+    courier: Arc<Courier>,
+    port: Option<(Box<dyn Port>, PortLimits)>,
+    policy: Policy,
+    in_session: AtomicBool,
+    books: Mutex<Books>,
+}
+
+impl LinkedLane {
+    /// Opens a lane, with a transmit context of its own if it is `private` and one is left.
+    pub fn open(courier: Arc<Courier>, policy: Policy, private: bool) -> Result<Self> {
+        let port: Option<(Box<dyn Port>, PortLimits)> =
+            courier.link().open_port(private)?.map(|port: Box<dyn Port>| {
+                let limits: PortLimits = port.limits();
+                (port, limits)
+            });
+        Ok(Self { courier, port, policy, in_session: AtomicBool::new(false), books: Mutex::default() })
+    }
+
+    #[inline(always)]
+    fn urgency(&self) -> Urgency {
+        match (self.policy.batching, &self.port) {
+            (Batching::Off, _) => Urgency::Now,
+            _ if self.in_session.load(Ordering::Relaxed) => Urgency::Later,
+            (Batching::Auto, Some((_, PortLimits { software: false, .. }))) => Urgency::Now,
+            _ => Urgency::UnlessInBurst,
+        }
+    }
+
+    /// The port, unless blocks of this size are better off as commands.
+    #[inline(always)]
+    fn port_for(&self, block: usize) -> Option<&(Box<dyn Port>, PortLimits)> {
+        self.port.as_ref().filter(|_| block > SMALL || self.urgency() == Urgency::Now)
+    }
+
+    /// Queues commands, once no fenced write can be overtaken. `write` gets the tally for replies.
+    #[inline(always)]
+    fn issue(
+        &self,
+        pe: usize,
+        urgency: Urgency,
+        mut write: impl FnMut(&mut Writer<'_>, &Arc<Tally>),
+    ) -> Result<()> {
+        loop {
+            let mut books: MutexGuard<'_, Books> = self.books.lock();
+            let ledger: &mut Ledger = books.enter(pe);
+            if !ledger.writes.closed_are_settled() {
+                let debt: Debt =
+                    Debt { pe, command: 0, tallies: ledger.writes.closed().collect(), signals: None };
+                drop(books);
+                self.pay(&mut [debt])?;
+            } else if let Some(packet) = self
+                .courier
+                .try_issue(pe, urgency, |writer: &mut Writer<'_>| write(writer, &ledger.reads.current))?
+            {
+                ledger.last_command = packet;
+                return Ok(());
+            } else {
+                drop(books);
+                self.courier.await_credit(pe);
+            }
+        }
+    }
+
+    /// Posts on the port, once nothing fenced can be overtaken. `post` gets the tally, which is `own` if
+    /// given, and whether to ask the provider for a fence.
+    fn post(
+        &self,
+        pe: usize,
+        verb: Verb,
+        limits: &PortLimits,
+        own: Option<&Arc<Tally>>,
+        mut post: impl FnMut(&Arc<Tally>, bool) -> Result<Post>,
+    ) -> Result<()> {
+        let mut outcome: Result<Option<Debt>> = Ok(None);
+        loop {
+            // A busy port is tried again between polls. The books stay locked from check to post, so
+            // that a concurrent quiet sees the operation either whole or not at all.
+            self.courier.wait_on(pe, || {
+                let mut books: MutexGuard<'_, Books> = self.books.lock();
+                let ledger: &mut Ledger = books.enter(pe);
+                let clear: bool = ledger.writes.closed_are_settled();
+                ledger.unordered &= !(clear && ledger.writes.current.is_settled());
+                let is_write: bool = matches!(verb, Verb::Write { .. });
+                let in_order: bool =
+                    matches!(verb, Verb::Write { bytes, .. } if bytes <= limits.ordered_writes);
+                let overtakes: bool = !(clear || in_order && !ledger.unordered);
+                let signals: Option<u64> =
+                    Some(ledger.fenced_signals).filter(|&fenced: &u64| fenced > ledger.applied_signals);
+                if signals.is_some()
+                    || !self.courier.is_acked(pe, ledger.fenced_command)
+                    || overtakes && !(is_write && limits.fence)
+                {
+                    let tallies: Vec<Arc<Tally>> = ledger.writes.closed().collect();
+                    outcome = Ok(Some(Debt { pe, command: ledger.fenced_command, tallies, signals }));
+                    return true;
+                }
+                let shared: &Arc<Tally> =
+                    if verb == Verb::Read { &ledger.reads.current } else { &ledger.writes.current };
+                let tally: &Arc<Tally> = own.unwrap_or(shared);
+                if matches!(verb, Verb::Write { bytes: LARGE_PIECE.., .. })
+                    && tally.pending() >= LARGE_IN_FLIGHT
+                {
+                    return false;
+                }
+                match post(tally, overtakes) {
+                    Ok(Post::Busy) => return false,
+                    accepted => outcome = accepted.map(|_: Post| None),
+                }
+                ledger.unordered |= verb != Verb::Read && !in_order;
+                ledger.signals +=
+                    u64::from(own.is_none() && matches!(verb, Verb::Write { signals: true, .. }));
+                true
+            });
+            match std::mem::replace(&mut outcome, Ok(None))? {
+                Some(debt) => self.pay(&mut [debt])?,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Waits for all of `debts`, on all their peers at once.
+    fn pay(&self, debts: &mut [Debt]) -> Result<()> {
+        for debt in debts.iter().filter(|debt: &&Debt| !self.courier.is_acked(debt.pe, debt.command)) {
+            self.courier.ask(debt.pe, Some(debt.command))?;
+        }
+        for debt in debts.iter_mut() {
+            debt.tallies.iter().try_for_each(|tally: &Arc<Tally>| self.settle(debt.pe, tally))?;
+            if debt.signals.is_some() {
+                debt.command = self.courier.ask(debt.pe, None)?;
+            }
+        }
+        for debt in debts.iter() {
+            self.courier.wait_on(debt.pe, || self.courier.is_acked(debt.pe, debt.command));
+            if let Some(signals) = debt.signals
+                && let Some(ledger) = self.books.lock().ledgers.get_mut(&debt.pe)
+            {
+                ledger.applied_signals = ledger.applied_signals.max(signals);
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(&self, pe: usize, tally: &Tally) -> Result<()> {
+        self.courier.wait_on(pe, || tally.is_settled());
+        Ok(())
+    }
+
+    /// Runs `start`, with a tally of its own if `wait`, and then waits for that.
+    #[inline(always)]
+    fn run(
+        &self,
+        pe: usize,
+        wait: bool,
+        start: impl FnOnce(Option<&Arc<Tally>>) -> Result<()>,
+    ) -> Result<()> {
+        if !wait {
+            return start(None);
+        }
+        let own: Arc<Tally> = Arc::default();
+        // Even after a failure the caller's memory is lent until what did start is over.
+        let started: Result<()> = start(Some(&own));
+        started.and(self.settle(pe, &own))
+    }
+
+    /// Cuts `shape` into transfers that `limits` allow, of at most `most` bytes.
+    fn transfers(
+        remote: Remote,
+        local: *mut u8,
+        shape: Shape,
+        limits: &PortLimits,
+        most: usize,
+        mut each: impl FnMut(Transfer<'_>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let most: usize = most
+            .min(limits.max_transfer)
+            .min(LARGEST_PIECE)
+            .min(shape.block.saturating_mul(limits.max_pieces));
+        let mut pieces: Vec<Piece> = Vec::new();
+        shape.parts(most).try_for_each(|(local_at, remote_at, part): (isize, isize, Shape)| {
+            pieces.clear();
+            pieces.extend((0..part.count as isize).map(|index: isize| Piece {
+                local: local.wrapping_offset(local_at + index * part.local_stride),
+                offset: remote.offset(remote_at + index * part.remote_stride).place.offset,
+                len: part.block,
+            }));
+            each(Transfer { pe: remote.pe, segment: remote.place.segment, pieces: &pieces }, part.bytes())
+        })
+    }
+
+    /// Writes through the port. With `wait`, returns only when all has landed.
+    ///
+    /// # Safety
+    /// As for [`Lane::write`], where neither `how.copy` nor `wait` means [`Mode::Nbi`].
+    unsafe fn write_rma(
+        &self,
+        to: Remote,
+        from: *const u8,
+        shape: Shape,
+        how: Write,
+        wait: bool,
+    ) -> Result<()> {
+        let (port, limits): &(Box<dyn Port>, PortLimits) =
+            self.port.as_ref().expect("chosen because there is one");
+        let most: usize = if how.copy { limits.max_copy } else { usize::MAX };
+        self.run(to.pe, wait, |own: Option<&Arc<Tally>>| {
+            Self::transfers(
+                to,
+                from.cast_mut(),
+                shape,
+                limits,
+                most,
+                |transfer: Transfer<'_>, bytes: usize| {
+                    let verb: Verb = Verb::Write { bytes, signals: how.data.is_some() };
+                    // SAFETY: the source is copied, or waited for, or lent by the caller until quiet.
+                    self.post(to.pe, verb, limits, own, |tally: &Arc<Tally>, fence: bool| unsafe {
+                        port.write(transfer, Write { fence, ..how }, tally)
+                    })
+                },
+            )
+        })?;
+        // Only now, or another thread's quiet could vouch for the signal while its write is in flight.
+        if wait && how.data.is_some() {
+            self.books.lock().enter(to.pe).signals += 1;
+        }
+        Ok(())
+    }
+
+    /// Sends the blocks as commands.
+    ///
+    /// # Safety
+    /// The shape is readable at `from`.
+    #[inline(always)]
+    unsafe fn write_commands(
+        &self,
+        to: Remote,
+        from: *const u8,
+        shape: Shape,
+        urgency: Urgency,
+    ) -> Result<()> {
+        let put = |local_at: isize, remote_at: isize, part: Shape| {
+            self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
+                let room: *mut u8 =
+                    writer.command(Command::Put(Blocks::new(to.offset(remote_at).place, part)), part.bytes());
+                let from: *const u8 = from.wrapping_offset(local_at);
+                // SAFETY: the caller's promise, and `command` made room for the packed blocks.
+                unsafe {
+                    copy::strided(room, part.block as isize, from, part.local_stride, part.block, part.count)
+                };
+            })
+        };
+        if shape.bytes() <= self.courier.max_payload() {
+            return put(0, 0, shape);
+        }
+        shape
+            .parts(self.courier.max_payload())
+            .try_for_each(|(local, remote, part): (isize, isize, Shape)| put(local, remote, part))
+    }
+
+    /// Whether a blocking read should queue behind commands, which spares a round trip after a fence.
+    fn has_open_commands(&self, pe: usize) -> bool {
+        self.books
+            .lock()
+            .ledgers
+            .get(&pe)
+            .is_some_and(|ledger: &Ledger| !self.courier.is_acked(pe, ledger.last_command))
+    }
+}
+
+impl Lane for LinkedLane {
+    unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
+        let Some((_, limits)) = self.port_for(shape.block) else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.write_commands(to, from, shape, self.urgency()) };
+        };
+        let blocking: bool = mode == Mode::Blocking;
+        let copy: bool = blocking && shape.block <= limits.max_copy;
+        // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
+        unsafe { self.write_rma(to, from, shape, Write { copy, ..Write::default() }, blocking && !copy) }
+    }
+
+    unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
+        let blocking: bool = mode == Mode::Blocking;
+        let alone = || blocking && shape.count == 1 && !self.has_open_commands(from.pe);
+        let port: Option<&(Box<dyn Port>, PortLimits)> =
+            self.port_for(shape.block).or_else(|| self.port.as_ref().filter(|_| alone()));
+        self.run(from.pe, blocking, |own: Option<&Arc<Tally>>| match port {
+            Some((port, limits)) => {
+                Self::transfers(from, to, shape, limits, usize::MAX, |transfer: Transfer<'_>, _: usize| {
+                    // SAFETY: the caller lends the blocks until this returns, or until quiet.
+                    self.post(from.pe, Verb::Read, limits, own, |tally: &Arc<Tally>, _: bool| unsafe {
+                        port.read(transfer, tally)
+                    })
+                })
+            }
+            None => shape.parts(self.courier.max_payload()).try_for_each(
+                |(local, remote, part): (isize, isize, Shape)| {
+                    let urgency: Urgency = if blocking { Urgency::Now } else { self.urgency() };
+                    self.issue(from.pe, urgency, |writer: &mut Writer<'_>, shared: &Arc<Tally>| {
+                        let (to, tally): (usize, Arc<Tally>) =
+                            (to.wrapping_offset(local) as usize, Arc::clone(own.unwrap_or(shared)));
+                        let request: Request = Request {
+                            to,
+                            block: part.block,
+                            count: part.count,
+                            stride: part.local_stride,
+                            tally,
+                        };
+                        // SAFETY: the caller lends the blocks until this returns, or until quiet.
+                        unsafe {
+                            writer
+                                .request(Command::Get(Blocks::new(from.offset(remote).place, part)), request)
+                        };
+                    })
+                },
+            ),
+        })
+    }
+
+    unsafe fn write_signal(
+        &self,
+        to: Remote,
+        from: *const u8,
+        len: usize,
+        signal: Signal,
+        mode: Mode,
+    ) -> Result<()> {
+        let (shape, urgency): (Shape, Urgency) = (Shape::contiguous(len), self.urgency());
+        if let Some((_, limits)) =
+            self.port.as_ref().filter(|_| len > SMALL || len > 0 && urgency != Urgency::Later)
+        {
+            let data: Option<u64> = signal_code::pack(signal, self.courier.segments(), limits.data_bits)
+                .filter(|_: &u64| len <= limits.max_transfer.min(LARGEST_PIECE));
+            let copy: bool = mode == Mode::Blocking && len <= limits.max_copy;
+            if data.is_some() {
+                // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
+                return unsafe {
+                    self.write_rma(
+                        to,
+                        from,
+                        shape,
+                        Write { copy, data, fence: false },
+                        mode == Mode::Blocking && !copy,
+                    )
+                };
+            }
+        }
+        // The signal follows as a command: behind a payload of commands, or once the payload has landed.
+        // SAFETY: the caller's promise; the source is copied or waited for.
+        unsafe {
+            match len {
+                0 => {}
+                1.. if len > SMALL && self.port.is_some() => {
+                    self.write_rma(to, from, shape, Write::default(), true)?
+                }
+                _ if len <= SMALL.min(self.courier.max_payload()) => {
+                    return self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
+                        copy::bytes(
+                            writer.command(Command::Put(Blocks::new(to.place, shape)), len),
+                            from,
+                            len,
+                        );
+                        writer.command(
+                            Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false },
+                            0,
+                        );
+                    });
+                }
+                _ => self.write_commands(to, from, shape, urgency)?,
+            }
+        }
+        self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
+            writer.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0);
+        })
+    }
+
+    unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
+        let fetch: bool = !fetched.is_null();
+        let wait: bool = fetch && mode == Mode::Blocking;
+        self.run(at.pe, wait, |own: Option<&Arc<Tally>>| {
+            if let Some((port, limits)) = self.port.as_ref().filter(|_| self.policy.nic_atomics) {
+                // SAFETY: the caller lends `fetched` until this returns, or until quiet.
+                return self.post(at.pe, Verb::Atomic, limits, own, |tally: &Arc<Tally>, _: bool| unsafe {
+                    port.atomic(at.pe, at.place, amo, fetched, tally)
+                });
+            }
+            let command: Command = Command::Atomic { place: at.place, amo, fetch };
+            self.issue(
+                at.pe,
+                if wait { Urgency::Now } else { self.urgency() },
+                |writer: &mut Writer<'_>, shared: &Arc<Tally>| {
+                    if fetch {
+                        let tally: Arc<Tally> = Arc::clone(own.unwrap_or(shared));
+                        let request: Request = Request {
+                            to: fetched as usize,
+                            block: amo.width as usize,
+                            count: 1,
+                            stride: 0,
+                            tally,
+                        };
+                        // SAFETY: the caller lends `fetched` until this returns, or until quiet.
+                        unsafe { writer.request(command, request) };
+                    } else {
+                        writer.command(command, 0);
+                    }
+                },
+            )
+        })
+    }
+
+    fn fence(&self) -> Result<()> {
+        self.books.lock().fences += 1;
+        if self.in_session.load(Ordering::Relaxed) { Ok(()) } else { self.courier.flush() }
+    }
+
+    fn quiet(&self, only: Option<usize>) -> Result<()> {
+        let mut operations: Vec<u64> = Vec::new();
+        let mut debts: Vec<Debt> = Vec::new();
+        {
+            let Books { ledgers, listed, .. } = &mut *self.books.lock();
+            for &pe in only.as_ref().map_or(&listed[..], std::slice::from_ref) {
+                let Some(ledger) = ledgers.get_mut(&pe) else { continue };
+                ledger.writes.close();
+                ledger.reads.close();
+                let tallies: Vec<Arc<Tally>> = ledger.writes.closed().chain(ledger.reads.closed()).collect();
+                let signals: Option<u64> =
+                    Some(ledger.signals).filter(|&all: &u64| all > ledger.applied_signals);
+                debts.push(Debt { pe, command: ledger.last_command, tallies, signals });
+                operations.push(ledger.operations);
+            }
+        }
+        if debts.is_empty() {
+            return Ok(());
+        }
+        self.pay(&mut debts)?;
+        let Books { ledgers, listed, .. } = &mut *self.books.lock();
+        for (debt, operations) in debts.iter().zip(operations) {
+            let ledger: &mut Ledger = ledgers.get_mut(&debt.pe).expect("ledgers are never removed");
+            ledger.writes.closed_are_settled();
+            ledger.reads.closed_are_settled();
+            ledger.listed &= only.is_some() || ledger.operations != operations;
+        }
+        if only.is_none() {
+            listed.retain(|pe: &usize| ledgers[pe].listed);
+        }
+        self.courier.flush()
+    }
+
+    fn set_batching(&self, on: bool) -> Result<()> {
+        self.in_session.store(on, Ordering::Relaxed);
+        if on { Ok(()) } else { self.courier.flush() }
+    }
+}

@@ -1,0 +1,97 @@
+//! Sends each operation of a context down the lane that reaches its target: memory mapped here, the
+//! ring of a PE on this node, or the network.
+
+use std::sync::OnceLock;
+
+use super::{DirectLane, LinkedLane};
+use crate::{Amo, Lane, Mode, Remote, Result, Shape, Signal};
+
+/// The three lanes of a context.
+pub struct RoutedLane {
+    direct: DirectLane,
+    /// For statics that a near PE could not share. Few jobs ever need it.
+    ring: OnceLock<LinkedLane>,
+    open_ring: Box<dyn Fn() -> LinkedLane + Send + Sync>,
+    far: Option<LinkedLane>,
+    /// The provider's atomics need not exclude the CPU's, so all go through it or none does.
+    nic_atomics: bool,
+}
+
+impl RoutedLane {
+    /// `far` is there if any PE is not near.
+    pub fn new(
+        direct: DirectLane,
+        open_ring: Box<dyn Fn() -> LinkedLane + Send + Sync>,
+        far: Option<LinkedLane>,
+        nic_atomics: bool,
+    ) -> Self {
+        Self { direct, ring: OnceLock::new(), open_ring, nic_atomics: nic_atomics && far.is_some(), far }
+    }
+
+    #[inline(always)]
+    fn route(&self, remote: Remote) -> &dyn Lane {
+        match &self.far {
+            _ if self.direct.0.address(remote).is_some() => &self.direct,
+            Some(far) if !self.direct.0.contains(remote.pe) => far,
+            _ => self.ring.get_or_init(&self.open_ring),
+        }
+    }
+}
+
+impl Lane for RoutedLane {
+    unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.route(to).write(to, from, shape, mode) }
+    }
+
+    unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.route(from).read(from, to, shape, mode) }
+    }
+
+    unsafe fn write_signal(
+        &self,
+        to: Remote,
+        from: *const u8,
+        len: usize,
+        signal: Signal,
+        mode: Mode,
+    ) -> Result<()> {
+        // If either half is not mapped, the ring carries both, in order.
+        let by: Remote =
+            if self.direct.0.address(to).is_some() { Remote { place: signal.place, ..to } } else { to };
+        // SAFETY: the caller's promise.
+        unsafe { self.route(by).write_signal(to, from, len, signal, mode) }
+    }
+
+    unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
+        let lane: &dyn Lane = match &self.far {
+            Some(far) if self.nic_atomics => far,
+            _ => self.route(at),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { lane.atomic(at, amo, fetched, mode) }
+    }
+
+    fn fence(&self) -> Result<()> {
+        // A store would overtake whatever is on its way to the same PE by another lane.
+        if let Some(ring) = self.ring.get() {
+            ring.quiet(None)?;
+        }
+        match &self.far {
+            Some(far) if self.nic_atomics => far.quiet(None)?,
+            Some(far) => far.fence()?,
+            None => {}
+        }
+        self.direct.fence()
+    }
+
+    fn quiet(&self, pe: Option<usize>) -> Result<()> {
+        self.ring.get().into_iter().chain(&self.far).try_for_each(|lane: &LinkedLane| lane.quiet(pe))?;
+        self.direct.quiet(pe)
+    }
+
+    fn set_batching(&self, on: bool) -> Result<()> {
+        self.far.as_ref().map_or(Ok(()), |far: &LinkedLane| far.set_batching(on))
+    }
+}

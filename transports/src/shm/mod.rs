@@ -1,0 +1,9 @@
+//! The PEs of one node, which reach each other through shared memory.
+
+mod node;
+mod rendezvous;
+mod ring;
+
+pub use node::{Node, NodeSetup};
+pub use rendezvous::Meeting;
+pub use ring::RingLink;

@@ -1,0 +1,245 @@
+//! The memory that a node's PEs share, mapped for the life of the process.
+//!
+//! One sparse file holds a common page, and for each PE its bells and ring, its scratch space and its
+//! heap: a file per PE would cost n² mappings. Statics have a file each, as they are shared before init.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+
+use oneside_symheap::{HEAP, Image, Mapping, Segment, Segments, page_size, sparse_file, statics};
+use rustix::thread::CpuSet;
+
+use super::rendezvous::{Meeting, NODE_FILE, attend};
+use super::ring::{Ring, RingLink};
+use crate::lanes::NearPe;
+use crate::wait::Bells;
+use crate::{Error, Result};
+
+const HUGE_PAGE: usize = 2 << 20;
+const LARGEST_ALIGNMENT: usize = 1 << 30;
+
+/// Zeros are a valid one of these, and of the next.
+#[repr(C, align(4096))]
+struct Common {
+    ending: AtomicU32,
+    /// The union of the PEs' affinity masks.
+    cpus: [AtomicU64; CpuSet::MAX_CPU / 64],
+}
+
+#[repr(C, align(4096))]
+struct Post {
+    bells: Bells,
+    ring: Ring,
+}
+
+/// What a PE needs to join its node. All but `index` is the same on each of the node's PEs.
+pub struct NodeSetup<'a> {
+    /// The node's PEs, in order.
+    pub pes: Vec<usize>,
+    /// This PE's position among them.
+    pub index: usize,
+    /// The job's secret.
+    pub secret: u64,
+    /// The bytes of each heap; a multiple of the page size.
+    pub heap: usize,
+    /// The bytes of each PE's scratch space.
+    pub scratch: usize,
+    /// The executable, if its statics are symmetric.
+    pub image: Option<&'a Image>,
+}
+
+#[derive(Clone, Copy)]
+struct Layout {
+    scratches: usize,
+    scratch: usize,
+    heaps: usize,
+    stride: usize,
+    len: usize,
+}
+
+impl Layout {
+    fn new(setup: &NodeSetup<'_>) -> Option<Self> {
+        let count: usize = setup.pes.len();
+        let scratches: usize =
+            (size_of::<Common>() + count * size_of::<Post>()).next_multiple_of(page_size());
+        let scratch: usize = setup.scratch.next_multiple_of(page_size());
+        let heaps: usize = (scratches + count * scratch).next_multiple_of(HUGE_PAGE);
+        let stride: usize = setup.heap.checked_next_multiple_of(HUGE_PAGE)?;
+        let len: usize =
+            stride.checked_mul(count)?.checked_add(heaps).filter(|&len: &usize| len < 1 << 62)?;
+        Some(Self { scratches, scratch, heaps, stride, len })
+    }
+}
+
+/// This PE's view of its node.
+pub struct Node {
+    base: usize,
+    layout: Layout,
+    pes: Vec<usize>,
+    index: usize,
+    segments: Segments,
+    near: Vec<NearPe>,
+    heap_alignment: usize,
+}
+
+impl Node {
+    /// Makes the node's memory, as its first PE. `meeting` is needed if there are others.
+    pub fn host(setup: NodeSetup<'_>, meeting: Option<Meeting>) -> Result<Self> {
+        Self::join(setup, |setup: &NodeSetup<'_>, len: usize, own: Option<BorrowedFd<'_>>, take: Take<'_>| {
+            let file: OwnedFd = sparse_file("oneside-node", len)?;
+            take(NODE_FILE, file.as_fd())?;
+            let files: Vec<(u64, BorrowedFd<'_>)> = [(NODE_FILE, file.as_fd())]
+                .into_iter()
+                .chain(own.map(|own: BorrowedFd<'_>| (0, own)))
+                .collect();
+            meeting.map_or(Ok(()), |meeting: Meeting| {
+                meeting.host(setup.secret, setup.pes.len() - 1, &files, take)
+            })
+        })
+    }
+
+    /// Maps the node's memory, from the first PE's meeting of this `name`.
+    pub fn attend(setup: NodeSetup<'_>, name: &[u8]) -> Result<Self> {
+        Self::join(setup, |setup: &NodeSetup<'_>, _: usize, own: Option<BorrowedFd<'_>>, take: Take<'_>| {
+            attend(name, setup.secret, setup.index, own, take)
+        })
+    }
+
+    fn join(
+        setup: NodeSetup<'_>,
+        exchange: impl FnOnce(&NodeSetup<'_>, usize, Option<BorrowedFd<'_>>, Take<'_>) -> io::Result<()>,
+    ) -> Result<Self> {
+        let (count, heap): (usize, usize) = (setup.pes.len(), setup.heap);
+        let refusal = |cause: io::Error| {
+            let way_out: &str = match cause.kind() {
+                io::ErrorKind::ConnectionRefused => {
+                    "PEs that the launcher puts on one node must share a network namespace"
+                }
+                _ if cause.raw_os_error() == Some(libc::EMFILE) => {
+                    "raise `ulimit -n`, or run fewer PEs on a node"
+                }
+                _ => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -v` and `ulimit -f`",
+            };
+            Error::Setup(format!(
+                "cannot share {count} heaps of {heap} bytes on this node: {cause}; {way_out}"
+            ))
+        };
+        let layout: Layout = Layout::new(&setup).ok_or_else(|| refusal(io::ErrorKind::OutOfMemory.into()))?;
+        let heap_alignment: usize = layout.stride.next_power_of_two().clamp(HUGE_PAGE, LARGEST_ALIGNMENT);
+        let (parts, statics_len): (Vec<(Segment, usize)>, usize) =
+            setup.image.map(Image::file_layout).unwrap_or_default();
+        let mut near: Vec<NearPe> = vec![NearPe::default(); count];
+        let mut base: usize = 0;
+        let mut take = |owner: u64, file: BorrowedFd<'_>| {
+            if owner == NODE_FILE {
+                let mapping: Mapping = Mapping::new(
+                    file,
+                    layout.len,
+                    layout.heaps + setup.index * layout.stride,
+                    heap_alignment,
+                )?;
+                mapping.prefer_huge_pages(layout.heaps, count * layout.stride);
+                base = mapping.keep();
+            } else if let Some(peer) =
+                near.get_mut(owner as usize).filter(|_: &&mut NearPe| owner as usize != setup.index)
+            {
+                let statics: usize = Mapping::new(file, statics_len, 0, page_size())?.keep();
+                for (slot, (_, offset)) in peer.bases[HEAP + 1..].iter_mut().zip(&parts) {
+                    *slot = statics + offset;
+                }
+            }
+            Ok(())
+        };
+        exchange(&setup, layout.len, setup.image.and(statics::file()), &mut take).map_err(refusal)?;
+
+        let mut segments: Segments = Segments::default();
+        segments.0[HEAP] = Segment { base: base + layout.heaps + setup.index * layout.stride, len: heap };
+        for (slot, &segment) in segments.0[HEAP + 1..]
+            .iter_mut()
+            .zip(setup.image.map_or(&[][..], |image: &Image| &image.writable))
+        {
+            *slot = segment;
+        }
+        let mut node: Self =
+            Self { base, layout, pes: setup.pes, index: setup.index, segments, near, heap_alignment };
+        for index in 0..count {
+            node.near[index].bases[HEAP] = base + layout.heaps + index * layout.stride;
+            node.near[index].bells = Some(&node.post(index).bells);
+        }
+        node.near[node.index].bases = segments.0.map(|segment: Segment| segment.base);
+        if let Ok(mask) = rustix::thread::sched_getaffinity(None) {
+            for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu: &usize| mask.is_set(cpu)) {
+                node.common().cpus[cpu / 64].fetch_or(1 << (cpu % 64), Ordering::Relaxed);
+            }
+        }
+        Ok(node)
+    }
+
+    fn common(&self) -> &'static Common {
+        // SAFETY: the file starts with it, is mapped for good, and holds only atomics there.
+        unsafe { &*(self.base as *const Common) }
+    }
+
+    fn post(&self, index: usize) -> &'static Post {
+        assert!(index < self.pes.len());
+        // SAFETY: the layout has one for each PE here, mapped for good, and all of it is shareable.
+        unsafe { &*((self.base + size_of::<Common>()) as *const Post).add(index) }
+    }
+
+    /// This PE's symmetric memory.
+    pub fn segments(&self) -> Segments {
+        self.segments
+    }
+
+    /// A power of two that divides the address of the heap on every PE.
+    pub fn heap_alignment(&self) -> usize {
+        self.heap_alignment
+    }
+
+    /// The node's PEs in order, and where their memory is.
+    pub fn pes(&self) -> impl Iterator<Item = (usize, NearPe)> {
+        self.pes.iter().copied().zip(self.near.iter().copied())
+    }
+
+    /// This PE's bells.
+    pub fn bells(&self) -> &'static Bells {
+        &self.post(self.index).bells
+    }
+
+    /// This PE's end of the rings.
+    pub fn ring_link(&self) -> RingLink {
+        let rings: Vec<(usize, &'static Ring)> = self
+            .pes
+            .iter()
+            .enumerate()
+            .map(|(index, &pe): (usize, &usize)| (pe, &self.post(index).ring))
+            .collect();
+        RingLink { own: rings[self.index].1, rings, woken: AtomicBool::new(false) }
+    }
+
+    /// Every PE's scratch space, one after another. An offset in this means the same on each of them.
+    pub fn all_scratch(&self) -> Segment {
+        Segment { base: self.base + self.layout.scratches, len: self.pes.len() * self.layout.scratch }
+    }
+
+    /// The part of that which this PE gives out.
+    pub fn own_scratch(&self) -> Segment {
+        Segment { base: self.all_scratch().base + self.index * self.layout.scratch, len: self.layout.scratch }
+    }
+
+    /// Whether the PEs outnumber the cores that they may use, once all of them have joined.
+    pub fn is_crowded(&self) -> bool {
+        let cpus: u32 =
+            self.common().cpus.iter().map(|word: &AtomicU64| word.load(Ordering::Relaxed).count_ones()).sum();
+        (cpus as usize) < self.pes.len()
+    }
+
+    /// True for the first PE of the node that sets out to end the job.
+    pub fn claim_ending(&self) -> bool {
+        self.common().ending.swap(1, Ordering::AcqRel) == 0
+    }
+}
+
+/// Takes a file, and the index of the PE whose statics it holds.
+type Take<'a> = &'a mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>;

@@ -1,0 +1,170 @@
+//! Passes memory files among the PEs of a node, over an abstract Unix socket that leaves no file behind.
+//!
+//! The node's first PE listens. Each other PE shows the job's secret and hands over its statics, and is
+//! given the node's file and everybody's statics. Both ends check that the other is the same user.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, RecvMsg, ReturnFlags,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
+use rustix::process::{Resource, Rlimit};
+
+/// All PEs have just left the launcher's barrier, so one that takes this long is not coming.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Descriptors in flight count against the user's limit, so they go in small, acknowledged batches.
+const BATCH: usize = 64;
+/// Stands for the node's own file where a PE's index would.
+pub(super) const NODE_FILE: u64 = u64::MAX;
+
+/// The socket at which a node's first PE awaits the others.
+pub struct Meeting {
+    listener: OwnedFd,
+    name: Vec<u8>,
+}
+
+fn socket() -> io::Result<OwnedFd> {
+    let socket: OwnedFd =
+        rustix::net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    set_socket_timeout(&socket, Timeout::Recv, Some(PATIENCE))?;
+    Ok(socket)
+}
+
+fn is_same_user(socket: &OwnedFd) -> io::Result<bool> {
+    Ok(socket_peercred(socket)?.uid == rustix::process::geteuid())
+}
+
+fn send(socket: &OwnedFd, words: &[u64], files: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space: [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(BATCH))] = [MaybeUninit::uninit(); _];
+    let mut control: SendAncillaryBuffer<'_, '_, '_> = SendAncillaryBuffer::new(&mut space);
+    if !files.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(files));
+    }
+    let data: [IoSlice<'_>; 1] = [IoSlice::new(bytemuck::cast_slice(words))];
+    retry_on_intr(|| rustix::net::sendmsg(socket, &data, &mut control, SendFlags::NOSIGNAL))?;
+    Ok(())
+}
+
+fn receive(socket: &OwnedFd) -> io::Result<(Vec<u64>, Vec<OwnedFd>)> {
+    let mut space: [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(BATCH))] = [MaybeUninit::uninit(); _];
+    let mut control: RecvAncillaryBuffer<'_> = RecvAncillaryBuffer::new(&mut space);
+    let mut words: Vec<u64> = vec![0; BATCH + 1];
+    let message: RecvMsg = retry_on_intr(|| {
+        let mut data: [IoSliceMut<'_>; 1] = [IoSliceMut::new(bytemuck::cast_slice_mut(&mut words))];
+        rustix::net::recvmsg(socket, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let mut files: Vec<OwnedFd> = Vec::new();
+    for part in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = part {
+            files.extend(received);
+        }
+    }
+    if message.flags.contains(ReturnFlags::CTRUNC) {
+        return Err(Errno::MFILE.into());
+    } else if message.bytes < 8 {
+        return Err(io::Error::other("another PE of this node has gone"));
+    }
+    words.truncate(message.bytes / 8);
+    Ok((words, files))
+}
+
+impl Meeting {
+    /// Starts to listen, under a random name.
+    pub fn open() -> io::Result<Self> {
+        let name: Vec<u8> = format!("oneside-{:032x}", u128::from_ne_bytes(crate::random()?)).into_bytes();
+        let listener: OwnedFd = socket()?;
+        rustix::net::bind(&listener, &SocketAddrUnix::new_abstract_name(&name)?)?;
+        rustix::net::listen(&listener, i32::MAX)?;
+        Ok(Self { listener, name })
+    }
+
+    /// What the other PEs need in order to find it.
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
+    /// Awaits `guests` PEs and hands out the files. `take` gets each guest's index and statics.
+    pub(super) fn host(
+        self,
+        secret: u64,
+        guests: usize,
+        own: &[(u64, BorrowedFd<'_>)],
+        take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let limit: Rlimit = rustix::process::getrlimit(Resource::Nofile);
+        let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let outcome: io::Result<()> = self.hand_out(secret, guests, own, take);
+        let _ = rustix::process::setrlimit(Resource::Nofile, limit);
+        outcome
+    }
+
+    fn hand_out(
+        self,
+        secret: u64,
+        guests: usize,
+        own: &[(u64, BorrowedFd<'_>)],
+        take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut sockets: Vec<OwnedFd> = Vec::new();
+        let mut statics: Vec<(u64, OwnedFd)> = Vec::new();
+        while sockets.len() < guests {
+            let guest: OwnedFd =
+                retry_on_intr(|| rustix::net::accept_with(&self.listener, SocketFlags::CLOEXEC))?;
+            set_socket_timeout(&guest, Timeout::Recv, Some(PATIENCE))?;
+            if is_same_user(&guest)?
+                && let (words, mut files) = receive(&guest)?
+                && let [shown, index] = words[..]
+                && shown == secret
+            {
+                statics.extend(files.pop().map(|file: OwnedFd| (index, file)));
+                sockets.push(guest);
+            }
+        }
+        let theirs = statics.iter().map(|(index, file): &(u64, OwnedFd)| (*index, file.as_fd()));
+        let all: Vec<(u64, BorrowedFd<'_>)> = own.iter().copied().chain(theirs.clone()).collect();
+        let batches: usize = all.len().div_ceil(BATCH);
+        for (number, batch) in all.chunks(BATCH).enumerate() {
+            let (mut words, files): (Vec<u64>, Vec<BorrowedFd<'_>>) = batch.iter().copied().unzip();
+            words.push((batches - number - 1) as u64);
+            for some in sockets.chunks(256 / batch.len()) {
+                some.iter().try_for_each(|guest: &OwnedFd| send(guest, &words, &files))?;
+                some.iter().try_for_each(|guest: &OwnedFd| receive(guest).map(drop))?;
+            }
+        }
+        theirs.into_iter().try_for_each(|(index, file): (u64, BorrowedFd<'_>)| take(index, file))
+    }
+}
+
+/// Goes to the meeting called `name` as the node's PE number `index`. `take` gets each file and whose it is.
+pub(super) fn attend(
+    name: &[u8],
+    secret: u64,
+    index: usize,
+    statics: Option<BorrowedFd<'_>>,
+    take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
+) -> io::Result<()> {
+    let host: OwnedFd = socket()?;
+    let address: SocketAddrUnix = SocketAddrUnix::new_abstract_name(name)?;
+    retry_on_intr(|| rustix::net::connect(&host, &address))?;
+    if !is_same_user(&host)? {
+        return Err(io::Error::other("the node's first PE runs as another user"));
+    }
+    send(&host, &[secret, index as u64], statics.as_slice())?;
+    loop {
+        let (words, files): (Vec<u64>, Vec<OwnedFd>) = receive(&host)?;
+        send(&host, &[0], &[])?;
+        words
+            .iter()
+            .zip(&files)
+            .try_for_each(|(&owner, file): (&u64, &OwnedFd)| take(owner, file.as_fd()))?;
+        if words.last() == Some(&0) {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! The format of a packet: a header, then commands, each padded to 8 bytes. Little-endian.
+//!
+//! Decoding touches no symmetric memory and checks every field, so a packet can be vetted whole before
+//! any of it is carried out.
+
+use bytemuck::{Pod, Zeroable};
+use oneside_symheap::{Place, Segments};
+
+use crate::{Amo, AmoOp, Shape, Width};
+
+/// Changes with any change to this file's layouts.
+pub const VERSION: u16 = 1;
+/// The bytes of a [`Header`].
+pub const HEADER_LEN: usize = size_of::<Header>();
+/// The most bytes that a command takes besides its payload, padding included.
+pub const COMMAND_OVERHEAD: usize = size_of::<Head>() + 16 + 7;
+/// In [`Header::flags`]: acknowledge as soon as this packet has been carried out.
+pub const ACK_NOW: u16 = 1;
+
+static_assertions::const_assert!(cfg!(target_endian = "little"));
+static_assertions::const_assert_eq!(HEADER_LEN, 40);
+static_assertions::const_assert_eq!(size_of::<Head>(), 16);
+
+/// The start of every packet.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Header {
+    /// [`VERSION`].
+    pub version: u16,
+    /// [`ACK_NOW`], or 0.
+    pub flags: u16,
+    /// The sender.
+    pub source: u32,
+    /// The job's secret.
+    pub secret: u64,
+    /// The length of the whole packet.
+    pub len: u64,
+    /// Counts from 1 for each pair of PEs. 0 marks a bare acknowledgement.
+    pub sequence: u64,
+    /// The last of the receiver's packets that the sender has carried out.
+    pub ack: u64,
+}
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Head {
+    kind: u8,
+    segment: u8,
+    op: u8,
+    width: u8,
+    len: u32,
+    /// An offset in the segment, or a message's tag.
+    offset: u64,
+}
+
+const PUT: u8 = 1;
+const PUT_STRIDED: u8 = 2;
+const GET: u8 = 3;
+const UPDATE: u8 = 4;
+const FETCH: u8 = 5;
+const REPLY: u8 = 6;
+const MESSAGE: u8 = 7;
+
+/// Blocks in the receiver's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    /// The first.
+    pub place: Place,
+    /// The bytes in each.
+    pub block: usize,
+    /// Their number.
+    pub count: usize,
+    /// The bytes from one to the next.
+    pub stride: isize,
+}
+
+impl Blocks {
+    /// The remote side of `shape`.
+    pub fn new(place: Place, shape: Shape) -> Self {
+        let stride: isize = if shape.count > 1 { shape.remote_stride } else { 0 };
+        Self { place, block: shape.block, count: shape.count, stride }
+    }
+
+    /// The address of the first, if all are inside their segment.
+    pub fn address(&self, segments: &Segments) -> Option<*mut u8> {
+        let (before, len): (usize, usize) = Shape::extent(self.block, self.count, self.stride)?;
+        let lowest: Place = Place { offset: self.place.offset.checked_sub(before)?, ..self.place };
+        Some(segments.address(lowest, len)?.wrapping_add(before))
+    }
+}
+
+/// A command, less its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// Scatter the payload.
+    Put(Blocks),
+    /// Reply with these blocks, packed.
+    Get(Blocks),
+    /// Perform an atomic operation, and reply with the old value if asked.
+    Atomic {
+        /// The word.
+        place: Place,
+        /// The operation.
+        amo: Amo,
+        /// Whether to reply.
+        fetch: bool,
+    },
+    /// The payload answers the receiver's oldest open request.
+    Reply,
+    /// The payload is part of a message.
+    Message {
+        /// The message's tag.
+        tag: u64,
+        /// Whether it ends the message.
+        last: bool,
+    },
+}
+
+impl Command {
+    /// Appends the command to `packet`, and gives the room for its `payload` bytes, not yet written.
+    #[inline(always)]
+    pub fn encode(&self, payload: usize, packet: &mut Vec<u8>) -> *mut u8 {
+        let at = |kind: u8, place: Place, len: usize| Head {
+            kind,
+            segment: place.segment as u8,
+            len: len as u32,
+            offset: place.offset as u64,
+            ..Head::default()
+        };
+        let layout = |blocks: Blocks| [blocks.stride as u64, blocks.block as u64];
+        let (head, words, count): (Head, [u64; 2], usize) = match *self {
+            Self::Put(blocks) if blocks.count == 1 => (at(PUT, blocks.place, payload), [0; 2], 0),
+            Self::Put(blocks) => (at(PUT_STRIDED, blocks.place, payload), layout(blocks), 2),
+            Self::Get(blocks) => (at(GET, blocks.place, blocks.block * blocks.count), layout(blocks), 2),
+            Self::Atomic { place, amo, fetch } => (
+                Head {
+                    op: amo.op as u8,
+                    width: amo.width as u8,
+                    ..at(if fetch { FETCH } else { UPDATE }, place, 0)
+                },
+                [amo.operand, amo.compare],
+                if amo.op == AmoOp::CompareSwap { 2 } else { 1 },
+            ),
+            Self::Reply => (Head { kind: REPLY, len: payload as u32, ..Head::default() }, [0; 2], 0),
+            Self::Message { tag, last } => (
+                Head { kind: MESSAGE, op: last.into(), len: payload as u32, offset: tag, ..Head::default() },
+                [0; 2],
+                0,
+            ),
+        };
+        packet.reserve(COMMAND_OVERHEAD + payload);
+        packet.extend_from_slice(bytemuck::bytes_of(&head));
+        packet.extend_from_slice(bytemuck::cast_slice(&words[..count]));
+        let start: usize = packet.len();
+        packet.resize(start + payload.next_multiple_of(8), 0);
+        packet[start..].as_mut_ptr()
+    }
+}
+
+/// Why a packet is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// It does not carry the job's secret, so it is not from this job.
+    #[error("it lacks the job's secret")]
+    Foreign,
+    /// It is from this job, and makes no sense.
+    #[error("{0}")]
+    Malformed(&'static str),
+}
+
+/// What a receiver accepts.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// The job's secret.
+    pub secret: u64,
+    /// The number of PEs.
+    pub npes: usize,
+    /// The most bytes that one command may carry or ask for.
+    pub max_payload: usize,
+    /// The memory that commands may name.
+    pub segments: Segments,
+}
+
+impl Rules {
+    /// Checks all of `packet`, and gives its header and its commands.
+    pub fn vet<'a>(&self, packet: &'a [u8]) -> Result<(Header, Commands<'a>), Refusal> {
+        let mut rest: &[u8] = packet;
+        let header: Header = take(&mut rest).map_err(|_: Refusal| Refusal::Foreign)?;
+        if header.secret != self.secret {
+            return Err(Refusal::Foreign);
+        }
+        require(header.version == VERSION && header.flags & !ACK_NOW == 0, "its version is unknown")?;
+        require(header.len == packet.len() as u64, "its length is wrong")?;
+        require((header.source as usize) < self.npes, "its sender does not exist")?;
+        require(header.sequence != 0 || rest.is_empty(), "its commands have no sequence number")?;
+        let commands: Commands<'a> = Commands(rest);
+        while !rest.is_empty() {
+            let inside: bool = match decode(&mut rest)?.0 {
+                Command::Put(blocks) | Command::Get(blocks) => {
+                    blocks.block * blocks.count <= self.max_payload
+                        && blocks.address(&self.segments).is_some()
+                }
+                Command::Atomic { place, amo, .. } => {
+                    place.offset.is_multiple_of(amo.width as usize)
+                        && self.segments.address(place, amo.width as usize).is_some()
+                }
+                Command::Reply | Command::Message { .. } => true,
+            };
+            require(inside, "it names memory that is not symmetric")?;
+        }
+        Ok((header, commands))
+    }
+}
+
+/// The commands of a packet that [`Rules::vet`] has passed, each with its payload.
+#[derive(Clone, Debug)]
+pub struct Commands<'a>(&'a [u8]);
+
+impl<'a> Iterator for Commands<'a> {
+    type Item = (Command, &'a [u8]);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        decode(&mut self.0).ok()
+    }
+}
+
+#[inline(always)]
+fn require(holds: bool, why: &'static str) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(Refusal::Malformed(why)) }
+}
+
+#[inline(always)]
+fn take_bytes<'a>(rest: &mut &'a [u8], len: usize) -> Result<&'a [u8], Refusal> {
+    let padded: &[u8] =
+        rest.split_off(..len.next_multiple_of(8)).ok_or(Refusal::Malformed("it is cut short"))?;
+    Ok(&padded[..len])
+}
+
+#[inline(always)]
+fn take<T: Pod>(rest: &mut &[u8]) -> Result<T, Refusal> {
+    take_bytes(rest, size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+#[inline(always)]
+fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
+    let head: Head = take(rest)?;
+    let (place, len): (Place, usize) =
+        (Place { segment: head.segment.into(), offset: head.offset as usize }, head.len as usize);
+    let mut blocks = || {
+        let [stride, block]: [u64; 2] = take(rest)?;
+        let block: usize = block as usize;
+        require(len > 0 && len.is_multiple_of(block), "its blocks do not add up")?;
+        Ok(Blocks { place, block, count: len / block, stride: stride as isize })
+    };
+    let (command, payload): (Command, usize) = match head.kind {
+        PUT => (Command::Put(Blocks { place, block: len, count: 1, stride: 0 }), len),
+        PUT_STRIDED => (Command::Put(blocks()?), len),
+        GET => (Command::Get(blocks()?), 0),
+        UPDATE | FETCH => {
+            let op: AmoOp =
+                *AmoOp::ALL.get(usize::from(head.op)).ok_or(Refusal::Malformed("its atomic is unknown"))?;
+            require(head.width == 4 || head.width == 8, "its word has an unknown width")?;
+            let width: Width = if head.width == 4 { Width::Four } else { Width::Eight };
+            let operand: u64 = take(rest)?;
+            let compare: u64 = if op == AmoOp::CompareSwap { take(rest)? } else { 0 };
+            (
+                Command::Atomic {
+                    place,
+                    amo: Amo { op, width, operand, compare },
+                    fetch: head.kind == FETCH,
+                },
+                0,
+            )
+        }
+        REPLY => (Command::Reply, len),
+        MESSAGE => (Command::Message { tag: head.offset, last: head.op != 0 }, len),
+        _ => return Err(Refusal::Malformed("its command is unknown")),
+    };
+    Ok((command, take_bytes(rest, payload)?))
+}
