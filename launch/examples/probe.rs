@@ -13,7 +13,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() {
     if let Err(error) = run() {
-        eprintln!("probe: {error}");
+        // In one write, as other PEs may be failing too.
+        let line: String = format!("probe: {error}\n");
+        eprint!("{line}");
         std::process::exit(1);
     }
 }

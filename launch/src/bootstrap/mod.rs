@@ -3,6 +3,7 @@
 mod detect;
 mod nodes;
 mod pmi1;
+mod pmix;
 mod single;
 
 use std::io::Write;
@@ -16,6 +17,10 @@ use detect::Launcher;
 pub struct Error(pub String);
 
 impl Error {
+    fn bad_key(key: &str) -> Self {
+        Self(format!("the launcher cannot store the key {key:?}; use a short alphanumeric one"))
+    }
+
     fn unpublished(pe: usize, key: &str) -> Self {
         Self(format!(
             "PE {pe} published nothing under {key:?}; check that all PEs run the same program and library"
@@ -68,7 +73,7 @@ pub fn connect() -> Result<Box<dyn Bootstrap>> {
     match detect::launcher() {
         Launcher::None => Ok(Box::new(single::Single::default())),
         Launcher::Pmi1(socket) => Ok(Box::new(pmi1::Pmi1::connect(socket)?)),
-        Launcher::Pmix => Err(Error("PMIx is not built in; use mpiexec or srun --mpi=pmi2".into())),
+        Launcher::Pmix => pmix::connect(),
         Launcher::Unusable(error) => Err(error),
     }
 }

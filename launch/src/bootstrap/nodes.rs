@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::{Bootstrap, Result};
 
 /// For each PE's node, the first PE that has the same one.
-pub(super) fn leaders<Node: Hash + Eq>(nodes: Vec<Node>) -> Vec<u32> {
+fn leaders<Node: Hash + Eq>(nodes: Vec<Node>) -> Vec<u32> {
     let mut first: HashMap<Node, u32> = HashMap::new();
     nodes.into_iter().zip(0..).map(|(node, pe): (Node, u32)| *first.entry(node).or_insert(pe)).collect()
 }
@@ -25,10 +25,13 @@ pub(super) fn from_mapping(mapping: &str, size: usize) -> Option<Vec<u32>> {
     Some(leaders(pattern.into_iter().cycle().take(size).collect()))
 }
 
-/// For a launcher that does not say. Collective.
-pub(super) fn from_host_names(job: &mut dyn Bootstrap) -> Result<Vec<u32>> {
-    const KEY: &str = "bootstraphost";
-    job.put(KEY, rustix::system::uname().nodename().to_bytes())?;
+/// Has each PE publish the launcher's number for its `node`, or else its host name. Collective.
+pub(super) fn exchange(job: &mut dyn Bootstrap, node: Option<u32>) -> Result<Vec<u32>> {
+    const KEY: &str = "bootstrapnode";
+    match node {
+        Some(node) => job.put(KEY, &node.to_le_bytes())?,
+        None => job.put(KEY, rustix::system::uname().nodename().to_bytes())?,
+    }
     job.fence()?;
     Ok(leaders((0..job.size()).map(|pe: usize| job.get(pe, KEY)).collect::<Result<_>>()?))
 }

@@ -140,9 +140,7 @@ impl Pmi1 {
         let name: String = format!("os-{key}-{pe}-{chunk}");
         if name.len() > self.max_key || !name.bytes().all(|byte: u8| byte.is_ascii_graphic() && byte != b'=')
         {
-            return Err(Error(format!(
-                "the launcher cannot store the key {key:?}; use a short alphanumeric one"
-            )));
+            return Err(Error::bad_key(key));
         }
         Ok(name)
     }
@@ -168,7 +166,7 @@ impl Bootstrap for Pmi1 {
         let mapping: String = self.lookup(PROCESS_MAPPING)?.unwrap_or_default();
         let leaders: Vec<u32> = match nodes::from_mapping(&mapping, self.size) {
             Some(leaders) => leaders,
-            None => nodes::from_host_names(self)?,
+            None => nodes::exchange(self, None)?,
         };
         Ok(self.leaders.insert(leaders).clone())
     }

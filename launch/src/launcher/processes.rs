@@ -22,11 +22,14 @@ pub(super) enum End {
     Unknown,
 }
 
+/// A PE, and how it ended.
+pub(super) type Ended = (usize, End);
+
 /// Dropping this kills and reaps whatever is left.
 pub(super) struct Processes {
     children: Vec<Child>,
     waiters: Vec<JoinHandle<()>>,
-    ends: (Sender<(usize, End)>, Receiver<(usize, End)>),
+    ends: (Sender<Ended>, Receiver<Ended>),
 }
 
 impl Processes {
@@ -42,7 +45,7 @@ impl Processes {
     pub(super) fn watch(&mut self, waker: &Waker) -> io::Result<()> {
         for (pe, child) in self.children.iter().enumerate() {
             let pid: Pid = Pid::from_child(child);
-            let (ends, waker): (Sender<(usize, End)>, Waker) = (self.ends.0.clone(), waker.clone());
+            let (ends, waker): (Sender<Ended>, Waker) = (self.ends.0.clone(), waker.clone());
             self.waiters.push(thread::Builder::new().stack_size(64 << 10).spawn(move || {
                 let _ = ends.send((pe, wait(pid)));
                 waker.wake();
@@ -52,7 +55,7 @@ impl Processes {
     }
 
     /// The PEs that have ended since the last call.
-    pub(super) fn ended(&self) -> Vec<(usize, End)> {
+    pub(super) fn ended(&self) -> Vec<Ended> {
         self.ends.1.try_iter().collect()
     }
 

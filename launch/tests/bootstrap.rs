@@ -1,0 +1,168 @@
+//! A PE under each real launcher, and under none.
+
+#![cfg(feature = "cli")]
+
+mod common;
+
+use common::*;
+
+/// Runs a script of `tests/cluster`, unless its tools are missing.
+fn cluster(script: &str, words: &str) -> Option<Ran> {
+    cluster_with(script, words, &[])
+}
+
+fn cluster_with(script: &str, words: &str, more: &[&str]) -> Option<Ran> {
+    let ran =
+        run(command(format!("{}/tests/cluster/{script}", env!("CARGO_MANIFEST_DIR")), words).args(more));
+    if ran.status == 77 {
+        skip(ran.stderr.trim());
+        return None;
+    }
+    Some(ran)
+}
+
+/// Checks an exchange, and an abort, on two nodes.
+fn two_nodes(script: &str, protocol: &str, abort_statuses: &[i32]) {
+    let Some(ran) = cluster(script, "2 2 PROBE active exchange fork fence inactive") else { return };
+    assert_eq!(ran.status, 0, "{ran:?}");
+    assert_eq!(
+        ran.lines(),
+        (0..4).map(|pe| format!("{protocol} {pe}/4 leader {}", pe / 2 * 2)).collect::<Vec<_>>()
+    );
+
+    let ran = cluster(script, "2 2 PROBE fence 3:abort=7 3:exit=7 sleep=100").unwrap();
+    assert!(abort_statuses.contains(&ran.status) && ran.stderr.contains("probe: PE 3 gives up\n"), "{ran:?}");
+}
+
+#[test]
+fn hydra() {
+    two_nodes("hydra", "PMI-1", &[7]);
+}
+
+#[test]
+fn prterun() {
+    two_nodes("prterun", "PMIx", &[7]);
+}
+
+#[test]
+fn mpirun() {
+    two_nodes("mpirun", "PMIx", &[7]);
+}
+
+// srun may report the status of the tasks that it killed.
+#[test]
+fn slurm_pmi2() {
+    two_nodes("slurm-pmi2", "PMI-1", &[7, 137]);
+}
+
+#[test]
+fn slurm_pmix() {
+    two_nodes("slurm-pmix", "PMIx", &[7, 137]);
+}
+
+#[test]
+fn pmix_finalize_does_not_wait_for_a_pe_that_has_gone() {
+    let Some(ran) = cluster("slurm-pmix", "2 1 PROBE fence 1:exit=0 finalize say=left") else { return };
+    assert_eq!(ran.stdout, "left\n", "{ran:?}");
+}
+
+#[test]
+fn slurm_without_pmi_is_refused() {
+    let Some(ran) = cluster("slurm-none", "2 1 PROBE exchange") else { return };
+    assert!(
+        ran.status != 0 && ran.stdout.is_empty() && ran.stderr.contains("--mpi=pmix or --mpi=pmi2"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_batch_script_is_one_pe_and_may_use_oshrun() {
+    let script = "cd /run/cluster; unset ${!SLURM_STEP@} ${!SLURM_JOB@} ${!SLURM_NTASKS@}
+        sbatch --quiet -n 2 -o out --wrap 'echo $SLURM_NTASKS; $PROBE exchange; $OSHRUN -n 2 $PROBE exchange; touch end'
+        until [ -e end ]; do sleep 0.05; done; cat out";
+    let Some(ran) = cluster_with("slurm-none", "1 1 bash -ec", &[script]) else { return };
+    assert_eq!(
+        ran.lines(),
+        ["2", "PMI-1 0/2 leader 0", "PMI-1 1/2 leader 0", "none 0/1 leader 0"],
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn pmix_without_its_library_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("libpmix.so.2"), "").unwrap();
+    let path = format!("LD_LIBRARY_PATH={}", directory.path().display());
+    let Some(ran) = cluster_with("mpirun", "1 2 env", &[&path, probe(), "exchange"]) else { return };
+    assert!(ran.status != 0 && ran.stdout.is_empty() && ran.stderr.contains("cannot be loaded"), "{ran:?}");
+}
+
+#[test]
+fn no_launcher_is_one_pe() {
+    assert_eq!(bash("$PROBE launched; $PROBE exchange").ends(0, "").stdout, "false\nnone 0/1 leader 0\n");
+    bash("$PROBE abort=3 exit=3").ends(3, "probe: PE 0 gives up\n");
+}
+
+#[test]
+fn a_launcher_without_a_channel_is_refused() {
+    for sign in
+        ["PMI_FD=99", "PMI_FD=1", "PMI_FD=x", "PMI_PORT=localhost:1", "OMPI_COMM_WORLD_SIZE=2", "PMI_SIZE=4"]
+    {
+        let ran = bash(&format!("export {sign}; $PROBE launched; $PROBE exchange")).says(1, sign);
+        assert_eq!(ran.stdout, "true\n");
+    }
+    oshrun("-n 1 env PMI_RANK=1 PROBE").says(1, "do not name a PE");
+}
+
+#[test]
+fn a_missing_key_is_an_error() {
+    bash("$PROBE get=absent").says(1, "PE 0 published nothing under \"absent\"");
+    oshrun("-n 2 PROBE fence 1:get=absent").says(1, "PE 0 published nothing under \"absent\"");
+}
+
+#[test]
+fn a_script_may_run_two_programs_in_turn() {
+    let ran = oshrun_sh("-n 3", "for i in 1 2; do $PROBE active exchange inactive; done").ends(0, "");
+    assert_eq!(ran.lines().len(), 6);
+}
+
+#[test]
+fn the_inner_launcher_wins() {
+    if !have("mpiexec.hydra", "mpich") {
+        return;
+    }
+    let ran = bash("mpiexec.hydra -n 1 $OSHRUN -n 2 $PROBE exchange").ends(0, "");
+    assert_eq!(ran.lines(), ["PMI-1 0/2 leader 0", "PMI-1 1/2 leader 0"]);
+    // The outer oshrun must not take this for one of its own PEs.
+    oshrun("-n 1 mpiexec.hydra -n 2 PROBE active fence").ends(0, "");
+}
+
+#[test]
+fn mpich_may_share_the_connection() {
+    if !have("mpiexec.hydra", "mpich") {
+        return;
+    }
+    for steps in
+        ["mpi-init active exchange mpi-finalize inactive", "active exchange mpi-init inactive mpi-finalize"]
+    {
+        assert_eq!(oshrun(&format!("-n 2 PROBE {steps}")).ends(0, "").lines().len(), 2);
+        assert_eq!(bash(&format!("mpiexec.hydra -n 2 $PROBE {steps}")).ends(0, "").lines().len(), 2);
+    }
+    oshrun("-n 2 PROBE mpi-init mpi-finalize 1:abort=6 sleep=100").ends(6, "probe: PE 1 gives up\n");
+    oshrun("-n 1 PROBE mpi-init mpi-finalize fence").says(1, "before MPI_Finalize");
+    if let Some(ran) = cluster("slurm-pmi2", "1 2 PROBE mpi-init exchange mpi-finalize") {
+        assert_eq!((ran.status, ran.lines().len()), (0, 2), "{ran:?}");
+    }
+}
+
+#[test]
+fn an_mpich_program_runs_under_oshrun() {
+    if !have("mpicc.mpich", "mpich and libmpich-dev") {
+        return;
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let program = directory.path().join("sum").display().to_string();
+    bash(&format!("mpicc.mpich -o {program} {}/tests/mpi_sum.c", env!("CARGO_MANIFEST_DIR"))).ends(0, "");
+    assert_eq!(oshrun(&format!("-n 3 {program}")).ends(0, "").stdout, "3\n3\n3\n");
+    oshrun(&format!("-n 3 {program} abort")).says(5, "MPI_Abort");
+}
