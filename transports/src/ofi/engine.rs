@@ -25,9 +25,6 @@ use super::sys;
 use crate::link::{Piece, Post, Tally};
 use crate::{Error, Result};
 
-const MAX_IN_FLIGHT: usize = 512;
-/// Records that only packets may take, so that RMA to a stalled peer cannot silence this PE.
-const KEPT_FOR_PACKETS: usize = 128;
 /// How many completions one poll takes.
 pub const BATCH: usize = 32;
 
@@ -89,8 +86,8 @@ impl Engine {
             records: Vec::new(),
             memory,
             slots,
+            contexts: Contexts::new(domain.offer.profile.max_in_flight),
             domain,
-            contexts: Contexts::new(MAX_IN_FLIGHT),
             staging,
             free: Vec::new(),
             peers: Peers::default(),
@@ -113,8 +110,10 @@ impl Engine {
         let Some((address, window)) = self.peers.find(request.pe, request.segment) else {
             return Err(failed(&request, "its address is not known".into()));
         };
-        let kept: usize = if request.verb == Verb::Send { 0 } else { KEPT_FOR_PACKETS };
-        if self.records.len() - self.free.len() + kept >= MAX_IN_FLIGHT {
+        // A share is kept for packets, so that RMA to a stalled peer cannot silence this PE.
+        let limit: usize = self.domain.offer.profile.max_in_flight;
+        let kept: usize = if request.verb == Verb::Send { 0 } else { limit / 4 };
+        if self.records.len() - self.free.len() + kept >= limit {
             return Ok(Post::Busy);
         }
         let mut operation: Operation = Operation {
@@ -185,7 +184,7 @@ impl Engine {
                 unsafe { ptr::copy_nonoverlapping(piece.local, stage.bytes.add(at), piece.len) };
                 at += piece.len;
             }
-            if len <= offer.info.tx().inject_size {
+            if offer.profile.inject && len <= offer.info.tx().inject_size {
                 operation.request.flags |= sys::FI_INJECT;
             }
         }

@@ -30,6 +30,8 @@ mod staging;
 #[allow(dead_code, non_camel_case_types, clippy::all, clippy::undocumented_unsafe_blocks)]
 #[rustfmt::skip]
 mod sys;
+#[cfg(test)]
+mod tests;
 mod wait;
 
 pub use config::{Choice, Config, EndpointKind, Identity, MrMode};

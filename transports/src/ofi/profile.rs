@@ -57,6 +57,8 @@ pub struct Profile {
     pub transmit_only_slots: bool,
     /// Its atomics work, if it offers them.
     pub atomics: bool,
+    /// An injected operation still gets its completion.
+    pub inject: bool,
     /// Capabilities to ask for beyond messages and RMA.
     pub caps: u64,
     /// It takes the job's key as the endpoints' authorisation key.
@@ -71,6 +73,8 @@ pub struct Profile {
     pub max_transfer: usize,
     /// The most bytes in a packet.
     pub max_packet: usize,
+    /// The most operations in flight.
+    pub max_in_flight: usize,
     /// How packets land.
     pub receive: Receive,
     /// How to wait.
@@ -94,6 +98,7 @@ pub const UNKNOWN: Profile = Profile {
     max_slots: usize::MAX,
     transmit_only_slots: false,
     atomics: true,
+    inject: true,
     caps: 0,
     job_key: false,
     ordered_writes: 0,
@@ -101,6 +106,7 @@ pub const UNKNOWN: Profile = Profile {
     max_pieces: usize::MAX,
     max_transfer: 1 << 30,
     max_packet: 16 << 10,
+    max_in_flight: 512,
     receive: Receive::Plain,
     wake: Wake::Nap,
     environment: &[],
@@ -178,6 +184,8 @@ pub static PROFILES: [Profile; 11] = [
     Profile {
         name: "tcp;ofi_rxm",
         providers: &["tcp;ofi_rxm", "net;ofi_rxm"],
+        // By default each endpoint fills 70 MB with buffers.
+        environment: &[("FI_OFI_RXM_MSG_RX_SIZE", "128")],
         receive: Receive::MultiPacked,
         wake: Wake::Descriptor,
         ..SOFTWARE
@@ -190,7 +198,22 @@ pub static PROFILES: [Profile; 11] = [
         receive: Receive::Multi,
         ..SOFTWARE
     },
-    Profile { name: "udp", providers: &["udp;ofi_rxd"], ..SOFTWARE },
+    Profile {
+        name: "udp",
+        providers: &["udp;ofi_rxd"],
+        // It completes an injected operation without the context.
+        inject: false,
+        // A packet that arrives before its buffer makes rxd lose its place in any longer transfer from that
+        // peer, and stall. So everything has to fit in one datagram.
+        max_transfer: 1256,
+        max_packet: 1256,
+        // It also loses data when its window of 128 fills, which the replies to a peer's reads share.
+        max_in_flight: 32,
+        // A new write can overtake one that was queued while the connection was made.
+        ordered_writes: 0,
+        ..SOFTWARE
+    },
+    // Multi-receive stays off: the provider checks no bounds, and 1.17 crashes on its option.
     Profile { name: "shm", providers: &["shm"], leaves_node: false, ordered_writes: 4 << 10, ..SOFTWARE },
 ];
 

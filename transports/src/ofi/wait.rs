@@ -33,7 +33,8 @@ impl Waiter {
         let descriptor: Option<OwnedFd> = match domain.offer.profile.wake {
             Wake::Nap => None,
             Wake::Descriptor => wait_descriptor(domain),
-            Wake::Sockets => socket_set(domain),
+            // On a busy node the short wait in `socket_set` can expire before it has begun.
+            Wake::Sockets => (0..8).find_map(|_: u32| socket_set(domain)),
         };
         Self { descriptor, nap_micros: AtomicU64::new(SHORTEST_NAP_MICROS) }
     }

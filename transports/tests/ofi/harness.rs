@@ -49,7 +49,8 @@ impl Library {
         };
         if let Some(error) = missing {
             assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{error}");
-            writeln!(io::stderr(), "SKIPPED: {error}").unwrap();
+            // Not `eprintln!`, which the test runner would hide.
+            io::stderr().write_all(format!("SKIPPED: {error}\n").as_bytes()).unwrap();
             return None;
         }
         Some(config)
@@ -154,6 +155,10 @@ impl Pe {
         let pe = Self { number, peer: 1 - number, fabric, port, segments, packets, words, socket };
         pe.barrier();
         pe
+    }
+
+    pub fn injects(&self) -> bool {
+        self.fabric.choice().provider != "udp;ofi_rxd"
     }
 
     pub fn poll(&self) -> bool {

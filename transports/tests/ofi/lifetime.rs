@@ -26,6 +26,10 @@ fn status(path: &str, field: &str) -> String {
     text.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().into()
 }
 
+pub fn resident() -> usize {
+    status("/proc/self/status", "VmRSS:").trim_end_matches(" kB").parse().unwrap()
+}
+
 impl Surroundings {
     pub fn now() -> Self {
         // SAFETY: zero is a valid `sigaction`, and a null new action only reads.
@@ -129,8 +133,6 @@ fn a_flood_at_a_peer_that_does_not_poll_is_refused_in_bounded_memory() {
     let Some(config) = Library::System.config("tcp") else { return };
     pair("lifetime::a_flood_at_a_peer_that_does_not_poll_is_refused_in_bounded_memory", |number| {
         let pe = Pe::join(number, &config);
-        let resident =
-            || status("/proc/self/status", "VmRSS:").trim_end_matches(" kB").parse::<usize>().unwrap();
         pe.post(|| pe.fabric.send(pe.peer, b"hello"));
         pe.until(|| !pe.packets.lock().unwrap().is_empty());
         pe.barrier();

@@ -9,15 +9,20 @@ mod rma;
 use harness::{Library, Pe, pair};
 use oneside_transports::ofi::{Config, MrMode};
 
+type Step = (&'static str, fn(&Pe));
+
 fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
     let Some(config) = library.config(provider) else { return };
-    let config = Config { mr_mode, nic_atomics: provider != "tcp", ..config };
+    // Asking for atomics changes what else a provider offers, so each library and mode runs both ways.
+    let nic_atomics = provider != "tcp" && matches!(library, Library::System) == (mr_mode == MrMode::Basic);
+    let config = Config { mr_mode, nic_atomics, ..config };
     pair(test, |number| {
         let before = lifetime::Surroundings::now();
         let pe = Pe::join(number, &config);
         assert_eq!(pe.fabric.choice().mr_mode, mr_mode);
         eprintln!("{}\n{:?}", pe.fabric.choice(), pe.port.limits());
-        let steps: [(&str, fn(&Pe)); 10] = [
+        eprintln!("resident after opening: {} kB", lifetime::resident());
+        let steps: [Step; 10] = [
             ("flood", packets::flood),
             ("sleeping receiver", packets::sleeping_receiver),
             ("sizes", rma::sizes),
@@ -35,6 +40,7 @@ fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
             pe.barrier();
             eprintln!("{name}: {:?}", start.elapsed());
         }
+        eprintln!("resident at the end: {} kB", lifetime::resident());
         assert_eq!(pe.fabric.counts().registrations, 2);
         before.assert_unchanged();
         lifetime::close(&pe);

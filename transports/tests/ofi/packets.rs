@@ -30,7 +30,7 @@ pub fn flood(pe: &Pe) {
     assert!(arrived == sent, "{} of {} arrived, or some changed", arrived.len(), sent.len());
 
     let after = pe.fabric.counts();
-    assert!(after.inject > before.inject && after.send > before.send, "{after}");
+    assert!((after.inject > before.inject) == pe.injects() && after.send > before.send, "{after}");
     assert_eq!(after.inject + after.send - before.inject - before.send, 2 * COUNT as u64);
     assert!(pe.fabric.send(pe.peer, &vec![0; max + 1]).is_err());
     assert!(pe.fabric.send(2, b"nobody").unwrap_err().to_string().contains("PE 2"));

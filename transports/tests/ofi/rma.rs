@@ -62,19 +62,24 @@ pub fn sizes(pe: &Pe) {
         (pe.number, 1, 6001, 33, true),
         (pe.number, 1, 7001, 40_000, false),
     ]);
-    let before = pe.fabric.counts();
+    let (before, max, mut transfers) = (pe.fabric.counts(), pe.port.limits().max_transfer, 0);
     for (nth, &(to, segment, offset, len, copy)) in cases.iter().enumerate() {
         let (skew, bytes) = (nth % 5 + 1, pattern(nth + to, len));
         let mut source = guarded(&bytes, skew);
-        let tally = Arc::default();
-        let how = Write { copy, ..Write::default() };
-        pe.post(|| write(&*pe.port, (to, segment), &[piece(&source[skew..][..len], offset)], how, &tally));
+        let (tally, how) = (Arc::default(), Write { copy, ..Write::default() });
+        for (at, chunk) in (offset..).step_by(max).zip(source[skew..][..len].chunks(max)) {
+            pe.post(|| write(&*pe.port, (to, segment), &[piece(chunk, at)], how, &tally));
+            transfers += 1;
+        }
         if copy {
             source.fill(0);
         }
         pe.until(|| tally.is_settled());
         let mut back = vec![0; len + 2 * skew];
-        pe.run(|tally| read(&*pe.port, (to, segment), &[piece_mut(&mut back[skew..][..len], offset)], tally));
+        for (at, chunk) in (offset..).step_by(max).zip(back[skew..][..len].chunks_mut(max)) {
+            pe.post(|| read(&*pe.port, (to, segment), &[piece_mut(chunk, at)], &tally));
+        }
+        pe.until(|| tally.is_settled());
         assert!(back == guarded(&bytes, skew), "read of {len} bytes");
     }
     pe.barrier();
@@ -85,9 +90,12 @@ pub fn sizes(pe: &Pe) {
         );
     }
     let after = pe.fabric.counts();
-    assert!(after.inject_write > before.inject_write && after.write > before.write, "{after}");
-    assert_eq!(after.inject_write + after.write - before.inject_write - before.write, cases.len() as u64);
-    assert_eq!(after.read - before.read, cases.len() as u64);
+    assert!(
+        (after.inject_write > before.inject_write) == pe.injects() && after.write > before.write,
+        "{after}"
+    );
+    assert_eq!(after.inject_write + after.write - before.inject_write - before.write, transfers);
+    assert_eq!(after.read - before.read, transfers);
 }
 
 /// Scattered pieces, read back into the registered heap.
@@ -96,6 +104,7 @@ pub fn pieces(pe: &Pe) {
     for (round, (len, copy)) in
         [(3, true), (3, false), (700, true), (1500, false), (70_001, false)].into_iter().enumerate()
     {
+        let len = len.min(pe.port.limits().max_transfer / count - count);
         let offset = |nth: usize| (16 + round) * MIB + (count - nth) * (len + 21);
         let sources: Vec<_> = (0..count).map(|nth| pattern(round + nth, len + nth)).collect();
         let out: Vec<_> = sources.iter().enumerate().map(|(nth, bytes)| piece(bytes, offset(nth))).collect();
@@ -119,6 +128,7 @@ pub fn pieces(pe: &Pe) {
 pub fn complete_means_visible(pe: &Pe) {
     for (round, (len, copy)) in [(8, true), (3000, true), (8, false), (30_000, false)].into_iter().enumerate()
     {
+        let len = len.min(pe.port.limits().max_transfer);
         let (offset, bytes, tally) = ((32 + round) * MIB, pattern(round, len), Arc::<Tally>::default());
         pe.barrier();
         pe.swap(0);
@@ -140,7 +150,7 @@ pub fn data_words(pe: &Pe) {
     const COUNT: usize = 200;
     const HIGH: u64 = 0xfeed_f00d << 32;
     assert_eq!(pe.port.limits().data_bits, 64);
-    let len = |nth: usize| [1, 8, 200, 5000, 70_000][nth % 5];
+    let len = |nth: usize| [1, 8, 200, 5000, 70_000][nth % 5].min(pe.port.limits().max_transfer);
     let offset = |nth: usize| 64 * MIB + nth * 70_001;
     let sources: Vec<_> = (0..COUNT).map(|nth| pattern(nth, len(nth))).collect();
     let (tally, mut seen, mut next) = (Arc::<Tally>::default(), Vec::new(), 0);
