@@ -1,0 +1,55 @@
+//! The C suite on shared memory, and the evidence that it is complete and can fail.
+
+mod support;
+
+use support::suite::{self, Config};
+use support::{Job, Program, stage};
+
+macro_rules! configurations {
+    ($($name:ident: $pes:expr, $config:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            suite::run($pes, $config);
+        }
+    )*};
+}
+
+configurations! {
+    shm_1_pe: 1, Config::SHM;
+    shm_2_pes: 2, Config::SHM;
+    shm_3_pes: 3, Config::SHM;
+    shm_8_pes: 8, Config::SHM;
+    shm_32_pes_collectives: 32, Config { cases: &["coll_"], ..Config::SHM };
+    static_library: 3, Config { link: Some("--static-shmem"), ..Config::SHM };
+    static_executable: 3, Config { link: Some("-static"), env: &[("SUITE_SLOW_STATICS", "1")], ..Config::SHM };
+}
+
+#[test]
+fn every_exported_routine_is_called() {
+    let mut uncalled = Program::symbols(&stage().join("lib/libshmem.so"), "--defined-only");
+    uncalled.retain(|name| {
+        name.starts_with("shmem_")
+            || ["start_pes", "_my_pe", "_num_pes", "shmalloc", "shmemalign", "shrealloc", "shfree"]
+                .contains(&&**name)
+    });
+    assert!(uncalled.len() > 1500, "nm found only {} routines", uncalled.len());
+    for program in [suite::program().build(), Program::test("legacy")] {
+        uncalled = &uncalled - &Program::symbols(&program, "--undefined-only");
+    }
+    assert!(uncalled.is_empty(), "no test calls {uncalled:?}");
+}
+
+#[test]
+fn a_lost_byte_fails_the_suite() {
+    let outcome = Job::new(suite::program().sabotaged().build()).pes(2).args(["rma_sizes_put"]).run();
+    assert_eq!(outcome.status.code(), Some(1), "{outcome}");
+    for part in ["FAILED on PE ", "case rma_sizes_put", "rma_sizes.c:", "expected ", "got 0"] {
+        assert!(outcome.stderr.contains(part), "no {part:?} in {outcome}");
+    }
+}
+
+#[test]
+fn an_unknown_case_is_refused() {
+    let outcome = Job::new(suite::program().build()).args(["rma_", "no_such_case"]).run();
+    assert!(outcome.failed_cleanly() && outcome.stderr.contains("no_such_case"), "{outcome}");
+}

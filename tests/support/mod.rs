@@ -1,0 +1,14 @@
+//! What the integration tests share: a staged install, C programs built against it, and jobs to run them.
+
+// Each test binary compiles this module and uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod cache;
+mod job;
+mod program;
+mod stage;
+pub mod suite;
+
+pub use job::{Job, Outcome, Running, eventually};
+pub use program::Program;
+pub use stage::{root, stage};
