@@ -165,6 +165,7 @@ impl Pe {
         let mut sink = |arrival: Arrival<'_>| match arrival {
             Arrival::Packet(packet) => self.packets.lock().unwrap().push(packet.to_vec()),
             Arrival::Data(word) => self.words.lock().unwrap().push(word),
+            Arrival::Loss => panic!("this link loses nothing silently"),
         };
         self.fabric.poll(&mut sink).unwrap()
     }
