@@ -148,15 +148,14 @@ pub fn complete_means_visible(pe: &Pe) {
 /// Each word arrives once and whole, and only after its payload.
 pub fn data_words(pe: &Pe) {
     const COUNT: usize = 200;
-    const HIGH: u64 = 0xfeed_f00d << 32;
-    assert_eq!(pe.port.limits().data_bits, 64);
+    let high = 0xfeed_f00d_cafe_0000 & u64::MAX >> (64 - pe.port.limits().data_bits);
     let len = |nth: usize| [1, 8, 200, 5000, 70_000][nth % 5].min(pe.port.limits().max_transfer);
     let offset = |nth: usize| 64 * MIB + nth * 70_001;
     let sources: Vec<_> = (0..COUNT).map(|nth| pattern(nth, len(nth))).collect();
     let (tally, mut seen, mut next) = (Arc::<Tally>::default(), Vec::new(), 0);
     pe.until(|| {
         for word in pe.words.lock().unwrap().drain(..) {
-            let nth = (word ^ HIGH) as usize;
+            let nth = (word ^ high) as usize;
             assert!(
                 pe.peek(HEAP, offset(nth), len(nth)) == sources[nth],
                 "word {nth} came before its payload"
@@ -166,7 +165,7 @@ pub fn data_words(pe: &Pe) {
         while next < COUNT {
             let how = Write {
                 copy: next % 2 == 0 && len(next) <= 5000,
-                data: Some(HIGH | next as u64),
+                data: Some(high | next as u64),
                 fence: false,
             };
             match write(&*pe.port, (pe.peer, HEAP), &[piece(&sources[next], offset(next))], how, &tally)
@@ -287,5 +286,5 @@ pub fn many_ports(pe: &Pe) {
     });
     let (counts, choice) = (pe.fabric.counts(), pe.fabric.choice());
     assert_eq!((counts.ports_opened, counts.endpoints_opened), (1001, choice.slots as u64));
-    assert_eq!(counts.stx_opened, if choice.provider == "sockets" { 2 } else { 0 });
+    assert_eq!(counts.stx_opened, if choice.stx { 2 } else { 0 });
 }
