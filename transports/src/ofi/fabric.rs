@@ -236,6 +236,10 @@ impl Link for Fabric {
         }
     }
 
+    fn wake(&self) {
+        self.waiter.wake();
+    }
+
     fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
         let mut guard: Locked<'_> = self.shared.engine()?;
         let engine: &mut Engine = &mut guard;

@@ -53,8 +53,6 @@ pub struct Profile {
     pub stx: bool,
     /// The most endpoints that work in one domain.
     pub max_slots: usize,
-    /// An endpoint that can receive takes a scarce context, so all but the first only transmit.
-    pub transmit_only_slots: bool,
     /// Its atomics work, if it offers them.
     pub atomics: bool,
     /// An injected operation still gets its completion.
@@ -96,7 +94,6 @@ pub const UNKNOWN: Profile = Profile {
     dgram: false,
     stx: false,
     max_slots: usize::MAX,
-    transmit_only_slots: false,
     atomics: true,
     inject: true,
     caps: 0,
@@ -151,7 +148,8 @@ pub static PROFILES: [Profile; 11] = [
         providers: &["psm2"],
         pins_memory: false,
         stx: true,
-        transmit_only_slots: true,
+        // Over its shared-memory path, traffic on a second STX stalls or crashes.
+        max_slots: 1,
         job_key: true,
         ordered_writes: 4 << 10,
         max_pieces: 1,

@@ -20,8 +20,6 @@ use crate::Result;
 /// The slot that is always open.
 pub const MAIN: usize = 0;
 
-const RECEIVING: u64 = sys::FI_RECV | sys::FI_MULTI_RECV | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
-
 /// Fields close in order.
 struct Slot {
     endpoint: Handle<sys::fid_ep>,
@@ -82,10 +80,6 @@ impl Slot {
         let offer: &Offer = &domain.offer;
         let parent: *mut sys::fid_domain = domain.handle.get();
         let mut info: Info = offer.info.clone();
-        if !main && offer.profile.transmit_only_slots {
-            info.top_mut().caps &= !RECEIVING;
-            info.rx_mut().caps = 0;
-        }
         let mut stx: Option<Handle<sys::fid_stx>> = None;
         if offer.choice.stx {
             // `FI_SHARED_CONTEXT`, which bindgen cannot evaluate.

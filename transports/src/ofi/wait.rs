@@ -5,11 +5,11 @@
 
 use std::ffi::c_int;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 use std::{ptr, thread};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::fs::{FileType, Stat};
 
 use super::domain::Domain;
@@ -24,6 +24,10 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 pub struct Waiter {
     descriptor: Option<OwnedFd>,
+    /// Lets another thread end a sleep. A nap is too short to need it.
+    alarm: Option<OwnedFd>,
+    sleeping: AtomicBool,
+    woken: AtomicBool,
     nap_micros: AtomicU64,
 }
 
@@ -36,7 +40,16 @@ impl Waiter {
             // On a busy node the short wait in `socket_set` can expire before it has begun.
             Wake::Sockets => (0..8).find_map(|_: u32| socket_set(domain)),
         };
-        Self { descriptor, nap_micros: AtomicU64::new(SHORTEST_NAP_MICROS) }
+        let alarm: Option<OwnedFd> = descriptor.as_ref().and_then(|_: &OwnedFd| {
+            rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).ok()
+        });
+        Self {
+            descriptor,
+            alarm,
+            sleeping: AtomicBool::new(false),
+            woken: AtomicBool::new(false),
+            nap_micros: AtomicU64::new(SHORTEST_NAP_MICROS),
+        }
     }
 
     /// Whether a sleep would be woken by whatever comes next.
@@ -57,12 +70,34 @@ impl Waiter {
     }
 
     pub fn sleep(&self, timeout: Duration) {
-        let Some(descriptor) = &self.descriptor else { return self.nap(timeout) };
-        let limit: Timespec =
-            Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };
-        // An interruption is only an early return.
-        let _: rustix::io::Result<usize> =
-            rustix::event::poll(&mut [PollFd::new(descriptor, PollFlags::IN)], Some(&limit));
+        let (Some(descriptor), Some(alarm)) = (&self.descriptor, &self.alarm) else {
+            return self.nap(timeout);
+        };
+        // Either this sees the waker's flag, or the waker sees this one and raises the alarm.
+        self.sleeping.store(true, Ordering::SeqCst);
+        if !self.woken.swap(false, Ordering::SeqCst) {
+            let limit: Timespec =
+                Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };
+            let mut watched: [PollFd<'_>; 2] =
+                [descriptor, alarm].map(|each: &OwnedFd| PollFd::new(each, PollFlags::IN));
+            // An interruption is only an early return.
+            let _: rustix::io::Result<usize> = rustix::event::poll(&mut watched, Some(&limit));
+            if !watched[1].revents().is_empty() {
+                let _: rustix::io::Result<usize> = rustix::io::read(alarm, &mut [0u8; 8]);
+            }
+        }
+        self.sleeping.store(false, Ordering::SeqCst);
+    }
+
+    /// Ends the present sleep, and the next. Makes a system call only if there is a sleeper.
+    pub fn wake(&self) {
+        self.woken.store(true, Ordering::SeqCst);
+        if let Some(alarm) = &self.alarm
+            && self.sleeping.swap(false, Ordering::SeqCst)
+        {
+            // It fails only if the alarm is already raised.
+            let _: rustix::io::Result<usize> = rustix::io::write(alarm, &1u64.to_ne_bytes());
+        }
     }
 
     /// Each nap is longer than the last, until there is traffic.

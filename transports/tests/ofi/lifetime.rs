@@ -73,6 +73,24 @@ pub fn idle_sleep_is_cheap(pe: &Pe) {
     assert!(turns < if woken_by_the_network { 20 } else { 200 }, "{turns} turns");
 }
 
+/// Another thread ends a sleep. The fastest of several tries counts, as the machine may be busy.
+pub fn wake(pe: &Pe) {
+    let woken_sleep = |_| {
+        pe.fabric.sleep(Duration::ZERO);
+        while pe.poll() {}
+        pe.fabric.sleep(Duration::ZERO);
+        let start = Instant::now();
+        thread::scope(|scope| {
+            scope.spawn(|| pe.fabric.sleep(Duration::from_secs(5)));
+            thread::sleep(Duration::from_millis(2));
+            pe.fabric.wake();
+        });
+        start.elapsed()
+    };
+    let fastest = (0..8).map(woken_sleep).min().unwrap();
+    assert!(fastest < Duration::from_millis(80), "{fastest:?}");
+}
+
 /// Closes under a thread that is polling.
 pub fn close(pe: &Pe) {
     let files = || {

@@ -22,7 +22,7 @@ fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
         assert_eq!(pe.fabric.choice().mr_mode, mr_mode);
         eprintln!("{}\n{:?}", pe.fabric.choice(), pe.port.limits());
         eprintln!("resident after opening: {} kB", lifetime::resident());
-        let steps: [Step; 10] = [
+        let steps: [Step; 11] = [
             ("flood", packets::flood),
             ("sleeping receiver", packets::sleeping_receiver),
             ("sizes", rma::sizes),
@@ -32,6 +32,7 @@ fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
             ("order", rma::order),
             ("atomics", rma::atomics),
             ("ports", rma::many_ports),
+            ("wake", lifetime::wake),
             ("idle", lifetime::idle_sleep_is_cheap),
         ];
         for (name, step) in steps {

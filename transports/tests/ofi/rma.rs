@@ -286,5 +286,5 @@ pub fn many_ports(pe: &Pe) {
     });
     let (counts, choice) = (pe.fabric.counts(), pe.fabric.choice());
     assert_eq!((counts.ports_opened, counts.endpoints_opened), (1001, choice.slots as u64));
-    assert_eq!(counts.stx_opened, if choice.stx { 2 } else { 0 });
+    assert_eq!(counts.stx_opened, if choice.stx { choice.slots as u64 } else { 0 });
 }
