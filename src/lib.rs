@@ -1,1 +1,36 @@
-//! Oneside.
+//! One-sided communication between processes, typed and safe.
+//!
+//! A job is a number of PEs (processes) that run the same program. A [`SymVec`] has a part on each, and any
+//! PE can put to, get from, and atomically update any part, without that PE's help.
+//!
+//! ```
+//! oneside::run(|world| -> oneside::Result<()> {
+//!     let mut inbox = world.alloc::<usize>(1)?;
+//!     inbox.put((world.pe() + 1) % world.npes(), 0, &[world.pe()])?;
+//!     world.exclusive(&mut inbox, |world, mine| assert_eq!((mine[0] + 1) % world.npes(), world.pe()));
+//!     Ok(())
+//! });
+//! ```
+//!
+//! Run it with `SHMEM_NPES=4 cargo run`, or under `oshrun`, `mpiexec`, `prterun` or `srun`.
+
+mod collective;
+mod error;
+pub mod info;
+mod job;
+#[cfg(test)]
+mod model;
+pub mod op;
+pub mod raw;
+mod safe;
+mod settings;
+
+pub use bytemuck::{Pod, Zeroable};
+pub use num_complex::Complex;
+
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::raw::{Cmp, SignalOp, Word};
+pub use self::safe::{Atomic, Finish, Integer, Reader, Signal, SymVec, World, run, testing};
+
+/// The library's name and version, and the version of the standard that it implements.
+pub const VERSION: &str = concat!("Oneside ", env!("CARGO_PKG_VERSION"), " (OpenSHMEM 1.6)");

@@ -1,1 +1,15 @@
-//! The C interface.
+//! The OpenSHMEM 1.6 C interface: `symbols` exports the names, and `calls` turns C's arguments into the
+//! runtime's, and the runtime's errors into the end of the job.
+
+mod calls;
+mod symbols;
+
+/// Runs before `main`, while the process still has one thread.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static SHARE_STATICS: extern "C" fn() = {
+    extern "C" fn share() {
+        oneside::raw::share_statics();
+    }
+    share
+};

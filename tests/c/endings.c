@@ -44,7 +44,7 @@ static void die(const char *how)
     fflush(stdout);
     if (same(how, "segfault")) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        int *volatile nowhere = NULL;
+        volatile int *volatile nowhere = NULL;
         *nowhere = 1;
     } else if (same(how, "kill")) {
         raise(SIGKILL);

@@ -106,3 +106,8 @@ fn let_output_drain() {
         }
     }
 }
+
+/// Whether a PE that exits while it is active will be noticed, and reported, without its help.
+pub fn launcher_watches() -> bool {
+    !launched() || detect::variable(crate::tether::LAUNCHER_VARIABLE).is_some()
+}

@@ -15,6 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::channel::Channel;
 pub use self::channel::Request;
+pub use self::service::Duties;
 use crate::link::{Arrival, Link};
 use crate::wait::{Bell, Bells, Pace, Progress};
 use crate::wire::{self, COMMAND_OVERHEAD, Command, HEADER_LEN, Header, Rules};

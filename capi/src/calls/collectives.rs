@@ -1,0 +1,251 @@
+//! Collectives, on teams and on active sets.
+//!
+//! `dest` must be symmetric, as the standard says. `source` may be any memory, as programs assume.
+#![expect(clippy::too_many_arguments, reason = "as in C")]
+
+use std::ffi::{c_int, c_long};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use oneside::Complex;
+pub use oneside::op;
+use oneside::op::Op;
+use oneside::raw::{Operator, RootDest, Runtime, Team};
+
+use super::{Call, TeamHandle, rank};
+
+pub type ComplexF = Complex<f32>;
+pub type ComplexD = Complex<f64>;
+
+/// C's `long double`, which only the shim can compute with.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LongDouble(u128);
+
+/// A type that C can reduce with `O`.
+pub trait Reducible<O> {
+    fn with_operator<R>(then: impl FnOnce(&Operator<'_>) -> R) -> R;
+}
+
+impl<T: Pod, O: Op<T> + Default> Reducible<O> for T {
+    #[inline(always)]
+    fn with_operator<R>(then: impl FnOnce(&Operator<'_>) -> R) -> R {
+        Operator::with(Operator::identity_of::<T, O>(), |a: T, b: T| O::default().combine(a, b), then)
+    }
+}
+
+macro_rules! long_double_kernels {
+    ($($op:ident => $kernel:ident),*) => {$(
+        impl Reducible<op::$op> for LongDouble {
+            fn with_operator<R>(then: impl FnOnce(&Operator<'_>) -> R) -> R {
+                unsafe extern "C" {
+                    fn $kernel(out: *mut LongDouble, a: *const LongDouble, b: *const LongDouble, count: usize);
+                }
+                // SAFETY: an operator's kernel is given two arrays of `count` elements.
+                let kernel = |into: *mut Self, from: *const Self, count: usize| unsafe { $kernel(into, into, from, count) };
+                Operator::with_kernel(Operator::identity_of::<Self, op::$op>(), kernel, then)
+            }
+        }
+    )*};
+}
+long_double_kernels!(Sum => oneside_longdouble_sum, Prod => oneside_longdouble_prod, Min => oneside_longdouble_min, Max => oneside_longdouble_max);
+
+/// Who takes part.
+#[derive(Clone, Copy)]
+pub enum Over {
+    Team(TeamHandle),
+    Set { start: c_int, log_stride: c_int, size: c_int, sync: *mut c_long },
+}
+
+impl Over {
+    #[inline(always)]
+    unsafe fn run(
+        self,
+        call: Call,
+        collective: impl FnOnce(&Runtime, &Team) -> oneside::Result<()>,
+    ) -> c_int {
+        let runtime: &Runtime = call.runtime();
+        let set: Arc<Team>;
+        let team: &Team = match self {
+            // SAFETY: the caller's promise.
+            Self::Team(team) => unsafe { team.team(call) },
+            Self::Set { start, log_stride, size, sync } => {
+                set = call.check(runtime.active_set(start, log_stride, size, sync as usize));
+                &set
+            }
+        };
+        call.check(collective(runtime, team));
+        0
+    }
+}
+
+/// A count that C gives as an `int`.
+pub unsafe fn count(call: Call, count: c_int) -> usize {
+    usize::try_from(count).unwrap_or_else(|_| call.refuse("nreduce", count, "give 0 or more"))
+}
+
+#[inline(always)]
+fn check_buffers<T>(
+    runtime: &Runtime,
+    (dest, written): (*mut T, usize),
+    (source, read): (*const T, usize),
+) -> oneside::Result<()> {
+    runtime.check_symmetric(dest as usize, written, size_of::<T>())?;
+    runtime.check_readable(source as usize, read, size_of::<T>())
+}
+
+pub unsafe fn barrier_all(call: Call) {
+    call.check(call.runtime().barrier_all());
+}
+
+pub unsafe fn sync_all(call: Call) {
+    call.check(call.runtime().world().sync());
+}
+
+pub unsafe fn sync(call: Call, over: Over) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { over.run(call, |_: &Runtime, team: &Team| team.sync()) }
+}
+
+pub unsafe fn barrier(call: Call, over: Over) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { over.run(call, Runtime::barrier) }
+}
+
+pub unsafe fn broadcast<T>(
+    call: Call,
+    over: Over,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    root: c_int,
+) -> c_int {
+    let root_dest: RootDest =
+        if matches!(over, Over::Team(_)) { RootDest::Written } else { RootDest::Untouched };
+    // SAFETY: the caller's promise.
+    unsafe {
+        over.run(call, |runtime: &Runtime, team: &Team| {
+            check_buffers(
+                runtime,
+                (dest, count),
+                (source, if team.rank() == rank(root) { count } else { 0 }),
+            )?;
+            team.broadcast(dest.cast(), source.cast(), (count, size_of::<T>()), rank(root), root_dest)
+        })
+    }
+}
+
+unsafe fn gather<T>(
+    call: Call,
+    over: Over,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    uniform: bool,
+) -> c_int {
+    // SAFETY: the caller's promise, and `dest` is checked for the total before it is written.
+    unsafe {
+        over.run(call, |runtime: &Runtime, team: &Team| {
+            check_buffers(runtime, (dest, count), (source, count))?;
+            let checked = |total: usize| {
+                runtime.check_symmetric(dest as usize, total, size_of::<T>()).map(|()| dest.cast())
+            };
+            team.collect(checked, source.cast(), (count, size_of::<T>()), uniform)
+        })
+    }
+}
+
+pub unsafe fn collect<T>(call: Call, over: Over, dest: *mut T, source: *const T, count: usize) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { gather(call, over, dest, source, count, false) }
+}
+
+pub unsafe fn fcollect<T>(call: Call, over: Over, dest: *mut T, source: *const T, count: usize) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { gather(call, over, dest, source, count, true) }
+}
+
+pub unsafe fn alltoalls<T>(
+    call: Call,
+    over: Over,
+    dest: *mut T,
+    source: *const T,
+    dst: isize,
+    sst: isize,
+    count: usize,
+) -> c_int {
+    let stride = |name: &'static str, stride: isize| {
+        if stride >= 1 { stride as usize } else { call.refuse(name, stride, "give 1 or more") }
+    };
+    let (dst, sst): (usize, usize) = (stride("dst", dst), stride("sst", sst));
+    // SAFETY: the caller's promise.
+    unsafe {
+        over.run(call, |runtime: &Runtime, team: &Team| {
+            let last: Option<usize> = count.saturating_mul(team.size()).checked_sub(1);
+            let span =
+                |stride: usize| last.map_or(0, |last: usize| last.saturating_mul(stride).saturating_add(1));
+            check_buffers(runtime, (dest, span(dst)), (source, span(sst)))?;
+            team.alltoall((dest.cast(), dst), (source.cast(), sst), (count, size_of::<T>()))
+        })
+    }
+}
+
+pub unsafe fn alltoall<T>(call: Call, over: Over, dest: *mut T, source: *const T, count: usize) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { alltoalls(call, over, dest, source, 1, 1, count) }
+}
+
+/// A reduction, or a scan that is `inclusive` or not.
+#[inline(always)]
+unsafe fn combine<T: Reducible<O>, O>(
+    call: Call,
+    over: Over,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    scan: Option<bool>,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        over.run(call, |runtime: &Runtime, team: &Team| {
+            check_buffers(runtime, (dest, count), (source, count))?;
+            T::with_operator(|operator: &Operator<'_>| match scan {
+                Some(inclusive) => team.scan(dest.cast(), source.cast(), count, operator, inclusive),
+                None => team.reduce(dest.cast(), source.cast(), count, operator),
+            })
+        })
+    }
+}
+
+pub unsafe fn reduce<T: Reducible<O>, O>(
+    call: Call,
+    over: Over,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { combine::<T, O>(call, over, dest, source, count, None) }
+}
+
+pub unsafe fn sum_inscan<T: Reducible<op::Sum>>(
+    call: Call,
+    over: Over,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Some(true)) }
+}
+
+pub unsafe fn sum_exscan<T: Reducible<op::Sum>>(
+    call: Call,
+    over: Over,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Some(false)) }
+}

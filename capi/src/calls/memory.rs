@@ -1,0 +1,71 @@
+//! The symmetric heap.
+
+use std::ffi::{c_long, c_void};
+use std::ptr::null_mut;
+
+use oneside::Error;
+use oneside::raw::Fill;
+
+use super::Call;
+
+/// The block, or NULL with a warning.
+fn block_or_null(call: Call, outcome: oneside::Result<oneside::Result<*mut u8>>) -> *mut c_void {
+    let refuse = |refusal: Error| {
+        call.runtime().warn_of_refusal(call.name(), &refusal);
+        null_mut()
+    };
+    call.check(outcome).map_or_else(refuse, <*mut u8>::cast)
+}
+
+fn allocate(call: Call, count: usize, size: usize, align: usize, fill: Fill) -> *mut c_void {
+    let runtime: &oneside::raw::Runtime = call.runtime();
+    if count == 0 || size == 0 {
+        null_mut()
+    } else {
+        block_or_null(call, runtime.allocate(count, size, align, fill))
+    }
+}
+
+pub unsafe fn malloc(call: Call, size: usize) -> *mut c_void {
+    allocate(call, 1, size, 1, Fill::Any)
+}
+
+/// All of the heap suits atomics and signals equally.
+pub unsafe fn malloc_with_hints(call: Call, size: usize, _hints: c_long) -> *mut c_void {
+    allocate(call, 1, size, 1, Fill::Any)
+}
+
+pub unsafe fn calloc(call: Call, count: usize, size: usize) -> *mut c_void {
+    allocate(call, count, size, 1, Fill::Zeros)
+}
+
+pub unsafe fn align(call: Call, alignment: usize, size: usize) -> *mut c_void {
+    if size != 0 && !alignment.is_power_of_two() {
+        return block_or_null(
+            call,
+            Ok(Err(Error::bad_argument("alignment", alignment, "give a power of two"))),
+        );
+    }
+    allocate(call, 1, size, alignment, Fill::Any)
+}
+
+pub unsafe fn realloc(call: Call, block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if block.is_null() {
+            malloc(call, size)
+        } else if size == 0 {
+            free(call, block);
+            null_mut()
+        } else {
+            block_or_null(call, call.runtime().reallocate(block.cast(), size))
+        }
+    }
+}
+
+pub unsafe fn free(call: Call, block: *mut c_void) {
+    if !block.is_null() {
+        // SAFETY: the caller's promise.
+        call.check(unsafe { call.runtime().free(block.cast()) });
+    }
+}

@@ -1,0 +1,96 @@
+//! One function for each family of C functions.
+//!
+//! One rule holds at the boundary: an error that the C function cannot return ends the job, with a
+//! message that names that function. So does a panic, which therefore never unwinds into C.
+//!
+//! # Safety
+//! Every function here asks what the standard asks of its C caller, except where that is checked.
+
+mod collectives;
+mod handles;
+mod memory;
+mod rma;
+mod setup;
+mod teams;
+mod waits;
+
+use std::ffi::CStr;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use oneside::raw::Runtime;
+pub use oneside::raw::{AmoOp, Mode, Operands as Values};
+use oneside::{Error, ErrorKind};
+
+pub use self::collectives::*;
+pub use self::handles::{CtxHandle, TeamHandle};
+pub use self::memory::*;
+pub use self::rma::*;
+pub use self::setup::*;
+pub use self::teams::*;
+pub use self::waits::*;
+
+/// The runtime between init and the last finalize, and null otherwise.
+static RUNNING: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
+
+/// The C function that the program called.
+#[derive(Clone, Copy)]
+pub struct Call(*const std::ffi::c_char);
+
+impl Call {
+    #[inline(always)]
+    pub const fn new(name: &'static CStr) -> Self {
+        Self(name.as_ptr())
+    }
+
+    fn name(self) -> &'static str {
+        // SAFETY: the pointer came from a static C string.
+        unsafe { CStr::from_ptr(self.0) }.to_str().unwrap_or_default()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fail(self, error: impl Display) -> ! {
+        oneside::raw::fail(self.name(), error)
+    }
+
+    #[inline(always)]
+    fn check<T>(self, outcome: oneside::Result<T>) -> T {
+        match outcome {
+            Ok(value) => value,
+            Err(error) => self.fail(error),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refuse(self, name: &'static str, value: impl Display, way_out: &str) -> ! {
+        self.fail(Error::bad_argument(name, value, way_out))
+    }
+
+    #[inline(always)]
+    fn runtime(self) -> &'static Runtime {
+        #[cold]
+        #[inline(never)]
+        fn not_initialised(call: Call) -> ! {
+            call.fail(ErrorKind::NotInitialised)
+        }
+        // SAFETY: it is null, or came from a static reference.
+        unsafe { RUNNING.load(Ordering::Acquire).as_ref() }.unwrap_or_else(|| not_initialised(self))
+    }
+
+    /// Stores a result through the pointer called `name`.
+    unsafe fn give<T>(self, name: &'static str, to: *mut T, value: T) {
+        if to.is_null() {
+            self.refuse(name, "NULL", "give the address of a variable");
+        }
+        // SAFETY: the caller's promise, now that it is not null.
+        unsafe { to.write(value) };
+    }
+}
+
+/// A C number of a PE. A negative one becomes too large, and is shown as it was.
+#[inline(always)]
+fn rank(pe: std::ffi::c_int) -> usize {
+    pe as isize as usize
+}

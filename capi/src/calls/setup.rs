@@ -1,0 +1,121 @@
+//! Init, finalize and queries.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::panic::PanicHookInfo;
+use std::sync::Once;
+use std::sync::atomic::Ordering;
+
+use oneside::raw::{Runtime, Statics};
+
+use super::handles::{CONTEXTS, OwnedContext, TEAMS};
+use super::{Call, RUNNING, TeamHandle, rank, team_ptr};
+use crate::symbols::constants::{
+    SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SINGLE, SHMEM_VENDOR_STRING,
+};
+
+fn publish() {
+    RUNNING
+        .store(Runtime::running().map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Ordering::Release);
+}
+
+pub unsafe fn init(call: Call) {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        std::panic::set_hook(Box::new(|panic: &PanicHookInfo<'_>| {
+            oneside::raw::fail("internal error", format!("{panic}; please report this as a bug in Oneside"))
+        }));
+    });
+    call.check(Runtime::init(Statics::Symmetric));
+    publish();
+}
+
+pub unsafe fn init_thread(call: Call, requested: c_int, provided: *mut c_int) -> c_int {
+    if !(SHMEM_THREAD_SINGLE..=SHMEM_THREAD_MULTIPLE).contains(&requested) {
+        call.refuse("requested", requested, "give one of the SHMEM_THREAD_ constants");
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        init(call);
+        if !provided.is_null() {
+            query_thread(call, provided);
+        }
+    }
+    0
+}
+
+pub unsafe fn start_pes(call: Call, _npes: c_int) {
+    if Runtime::running().is_none() {
+        // SAFETY: it asks for nothing.
+        unsafe { init(call) };
+        Runtime::finalize_at_exit();
+    }
+}
+
+pub unsafe fn finalize(call: Call) {
+    // SAFETY: the standard has the last finalize end every team, context and block.
+    unsafe {
+        let destroy_all = || {
+            TEAMS.remove_all().for_each(drop);
+            CONTEXTS.remove_all().try_for_each(|owned: Box<OwnedContext>| owned.context.quiet())
+        };
+        call.check(call.runtime().finalize(destroy_all));
+    }
+    publish();
+}
+
+pub unsafe fn global_exit(_: Call, status: c_int) -> ! {
+    oneside::raw::end(status, None)
+}
+
+pub unsafe fn query_initialized(call: Call, initialized: *mut c_int) {
+    // SAFETY: the caller's promise.
+    unsafe { call.give("initialized", initialized, Runtime::running().is_some().into()) };
+}
+
+/// Thread safety costs the near path nothing, so every program gets it.
+pub unsafe fn query_thread(call: Call, provided: *mut c_int) {
+    // SAFETY: the caller's promise.
+    unsafe { call.give("provided", provided, SHMEM_THREAD_MULTIPLE) };
+}
+
+#[inline(always)]
+pub unsafe fn my_pe(call: Call) -> c_int {
+    call.runtime().world().rank() as c_int
+}
+
+#[inline(always)]
+pub unsafe fn n_pes(call: Call) -> c_int {
+    call.runtime().world().size() as c_int
+}
+
+pub unsafe fn pe_accessible(call: Call, pe: c_int) -> c_int {
+    (rank(pe) < call.runtime().world().size()).into()
+}
+
+pub unsafe fn addr_accessible(call: Call, address: *const c_void, pe: c_int) -> c_int {
+    // SAFETY: it asks for nothing.
+    c_int::from(call.runtime().is_symmetric(address as usize)) & unsafe { pe_accessible(call, pe) }
+}
+
+pub unsafe fn ptr(call: Call, dest: *const c_void, pe: c_int) -> *mut c_void {
+    // SAFETY: the handle is predefined.
+    unsafe { team_ptr(call, TeamHandle::WORLD, dest, pe) }
+}
+
+pub unsafe fn info_get_version(call: Call, major: *mut c_int, minor: *mut c_int) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        call.give("major", major, SHMEM_MAJOR_VERSION);
+        call.give("minor", minor, SHMEM_MINOR_VERSION);
+    }
+}
+
+pub unsafe fn info_get_name(call: Call, name: *mut c_char) {
+    for (index, &letter) in SHMEM_VENDOR_STRING.to_bytes_with_nul().iter().enumerate() {
+        // SAFETY: the caller gives room for the longest name, and a null one is refused at the first letter.
+        unsafe { call.give("name", name.wrapping_add(index), letter as c_char) };
+    }
+}
+
+/// The standard leaves this to profiling tools.
+pub unsafe fn pcontrol(_: Call, _level: c_int) {}

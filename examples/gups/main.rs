@@ -1,0 +1,94 @@
+//! HPCC RandomAccess: XORs a stream of random numbers into a table that is spread over all PEs.
+//!
+//! `SHMEM_NPES=4 cargo run --release --example gups [log2 of the table's size in words]`
+//!
+//! The updates are atomic, so unlike HPCC this tolerates no wrong word.
+
+use std::error::Error;
+use std::ops::Range;
+use std::time::Instant;
+
+use oneside::{SymVec, World, op};
+
+const DEFAULT_LOG_SIZE: u32 = 22;
+const MAX_LOG_SIZE: u32 = 48;
+const UPDATES_PER_WORD: usize = 4;
+
+/// The stream is the powers of x modulo x^64 + x^2 + x + 1, over GF(2).
+fn next(value: u64) -> u64 {
+    value << 1 ^ if value >> 63 == 1 { 7 } else { 0 }
+}
+
+fn multiply(a: u64, b: u64) -> u64 {
+    (0..64).rev().fold(0, |product: u64, bit: u32| next(product) ^ if b >> bit & 1 == 1 { a } else { 0 })
+}
+
+/// The stream's value after that many steps, by squaring.
+fn jump(steps: usize) -> u64 {
+    (0..usize::BITS).rev().fold(1, |value: u64, bit: u32| {
+        let square: u64 = multiply(value, value);
+        if steps >> bit & 1 == 1 { next(square) } else { square }
+    })
+}
+
+/// Undoes the updates to the words `own` from the whole stream, with neither the library nor `jump`, so
+/// that a fault in those cannot cancel itself. Gives how many are not back at their first value.
+fn count_wrong_words(words: &mut [u64], own: Range<usize>, size: usize) -> usize {
+    let mut value: u64 = 1;
+    for _ in 0..UPDATES_PER_WORD * size {
+        value = next(value);
+        if own.contains(&(value as usize & (size - 1))) {
+            words[(value as usize & (size - 1)) - own.start] ^= value;
+        }
+    }
+    own.zip(words).filter(|(index, word): &(usize, &mut u64)| **word != *index as u64).count()
+}
+
+fn gups(world: &World) -> Result<(), Box<dyn Error>> {
+    let log_size: u32 = match &std::env::args().skip(1).collect::<Vec<String>>()[..] {
+        [] => Some(DEFAULT_LOG_SIZE),
+        [text] => text.parse().ok().filter(|&log_size: &u32| log_size <= MAX_LOG_SIZE),
+        _ => None,
+    }
+    .ok_or(format!(
+        "usage: gups [log2 of the table's size in words: 0 to {MAX_LOG_SIZE}, default {DEFAULT_LOG_SIZE}]"
+    ))?;
+
+    // PE p holds words p * block and up, so the last PEs may hold fewer than `block`, or none.
+    let size: usize = 1 << log_size;
+    let block: usize = size.div_ceil(world.npes());
+    let own: Range<usize> = size.min(world.pe() * block)..size.min((world.pe() + 1) * block);
+    let mut table: SymVec<'_, u64> = world.alloc(block)?;
+    world.exclusive(&mut table, |_: &World, words: &mut [u64]| {
+        own.clone().zip(words).for_each(|(index, word): (usize, &mut u64)| *word = index as u64)
+    });
+
+    // Each PE takes a stretch of the stream in proportion to its words.
+    let start: Instant = Instant::now();
+    let mut value: u64 = jump(UPDATES_PER_WORD * own.start);
+    for _ in 0..UPDATES_PER_WORD * own.len() {
+        value = next(value);
+        let index: usize = value as usize & (size - 1);
+        table.atomic(index / block, index % block).xor(value)?;
+    }
+    world.barrier();
+    let seconds: f64 = start.elapsed().as_secs_f64();
+
+    let wrong: usize =
+        world.exclusive(&mut table, |_: &World, words: &mut [u64]| count_wrong_words(words, own, size));
+    let errors: usize = world.reduce(wrong, op::Sum);
+    if world.pe() == 0 {
+        let updates: usize = UPDATES_PER_WORD * size;
+        println!(
+            "RandomAccess: {updates} updates to 2^{log_size} words on {} PEs in {seconds:.3} s",
+            world.npes()
+        );
+        println!("GUP/s: {:.4}", updates as f64 / seconds * 1e-9);
+        println!("errors: {errors}");
+    }
+    if errors == 0 { Ok(()) } else { Err(format!("{errors} words are wrong").into()) }
+}
+
+fn main() {
+    oneside::run(gups);
+}

@@ -1,0 +1,31 @@
+//! Prints the library's version, its settings, and the networks that it could use here.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+const USAGE: &str = "\
+Prints the version of Oneside, every setting with its value, and what each of libfabric's providers and
+domains would give with those settings.
+
+Usage: oshinfo [--version | --help]
+";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> =
+        std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let text: Result<String, String> = match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
+        [] => oneside::info::report().map_err(|error: oneside::Error| error.to_string()),
+        ["--version" | "-V"] => Ok(format!("{}\n", oneside::VERSION)),
+        ["--help" | "-h"] => Ok(USAGE.into()),
+        _ => Err(format!("unknown arguments {arguments:?}; see oshinfo --help")),
+    };
+    match text {
+        // A reader that has seen enough may close the pipe.
+        Ok(text) => drop(std::io::stdout().write_all(text.as_bytes())),
+        Err(why) => {
+            eprintln!("oshinfo: {why}");
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
+}

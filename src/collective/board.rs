@@ -1,0 +1,256 @@
+//! Where the near PEs of a team meet: two slots for each, in the scratch space of the first.
+//!
+//! A PE writes only its own slots, and uses them in turn. It can be one meeting ahead of another but
+//! never two, so what it posted stays readable until the readers enter their next meeting. A small
+//! payload shares the cache line of the flag.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use oneside_transports::copy;
+use oneside_transports::wait::Bell;
+
+use crate::error::{ErrorKind, Result};
+use crate::job::{Job, ScratchBlock};
+
+/// The most bytes that a PE can post.
+pub const PAYLOAD: usize = 240;
+/// With a core each, a PE reads this many flags in a round, its own included.
+const RADIX: usize = 8;
+/// A stamp is the meeting's number above this many bits of round.
+const ROUND_BITS: u32 = 6;
+
+/// An atomic word, so that the model can stand in its own.
+trait Word {
+    fn get(&self, order: Ordering) -> u64;
+    fn set(&self, value: u64, order: Ordering);
+}
+
+impl Word for AtomicU64 {
+    #[inline(always)]
+    fn get(&self, order: Ordering) -> u64 {
+        self.load(order)
+    }
+
+    #[inline(always)]
+    fn set(&self, value: u64, order: Ordering) {
+        self.store(value, order);
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Flag<W> {
+    stamp: W,
+    tag: W,
+}
+
+/// One PE's part in meeting number `meeting`, by dissemination: after each round it has heard from `radix`
+/// times as many. On a mismatch it gives the other's index and goes no further, so no PE can pass.
+#[inline(always)]
+fn meet<'a, W: Word + 'a>(
+    flag: impl Fn(usize) -> &'a Flag<W>,
+    (index, count, radix): (usize, usize, usize),
+    (meeting, tag): (u64, u64),
+    mut wait: impl FnMut(&'a W, u64),
+    mut after_round: impl FnMut(),
+) -> std::result::Result<(), usize> {
+    let (mut stamp, mut reach): (u64, usize) = (meeting << ROUND_BITS, 1);
+    flag(index).tag.set(tag, Ordering::Relaxed);
+    while reach < count {
+        flag(index).stamp.set(stamp, Ordering::Release);
+        let mut distance: usize = reach;
+        reach *= radix;
+        let step: usize = distance;
+        while distance < reach.min(count) {
+            let other: usize = if index >= distance { index - distance } else { index + count - distance };
+            wait(&flag(other).stamp, stamp);
+            if flag(other).tag.get(Ordering::Relaxed) != tag {
+                return Err(other);
+            }
+            distance += step;
+        }
+        after_round();
+        stamp += 1;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn has_reached(stamp: &impl Word, wanted: u64) -> bool {
+    stamp.get(Ordering::Acquire) >= wanted
+}
+
+#[repr(C, align(128))]
+struct Slot {
+    flag: Flag<AtomicU64>,
+    payload: UnsafeCell<[u8; PAYLOAD]>,
+}
+
+// SAFETY: a payload is written only by its owner, and read only while the meetings keep it from that.
+unsafe impl Sync for Slot {}
+
+#[repr(C, align(128))]
+struct Head {
+    bell: Bell,
+    /// The PEs that have not yet dropped the board.
+    users: AtomicUsize,
+}
+
+pub struct Board {
+    job: &'static Job,
+    head: &'static Head,
+    slots: &'static [[Slot; 2]],
+    index: usize,
+    radix: usize,
+    meeting: u64,
+    /// On the PE whose scratch space it is.
+    block: Option<ScratchBlock<'static>>,
+}
+
+impl Board {
+    /// Sets up the board of `pes`, of which this one is number `index`. Collective over them.
+    pub fn open(job: &'static Job, id: u64, pes: &[usize], index: usize) -> Result<Self> {
+        let len: usize = size_of::<Head>() + pes.len() * size_of::<[Slot; 2]>();
+        let block: Option<ScratchBlock<'static>> =
+            (index == 0).then(|| job.scratch.allocate(len)).transpose()?;
+        let base: *mut u8 = match &block {
+            Some(block) => {
+                // SAFETY: the block has room for the board, is aligned for it, and is still this PE's alone.
+                unsafe {
+                    block.address().write_bytes(0, len);
+                    (*block.address().cast::<Head>()).users.store(pes.len(), Ordering::Relaxed);
+                }
+                pes[1..]
+                    .iter()
+                    .try_for_each(|&pe: &usize| job.send(pe, id, &[&block.node_offset().to_le_bytes()]))?;
+                block.address()
+            }
+            None => {
+                let offset: Option<usize> = job.receive(pes[0], id).try_into().ok().map(usize::from_le_bytes);
+                offset
+                    .and_then(|offset: usize| job.scratch.address(offset, len))
+                    .ok_or(ErrorKind::Mismatch { other: pes[0] })?
+            }
+        };
+        // SAFETY: zeros are a valid board, which stays allocated until every PE has dropped it, and mapped
+        // for good.
+        let (head, slots): (&Head, &[[Slot; 2]]) = unsafe {
+            (&*base.cast(), std::slice::from_raw_parts(base.add(size_of::<Head>()).cast(), pes.len()))
+        };
+        // Where PEs take turns on the cores, each round costs a turn.
+        let radix: usize = if job.is_crowded() { pes.len().max(2) } else { RADIX };
+        Ok(Self { job, head, slots, index, radix, meeting: 0, block })
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: usize) -> &'static Slot {
+        &self.slots[index][self.meeting as usize % 2]
+    }
+
+    /// Posts the `len` bytes at `payload`, and waits for all. Gives the index of a PE with another `tag`.
+    ///
+    /// # Safety
+    /// They are readable.
+    #[inline(always)]
+    pub unsafe fn meet(
+        &mut self,
+        tag: u64,
+        payload: *const u8,
+        len: usize,
+    ) -> std::result::Result<(), usize> {
+        assert!(len <= PAYLOAD);
+        self.meeting += 1;
+        // SAFETY: the caller's promise. The slot's last readers have all entered the meeting after theirs.
+        unsafe { copy::bytes(self.slot(self.index).payload.get().cast(), payload, len) };
+        let bell: &Bell = &self.head.bell;
+        meet(
+            |index: usize| &self.slot(index).flag,
+            (self.index, self.slots.len(), self.radix),
+            (self.meeting, tag),
+            |stamp: &AtomicU64, wanted: u64| self.job.wait(bell, || has_reached(stamp, wanted).then_some(())),
+            || bell.ring(),
+        )
+    }
+
+    /// What the PE at `index` posted for the last meeting. It is aligned to 16 bytes.
+    #[inline(always)]
+    pub fn posted(&self, index: usize) -> *const u8 {
+        self.slot(index).payload.get().cast_const().cast()
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        self.head.users.fetch_sub(1, Ordering::Release);
+        if let Some(block) = self.block.take() {
+            block.free_when_unused(&self.head.users);
+        }
+    }
+}
+
+#[cfg(test)]
+mod model {
+    use loom::cell::UnsafeCell;
+    use loom::sync::atomic::AtomicU64;
+
+    use super::*;
+    use crate::model::{Waiting, check};
+
+    impl Word for AtomicU64 {
+        fn get(&self, order: Ordering) -> u64 {
+            self.load(order)
+        }
+        fn set(&self, value: u64, order: Ordering) {
+            self.store(value, order);
+        }
+    }
+
+    type Slot = (Flag<AtomicU64>, UnsafeCell<u64>);
+
+    fn attend(
+        slots: &[[Slot; 2]],
+        waiting: &Waiting,
+        index: usize,
+        meeting: u64,
+        tag: u64,
+    ) -> std::result::Result<(), usize> {
+        let slot = |index: usize| &slots[index][meeting as usize % 2];
+        // SAFETY: loom fails the test if the meetings let this race with a reader.
+        slot(index).1.with_mut(|payload| unsafe { *payload = meeting });
+        let wait = |stamp: &AtomicU64, wanted| {
+            waiting.announce();
+            waiting.until(|| has_reached(stamp, wanted));
+        };
+        meet(|index| &slot(index).0, (index, slots.len(), 2), (meeting, tag), wait, || ())?;
+        // SAFETY: as above, with the writer.
+        (0..slots.len())
+            .for_each(|other| assert_eq!(slot(other).1.with(|payload| unsafe { *payload }), meeting));
+        Ok(())
+    }
+
+    #[test]
+    fn a_slot_is_reused_only_after_it_was_read() {
+        check::<[_; 2]>(
+            2,
+            |slots, waiting, pe| {
+                (1..=3).for_each(|meeting| attend(slots, waiting, pe, meeting, meeting).unwrap())
+            },
+            |_| (),
+        );
+    }
+
+    #[test]
+    fn rounds_carry_every_payload_to_every_pe() {
+        check::<[_; 3]>(3, |slots, waiting, pe| attend(slots, waiting, pe, 1, 7).unwrap(), |_| ());
+    }
+
+    #[test]
+    fn no_pe_passes_a_mismatch() {
+        check::<[_; 2]>(
+            2,
+            |slots, waiting, pe| assert_eq!(attend(slots, waiting, pe, 1, pe as u64), Err(1 - pe)),
+            |_| (),
+        );
+    }
+}

@@ -1,0 +1,316 @@
+//! Collectives, in two levels: near PEs meet on a shared board and read each other's buffers, and one of
+//! each island of near PEs exchanges messages with the others.
+//!
+//! No PE's `dest` is written before that PE has arrived, and buffers need not be symmetric. Every call
+//! carries a tag made from its arguments, so PEs that disagree get an error rather than each other's data.
+
+mod board;
+mod far;
+mod near;
+mod operator;
+pub mod schedule;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use oneside_transports::copy;
+use parking_lot::{MappedMutexGuard, MutexGuard};
+use rustc_hash::FxHasher;
+
+use self::far::Far;
+use self::near::{Near, Prefix};
+pub use self::operator::Operator;
+use crate::error::{ErrorKind, Result};
+use crate::raw::Team;
+
+/// A number that stands for `value`, the same on every PE.
+pub fn fingerprint(value: impl Hash) -> u64 {
+    let mut hasher: DefaultHasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// As [`fingerprint`], but quick enough for every call.
+#[inline(always)]
+fn tag(kind: Kind, arguments: [u64; 3]) -> u64 {
+    let mut hasher: FxHasher = FxHasher::with_seed(kind as usize);
+    arguments.into_iter().for_each(|argument: u64| hasher.write_u64(argument));
+    hasher.finish()
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Broadcast = 1,
+    Reduce,
+    InclusiveScan,
+    ExclusiveScan,
+    Collect,
+    Alltoall,
+}
+
+/// Reductions go in pieces of this size, which bounds the scratch space and the messages that they need.
+const PIECE: usize = 32 << 20;
+
+/// Whether a broadcast writes `dest` on its root too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RootDest {
+    /// It does, as on a team.
+    Written,
+    /// It does not, as on an active set.
+    Untouched,
+}
+
+/// The state of one team's collectives on this PE.
+pub struct Group {
+    near: Near,
+    /// If the team has more than one island.
+    far: Option<Far>,
+}
+
+/// The length of `count` elements of `size` bytes.
+fn bytes(count: usize, size: usize) -> Result<usize> {
+    Ok(count
+        .checked_mul(size)
+        .filter(|&len: &usize| len <= isize::MAX as usize)
+        .ok_or(ErrorKind::Overflow { count, size })?)
+}
+
+impl Team {
+    #[inline(always)]
+    fn enter(&self) -> Result<MappedMutexGuard<'_, Group>> {
+        #[cold]
+        fn set_up(team: &Team) -> Result<Group> {
+            Ok(Group { near: Near::new(team)?, far: Far::new(team) })
+        }
+        let mut group: MutexGuard<'_, Option<Group>> = self.group.try_lock().ok_or(ErrorKind::TeamInUse)?;
+        if group.is_none() {
+            *group = Some(set_up(self)?);
+        }
+        Ok(MutexGuard::map(group, |group: &mut Option<Group>| group.as_mut().expect("set up above")))
+    }
+
+    /// Waits for every PE, and publishes this one's stores. Completes no put or atomic. Collective.
+    #[inline]
+    pub fn sync(&self) -> Result<()> {
+        self.meet(0)
+    }
+
+    /// As [`Team::sync`], but no PE passes unless all give the same `tag`.
+    pub fn meet(&self, tag: u64) -> Result<()> {
+        let Group { near, far } = &mut *self.enter()?;
+        near.meet(tag)?;
+        if let Some(far) = far {
+            far.barrier(self, tag)?;
+            near.meet(tag)?;
+        }
+        Ok(())
+    }
+
+    /// Copies `count` elements of `size` bytes from `source` on `root` to `dest` on every PE. Collective.
+    ///
+    /// # Safety
+    /// `dest` is writable, and `source` readable on the root. They may be equal. Nothing else uses them.
+    pub unsafe fn broadcast(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        (count, size): (usize, usize),
+        root: usize,
+        root_dest: RootDest,
+    ) -> Result<()> {
+        self.pe(root)?;
+        let len: usize = bytes(count, size)?;
+        let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, 0]);
+        let Group { near, far } = &mut *self.enter()?;
+        // SAFETY: the caller's promise, and each piece is inside both buffers.
+        unsafe {
+            for at in (0..len.max(1)).step_by(PIECE) {
+                let (dest, source, len): (*mut u8, *const u8, usize) =
+                    (dest.wrapping_add(at), source.wrapping_add(at), PIECE.min(len - at));
+                let holder: *mut u8 = if self.rank == root { source.cast_mut() } else { dest };
+                if let Some(far) = far {
+                    far.broadcast(self, tag, holder, len, root)?;
+                }
+                let own_copy = || {
+                    if self.rank == root && root_dest == RootDest::Written && dest != holder {
+                        copy::bytes(dest, source, len);
+                    }
+                };
+                near.broadcast(tag, holder, len, near.index_of(root).unwrap_or(0), own_copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Combines the `count` elements at `source` on all PEs into `dest` on each, which all get the same
+    /// bits. Collective.
+    ///
+    /// # Safety
+    /// `dest` is writable and `source` readable. They are equal or disjoint. Nothing else uses them.
+    pub unsafe fn reduce(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        count: usize,
+        operator: &Operator<'_>,
+    ) -> Result<()> {
+        self.in_pieces(
+            Kind::Reduce,
+            count,
+            operator,
+            |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
+                let dest: *mut u8 = dest.wrapping_add(at);
+                // SAFETY: the caller's promise, and the piece is inside both buffers.
+                unsafe {
+                    near.combine(tag, dest, source.wrapping_add(at), len, operator, Prefix::All)?;
+                    let Some(far) = far else { return Ok(()) };
+                    far.reduce(self, tag, dest, len, operator)?;
+                    near.broadcast(tag, dest, len, 0, || ())
+                }
+            },
+        )
+    }
+
+    /// As [`Team::reduce`], but each PE gets the combination of those before it, and of its own elements if
+    /// `inclusive`. The first then gets zeros if not.
+    ///
+    /// # Safety
+    /// As for [`Team::reduce`].
+    pub unsafe fn scan(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        count: usize,
+        operator: &Operator<'_>,
+        inclusive: bool,
+    ) -> Result<()> {
+        let (kind, prefix): (Kind, Prefix) = if inclusive {
+            (Kind::InclusiveScan, Prefix::UpToOwn)
+        } else {
+            (Kind::ExclusiveScan, Prefix::BeforeOwn)
+        };
+        self.in_pieces(
+            kind,
+            count,
+            operator,
+            |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
+                let (dest, source): (*mut u8, *const u8) = (dest.wrapping_add(at), source.wrapping_add(at));
+                // SAFETY: the caller's promise, and the piece is inside both buffers.
+                unsafe {
+                    match far {
+                        Some(far) => far.scan(self, tag, (dest, source), len, operator, inclusive),
+                        None => near.combine(tag, dest, source, len, operator, prefix),
+                    }
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn in_pieces(
+        &self,
+        kind: Kind,
+        count: usize,
+        operator: &Operator<'_>,
+        mut each: impl FnMut(&mut Group, u64, usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        let len: usize = bytes(count, operator.size)?;
+        let tag: u64 = tag(kind, [count as u64, operator.size as u64, operator.identity]);
+        let group: &mut Group = &mut *self.enter()?;
+        if len <= PIECE {
+            return each(group, tag, 0, len);
+        }
+        let piece: usize = (PIECE / operator.size).max(1) * operator.size;
+        (0..len).step_by(piece).try_for_each(|at: usize| each(group, tag, at, piece.min(len - at)))
+    }
+
+    /// Joins the `count` elements of `size` bytes at `source` on all PEs, in the team's order, on each.
+    /// Unless `uniform`, `count` may differ. `dest` is given the total count, and returns where to put
+    /// them. Collective.
+    ///
+    /// # Safety
+    /// `source` is readable, and what `dest` returns is writable. Nothing else uses them.
+    pub unsafe fn collect(
+        &self,
+        dest: impl FnOnce(usize) -> Result<*mut u8>,
+        source: *const u8,
+        (count, size): (usize, usize),
+        uniform: bool,
+    ) -> Result<()> {
+        let len: usize = bytes(count, size)?;
+        let tag: u64 = tag(Kind::Collect, [size as u64, if uniform { count as u64 } else { u64::MAX }, 0]);
+        let dest = |len: usize| dest(len / size.max(1));
+        let Group { near, far } = &mut *self.enter()?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match far {
+                Some(far) => far.collect(self, near, tag, dest, (source, len), uniform),
+                None => near.collect(tag, dest, source, len).map(drop),
+            }
+        }
+    }
+
+    /// Gives each PE its own run of `count` elements of `size` bytes from every PE's `source`, in the
+    /// team's order. The elements of each buffer are its stride of elements apart. Collective.
+    ///
+    /// # Safety
+    /// `dest` is writable and `source` readable, for as many runs as there are PEs. Nothing else uses them.
+    pub unsafe fn alltoall(
+        &self,
+        (dest, dest_stride): (*mut u8, usize),
+        (source, source_stride): (*const u8, usize),
+        (count, size): (usize, usize),
+    ) -> Result<()> {
+        bytes(count.saturating_mul(self.size()), size.saturating_mul(dest_stride.max(source_stride)))?;
+        let tag: u64 = tag(Kind::Alltoall, [count as u64, size as u64, source_stride as u64]);
+        let (to, from): (Runs, Runs) = (
+            Runs { base: dest, count, size, stride: dest_stride },
+            Runs { base: source.cast_mut(), count, size, stride: source_stride },
+        );
+        let Group { near, far } = &mut *self.enter()?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(far) = far {
+                far.alltoall(self, tag, to, from)?;
+            }
+            near.alltoall(tag, to, from, self.rank, self.size())
+        }
+    }
+}
+
+/// A buffer of an all-to-all: a run of strided elements for each PE.
+#[derive(Clone, Copy)]
+struct Runs {
+    base: *mut u8,
+    count: usize,
+    size: usize,
+    /// In elements.
+    stride: usize,
+}
+
+impl Runs {
+    /// The buffer from the run of `rank` on.
+    fn run(self, rank: usize) -> Self {
+        Self { base: self.base.wrapping_add(rank * self.count * self.stride * self.size), ..self }
+    }
+
+    /// The bytes from the first element to the end of the last, in `runs` runs.
+    fn span(self, runs: usize) -> usize {
+        (runs * self.count).checked_sub(1).map_or(0, |last: usize| (last * self.stride + 1) * self.size)
+    }
+
+    /// Copies the first run of `from` to the first of this.
+    ///
+    /// # Safety
+    /// That one is readable, and this one writable.
+    unsafe fn fill(self, from: Self) {
+        let step = |runs: Self| (runs.stride * runs.size) as isize;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.stride == 1 && from.stride == 1 {
+                copy::bytes(self.base, from.base, self.count * self.size);
+            } else {
+                copy::strided(self.base, step(self), from.base, step(from), self.size, self.count);
+            }
+        }
+    }
+}

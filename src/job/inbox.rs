@@ -1,0 +1,37 @@
+//! Messages that have come and not yet been asked for, by sender and tag, in order of arrival.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
+use oneside_transports::courier::Host;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::exit;
+
+type Queues = FxHashMap<(usize, u64), VecDeque<Vec<u8>>>;
+
+#[derive(Default)]
+pub(super) struct Inbox(Mutex<Queues>);
+
+impl Inbox {
+    pub fn take(&self, source: usize, tag: u64) -> Option<Vec<u8>> {
+        let mut queues: parking_lot::MutexGuard<'_, Queues> = self.0.lock();
+        let Entry::Occupied(mut queue) = queues.entry((source, tag)) else { return None };
+        if queue.get().len() == 1 { queue.remove().pop_front() } else { queue.get_mut().pop_front() }
+    }
+}
+
+impl Host for Inbox {
+    fn deliver(&self, source: usize, tag: u64, message: Vec<u8>) {
+        match tag {
+            exit::FLUSH_TAG => exit::flush_for(source),
+            exit::FLUSHED_TAG => exit::count_flushed(),
+            _ => self.0.lock().entry((source, tag)).or_default().push_back(message),
+        }
+    }
+
+    fn fail(&self, error: oneside_transports::Error) -> ! {
+        exit::fail("network", error)
+    }
+}

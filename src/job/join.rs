@@ -1,0 +1,229 @@
+//! Start-up: agrees with the other PEs, maps the node's memory and opens the transports.
+//!
+//! Takes two of the launcher's fences. Keys and the job's secret travel only through the launcher.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use oneside_launch::bootstrap::Bootstrap;
+use oneside_symheap::{HEAP, Image, page_size, statics};
+use oneside_transports::courier::{Courier, Duties, Setup};
+use oneside_transports::lanes::{Chaos, NearPe, NearTable};
+use oneside_transports::ofi::{self, Identity};
+use oneside_transports::shm::{Meeting, Node, NodeSetup};
+use oneside_transports::wait::Pace;
+use rustix::process::{Resource, getrlimit};
+
+use super::network::{self, Network, Opened};
+use super::{Inbox, Job, Scratch, exit};
+use crate::error::{Error, ErrorKind, Result};
+use crate::settings::{self, Settings};
+
+const CHARTER_KEY: &str = "charter";
+const MEETING_KEY: &str = "meeting";
+const SCRATCH: usize = 1 << 30;
+const PINNED_HEAP: usize = 256 << 20;
+
+/// Whether the executable's globals are symmetric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statics {
+    /// They are, as C programs expect.
+    Symmetric,
+    /// Only the heap is.
+    Private,
+}
+
+/// What PE 0 decides for the job. It is followed by the terms that every PE must share, a line each.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Charter {
+    secret: u64,
+    key_seed: u64,
+    job: [u8; 16],
+    heap: usize,
+    scratch: usize,
+}
+
+impl Charter {
+    fn new(settings: &Settings, most_per_node: usize, pins_memory: bool) -> Result<Self> {
+        let mut charter: Self =
+            bytemuck::cast(oneside_transports::random::<{ size_of::<Self>() }>().map_err(system)?);
+        // Every PE maps the whole node's memory, and the program needs some of its own.
+        let limit = |resource: Resource, share: u64| {
+            getrlimit(resource).current.map_or(usize::MAX, |most: u64| (most / share) as usize)
+        };
+        let budget: usize = limit(Resource::As, 3).min(limit(Resource::Fsize, 2)) / most_per_node;
+        charter.scratch = SCRATCH.min(budget / 4);
+        charter.heap = settings.number(settings::SYMMETRIC_SIZE).unwrap_or_default() as usize;
+        if !settings.is_given(settings::SYMMETRIC_SIZE) {
+            charter.heap =
+                charter.heap.min(budget / 4 * 3).min(if pins_memory { PINNED_HEAP } else { usize::MAX });
+        }
+        charter.heap = charter.heap.max(1).next_multiple_of(page_size());
+        Ok(charter)
+    }
+}
+
+fn system(cause: std::io::Error) -> Error {
+    oneside_transports::Error::Setup(format!("cannot start: {cause}; check the limits in `ulimit -a`")).into()
+}
+
+fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
+    let mut executable: DefaultHasher = DefaultHasher::new();
+    image.identity.hash(&mut executable);
+    let own: [String; 3] = [
+        format!("Oneside version {}", env!("CARGO_PKG_VERSION")),
+        format!("an executable with fingerprint {:016x}", executable.finish()),
+        format!("{statics:?} statics and pages of {} bytes", page_size()),
+    ];
+    own.into_iter().chain(settings.common()).collect()
+}
+
+/// Reads PE 0's charter, and refuses if its terms are not `own`.
+fn accept(published: &[u8], own: &[String]) -> Result<Charter> {
+    let (charter, theirs): (&[u8], &[u8]) =
+        published.split_at_checked(size_of::<Charter>()).unwrap_or_default();
+    let theirs: std::borrow::Cow<'_, str> = String::from_utf8_lossy(theirs);
+    let mut theirs = theirs.split('\0').chain(std::iter::repeat("nothing of the kind"));
+    match own.iter().zip(&mut theirs).find(|(own, theirs): &(&String, &str)| own != theirs) {
+        None => Ok(bytemuck::pod_read_unaligned(charter)),
+        Some((own, theirs)) => Err(ErrorKind::Disagreement(format!(
+            "this PE has {own}, but PE 0 has {theirs}; start every PE with the same program, library and settings"
+        ))
+        .into()),
+    }
+}
+
+impl Job {
+    /// Joins the job. Collective, and done once in a process.
+    pub fn join(launcher: &mut dyn Bootstrap, statics: Statics) -> Result<&'static Self> {
+        let (pe, npes): (usize, usize) = (launcher.rank(), launcher.size());
+        let settings: Settings = Settings::from_environment()?;
+        let leaders: Vec<u32> = launcher.node_leaders()?;
+        let neighbours: Vec<usize> =
+            (0..npes).filter(|&other: &usize| leaders[other] == leaders[pe]).collect();
+        let (leader, one_node): (usize, bool) = (neighbours[0], neighbours.len() == npes);
+        if !one_node && settings.is(settings::TRANSPORT, "shm") {
+            return Err(Error::bad_argument(
+                "SHMEM_TRANSPORT",
+                "shm, but the job has several nodes",
+                "unset it, or give auto or ofi",
+            ));
+        }
+        let all_far: bool = settings.is(settings::TRANSPORT, "ofi");
+        let config: Option<ofi::Config> =
+            (all_far || !one_node).then(|| network::config(&settings, one_node));
+
+        // Before anything starts a thread.
+        let unshared: Option<std::io::Error> =
+            (statics == Statics::Symmetric).then(statics::share).and_then(|outcome| outcome.err());
+        let image: Image = Image::of_executable();
+        let pins_memory: bool = config
+            .as_ref()
+            .map(ofi::choose)
+            .transpose()?
+            .is_some_and(|choice: ofi::Choice| choice.pins_memory);
+        let terms: Vec<String> = terms(&settings, &image, statics);
+        if pe == 0 {
+            let mut sizes: Vec<usize> = vec![0; npes];
+            leaders.iter().for_each(|&leader: &u32| sizes[leader as usize] += 1);
+            let charter: Charter =
+                Charter::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory)?;
+            launcher
+                .put(CHARTER_KEY, &[bytemuck::bytes_of(&charter), terms.join("\0").as_bytes()].concat())?;
+        }
+        let meeting: Option<Meeting> =
+            (pe == leader && neighbours.len() > 1).then(Meeting::open).transpose().map_err(system)?;
+        if let Some(meeting) = &meeting {
+            launcher.put(MEETING_KEY, meeting.name())?;
+        }
+        launcher.fence()?;
+
+        let Charter { secret, key_seed, job, heap, scratch } =
+            accept(&launcher.get(0, CHARTER_KEY)?, &terms)?;
+        let image: Option<Image> = (statics == Statics::Symmetric).then_some(image);
+        let index: usize = neighbours.partition_point(|&other: &usize| other < pe);
+        let setup: NodeSetup<'_> =
+            NodeSetup { pes: neighbours, index, secret, heap, scratch, image: image.as_ref() };
+        let node: Node = if pe == leader {
+            Node::host(setup, meeting)
+        } else {
+            Node::attend(setup, &launcher.get(leader, MEETING_KEY)?)
+        }?;
+        let identity: Identity = Identity { pe, npes, key_seed, job };
+        // SAFETY: a node's memory, and the executable's, are mapped for good.
+        let opened: Option<Opened> = config
+            .map(|config: ofi::Config| unsafe { Opened::new(&config, identity, node.segments(), launcher) })
+            .transpose()?;
+        launcher.fence()?;
+
+        let crowded: bool = node.is_crowded();
+        let pace: Pace = if crowded { Pace::CROWDED } else { Pace::ALONE };
+        let inbox: Arc<Inbox> = Arc::default();
+        let setup: Setup = Setup {
+            pe,
+            npes,
+            secret,
+            segments: node.segments(),
+            bells: node.bells(),
+            pace,
+            host: inbox.clone(),
+        };
+        let ring: Arc<Courier> = Arc::new(Courier::new(Arc::new(node.ring_link()), setup.clone()));
+        ring.serve("oneside-ring", Duties { batches: false, peer_timeout: None })?;
+        let network: Option<Network> =
+            opened.map(|opened: Opened| opened.connect(setup, &settings, launcher)).transpose()?;
+        let near: Vec<(usize, NearPe)> =
+            node.pes().filter(|&(other, _): &(usize, NearPe)| !all_far || other == pe).collect();
+        let seed: Option<u64> =
+            settings.number(settings::CHAOS).map(|seed: u64| seed.wrapping_add((pe as u64) << 32));
+        let job: &'static Self = Box::leak(Box::new(Self {
+            pe,
+            npes,
+            segments: node.segments(),
+            statics_shared: image.is_some() && statics::file().is_some(),
+            image,
+            near: NearTable::new(&near),
+            islands: if all_far { (0..npes as u32).collect() } else { leaders },
+            scratch: Scratch::new(&node),
+            node,
+            pace,
+            chaos: seed.map(|seed: u64| Chaos::start(seed, inbox.clone())).transpose()?,
+            network,
+            crowded,
+            ring,
+            inbox,
+            settings,
+        }));
+        exit::register(job);
+        job.introduce(launcher.protocol(), near.len(), unshared);
+        Ok(job)
+    }
+
+    /// Prints what the settings ask for, and warnings.
+    fn introduce(&self, protocol: &str, near: usize, unshared: Option<std::io::Error>) {
+        let asked = |row: usize| self.settings.is_given(row);
+        if self.pe == 0 {
+            settings::misspellings().iter().for_each(|warning: &String| self.say(warning));
+            let mut text: String = String::new();
+            if asked(settings::VERSION) || asked(settings::INFO) {
+                text += &format!("{}\n", crate::VERSION);
+            }
+            if asked(settings::INFO) {
+                text += &self.settings.report();
+            }
+            let _ = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
+        }
+        if asked(settings::DEBUG) {
+            let (heap, crowded): (usize, &str) =
+                (self.segments.0[HEAP].len, if self.crowded { ", crowded" } else { "" });
+            self.say(format!(
+                "launcher {protocol}, {} PEs, {near} by shared memory{crowded}, heap of {heap} bytes",
+                self.npes
+            ));
+            unshared.inspect(|why: &std::io::Error| self.say(format!("statics take the slow path: {why}")));
+            self.network.as_ref().inspect(|network: &&Network| self.say(network.describe()));
+        }
+    }
+}

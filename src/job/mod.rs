@@ -1,0 +1,214 @@
+//! What a process has once it has joined its job: its memory, its peers and its transports.
+//!
+//! All of it lasts until the process exits, through any number of finalizes and inits.
+
+pub mod exit;
+mod inbox;
+mod join;
+pub mod launcher;
+pub mod network;
+mod scratch;
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use oneside_symheap::{HEAP, Image, Place, Segment, Segments};
+use oneside_transports::Lane;
+use oneside_transports::courier::Courier;
+use oneside_transports::lanes::{Batching, Chaos, DirectLane, LinkedLane, NearTable, Policy, RoutedLane};
+use oneside_transports::shm::Node;
+use oneside_transports::wait::{Bell, Pace, Progress};
+
+use self::inbox::Inbox;
+pub use self::join::Statics;
+use self::network::Network;
+pub use self::scratch::{Scratch, ScratchBlock};
+use crate::error::{Error, ErrorKind, Result};
+use crate::settings::Settings;
+
+/// How long a PE that is finishing waits to hear that its last messages arrived.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub struct Job {
+    pub pe: usize,
+    pub npes: usize,
+    pub settings: Settings,
+    pub segments: Segments,
+    /// The executable, if its statics are symmetric.
+    pub image: Option<Image>,
+    /// Whether near PEs have this PE's statics mapped.
+    pub statics_shared: bool,
+    pub node: Node,
+    /// The PEs that loads and stores reach.
+    pub near: NearTable,
+    /// For each PE, the lowest-numbered PE that is near it.
+    pub islands: Vec<u32>,
+    pub scratch: Scratch,
+    pub pace: Pace,
+    pub chaos: Option<Arc<Chaos>>,
+    pub network: Option<Network>,
+    crowded: bool,
+    ring: Arc<Courier>,
+    inbox: Arc<Inbox>,
+}
+
+impl Job {
+    /// The place of the `count` elements of `size` bytes at `address`, which others may write.
+    #[inline]
+    pub fn locate(&self, address: usize, count: usize, size: usize) -> Result<Place> {
+        let place: Option<Place> =
+            count.checked_mul(size).and_then(|len: usize| self.segments.locate(address, len));
+        place.ok_or_else(|| self.explain(address, count, size))
+    }
+
+    /// The place of the aligned word of `size` bytes at `address`.
+    #[inline]
+    pub fn locate_words(&self, address: usize, count: usize, size: usize) -> Result<Place> {
+        let place: Place = self.locate(address, count, size)?;
+        if address.is_multiple_of(size) {
+            Ok(place)
+        } else {
+            Err(ErrorKind::Misaligned { address, size }.into())
+        }
+    }
+
+    /// Whether the bytes belong to a `const` global, which is alike on every PE.
+    pub fn is_constant(&self, address: usize, len: usize) -> bool {
+        self.image.as_ref().is_some_and(|image: &Image| image.is_constant(address, len))
+    }
+
+    pub fn is_symmetric(&self, address: usize) -> bool {
+        self.segments.locate(address, 1).is_some() || self.is_constant(address, 1)
+    }
+
+    /// Why these elements are not all writable symmetric memory.
+    #[cold]
+    pub fn explain(&self, address: usize, count: usize, size: usize) -> Error {
+        let len: Option<usize> = count.checked_mul(size).filter(|&len: &usize| len <= isize::MAX as usize);
+        let constants: &[Segment] = self.image.as_ref().map_or(&[], |image: &Image| &image.constant);
+        let home: Option<&Segment> = self
+            .segments
+            .0
+            .iter()
+            .chain(constants)
+            .find(|span: &&Segment| span.offset_of(address, 1).is_some());
+        match (len, home) {
+            (None, _) => ErrorKind::Overflow { count, size },
+            (Some(len), _) if self.is_constant(address, len) => ErrorKind::ReadOnly { address },
+            (_, None) => ErrorKind::NotSymmetric { address },
+            (_, Some(home)) => {
+                let segment: &str =
+                    if *home == self.segments.0[HEAP] { "the symmetric heap" } else { "the statics" };
+                ErrorKind::LeavesSegment { address, count, size, segment, room: home.end() - address }
+            }
+        }
+        .into()
+    }
+
+    /// Opens the lane of one context.
+    pub fn open_lane(&self, private: bool) -> Result<Box<dyn Lane>> {
+        let ring: Arc<Courier> = Arc::clone(&self.ring);
+        let open_ring = move || {
+            let policy: Policy = Policy { batching: Batching::Off, nic_atomics: false };
+            LinkedLane::open(Arc::clone(&ring), policy, false).expect("a ring has no ports to run out of")
+        };
+        let far: Option<LinkedLane> =
+            self.network.as_ref().map(|network: &Network| network.open_lane(private)).transpose()?;
+        let lane: Box<dyn Lane> = Box::new(RoutedLane::new(
+            DirectLane(self.near.clone()),
+            Box::new(open_ring),
+            far,
+            self.nic_atomics(),
+        ));
+        Ok(match &self.chaos {
+            Some(chaos) => chaos.wrap(lane),
+            None => lane,
+        })
+    }
+
+    pub fn nic_atomics(&self) -> bool {
+        self.network.as_ref().is_some_and(|network: &Network| network.policy.nic_atomics)
+    }
+
+    fn courier_to(&self, pe: usize) -> &Courier {
+        match &self.network {
+            Some(network) if !self.near.contains(pe) => &network.courier,
+            _ => &self.ring,
+        }
+    }
+
+    fn couriers(&self) -> impl Iterator<Item = &Courier> {
+        [&*self.ring].into_iter().chain(self.network.as_ref().map(|network: &Network| &*network.courier))
+    }
+
+    /// Sends `parts` as one message. Those from one PE to another arrive in order.
+    pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
+        Ok(self.courier_to(pe).send(pe, tag, parts)?)
+    }
+
+    /// Waits for the next message from `pe` with `tag`.
+    pub fn receive(&self, pe: usize, tag: u64) -> Vec<u8> {
+        if let Some(network) = &self.network {
+            // The message may depend on a batch, and the wait below may be on the ring.
+            network.flush();
+        }
+        let mut message: Option<Vec<u8>> = None;
+        self.courier_to(pe).wait_on(pe, || {
+            message = self.inbox.take(pe, tag);
+            message.is_some()
+        });
+        message.expect("the wait ends only with a message")
+    }
+
+    /// Returns what `ready` first gives, serving the network meanwhile.
+    #[inline(always)]
+    pub fn wait<T>(&self, bell: &Bell, ready: impl FnMut() -> Option<T>) -> T {
+        self.pace.wait(
+            bell,
+            self.network.as_ref().map(|network: &Network| &*network.courier as &dyn Progress),
+            ready,
+        )
+    }
+
+    /// Whether the node has more PEs than cores.
+    pub fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
+    /// Whether [`Job::assist_polling`] has anything to do.
+    pub fn polling_needs_help(&self) -> bool {
+        self.crowded || self.network.is_some()
+    }
+
+    /// The program seems to be polling in a loop of its own: does what a wait would do.
+    pub fn assist_polling(&self, on_own_memory: bool) {
+        thread_local!(static POLLS: Cell<u32> = const { Cell::new(0) });
+        if let Some(network) = self.network.as_ref().filter(|_: &&Network| on_own_memory) {
+            network.courier.advance();
+        }
+        if self.crowded && POLLS.replace(POLLS.get().wrapping_add(1)).is_multiple_of(64) {
+            std::thread::yield_now();
+        }
+    }
+
+    /// Says whether peers may exit. While they may, losing one is no failure.
+    pub fn set_resting(&self, resting: bool) {
+        self.couriers().for_each(|courier: &Courier| courier.set_resting(resting));
+    }
+
+    /// Gives this PE's last messages time to arrive. What is in a ring has arrived.
+    pub fn drain(&self) {
+        if let Some(network) = &self.network {
+            network.courier.drain(LAST_WORDS);
+        }
+    }
+
+    /// Prints a line on stderr, in one piece.
+    pub fn say(&self, text: impl std::fmt::Display) {
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("oneside: PE {}: {text}\n", self.pe).as_bytes(),
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! The built-in operators of reductions. Integers wrap.
+
+use num_complex::Complex;
+
+/// A way to combine two values of type `T`, which is associative and commutative.
+pub trait Op<T> {
+    /// The combination of `a` and `b`.
+    fn combine(&self, a: T, b: T) -> T;
+}
+
+macro_rules! operator {
+    ($(#[$doc:meta])* $name:ident: $(|$a:ident, $b:ident| $body:expr => $($kind:ty),+;)+) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct $name;
+
+        $($(impl Op<$kind> for $name {
+            #[inline(always)]
+            fn combine(&self, $a: $kind, $b: $kind) -> $kind {
+                $body
+            }
+        })+)+
+    };
+}
+
+macro_rules! operators {
+    ($($integer:ty),+) => {
+        operator!(
+            /// The sum.
+            Sum: |a, b| a.wrapping_add(b) => $($integer),+; |a, b| a + b => f32, f64, Complex<f32>, Complex<f64>;
+        );
+        operator!(
+            /// The product.
+            Prod: |a, b| a.wrapping_mul(b) => $($integer),+; |a, b| a * b => f32, f64, Complex<f32>, Complex<f64>;
+        );
+        operator!(
+            /// The least.
+            Min: |a, b| if b < a { b } else { a } => $($integer),+, f32, f64;
+        );
+        operator!(
+            /// The greatest.
+            Max: |a, b| if b > a { b } else { a } => $($integer),+, f32, f64;
+        );
+        operator!(
+            /// Bitwise and.
+            And: |a, b| a & b => $($integer),+;
+        );
+        operator!(
+            /// Bitwise or.
+            Or: |a, b| a | b => $($integer),+;
+        );
+        operator!(
+            /// Bitwise exclusive or.
+            Xor: |a, b| a ^ b => $($integer),+;
+        );
+    };
+}
+
+operators!(u8, i8, u16, i16, u32, i32, u64, i64, u128, i128, usize, isize);

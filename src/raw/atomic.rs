@@ -1,0 +1,207 @@
+//! Atomic operations on 32-bit and 64-bit words.
+
+use bytemuck::Pod;
+use oneside_transports::{Amo, AmoOp, Mode, Remote, Width, copy};
+
+use super::Context;
+use crate::error::{Error, ErrorKind, Result};
+
+/// A type that has atomic operations. Floats have only fetch, set and swap.
+pub trait Word: Pod + Send + Sync + sealed::Sealed {
+    #[doc(hidden)]
+    const WIDTH: Width;
+    #[doc(hidden)]
+    fn to_word(self) -> u64;
+    #[doc(hidden)]
+    fn from_word(word: u64) -> Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! words {
+    ($width:ident, $bits:ty: $($kind:ty),*) => {$(
+        impl sealed::Sealed for $kind {}
+        impl Word for $kind {
+            const WIDTH: Width = Width::$width;
+            #[inline(always)]
+            fn to_word(self) -> u64 {
+                bytemuck::cast::<Self, $bits>(self).into()
+            }
+            #[inline(always)]
+            fn from_word(word: u64) -> Self {
+                bytemuck::cast(word as $bits)
+            }
+        }
+    )*};
+}
+words!(Four, u32: u32, i32, f32);
+words!(Eight, u64: u64, i64, usize, isize, f64);
+
+#[inline(always)]
+fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
+    Amo { op, width: T::WIDTH, operand: operand.to_word(), compare: compare.to_word() }
+}
+
+impl Context {
+    /// Performs `amo` with the CPU, if the near path serves the word.
+    #[inline(always)]
+    unsafe fn near_atomic(&self, address: usize, amo: Amo, pe: usize) -> Option<u64> {
+        if !address.is_multiple_of(amo.width as usize) || amo.op == AmoOp::Fetch && self.polling_needs_help {
+            return None;
+        }
+        let (near, word) = self.reach(&self.near_atomics, address, amo.width as usize, pe)?;
+        // SAFETY: the word is aligned, and `reach` found it inside a segment.
+        Some(unsafe { near.atomic(word, amo) })
+    }
+
+    /// Performs `op` on `word` at `pe`, and gives the old value. `compare` is for [`AmoOp::CompareSwap`].
+    ///
+    /// # Safety
+    /// No plain reference covers `word` on `pe`.
+    #[inline(always)]
+    pub unsafe fn atomic<T: Word>(
+        &self,
+        word: *const T,
+        op: AmoOp,
+        operand: T,
+        compare: T,
+        pe: usize,
+    ) -> Result<T> {
+        #[inline(never)]
+        unsafe fn by_lane<T: Word>(
+            word: *const T,
+            op: AmoOp,
+            operand: T,
+            compare: T,
+            pe: usize,
+            context: &Context,
+        ) -> Result<T> {
+            let mut old: T = T::zeroed();
+            // SAFETY: the caller's promise, and `old` is filled before this returns.
+            unsafe {
+                context.lane_atomic(
+                    word as usize,
+                    amo(op, operand, compare),
+                    (&raw mut old).cast(),
+                    pe,
+                    Mode::Blocking,
+                )
+            }?;
+            Ok(old)
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
+                Some(old) => Ok(T::from_word(old)),
+                None => by_lane(word, op, operand, compare, pe, self),
+            }
+        }
+    }
+
+    /// Performs `op` on `word` at `pe`. It is complete after the next quiet.
+    ///
+    /// # Safety
+    /// No plain reference covers `word` on `pe`.
+    #[inline(always)]
+    pub unsafe fn atomic_update<T: Word>(
+        &self,
+        word: *const T,
+        op: AmoOp,
+        operand: T,
+        pe: usize,
+    ) -> Result<()> {
+        #[inline(never)]
+        unsafe fn by_lane<T: Word>(
+            word: *const T,
+            operand: T,
+            pe: usize,
+            op: AmoOp,
+            context: &Context,
+        ) -> Result<()> {
+            // SAFETY: the caller's promise.
+            unsafe {
+                context.lane_atomic(
+                    word as usize,
+                    amo(op, operand, operand),
+                    std::ptr::null_mut(),
+                    pe,
+                    Mode::Blocking,
+                )
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.near_atomic(word as usize, amo(op, operand, operand), pe) {
+                Some(_) => Ok(()),
+                None => by_lane(word, operand, pe, op, self),
+            }
+        }
+    }
+
+    /// As [`Context::atomic`], but the old value is in `fetched` only after the next quiet.
+    ///
+    /// # Safety
+    /// No plain reference covers `word` on `pe`, and `fetched` is writable, and left alone, until then.
+    #[inline(always)]
+    pub unsafe fn atomic_nbi<T: Word>(
+        &self,
+        fetched: *mut T,
+        word: *const T,
+        op: AmoOp,
+        operand: T,
+        compare: T,
+        pe: usize,
+    ) -> Result<()> {
+        if fetched.is_null() {
+            return Err(Error::bad_argument("fetch", "NULL", "give a variable for the old value"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
+                Some(old) => copy::store(fetched, T::from_word(old)),
+                None => {
+                    return self.lane_atomic(
+                        word as usize,
+                        amo(op, operand, compare),
+                        fetched.cast(),
+                        pe,
+                        Mode::Nbi,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    unsafe fn lane_atomic(
+        &self,
+        address: usize,
+        amo: Amo,
+        fetched: *mut u8,
+        rank: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let (pe, width): (usize, usize) = (self.team.pe(rank)?, amo.width as usize);
+        if amo.op == AmoOp::Fetch && mode == Mode::Blocking && self.polling_needs_help {
+            self.job.assist_polling(pe == self.job.pe);
+        }
+        // SAFETY: the word is checked, or is a constant that this PE has too; the rest is the caller's promise.
+        unsafe {
+            match self.job.locate_words(address, 1, width) {
+                Ok(place) => self.lane().atomic(Remote { pe, place }, amo, fetched, mode)?,
+                Err(error)
+                    if amo.op == AmoOp::Fetch
+                        && !fetched.is_null()
+                        && matches!(error.kind(), ErrorKind::ReadOnly { .. }) =>
+                {
+                    copy::bytes(fetched, address as *const u8, width)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

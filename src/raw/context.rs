@@ -1,0 +1,114 @@
+//! Contexts: streams of operations that are ordered and completed apart from each other.
+//!
+//! A context holds a base pointer for each PE that it reaches by load and store, and one lane for the
+//! rest. The near path is a range check and a store: no lock, no allocation and no dynamic dispatch.
+//! Whatever misses it, errors included, takes the path through the lane, which can do everything.
+
+use std::sync::atomic::{Ordering, fence};
+use std::sync::{Arc, OnceLock};
+
+use oneside_symheap::{HEAP, Place, Segments};
+use oneside_transports::Lane;
+use oneside_transports::lanes::{NearPe, NearTable};
+
+use super::Team;
+use crate::error::Result;
+use crate::job::Job;
+
+/// A stream of operations on the PEs of a team, which it numbers as the team does. Any number of threads
+/// may use it at once.
+pub struct Context {
+    segments: Segments,
+    /// Empty where every operation has to go through the lane.
+    pub(super) near: NearTable,
+    pub(super) near_atomics: NearTable,
+    pub(super) polling_needs_help: bool,
+    /// On one node it is opened only if needed.
+    lane: OnceLock<Box<dyn Lane>>,
+    pub(super) job: &'static Job,
+    pub(super) team: Arc<Team>,
+}
+
+impl Context {
+    /// A new context. A `private` one gets a transmit context to itself while there are any left. Local.
+    pub fn new(team: Arc<Team>, private: bool) -> Result<Self> {
+        let job: &'static Job = team.job;
+        let near: NearTable = if job.chaos.is_some() { NearTable::default() } else { team.near().clone() };
+        Ok(Self {
+            segments: job.segments,
+            near_atomics: if job.nic_atomics() { NearTable::default() } else { near.clone() },
+            near,
+            polling_needs_help: job.polling_needs_help(),
+            lane: if job.network.is_some() || job.chaos.is_some() {
+                job.open_lane(private)?.into()
+            } else {
+                OnceLock::new()
+            },
+            job,
+            team,
+        })
+    }
+
+    /// Its team.
+    pub fn team(&self) -> &Arc<Team> {
+        &self.team
+    }
+
+    /// The address of the `len` bytes at `address` on `pe`, if the near path serves them.
+    #[inline(always)]
+    pub(super) fn reach<'a>(
+        &self,
+        table: &'a NearTable,
+        address: usize,
+        len: usize,
+        pe: usize,
+    ) -> Option<(&'a NearPe, *mut u8)> {
+        let near: &NearPe = table.get(pe)?;
+        // A second run of statics is rare enough for the lane.
+        let place: Place = match self.segments.0[HEAP].offset_of(address, len) {
+            Some(offset) => Place { segment: HEAP, offset },
+            None => Place { segment: HEAP + 1, offset: self.segments.0[HEAP + 1].offset_of(address, len)? },
+        };
+        Some((near, near.address(place)?))
+    }
+
+    pub(super) fn lane(&self) -> &dyn Lane {
+        &**self.lane.get_or_init(|| self.job.open_lane(false).expect("only a network can refuse a lane"))
+    }
+
+    /// Orders the earlier puts, atomics and stores to each PE before the later ones.
+    #[inline(always)]
+    pub fn fence(&self) -> Result<()> {
+        fence(Ordering::Release);
+        Ok(self.lane.get().map_or(Ok(()), |lane| lane.fence())?)
+    }
+
+    /// Completes every earlier operation, and makes it visible to all PEs.
+    #[inline(always)]
+    pub fn quiet(&self) -> Result<()> {
+        if self.lane.get().is_none() {
+            fence(Ordering::SeqCst);
+        }
+        self.complete()
+    }
+
+    /// As much of a quiet as is needed before a store with release order, such as a barrier's.
+    #[inline(always)]
+    pub(crate) fn complete(&self) -> Result<()> {
+        #[inline(never)]
+        fn quiet(lane: &dyn Lane) -> Result<()> {
+            Ok(lane.quiet(None)?)
+        }
+        self.lane.get().map_or(Ok(()), |lane| quiet(&**lane))
+    }
+
+    /// Completes every earlier operation on `pe`.
+    pub fn quiet_pe(&self, pe: usize) -> Result<()> {
+        Ok(self.lane().quiet(Some(self.team.pe(pe)?))?)
+    }
+
+    /// Starts or stops holding small operations back, so that more of them share a packet.
+    pub fn set_batching(&self, on: bool) -> Result<()> {
+        Ok(self.lane.get().map_or(Ok(()), |lane| lane.set_batching(on))?)
+    }
+}

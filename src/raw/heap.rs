@@ -1,0 +1,137 @@
+//! The symmetric heap. Every PE makes the same requests, so each finds the same answer without asking.
+
+use std::sync::atomic::Ordering;
+
+use oneside_symheap::{Allocator, HEAP, Segment, discard};
+use oneside_transports::copy;
+use parking_lot::MutexGuard;
+
+use super::Runtime;
+use crate::error::{Error, ErrorKind, Result};
+
+/// From this size a freed block's pages go back to the system. Smaller ones are likely to be wanted again.
+const RETURNED: usize = 64 << 20;
+/// From this size zeroing drops pages rather than writes them.
+const PUNCHED: usize = 256 << 10;
+
+/// What a new block holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fill {
+    /// Whatever was there.
+    Any,
+    /// Zeros.
+    Zeros,
+}
+
+impl Runtime {
+    fn heap(&self) -> Segment {
+        self.job.segments.0[HEAP]
+    }
+
+    /// Takes a block for `count` elements of `size` bytes, without waiting for other PEs.
+    pub(crate) fn reserve(&self, count: usize, size: usize, align: usize, fill: Fill) -> Result<*mut u8> {
+        if align > self.job.node.heap_alignment() {
+            return Err(ErrorKind::Overaligned { wanted: align, most: self.job.node.heap_alignment() }.into());
+        }
+        let mut allocator: MutexGuard<'_, Allocator> = self.allocator.lock();
+        let len: usize = count.saturating_mul(size);
+        let Some(offset) = allocator.allocate(len, align) else {
+            return Err(ErrorKind::HeapFull {
+                wanted: count as u128 * size as u128,
+                largest: allocator.largest_gap(),
+            }
+            .into());
+        };
+        let block: *mut u8 = (self.heap().base + offset) as *mut u8;
+        // SAFETY: the block is in the heap's mapping, and no PE knows of it yet.
+        unsafe {
+            match fill {
+                Fill::Zeros if len >= PUNCHED => discard(block, len),
+                Fill::Zeros => block.write_bytes(0, len),
+                Fill::Any => {}
+            }
+        }
+        Ok(block)
+    }
+
+    /// Gives a block back, without waiting for other PEs.
+    ///
+    /// # Safety
+    /// No PE uses it any more.
+    pub(crate) unsafe fn release(&self, block: *mut u8) -> Result<()> {
+        let (address, offset): (usize, usize) =
+            (block as usize, (block as usize).wrapping_sub(self.heap().base));
+        let len: usize = self.allocator.lock().free(offset).ok_or(ErrorKind::NotABlock { address })?;
+        self.forget_objects(address, len);
+        if len >= RETURNED {
+            // SAFETY: the caller's promise.
+            unsafe { discard(block, len) };
+        }
+        Ok(())
+    }
+
+    fn len_of(&self, block: *mut u8) -> Result<usize> {
+        let len: Option<usize> =
+            self.allocator.lock().len_of((block as usize).wrapping_sub(self.heap().base));
+        Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)
+    }
+
+    /// Allocates `count` elements of `size` bytes, at a multiple of `align`, which is a power of two.
+    /// Collective, and ends with a barrier. The inner error is the heap's refusal, the same on every PE.
+    pub fn allocate(&self, count: usize, size: usize, align: usize, fill: Fill) -> Result<Result<*mut u8>> {
+        let block: Result<*mut u8> = self.reserve(count, size, align, fill);
+        self.barrier_all()?;
+        Ok(block)
+    }
+
+    /// Frees a block. Collective, and starts with a barrier.
+    ///
+    /// # Safety
+    /// No PE uses it after this call.
+    pub unsafe fn free(&self, block: *mut u8) -> Result<()> {
+        // Reported before the barrier, which the others may never reach.
+        self.len_of(block)?;
+        self.barrier_all()?;
+        // SAFETY: the caller's promise, and every PE has got here.
+        unsafe { self.release(block) }
+    }
+
+    /// Gives a block a new length, moving it if need be. Collective, with a barrier at each end. The inner
+    /// error is the heap's refusal, after which the block is as it was.
+    ///
+    /// # Safety
+    /// After success no PE uses the old address.
+    pub unsafe fn reallocate(&self, block: *mut u8, len: usize) -> Result<Result<*mut u8>> {
+        let old_len: usize = self.len_of(block)?;
+        self.barrier_all()?;
+        let in_place: bool = self.allocator.lock().resize(block as usize - self.heap().base, len);
+        let new: Result<*mut u8> = if in_place { Ok(block) } else { self.reserve(len, 1, 1, Fill::Any) };
+        if let Some(&moved) = new.as_ref().ok().filter(|_: &&*mut u8| !in_place) {
+            // SAFETY: both blocks are allocated, and every PE is between the two barriers.
+            unsafe {
+                copy::bytes(moved, block, old_len.min(len));
+                self.release(block)?;
+            }
+        }
+        self.barrier_all()?;
+        Ok(new)
+    }
+
+    /// Tells of a refusal of the heap, the first time that there is one in the job.
+    pub fn warn_of_refusal(&self, call: &str, refusal: &Error) {
+        if self.job.pe == 0 && !self.warned.swap(true, Ordering::Relaxed) {
+            self.job.say(format!("{call}: {refusal}"));
+        }
+    }
+
+    /// Frees every block.
+    ///
+    /// # Safety
+    /// No PE uses the heap.
+    pub(super) unsafe fn clear_heap(&self) {
+        *self.allocator.lock() = Allocator::new(self.heap().len);
+        self.forget_objects(self.heap().base, self.heap().len);
+        // SAFETY: the caller's promise.
+        unsafe { discard(self.heap().base as *mut u8, self.heap().len) };
+    }
+}

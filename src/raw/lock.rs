@@ -1,0 +1,264 @@
+//! Locks: a queue of PEs in one zeroed symmetric word, granted in order of arrival.
+//!
+//! On the lock's home PE, one half of the word names the last PE in the queue. On every PE, the other half
+//! names that PE's successor and says whether the lock has been handed to it. So each waits on its own
+//! memory, and a free lock is all zeros.
+
+use std::thread::{self, ThreadId};
+
+use oneside_transports::AmoOp;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{Cmp, Condition, Runtime};
+use crate::error::{ErrorKind, Result};
+
+const GRANTED: u32 = 1 << 31;
+
+/// One PE's view of a lock. A PE is named by its number plus 1.
+trait Queue {
+    fn name(&self) -> u32;
+    /// A fetching atomic on the name of the last PE.
+    fn tail(&self, op: AmoOp, operand: u32, compare: u32) -> Result<u32>;
+    /// A fetching atomic on this PE's own half.
+    fn own(&self, op: AmoOp, operand: u32) -> Result<u32>;
+    /// Sets bits in another PE's half.
+    fn tell(&self, name: u32, bits: u32) -> Result<()>;
+    /// Waits until this PE's half is not `seen`, and gives it.
+    fn await_change(&self, seen: u32) -> Result<u32>;
+
+    fn acquire(&self) -> Result<()> {
+        let predecessor: u32 = self.tail(AmoOp::Swap, self.name(), 0)?;
+        if predecessor != 0 {
+            self.tell(predecessor, self.name())?;
+            let mut seen: u32 = 0;
+            while seen & GRANTED == 0 {
+                seen = self.await_change(seen)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn try_acquire(&self) -> Result<bool> {
+        Ok(self.tail(AmoOp::CompareSwap, self.name(), 0)? == 0)
+    }
+
+    fn release(&self) -> Result<()> {
+        let mut successor: u32 = self.own(AmoOp::Swap, 0)? & !GRANTED;
+        if successor == 0 {
+            if self.tail(AmoOp::CompareSwap, 0, self.name())? == self.name() {
+                return Ok(());
+            }
+            // A PE has joined the queue, and is about to say so.
+            self.await_change(0)?;
+            successor = self.own(AmoOp::Swap, 0)?;
+        }
+        self.tell(successor, GRANTED)
+    }
+}
+
+struct SymmetricQueue<'a> {
+    runtime: &'a Runtime,
+    tail: *const u32,
+    own: *const u32,
+    home: usize,
+}
+
+impl Queue for SymmetricQueue<'_> {
+    fn name(&self) -> u32 {
+        self.runtime.job.pe as u32 + 1
+    }
+
+    fn tail(&self, op: AmoOp, operand: u32, compare: u32) -> Result<u32> {
+        // SAFETY: a lock is touched only by these atomics.
+        unsafe { self.runtime.context().atomic(self.tail, op, operand, compare, self.home) }
+    }
+
+    fn own(&self, op: AmoOp, operand: u32) -> Result<u32> {
+        // SAFETY: a lock is touched only by these atomics.
+        unsafe { self.runtime.context().atomic(self.own, op, operand, 0, self.runtime.job.pe) }
+    }
+
+    fn tell(&self, name: u32, bits: u32) -> Result<()> {
+        // SAFETY: a lock is touched only by these atomics.
+        unsafe { self.runtime.context().atomic_update(self.own, AmoOp::Or, bits, name as usize - 1) }?;
+        if let Some(network) = &self.runtime.job.network {
+            network.flush();
+        }
+        Ok(())
+    }
+
+    fn await_change(&self, seen: u32) -> Result<u32> {
+        // SAFETY: a lock is touched only by these atomics.
+        Ok(unsafe { Condition::new(self.runtime, self.own, Cmp::Ne, seen) }?.wait())
+    }
+}
+
+/// The locks that this PE holds or queues for. It has one place in each queue, so its threads take turns.
+#[derive(Default)]
+pub(super) struct Claims {
+    claims: Mutex<Vec<(usize, ThreadId)>>,
+    released: Condvar,
+}
+
+impl Claims {
+    /// False if the lock is claimed and `block` is not set.
+    fn claim(&self, address: usize, block: bool) -> Result<bool> {
+        thread_local!(static THREAD: ThreadId = thread::current().id());
+        let me: ThreadId = THREAD.with(|id: &ThreadId| *id);
+        let mut claims: MutexGuard<'_, Vec<(usize, ThreadId)>> = self.claims.lock();
+        while let Some(&(_, holder)) = claims.iter().find(|claim: &&(usize, ThreadId)| claim.0 == address) {
+            if !block {
+                return Ok(false);
+            } else if holder == me {
+                return Err(ErrorKind::LockMisuse { address, state: "already held by this thread" }.into());
+            }
+            self.released.wait(&mut claims);
+        }
+        claims.push((address, me));
+        Ok(true)
+    }
+
+    fn is_claimed(&self, address: usize) -> bool {
+        self.claims.lock().iter().any(|claim: &(usize, ThreadId)| claim.0 == address)
+    }
+
+    fn give_up(&self, address: usize) {
+        self.claims.lock().retain(|claim: &(usize, ThreadId)| claim.0 != address);
+        self.released.notify_all();
+    }
+
+    /// Forgets the locks in memory that has been freed.
+    pub fn forget(&self, range: std::ops::Range<usize>) {
+        self.claims.lock().retain(|claim: &(usize, ThreadId)| !range.contains(&claim.0));
+    }
+}
+
+impl Runtime {
+    fn queue(&self, lock: *mut u64) -> Result<SymmetricQueue<'_>> {
+        // The homes of an array of locks are spread over the PEs.
+        let home: usize = self.job.locate_words(lock as usize, 1, 8)?.offset / 8 % self.job.npes;
+        Ok(SymmetricQueue { runtime: self, tail: lock.cast(), own: lock.cast::<u32>().wrapping_add(1), home })
+    }
+
+    /// Takes the lock, after those who asked earlier.
+    ///
+    /// # Safety
+    /// `lock` started as 0 on every PE, and is used for nothing else.
+    pub unsafe fn set_lock(&self, lock: *mut u64) -> Result<()> {
+        let queue: SymmetricQueue<'_> = self.queue(lock)?;
+        self.claims.claim(lock as usize, true)?;
+        queue.acquire()
+    }
+
+    /// Takes the lock if it is free, and says whether it was.
+    ///
+    /// # Safety
+    /// As for [`Runtime::set_lock`].
+    pub unsafe fn try_lock(&self, lock: *mut u64) -> Result<bool> {
+        let queue: SymmetricQueue<'_> = self.queue(lock)?;
+        if self.claims.claim(lock as usize, false)? {
+            if queue.try_acquire()? {
+                return Ok(true);
+            }
+            self.claims.give_up(lock as usize);
+        }
+        self.job.assist_polling(true);
+        Ok(false)
+    }
+
+    /// Quiets the default context, and gives the lock up.
+    ///
+    /// # Safety
+    /// As for [`Runtime::set_lock`].
+    pub unsafe fn clear_lock(&self, lock: *mut u64) -> Result<()> {
+        let queue: SymmetricQueue<'_> = self.queue(lock)?;
+        if !self.claims.is_claimed(lock as usize) {
+            return Err(ErrorKind::LockMisuse { address: lock as usize, state: "not held by this PE" }.into());
+        }
+        self.context().complete()?;
+        queue.release()?;
+        self.claims.give_up(lock as usize);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod model {
+    use loom::cell::UnsafeCell;
+    use loom::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+    use crate::model::{Waiting, check};
+
+    #[derive(Default)]
+    struct Memory {
+        tail: AtomicU32,
+        halves: [AtomicU32; 3],
+        guarded: UnsafeCell<usize>,
+    }
+
+    struct Pe<'a>(&'a Memory, u32, &'a Waiting);
+
+    /// With the orderings of `Amo::apply`.
+    fn apply(word: &AtomicU32, op: AmoOp, operand: u32, compare: u32) -> Result<u32> {
+        Ok(match op {
+            AmoOp::Swap => word.swap(operand, Ordering::AcqRel),
+            AmoOp::Or => word.fetch_or(operand, Ordering::AcqRel),
+            AmoOp::CompareSwap => word
+                .compare_exchange(compare, operand, Ordering::AcqRel, Ordering::Acquire)
+                .unwrap_or_else(|seen| seen),
+            _ => unreachable!(),
+        })
+    }
+
+    impl Queue for Pe<'_> {
+        fn name(&self) -> u32 {
+            self.1 + 1
+        }
+        fn tail(&self, op: AmoOp, operand: u32, compare: u32) -> Result<u32> {
+            apply(&self.0.tail, op, operand, compare)
+        }
+        fn own(&self, op: AmoOp, operand: u32) -> Result<u32> {
+            apply(&self.0.halves[self.1 as usize], op, operand, 0)
+        }
+        fn tell(&self, name: u32, bits: u32) -> Result<()> {
+            apply(&self.0.halves[name as usize - 1], AmoOp::Or, bits, 0).map(|_| self.2.announce())
+        }
+        fn await_change(&self, seen: u32) -> Result<u32> {
+            let mut now = seen;
+            self.2.until(|| {
+                now = self.0.halves[self.1 as usize].load(Ordering::Acquire);
+                now != seen
+            });
+            Ok(now)
+        }
+    }
+
+    fn contend<const TURNS: usize>(memory: &Memory, waiting: &Waiting, pe: usize) {
+        let pe = Pe(memory, pe as u32, waiting);
+        for turn in 0..TURNS {
+            if turn == 0 || !pe.try_acquire().unwrap() {
+                pe.acquire().unwrap();
+            }
+            // SAFETY: loom fails the test if the lock does not make this exclusive.
+            memory.guarded.with_mut(|count| unsafe { *count += 1 });
+            pe.release().unwrap();
+        }
+    }
+
+    fn is_free_after<const TURNS: usize>(memory: &Memory) {
+        // SAFETY: every other thread has finished.
+        assert_eq!(memory.guarded.with(|count| unsafe { *count }), TURNS);
+        assert!(memory.halves.iter().chain([&memory.tail]).all(|word| word.load(Ordering::Relaxed) == 0));
+    }
+
+    #[test]
+    fn two_pes_exclude_each_other_twice() {
+        check(2, contend::<2>, is_free_after::<4>);
+    }
+
+    #[test]
+    fn three_pes_exclude_each_other() {
+        check(3, contend::<1>, is_free_after::<3>);
+    }
+}

@@ -1,0 +1,35 @@
+//! The runtime on raw addresses, as the C interface and the safe API use it.
+//!
+//! Remote addresses, counts and PE numbers are checked, in release builds too. Local pointers, and the
+//! standard's rules on races, are the caller's to get right.
+
+mod atomic;
+mod compare;
+mod context;
+mod heap;
+mod lock;
+mod members;
+mod rma;
+mod runtime;
+mod team;
+
+pub use oneside_transports::{AmoOp, Mode};
+
+pub use self::atomic::Word;
+pub use self::compare::{Cmp, Condition, Conditions, Operands};
+pub use self::context::Context;
+pub use self::heap::Fill;
+pub(crate) use self::members::Members;
+pub use self::rma::{SignalOp, Strides};
+pub use self::runtime::Runtime;
+pub use self::team::Team;
+pub use crate::collective::{Operator, RootDest};
+pub use crate::job::Statics;
+pub use crate::job::exit::{end, fail};
+
+/// Makes the executable's statics reachable by load and store from other PEs of the node. It works only
+/// while the process has one thread, so a constructor should call it. Otherwise they take a slower path.
+pub fn share_statics() {
+    // Init tries again, and tells why not.
+    let _ = oneside_symheap::statics::share();
+}

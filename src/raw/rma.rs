@@ -1,0 +1,383 @@
+//! Puts, gets and puts with a signal.
+
+use std::sync::atomic::{Ordering, fence};
+
+use oneside_symheap::Place;
+use oneside_transports::{Mode, Remote, Shape, Signal, copy};
+
+use super::Context;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Blocks of elements, a stride apart on each side. All in elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Strides {
+    /// From one block to the next, where they go.
+    pub dest: isize,
+    /// From one block to the next, where they come from.
+    pub source: isize,
+    /// The elements in a block.
+    pub block: usize,
+    /// The number of blocks.
+    pub count: usize,
+}
+
+impl Strides {
+    fn contiguous(count: usize) -> Self {
+        Self { dest: 0, source: 0, block: count, count: 1 }
+    }
+
+    /// The same in bytes, as one block if there are no gaps, or `None` if there is nothing to move.
+    fn shape(self, local: isize, remote: isize, size: usize) -> Result<Option<Shape>> {
+        if self.block == 0 || self.count == 0 {
+            return Ok(None);
+        }
+        let overflow = || ErrorKind::Overflow { count: self.block.saturating_mul(self.count), size };
+        let block: usize = self.block.checked_mul(size).ok_or_else(overflow)?;
+        let all: usize = block
+            .checked_mul(self.count)
+            .filter(|&all: &usize| all <= isize::MAX as usize)
+            .ok_or_else(overflow)?;
+        if self.count == 1 || [local, remote] == [self.block as isize; 2] {
+            return Ok((all > 0).then(|| Shape::contiguous(all)));
+        }
+        let in_bytes = |stride: isize| {
+            let bytes: Option<isize> = stride.checked_mul(size as isize);
+            bytes.filter(|&bytes: &isize| Shape::extent(block, self.count, bytes).is_some()).ok_or_else(
+                || {
+                    Error::bad_argument(
+                        "the stride",
+                        stride,
+                        format!("{} blocks so far apart overflow the address space", self.count),
+                    )
+                },
+            )
+        };
+        let shape: Shape = Shape {
+            block,
+            count: self.count,
+            local_stride: in_bytes(local)?,
+            remote_stride: in_bytes(remote)?,
+        };
+        Ok((all > 0).then_some(shape))
+    }
+}
+
+/// What a put does to its signal word once its payload has landed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignalOp {
+    /// Stores this value.
+    Set(u64),
+    /// Adds this value.
+    Add(u64),
+}
+
+impl SignalOp {
+    #[inline(always)]
+    fn at(self, place: Place) -> Signal {
+        let (Self::Set(value) | Self::Add(value)) = self;
+        Signal { place, add: matches!(self, Self::Add(_)), value }
+    }
+}
+
+fn check_local(name: &'static str, pointer: *const u8) -> Result<()> {
+    if pointer.is_null() {
+        Err(Error::bad_argument(name, "NULL", "give a buffer, or a count of 0"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Context {
+    /// Writes `value` to `dest` on `pe`.
+    ///
+    /// # Safety
+    /// No plain reference covers `dest` on `pe`.
+    #[inline(always)]
+    pub unsafe fn put_one<T: Copy>(&self, dest: *mut T, value: T, pe: usize) -> Result<()> {
+        #[inline(never)]
+        unsafe fn by_lane<T: Copy>(dest: *mut T, value: T, pe: usize, context: &Context) -> Result<()> {
+            // SAFETY: the caller's promise, and `value` is copied before this returns.
+            unsafe {
+                context.write(
+                    dest as usize,
+                    (&raw const value).cast(),
+                    &Strides::contiguous(1),
+                    size_of::<T>(),
+                    pe,
+                    Mode::Blocking,
+                )
+            }
+        }
+        // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
+        unsafe {
+            let Some((_, near)) = self.reach(&self.near, dest as usize, size_of::<T>(), pe) else {
+                return by_lane(dest, value, pe, self);
+            };
+            copy::store(near.cast(), value);
+        }
+        Ok(())
+    }
+
+    /// Reads `source` on `pe`.
+    ///
+    /// # Safety
+    /// Any bits are a valid `T`.
+    #[inline(always)]
+    pub unsafe fn get_one<T: Copy>(&self, source: *const T, pe: usize) -> Result<T> {
+        #[inline(never)]
+        unsafe fn by_lane<T: Copy>(source: *const T, pe: usize, context: &Context) -> Result<T> {
+            let mut value: std::mem::MaybeUninit<T> = std::mem::MaybeUninit::uninit();
+            // SAFETY: a blocking read fills `value`, and any bits will do.
+            unsafe {
+                context.read(
+                    value.as_mut_ptr().cast(),
+                    source as usize,
+                    &Strides::contiguous(1),
+                    size_of::<T>(),
+                    pe,
+                    Mode::Blocking,
+                )?;
+                Ok(value.assume_init())
+            }
+        }
+        // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
+        let value: T = unsafe {
+            let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe) else {
+                return by_lane(source, pe, self);
+            };
+            copy::load(near.cast())
+        };
+        fence(Ordering::Acquire);
+        Ok(value)
+    }
+
+    /// Writes `count` elements to `dest` on `pe`.
+    ///
+    /// # Safety
+    /// `source` is readable for as long as `mode` says, and no plain reference covers `dest` on `pe`.
+    #[inline(always)]
+    pub unsafe fn put<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let len: usize = count.saturating_mul(size_of::<T>());
+        // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
+        unsafe {
+            match self.reach(&self.near, dest as usize, len, pe) {
+                Some((_, near)) if !source.is_null() => copy::bytes(near, source.cast(), len),
+                _ => {
+                    return self.write(
+                        dest as usize,
+                        source.cast(),
+                        &Strides::contiguous(count),
+                        size_of::<T>(),
+                        pe,
+                        mode,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads `count` elements from `source` on `pe`.
+    ///
+    /// # Safety
+    /// `dest` is writable, and left alone, for as long as `mode` says.
+    #[inline(always)]
+    pub unsafe fn get<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let len: usize = count.saturating_mul(size_of::<T>());
+        // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
+        unsafe {
+            match self.reach(&self.near, source as usize, len, pe) {
+                Some((_, near)) if !dest.is_null() => copy::bytes(dest.cast(), near, len),
+                _ => {
+                    return self.read(
+                        dest.cast(),
+                        source as usize,
+                        &Strides::contiguous(count),
+                        size_of::<T>(),
+                        pe,
+                        mode,
+                    );
+                }
+            }
+        }
+        fence(Ordering::Acquire);
+        Ok(())
+    }
+
+    /// Writes strided blocks to `dest` on `pe`.
+    ///
+    /// # Safety
+    /// As for [`Context::put`].
+    #[inline(always)]
+    pub unsafe fn put_strided<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        strides: Strides,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.write(dest as usize, source.cast(), &strides, size_of::<T>(), pe, mode) }
+    }
+
+    /// Reads strided blocks from `source` on `pe`.
+    ///
+    /// # Safety
+    /// As for [`Context::get`].
+    #[inline(always)]
+    pub unsafe fn get_strided<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        strides: Strides,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.read(dest.cast(), source as usize, &strides, size_of::<T>(), pe, mode) }
+    }
+
+    /// Writes `count` elements, which may be none, to `dest` on `pe`, and then updates `signal` there.
+    ///
+    /// # Safety
+    /// As for [`Context::put`].
+    #[inline(always)]
+    pub unsafe fn put_signal<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        (signal, op): (*mut u64, SignalOp),
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.write_signal(
+                dest as usize,
+                source.cast(),
+                (count, size_of::<T>()),
+                (signal as usize, op),
+                pe,
+                mode,
+            )
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn write_signal(
+        &self,
+        dest: usize,
+        source: *const u8,
+        (count, size): (usize, usize),
+        (signal, op): (usize, SignalOp),
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let signal: Signal = op.at(self.job.locate_words(signal, 1, 8)?);
+        let mut place: Place = signal.place;
+        if count != 0 && size != 0 {
+            place = self.job.locate(dest, count, size)?;
+            check_local("source", source)?;
+        }
+        // SAFETY: both places were checked; the rest is the caller's promise. The update has release
+        // order, so the payload is seen first.
+        unsafe {
+            if let Some(near) = self.near.get(pe)
+                && let (Some(payload), Some(word)) = (near.address(place), near.address(signal.place))
+            {
+                copy::bytes(payload, source, count * size);
+                near.atomic(word, signal.amo());
+                return Ok(());
+            }
+            Ok(self.lane().write_signal(
+                Remote { pe: self.team.pe(pe)?, place },
+                source,
+                count * size,
+                signal,
+                mode,
+            )?)
+        }
+    }
+
+    /// The place of the first remote block, if all of them are writable symmetric memory.
+    #[inline(always)]
+    fn locate_blocks(&self, address: usize, shape: Shape, size: usize) -> Result<Place> {
+        let (before, len): (usize, usize) =
+            Shape::extent(shape.block, shape.count, shape.remote_stride).expect("checked with the shape");
+        match self.job.segments.locate(address.wrapping_sub(before), len) {
+            Some(lowest) => Ok(Place { offset: lowest.offset + before, ..lowest }),
+            None if self.job.is_constant(address.wrapping_sub(before), len) => {
+                Err(ErrorKind::ReadOnly { address }.into())
+            }
+            None if shape.count == 1 || !self.job.is_symmetric(address) => {
+                Err(self.job.explain(address, shape.block / size, size))
+            }
+            None => {
+                let stride: isize = shape.remote_stride / size as isize;
+                Err(ErrorKind::StrideLeavesSegment { address, count: shape.count, stride }.into())
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn write(
+        &self,
+        dest: usize,
+        source: *const u8,
+        strides: &Strides,
+        size: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let pe: usize = self.team.pe(pe)?;
+        let Some(shape) = strides.shape(strides.source, strides.dest, size)? else { return Ok(()) };
+        let place: Place = self.locate_blocks(dest, shape, size)?;
+        check_local("source", source)?;
+        // SAFETY: the remote blocks were checked; the rest is the caller's promise.
+        Ok(unsafe { self.lane().write(Remote { pe, place }, source, shape, mode) }?)
+    }
+
+    #[inline(never)]
+    unsafe fn read(
+        &self,
+        dest: *mut u8,
+        source: usize,
+        strides: &Strides,
+        size: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let pe: usize = self.team.pe(pe)?;
+        let Some(shape) = strides.shape(strides.dest, strides.source, size)? else { return Ok(()) };
+        check_local("dest", dest)?;
+        let Shape { block, count, local_stride, remote_stride } = shape;
+        // SAFETY: the remote blocks are checked, or are constants that this PE has too; the rest is the
+        // caller's promise.
+        unsafe {
+            match self.locate_blocks(source, shape, size) {
+                Ok(place) => self.lane().read(Remote { pe, place }, dest, shape, mode)?,
+                Err(error) if matches!(error.kind(), ErrorKind::ReadOnly { .. }) => {
+                    copy::strided(dest, local_stride, source as *const u8, remote_stride, block, count)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

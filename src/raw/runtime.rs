@@ -1,0 +1,253 @@
+//! The library's lifetime in a process: counted inits and finalizes, and what happens at exit.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use oneside_launch::bootstrap::Bootstrap;
+use oneside_symheap::{Allocator, HEAP, Place};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::lock::Claims;
+use super::{Context, Members, Team};
+use crate::collective::fingerprint;
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Job, Statics, exit, launcher};
+use crate::settings;
+
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+/// The inits that have not been finalized. Changed only under the lock.
+static INITS: AtomicUsize = AtomicUsize::new(0);
+static LIFETIME: Mutex<()> = Mutex::new(());
+static FINALIZE_AT_EXIT: AtomicBool = AtomicBool::new(false);
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// The address of its `pSync`, and its first PE, the logarithm of its stride, and its size.
+type SetKey = (usize, [i32; 3]);
+
+/// This PE's part in its job.
+pub struct Runtime {
+    context: Context,
+    pub(crate) job: &'static Job,
+    shared: Arc<Team>,
+    pub(super) allocator: Mutex<Allocator>,
+    pub(super) claims: Claims,
+    pub(super) warned: AtomicBool,
+    active_sets: Mutex<BTreeMap<SetKey, Arc<Team>>>,
+}
+
+unsafe extern "C" {
+    /// As `atexit`, but the handler learns the exit status.
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+impl Runtime {
+    /// Starts the library, or counts one more start. Collective unless it is running already. The first
+    /// call in a process settles `statics`.
+    pub fn init(statics: Statics) -> Result<&'static Self> {
+        let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
+        if INITS.load(Ordering::Relaxed) == 0 {
+            launcher::tell(|launcher: &mut dyn Bootstrap| launcher.set_active(true));
+            if RUNTIME.get().is_none() {
+                let _ = RUNTIME.set(Self::new(launcher::with(|launcher: &mut dyn Bootstrap| {
+                    Job::join(launcher, statics)
+                })?)?);
+                // SAFETY: the handler lives as long as the process: the library is never unloaded.
+                unsafe { on_exit(at_exit, std::ptr::null_mut()) };
+            }
+            let runtime: &Self = RUNTIME.get().expect("set above");
+            runtime.job.set_resting(false);
+            exit::set_peers_listen(true);
+            runtime.world().meet(fingerprint("init"))?;
+        }
+        INITS.fetch_add(1, Ordering::Release);
+        Ok(RUNTIME.get().expect("set by the first init"))
+    }
+
+    fn new(job: &'static Job) -> Result<Self> {
+        let near: Vec<usize> = (0..job.npes).filter(|&pe: &usize| job.near.contains(pe)).collect();
+        let team = |members: Members, name: &str| {
+            Team::new(job, members, name).expect("a PE is in its own job and node")
+        };
+        Ok(Self {
+            context: Context::new(team(Members::all(job.npes), "world"), false)?,
+            job,
+            shared: team(Members::listed(near), "shared"),
+            allocator: Mutex::new(Allocator::new(job.segments.0[HEAP].len)),
+            claims: Claims::default(),
+            warned: AtomicBool::new(false),
+            active_sets: Mutex::default(),
+        })
+    }
+
+    /// The runtime, between init and the last finalize.
+    pub fn running() -> Option<&'static Self> {
+        RUNTIME.get().filter(|_: &&Self| INITS.load(Ordering::Acquire) > 0)
+    }
+
+    /// Has the library finalized when the process exits with status 0.
+    pub fn finalize_at_exit() {
+        FINALIZE_AT_EXIT.store(true, Ordering::Relaxed);
+    }
+
+    /// Undoes one init. Collective, and a barrier. The last calls `before_last`, frees the heap, and
+    /// lets the other PEs go.
+    ///
+    /// # Safety
+    /// After the last, nothing uses the heap, or anything else from before it.
+    pub unsafe fn finalize(&self, before_last: impl FnOnce() -> Result<()>) -> Result<()> {
+        if exit::is_ending() || exit::is_forked_child() {
+            return Ok(());
+        }
+        let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
+        if INITS.load(Ordering::Relaxed) > 1 {
+            INITS.fetch_sub(1, Ordering::Release);
+            return self.barrier_all();
+        }
+        before_last()?;
+        self.context.quiet()?;
+        let tag: u64 = fingerprint("finalize");
+        self.world().meet(tag)?;
+        exit::set_peers_listen(false);
+        if let Some(network) = &self.job.network {
+            // A PE may exit once it has passed the second meeting, which no PE enters while it would
+            // still take that for a death.
+            self.job.set_resting(true);
+            self.world().meet(tag)?;
+            self.job.drain();
+            if self.job.settings.is_given(settings::DEBUG) {
+                self.job.say(network.counts());
+            }
+        }
+        INITS.store(0, Ordering::Release);
+        self.forget_objects(0, usize::MAX);
+        // SAFETY: every PE has finalized.
+        unsafe { self.clear_heap() };
+        launcher::tell(|launcher: &mut dyn Bootstrap| launcher.set_active(false));
+        if EXITING.load(Ordering::Relaxed) {
+            self.leave();
+        }
+        Ok(())
+    }
+
+    fn leave(&self) {
+        if let Some(network) = &self.job.network {
+            network.close();
+        }
+        if !exit::is_ending() {
+            launcher::tell(|launcher: &mut dyn Bootstrap| launcher.finalize());
+        }
+    }
+
+    /// The default context.
+    #[inline(always)]
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The team of all PEs.
+    #[inline(always)]
+    pub fn world(&self) -> &Arc<Team> {
+        self.context.team()
+    }
+
+    /// The team of the PEs whose heaps this one reaches by load and store.
+    pub fn shared(&self) -> &Arc<Team> {
+        &self.shared
+    }
+
+    /// Whether `address` is symmetric.
+    pub fn is_symmetric(&self, address: usize) -> bool {
+        self.job.is_symmetric(address)
+    }
+
+    /// Checks that the `count` elements of `size` bytes at `address` are writable symmetric memory.
+    #[inline]
+    pub fn check_symmetric(&self, address: usize, count: usize, size: usize) -> Result<()> {
+        if count == 0 { Ok(()) } else { self.job.locate(address, count, size).map(drop) }
+    }
+
+    /// As far as can be told, checks that the elements are readable: if they start in symmetric memory,
+    /// they must end there.
+    #[inline]
+    pub fn check_readable(&self, address: usize, count: usize, size: usize) -> Result<()> {
+        match self.check_symmetric(address, count, size) {
+            Err(error)
+                if address != 0
+                    && matches!(
+                        error.kind(),
+                        ErrorKind::NotSymmetric { .. } | ErrorKind::ReadOnly { .. }
+                    ) =>
+            {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Quiets the default context, and waits for every PE to have done so. Collective.
+    #[inline]
+    pub fn barrier_all(&self) -> Result<()> {
+        self.barrier(self.world())
+    }
+
+    /// Quiets the default context, and waits for every PE of `team` to have done so. Collective.
+    #[inline]
+    pub fn barrier(&self, team: &Team) -> Result<()> {
+        self.context.complete()?;
+        team.sync()
+    }
+
+    /// The team behind an active set. Local. The array at `sync` is never written: its place only keeps
+    /// apart the collectives that threads run on one set at once.
+    pub fn active_set(&self, start: i32, log_stride: i32, size: i32, sync: usize) -> Result<Arc<Team>> {
+        let mut sets: MutexGuard<'_, BTreeMap<SetKey, Arc<Team>>> = self.active_sets.lock();
+        let key: SetKey = (sync, [start, log_stride, size]);
+        if let Some(team) = sets.get(&key) {
+            return Ok(Arc::clone(team));
+        }
+        let place: Place = self.job.locate(sync, 1, size_of::<u64>())?;
+        let stride: Option<isize> = (0..31).contains(&log_stride).then(|| 1 << log_stride);
+        let members: Option<Members> = stride
+            .and_then(|stride: isize| self.world().members.every(start as isize, stride, size as isize));
+        let team: Arc<Team> =
+            members.and_then(|members: Members| Team::new(self.job, members, place)).ok_or_else(|| {
+                let way_out: String =
+                    format!("name an active set that has this PE, within PEs 0 to {}", self.job.npes - 1);
+                Error::bad_argument(
+                    "(PE_start, logPE_stride, PE_size)",
+                    format!("({start}, {log_stride}, {size})"),
+                    way_out,
+                )
+            })?;
+        sets.insert(key, Arc::clone(&team));
+        Ok(team)
+    }
+
+    /// Drops what is known of locks and `pSync` arrays in memory that every PE has just freed.
+    pub(super) fn forget_objects(&self, address: usize, len: usize) {
+        self.claims.forget(address..address + len);
+        let mut sets: MutexGuard<'_, BTreeMap<SetKey, Arc<Team>>> = self.active_sets.lock();
+        while let Some((&key, _)) =
+            sets.range((address, [i32::MIN; 3])..(address + len, [i32::MIN; 3])).next()
+        {
+            sets.remove(&key);
+        }
+    }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    let Some(runtime) = RUNTIME.get().filter(|_: &&Runtime| !exit::is_forked_child()) else { return };
+    // A handler that runs after this one may still finalize, and then leaves.
+    EXITING.store(true, Ordering::Relaxed);
+    if Runtime::running().is_none() || exit::is_ending() {
+        runtime.leave();
+    } else if FINALIZE_AT_EXIT.load(Ordering::Relaxed) && status == 0 {
+        INITS.store(1, Ordering::Release);
+        // SAFETY: the program has ended.
+        unsafe { runtime.finalize(|| Ok(())) }.unwrap_or_else(|error: Error| exit::fail("exit", error));
+    } else {
+        exit::desert(status);
+    }
+}

@@ -1,0 +1,100 @@
+//! Starting a Rust program as a job, and ending the job when one PE fails.
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use oneside_launch::{bootstrap, launcher};
+
+use super::World;
+use crate::error::Error;
+use crate::job::exit;
+use crate::raw::{Runtime, Statics};
+use crate::settings::{self, Settings};
+
+/// The status of a Rust program that panicked.
+const PANICKED: i32 = 101;
+
+/// What the body of a job may return: `()`, or a `Result` whose error ends the job.
+pub trait Finish {
+    /// What [`run`] then returns.
+    type Output;
+
+    /// The output, or why the job should end.
+    fn finish(self) -> Result<Self::Output, String>;
+}
+
+impl Finish for () {
+    type Output = ();
+
+    fn finish(self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+impl<T, E: Display> Finish for Result<T, E> {
+    type Output = T;
+
+    fn finish(self) -> Result<T, String> {
+        self.map_err(|error: E| error.to_string())
+    }
+}
+
+/// Runs `body` as one PE of a job. Collective: returns when every PE's `body` has, with all complete.
+///
+/// Under a launcher, this process is that PE. With none and `SHMEM_NPES=N`, it starts N copies of itself
+/// from the top of `main`, and exits with their status. Otherwise it is a job of one PE.
+///
+/// A panic in `body`, or an `Err` from it, ends the whole job with a message.
+///
+/// ```
+/// let total = oneside::run(|world| oneside::Result::Ok(world.reduce(1, oneside::op::Sum)));
+/// assert!(total >= 1);
+/// ```
+pub fn run<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output {
+    if !bootstrap::launched() {
+        let settings: Settings =
+            Settings::from_environment().unwrap_or_else(|error: Error| exit::fail("run", error));
+        if let Some(pes) = settings.number(settings::NPES).filter(|&pes: &u64| pes > 1) {
+            let mut job: launcher::Job = copies_of_this_program(pes as usize);
+            job.forward_signals = true;
+            match job.run() {
+                Ok(outcome) => std::process::exit(outcome.status),
+                Err(error) => exit::fail_with(error.status(), "run", error),
+            }
+        }
+    }
+    run_as_pe(body)
+}
+
+pub(super) fn copies_of_this_program(pes: usize) -> launcher::Job {
+    let program: std::path::PathBuf =
+        std::env::current_exe().unwrap_or_else(|_: std::io::Error| "/proc/self/exe".into());
+    let mut job: launcher::Job = launcher::Job::new(program, pes);
+    job.args = std::env::args_os().skip(1).collect();
+    job.require_init = true;
+    job
+}
+
+pub(super) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output {
+    // Two worlds would interleave their collectives, and so their epochs.
+    static IN_USE: AtomicBool = AtomicBool::new(false);
+    if IN_USE.swap(true, Ordering::Acquire) {
+        exit::fail(
+            "run",
+            "this process is already inside `run`; pass its `World` on, and in tests use `oneside::testing`",
+        );
+    }
+    let runtime: &'static Runtime =
+        Runtime::init(Statics::Private).unwrap_or_else(|error: Error| exit::fail("run", error));
+    let world: World = World::new(runtime);
+    let output: R::Output = match catch_unwind(AssertUnwindSafe(|| body(&world).finish())) {
+        Ok(Ok(output)) => output,
+        Ok(Err(why)) => exit::fail("run", why),
+        Err(_) => exit::fail_with(PANICKED, "run", "the PE panicked"),
+    };
+    // SAFETY: everything that can reach the heap borrows `world`, which `body` could not let out.
+    unsafe { runtime.finalize(|| Ok(())) }.unwrap_or_else(|error: Error| exit::fail("run", error));
+    IN_USE.store(false, Ordering::Release);
+    output
+}

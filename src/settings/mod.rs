@@ -1,0 +1,186 @@
+//! The settings, which come from the environment and are read once in a process.
+
+mod parse;
+mod table;
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use self::parse::Value;
+pub(crate) use self::table::names::*;
+pub use self::table::{Kind, Row, Scope, TABLE};
+use crate::error::{ErrorKind, Result};
+
+/// The value of every setting.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// What was given for each row of [`TABLE`].
+    given: Vec<Option<Value>>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value: std::ffi::OsString| value.to_string_lossy().into_owned())
+}
+
+impl Settings {
+    /// Reads the environment, and refuses a bad value by name.
+    pub fn from_environment() -> Result<Self> {
+        Self::read(variable)
+    }
+
+    fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let read_row = |row: &Row| {
+            let spellings =
+                [Some(row.name.to_owned()), row.old_name.map(str::to_owned)].into_iter().flatten();
+            let mut given = spellings.filter_map(|name: String| Some((variable(&name)?, name)));
+            // An empty value unsets, except where being set is all that counts.
+            let Some((text, name)) = given
+                .find(|(text, _): &(String, String)| row.kind == Kind::Present || !text.trim().is_empty())
+            else {
+                return Ok(None);
+            };
+            let refusal =
+                || ErrorKind::BadSetting { name, value: text.clone(), valid: row.kind.describe() }.into();
+            row.kind.parse(&text).map(Some).ok_or_else(refusal)
+        };
+        Ok(Self { given: TABLE.iter().map(read_row).collect::<Result<_>>()? })
+    }
+
+    fn value(&self, row: usize) -> Option<Value> {
+        self.given[row].clone().or_else(|| TABLE[row].kind.parse(TABLE[row].default?))
+    }
+
+    pub(crate) fn is_given(&self, row: usize) -> bool {
+        self.given[row].is_some()
+    }
+
+    pub(crate) fn number(&self, row: usize) -> Option<u64> {
+        match self.value(row)? {
+            Value::Number(number) | Value::Bytes(number) => Some(number),
+            _ => unreachable!("{} is not a number", TABLE[row].name),
+        }
+    }
+
+    pub(crate) fn text(&self, row: usize) -> Option<String> {
+        self.value(row).map(|value: Value| value.to_string())
+    }
+
+    pub(crate) fn is(&self, row: usize, word: &str) -> bool {
+        debug_assert!(matches!(TABLE[row].kind, Kind::Word(words) if words.contains(&word)));
+        self.text(row).is_some_and(|text: String| text == word)
+    }
+
+    /// `None` for no limit.
+    pub(crate) fn duration(&self, row: usize) -> Option<Duration> {
+        match self.value(row)? {
+            Value::Time(time) => Some(time).filter(|time: &Duration| !time.is_zero()),
+            _ => unreachable!("{} is not a time", TABLE[row].name),
+        }
+    }
+
+    fn shown(&self, row: usize) -> String {
+        self.text(row).unwrap_or_else(|| "unset".into())
+    }
+
+    /// `NAME=value` for each setting that all PEs must agree on.
+    pub(crate) fn common(&self) -> Vec<String> {
+        let rows = (0..TABLE.len()).filter(|&row: &usize| TABLE[row].scope == Scope::Job);
+        rows.map(|row: usize| format!("{}={}", TABLE[row].name, self.shown(row))).collect()
+    }
+
+    /// Every setting with its value and its meaning, for people.
+    pub fn report(&self) -> String {
+        let mut text: String = String::new();
+        for (index, row) in TABLE.iter().enumerate() {
+            let origin: &str = if self.is_given(index) || row.default.is_none() { "" } else { " (default)" };
+            let _ = writeln!(
+                text,
+                "{} = {}{origin}\n    {} Takes {}.",
+                row.name,
+                self.shown(index),
+                row.help,
+                row.kind.describe()
+            );
+        }
+        text
+    }
+}
+
+/// A warning for each variable in the environment that looks like a setting and is not one.
+pub fn misspellings() -> Vec<String> {
+    let mut names: Vec<String> =
+        std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
+    names.sort();
+    names.iter().filter_map(|name: &String| misspelling(name)).collect()
+}
+
+fn misspelling(name: &str) -> Option<String> {
+    let upper: String = name.to_ascii_uppercase();
+    if !upper.starts_with("SHMEM_") || TABLE.iter().any(|row: &Row| row.name == name) {
+        return None;
+    }
+    let likeness = |row: &&Row| strsim::normalized_damerau_levenshtein(row.name, &upper);
+    let nearest: &Row = TABLE.iter().max_by(|a: &&Row, b: &&Row| likeness(a).total_cmp(&likeness(b)))?;
+    Some(format!("{name} is not a setting, and is ignored; the nearest is {}", nearest.name))
+}
+
+/// The table of settings in the manual, in Markdown.
+pub fn manual() -> String {
+    let mut text: String =
+        "| Variable | Takes | Default | Same on all PEs | Meaning |\n|---|---|---|---|---|\n".into();
+    for row in TABLE {
+        let old: String = row.old_name.map(|old: &str| format!(", `{old}`")).unwrap_or_default();
+        let default: String = row.default.map(|value: &str| format!("`{value}`")).unwrap_or_default();
+        let same: &str = if row.scope == Scope::Job { "yes" } else { "" };
+        let _ = writeln!(
+            text,
+            "| `{}`{old} | {} | {default} | {same} | {} |",
+            row.name,
+            row.kind.describe(),
+            row.help
+        );
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(pairs: &[(&str, &str)]) -> Result<Settings> {
+        Settings::read(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))
+    }
+
+    #[test]
+    fn every_default_is_valid() {
+        for row in TABLE {
+            assert!(row.default.is_none_or(|default| row.kind.parse(default).is_some()), "{}", row.name);
+        }
+    }
+
+    #[test]
+    fn the_old_spelling_loses_and_an_empty_value_unsets() {
+        let size = |pairs| read(pairs).unwrap().number(SYMMETRIC_SIZE);
+        assert_eq!(size(&[("SMA_SYMMETRIC_SIZE", "1k")]), Some(1024));
+        assert_eq!(size(&[("SMA_SYMMETRIC_SIZE", "1k"), ("SHMEM_SYMMETRIC_SIZE", "2k")]), Some(2048));
+        assert_eq!(size(&[("SMA_SYMMETRIC_SIZE", "1k"), ("SHMEM_SYMMETRIC_SIZE", " ")]), Some(1024));
+        assert!(read(&[("SHMEM_INFO", "")]).unwrap().is_given(INFO));
+    }
+
+    #[test]
+    fn a_bad_word_is_refused_with_the_valid_ones() {
+        let message = read(&[("SHMEM_TRANSPORT", "carrier pigeon")]).unwrap_err().to_string();
+        for part in ["SHMEM_TRANSPORT", "carrier pigeon", "auto", "shm", "ofi"] {
+            assert!(message.contains(part), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_misspelling_names_the_nearest_setting() {
+        for typed in ["SHMEM_SYMETRIC_SIZE", "SHMEM_SYMMETRIC_HEAP_SIZE", "shmem_symmetric_size"] {
+            assert!(misspelling(typed).unwrap().ends_with("SHMEM_SYMMETRIC_SIZE"), "{typed}");
+        }
+        assert_eq!(misspelling("SHMEM_DEBUG"), None);
+        assert_eq!(misspelling("PATH"), None);
+    }
+}

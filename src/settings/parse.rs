@@ -1,0 +1,158 @@
+//! Values as people type them.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Kind;
+
+const BYTE_UNITS: [char; 4] = ['K', 'M', 'G', 'T'];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Value {
+    Bytes(u64),
+    Number(u64),
+    Time(Duration),
+    Text(String),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(bytes) => match (bytes.trailing_zeros() as usize / 10).min(BYTE_UNITS.len()) {
+                power @ 1.. if *bytes != 0 => {
+                    write!(out, "{}{}", bytes >> (10 * power), BYTE_UNITS[power - 1])
+                }
+                _ => write!(out, "{bytes}"),
+            },
+            Self::Number(number) => write!(out, "{number}"),
+            Self::Time(time) if time.is_zero() => out.write_str("off"),
+            Self::Time(time) => write!(out, "{}s", time.as_secs_f64()),
+            Self::Text(text) => out.write_str(text),
+        }
+    }
+}
+
+impl Kind {
+    pub(super) fn parse(self, text: &str) -> Option<Value> {
+        // Quotes survive in files of variables that no shell reads.
+        let text: &str = text.trim().trim_matches(['"', '\'']).trim();
+        match self {
+            Self::Present => Some(Value::Text("set".into())),
+            Self::Bytes => bytes(text).map(Value::Bytes),
+            Self::Number(least, most) => {
+                text.parse().ok().filter(|number: &u64| (least..=most).contains(number)).map(Value::Number)
+            }
+            Self::Time => time(text).map(Value::Time),
+            Self::Word(words) => words
+                .iter()
+                .find(|word: &&&str| word.eq_ignore_ascii_case(text))
+                .map(|&word: &&str| Value::Text(word.into())),
+            Self::Text(_) => Some(Value::Text(text.into())),
+        }
+    }
+
+    /// The valid values, in words.
+    pub fn describe(self) -> String {
+        match self {
+            Self::Present => "any value".into(),
+            Self::Bytes => "a number of bytes, with an optional K, M, G or T, such as 512M or 1.5GiB".into(),
+            Self::Number(0, u64::MAX) => "a whole number".into(),
+            Self::Number(least, most) => format!("a whole number from {least} to {most}"),
+            Self::Time => "a time such as 30, 500ms, 1.5s, 2m or 1h, or off".into(),
+            Self::Word(words) => format!("one of {}", words.join(", ")),
+            Self::Text(what) => what.into(),
+        }
+    }
+}
+
+/// The longest number at the start of `text`, and what follows it in lower case.
+fn split_number(text: &str) -> Option<(f64, String)> {
+    let mut ends = (1..=text.len()).rev().filter(|&end: &usize| text.is_char_boundary(end));
+    let (number, end): (f64, usize) = ends.find_map(|end: usize| Some((text[..end].parse().ok()?, end)))?;
+    (number.is_finite() && number.is_sign_positive())
+        .then(|| (number, text[end..].trim_start().to_ascii_lowercase()))
+}
+
+/// The standard has whatever follows the suffix ignored, and the product rounded up.
+fn bytes(text: &str) -> Option<u64> {
+    let (number, unit): (f64, String) = split_number(text)?;
+    let power: usize = match unit.as_str() {
+        "" | "b" | "byte" | "bytes" => 0,
+        _ => 1 + BYTE_UNITS.iter().position(|letter: &char| unit.starts_with(letter.to_ascii_lowercase()))?,
+    };
+    let bytes: f64 = (number * (1u64 << (10 * power)) as f64).ceil();
+    (bytes < (1u64 << 62) as f64).then_some(bytes as u64)
+}
+
+fn time(text: &str) -> Option<Duration> {
+    if ["off", "none", "never"].iter().any(|word: &&str| word.eq_ignore_ascii_case(text)) {
+        return Some(Duration::ZERO);
+    }
+    let (number, unit): (f64, String) = split_number(text)?;
+    let seconds: f64 = match unit.as_str() {
+        "ms" => 1e-3,
+        "" | "s" | "sec" | "second" | "seconds" => 1.0,
+        "m" | "min" | "minute" | "minutes" => 60.0,
+        "h" | "hour" | "hours" => 3600.0,
+        _ => return None,
+    };
+    Duration::try_from_secs_f64(number * seconds).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_people_type_them() {
+        let sizes = [
+            ("4G", 4 << 30),
+            ("4g", 4 << 30),
+            ("1.5GiB", 3 << 29),
+            (" 64 M ", 64 << 20),
+            (".5m", 1 << 19),
+            ("20kk", 20 << 10),
+            ("1000", 1000),
+            ("1e9", 1_000_000_000),
+            ("3.1", 4),
+            ("512 bytes", 512),
+            ("\"2T\"", 2 << 40),
+            ("8MB\r", 8 << 20),
+            ("0", 0),
+        ];
+        for (text, size) in sizes {
+            assert_eq!(Kind::Bytes.parse(text), Some(Value::Bytes(size)), "{text}");
+        }
+        for text in [
+            "G",
+            "-1",
+            "-0",
+            "4X",
+            "1,5G",
+            "1 000",
+            "inf",
+            "nan",
+            "0x100",
+            "1e30",
+            "99999999T",
+            "four",
+            "４G",
+        ] {
+            assert_eq!(Kind::Bytes.parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn times_have_units() {
+        for (text, millis) in [("30", 30_000), ("500ms", 500), ("1.5 S", 1500), ("2m", 120_000), ("Off", 0)] {
+            assert_eq!(Kind::Time.parse(text), Some(Value::Time(Duration::from_millis(millis))), "{text}");
+        }
+        assert_eq!(Kind::Time.parse("soon"), None);
+    }
+
+    #[test]
+    fn equal_values_are_shown_alike() {
+        let shown = |text| Kind::Bytes.parse(text).unwrap().to_string();
+        assert_eq!([shown("1024m"), shown("1 GiB"), shown("1025"), shown("0")], ["1G", "1G", "1025", "0"]);
+    }
+}

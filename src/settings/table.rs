@@ -1,0 +1,102 @@
+//! The one table of settings, from which `SHMEM_INFO`, `oshinfo` and the manual are made.
+
+/// What a setting takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Anything: being set is what counts.
+    Present,
+    /// A number of bytes.
+    Bytes,
+    /// A whole number in a range.
+    Number(u64, u64),
+    /// A length of time.
+    Time,
+    /// One of these words.
+    Word(&'static [&'static str]),
+    /// Free text, described thus.
+    Text(&'static str),
+}
+
+/// Who must agree on a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Every PE, or init fails.
+    Job,
+    /// Nobody.
+    Pe,
+}
+
+/// One setting.
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    /// The variable.
+    pub name: &'static str,
+    /// Its deprecated spelling, which loses to `name`.
+    pub old_name: Option<&'static str>,
+    /// What it takes.
+    pub kind: Kind,
+    /// Its value when it is not set.
+    pub default: Option<&'static str>,
+    /// Who must agree on it.
+    pub scope: Scope,
+    /// What it does.
+    pub help: &'static str,
+}
+
+/// Each row is `NAME or "OLD_NAME": kind, "default", scope, "help";`.
+macro_rules! table {
+    ($($name:ident $(or $old:literal)?: $kind:expr, $($default:literal,)? $scope:ident, $help:literal;)*) => {
+        /// Every setting.
+        pub const TABLE: &[Row] = {
+            use Kind::*;
+            &[$(Row {
+                name: concat!("SHMEM_", stringify!($name)),
+                old_name: [$(Some($old),)? None][0],
+                kind: $kind,
+                default: [$(Some($default),)? None][0],
+                scope: Scope::$scope,
+                help: $help,
+            }),*]
+        };
+
+        /// The index of each row.
+        #[allow(dead_code, reason = "some rows are read by other programs")]
+        pub(super) mod names {
+            #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+            enum Index { $($name),* }
+            $(pub const $name: usize = Index::$name as usize;)*
+        }
+    };
+}
+
+table! {
+    SYMMETRIC_SIZE or "SMA_SYMMETRIC_SIZE": Bytes, "4G", Job,
+        "The size of each PE's heap. Untouched pages cost nothing. The default shrinks to fit `ulimit -v` \
+         and `ulimit -f`, and to 256M on a provider that pins memory.";
+    VERSION or "SMA_VERSION": Present, Pe, "Prints the library's version at start-up.";
+    INFO or "SMA_INFO": Present, Pe, "Prints every setting at start-up.";
+    DEBUG or "SMA_DEBUG": Present, Pe,
+        "Has each PE print its transports at init, and its counts of registrations and verbs at finalize.";
+    NPES: Number(1, oneside_launch::launcher::MAX_PES as u64), Pe,
+        "The number of PEs for a Rust program that no launcher started, and for `oshrun` without `-n`.";
+    TRANSPORT: Word(&["auto", "shm", "ofi"]), "auto", Job,
+        "`auto` is shared memory on a node and libfabric between nodes. `shm` refuses a job of several \
+         nodes. `ofi` is libfabric to every other PE, even on the node.";
+    PEER_TIMEOUT: Time, "60s", Pe,
+        "How long a PE may be silent on the network before the job ends. A PE that computes is not silent.";
+    OFI_PROVIDER: Text("tcp, sockets, udp, shm, psm2, gni, verbs, cxi, efa, opx, or a full libfabric name"), Job,
+        "The provider. By default the best hardware one, or else tcp.";
+    OFI_DOMAIN: Text("a device or interface"), Pe, "The domain. `oshinfo` lists them.";
+    OFI_MR_MODE: Word(&["auto", "basic", "scalable"]), "auto", Job, "How registered memory is named.";
+    OFI_ENDPOINT: Word(&["rdm", "dgram"]), "rdm", Job, "The type of endpoint. `dgram` needs a provider with RMA on it.";
+    OFI_STX_MAX: Number(1, 1024), "4", Pe, "The most transmit contexts that a PE opens. Contexts share them.";
+    OFI_ATOMICS: Word(&["host", "nic"]), "host", Job,
+        "Who performs atomics: the target's CPU, or the provider, even between the PEs of a node.";
+    OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,
+        "Whether small operations share packets. `auto` is on for software providers and in BATCH sessions.";
+    OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
+    CHAOS: Number(0, u64::MAX), Pe,
+        "Delays and reorders operations as far as the standard allows, at random from this seed.";
+    CC: Text("a command"), Pe, "The compiler that `oshcc` runs.";
+    CXX: Text("a command"), Pe, "The compiler that `oshc++` runs.";
+}
