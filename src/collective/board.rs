@@ -5,7 +5,8 @@
 //! payload shares the cache line of the flag.
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+use std::time::{Duration, Instant};
 
 use oneside_transports::copy;
 use oneside_transports::wait::Bell;
@@ -19,6 +20,8 @@ pub const PAYLOAD: usize = 240;
 const RADIX: usize = 8;
 /// A stamp is the meeting's number above this many bits of round.
 const ROUND_BITS: u32 = 6;
+/// About what it takes for a few PEs to have their turns on a core.
+const CORE_KEPT: Duration = Duration::from_micros(20);
 
 /// An atomic word, so that the model can stand in its own.
 trait Word {
@@ -45,6 +48,11 @@ struct Flag<W> {
     tag: W,
 }
 
+/// The stamp of a PE that has come to a meeting and not yet begun its first round.
+fn arrival(meeting: u64) -> u64 {
+    meeting << ROUND_BITS
+}
+
 /// One PE's part in meeting number `meeting`, by dissemination: after each round it has heard from `radix`
 /// times as many. On a mismatch it gives the other's index and goes no further, so no PE can pass.
 #[inline(always)]
@@ -55,7 +63,7 @@ fn meet<'a, W: Word + 'a>(
     mut wait: impl FnMut(&'a W, u64),
     mut after_round: impl FnMut(),
 ) -> std::result::Result<(), usize> {
-    let (mut stamp, mut reach): (u64, usize) = (meeting << ROUND_BITS, 1);
+    let (mut stamp, mut reach): (u64, usize) = (arrival(meeting) + 1, 1);
     flag(index).tag.set(tag, Ordering::Relaxed);
     while reach < count {
         flag(index).stamp.set(stamp, Ordering::Release);
@@ -104,6 +112,8 @@ pub struct Board {
     index: usize,
     radix: usize,
     meeting: u64,
+    /// Where each PE last ran. Empty unless the node is crowded.
+    cores: Vec<&'static AtomicU32>,
     /// On the PE whose scratch space it is.
     block: Option<ScratchBlock<'static>>,
 }
@@ -140,7 +150,18 @@ impl Board {
         };
         // Where PEs take turns on the cores, each round costs a turn.
         let radix: usize = if job.is_crowded() { pes.len().max(2) } else { RADIX };
-        Ok(Self { job, head, slots, index, radix, meeting: 0, block })
+        let core =
+            |&pe: &usize| Some(&job.near.get(pe)?.bells?.core).filter(|_: &&AtomicU32| job.is_crowded());
+        Ok(Self {
+            job,
+            head,
+            slots,
+            index,
+            radix,
+            meeting: 0,
+            cores: pes.iter().filter_map(core).collect(),
+            block,
+        })
     }
 
     #[inline(always)]
@@ -148,29 +169,65 @@ impl Board {
         &self.slots[index][self.meeting as usize % 2]
     }
 
-    /// Posts the `len` bytes at `payload`, and waits for all. Gives the index of a PE with another `tag`.
+    /// Comes to the next meeting with the `len` bytes at `payload`. Others see neither yet.
     ///
     /// # Safety
     /// They are readable.
     #[inline(always)]
-    pub unsafe fn meet(
-        &mut self,
-        tag: u64,
-        payload: *const u8,
-        len: usize,
-    ) -> std::result::Result<(), usize> {
+    pub unsafe fn post(&mut self, payload: *const u8, len: usize) {
         assert!(len <= PAYLOAD);
         self.meeting += 1;
         // SAFETY: the caller's promise. The slot's last readers have all entered the meeting after theirs.
         unsafe { copy::bytes(self.slot(self.index).payload.get().cast(), payload, len) };
+    }
+
+    /// Shows what was posted without waiting, and gives the others that have done so with the same `tag`.
+    /// Of any two PEs at least one is given the other. None of them can leave before this PE meets them.
+    pub fn arrive(&self, tag: u64) -> impl Iterator<Item = usize> {
+        let own: &Flag<AtomicU64> = &self.slot(self.index).flag;
+        own.tag.store(tag, Ordering::Relaxed);
+        own.stamp.store(arrival(self.meeting), Ordering::Release);
+        fence(Ordering::SeqCst);
+        (0..self.slots.len()).filter(move |&index: &usize| {
+            let flag: &Flag<AtomicU64> = &self.slot(index).flag;
+            index != self.index
+                && has_reached(&flag.stamp, arrival(self.meeting))
+                && flag.tag.load(Ordering::Relaxed) == tag
+        })
+    }
+
+    /// Waits for all. Gives the index of a PE with another `tag`.
+    #[inline(always)]
+    pub fn meet(&self, tag: u64) -> std::result::Result<(), usize> {
         let bell: &Bell = &self.head.bell;
-        meet(
-            |index: usize| &self.slot(index).flag,
-            (self.index, self.slots.len(), self.radix),
-            (self.meeting, tag),
-            |stamp: &AtomicU64, wanted: u64| self.job.wait(bell, || has_reached(stamp, wanted).then_some(())),
-            || bell.ring(),
-        )
+        let mut may_keep_core: bool = !self.cores.is_empty();
+        let wait = |stamp: &AtomicU64, wanted: u64| {
+            if std::mem::take(&mut may_keep_core) {
+                self.keep_core(wanted);
+            }
+            self.job.wait(bell, || has_reached(stamp, wanted).then_some(()))
+        };
+        let flag = |index: usize| &self.slot(index).flag;
+        meet(flag, (self.index, self.slots.len(), self.radix), (self.meeting, tag), wait, || bell.ring())
+    }
+
+    /// On a crowded node, the last PE to come on each core spins a little for those on other cores. A
+    /// yield would only go round PEs that are waiting too.
+    #[inline(never)]
+    fn keep_core(&self, wanted: u64) {
+        let core: u32 = rustix::thread::sched_getcpu() as u32;
+        if self.cores[self.index].load(Ordering::Relaxed) != core {
+            self.cores[self.index].store(core, Ordering::Relaxed);
+        }
+        let has_come = |index: usize| has_reached(&self.slot(index).flag.stamp, wanted);
+        if (0..self.slots.len())
+            .all(|index: usize| self.cores[index].load(Ordering::Relaxed) != core || has_come(index))
+        {
+            let deadline: Instant = Instant::now() + CORE_KEPT;
+            for index in 0..self.slots.len() {
+                while !has_come(index) && Instant::now() < deadline {}
+            }
+        }
     }
 
     /// What the PE at `index` posted for the last meeting. It is aligned to 16 bytes.

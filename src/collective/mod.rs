@@ -13,8 +13,8 @@ pub mod schedule;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use oneside_transports::copy;
-use parking_lot::{MappedMutexGuard, MutexGuard};
 use rustc_hash::FxHasher;
+use try_lock::Locked;
 
 use self::far::Far;
 use self::near::{Near, Prefix};
@@ -66,6 +66,16 @@ pub struct Group {
     far: Option<Far>,
 }
 
+/// A team's state, for the one thread that is in a collective on it.
+struct Entered<'a>(Locked<'a, Option<Group>>);
+
+impl Entered<'_> {
+    #[inline(always)]
+    fn group(&mut self) -> &mut Group {
+        self.0.as_mut().expect("set up on entry")
+    }
+}
+
 /// The length of `count` elements of `size` bytes.
 fn bytes(count: usize, size: usize) -> Result<usize> {
     Ok(count
@@ -76,16 +86,16 @@ fn bytes(count: usize, size: usize) -> Result<usize> {
 
 impl Team {
     #[inline(always)]
-    fn enter(&self) -> Result<MappedMutexGuard<'_, Group>> {
+    fn enter(&self) -> Result<Entered<'_>> {
         #[cold]
         fn set_up(team: &Team) -> Result<Group> {
             Ok(Group { near: Near::new(team)?, far: Far::new(team) })
         }
-        let mut group: MutexGuard<'_, Option<Group>> = self.group.try_lock().ok_or(ErrorKind::TeamInUse)?;
+        let mut group: Locked<'_, Option<Group>> = self.group.try_lock().ok_or(ErrorKind::TeamInUse)?;
         if group.is_none() {
             *group = Some(set_up(self)?);
         }
-        Ok(MutexGuard::map(group, |group: &mut Option<Group>| group.as_mut().expect("set up above")))
+        Ok(Entered(group))
     }
 
     /// Waits for every PE, and publishes this one's stores. Completes no put or atomic. Collective.
@@ -96,7 +106,8 @@ impl Team {
 
     /// As [`Team::sync`], but no PE passes unless all give the same `tag`.
     pub fn meet(&self, tag: u64) -> Result<()> {
-        let Group { near, far } = &mut *self.enter()?;
+        let mut entered: Entered<'_> = self.enter()?;
+        let Group { near, far } = entered.group();
         near.meet(tag)?;
         if let Some(far) = far {
             far.barrier(self, tag)?;
@@ -120,7 +131,8 @@ impl Team {
         self.pe(root)?;
         let len: usize = bytes(count, size)?;
         let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, 0]);
-        let Group { near, far } = &mut *self.enter()?;
+        let mut entered: Entered<'_> = self.enter()?;
+        let Group { near, far } = entered.group();
         // SAFETY: the caller's promise, and each piece is inside both buffers.
         unsafe {
             for at in (0..len.max(1)).step_by(PIECE) {
@@ -215,7 +227,8 @@ impl Team {
     ) -> Result<()> {
         let len: usize = bytes(count, operator.size)?;
         let tag: u64 = tag(kind, [count as u64, operator.size as u64, operator.identity]);
-        let group: &mut Group = &mut *self.enter()?;
+        let mut entered: Entered<'_> = self.enter()?;
+        let group: &mut Group = entered.group();
         if len <= PIECE {
             return each(group, tag, 0, len);
         }
@@ -239,7 +252,8 @@ impl Team {
         let len: usize = bytes(count, size)?;
         let tag: u64 = tag(Kind::Collect, [size as u64, if uniform { count as u64 } else { u64::MAX }, 0]);
         let dest = |len: usize| dest(len / size.max(1));
-        let Group { near, far } = &mut *self.enter()?;
+        let mut entered: Entered<'_> = self.enter()?;
+        let Group { near, far } = entered.group();
         // SAFETY: the caller's promise.
         unsafe {
             match far {
@@ -261,12 +275,16 @@ impl Team {
         (count, size): (usize, usize),
     ) -> Result<()> {
         bytes(count.saturating_mul(self.size()), size.saturating_mul(dest_stride.max(source_stride)))?;
-        let tag: u64 = tag(Kind::Alltoall, [count as u64, size as u64, source_stride as u64]);
+        let tag: u64 = tag(
+            Kind::Alltoall,
+            [count as u64, size as u64, source_stride as u64 ^ (dest_stride as u64).rotate_left(32)],
+        );
         let (to, from): (Runs, Runs) = (
             Runs { base: dest, count, size, stride: dest_stride },
             Runs { base: source.cast_mut(), count, size, stride: source_stride },
         );
-        let Group { near, far } = &mut *self.enter()?;
+        let mut entered: Entered<'_> = self.enter()?;
+        let Group { near, far } = entered.group();
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(far) = far {

@@ -82,7 +82,8 @@ impl Near {
     unsafe fn post(&mut self, tag: u64, payload: *const u8, len: usize) -> Result<()> {
         let Some(board) = &mut self.board else { return Ok(()) };
         // SAFETY: the caller's promise.
-        unsafe { board.meet(tag, payload, len) }.map_err(|index: usize| self.mismatch(index))
+        unsafe { board.post(payload, len) };
+        board.meet(tag).map_err(|index: usize| self.mismatch(index))
     }
 
     #[cold]
@@ -354,6 +355,9 @@ impl Near {
         // meeting, and payloads stay put until this PE's next.
         unsafe {
             let inline: bool = len <= PAYLOAD;
+            if !inline && count > 1 && self.job.is_crowded() {
+                return self.alltoall_on_arrival(tag, dest, source, rank, size);
+            }
             let exposed: Option<Exposed> =
                 (!inline && count > 1).then(|| self.expose(source.base, len, true)).transpose()?;
             match &exposed {
@@ -371,5 +375,48 @@ impl Near {
             }
             if inline { Ok(()) } else { self.meet(tag) }
         }
+    }
+
+    /// Where a meeting costs more than the copies, one is enough: of each two PEs, the later to come
+    /// copies both ways. If they come at once both may, which writes the same bytes twice.
+    unsafe fn alltoall_on_arrival(
+        &mut self,
+        tag: u64,
+        dest: Runs,
+        source: Runs,
+        rank: usize,
+        size: usize,
+    ) -> Result<()> {
+        let lens: [usize; 2] = [source.span(size), dest.span(size)];
+        // SAFETY: the caller's promise. `buffer` checks the others' buffers, which are lent from their
+        // arrival until the meeting.
+        unsafe {
+            let (from, to): (Exposed, Exposed) =
+                (self.expose(source.base, lens[0], true)?, self.expose(dest.base, lens[1], false)?);
+            let own: Runs = to
+                .stand_in
+                .as_ref()
+                .map_or(dest, |block: &ScratchBlock<'_>| Runs { base: block.address(), ..dest });
+            let locations: [Location; 2] = [from.location, to.location];
+            self.board
+                .as_mut()
+                .expect("there are others")
+                .post(locations.as_ptr().cast(), size_of_val(&locations));
+            let board: &Board = self.board.as_ref().expect("there are others");
+            for index in board.arrive(tag) {
+                let theirs = |which: usize, like: Runs| {
+                    self.buffer(index, which, Some(lens[which]))
+                        .map(|(base, _): (*mut u8, usize)| Runs { base, ..like }.run(rank))
+                };
+                own.run(self.ranks[index]).fill(theirs(0, source)?);
+                theirs(1, dest)?.fill(source.run(self.ranks[index]));
+            }
+            own.run(rank).fill(source.run(rank));
+            board.meet(tag).map_err(|index: usize| self.mismatch(index))?;
+            if to.stand_in.is_some() {
+                self.ranks.iter().for_each(|&rank: &usize| dest.run(rank).fill(own.run(rank)));
+            }
+        }
+        Ok(())
     }
 }

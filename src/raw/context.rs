@@ -65,11 +65,14 @@ impl Context {
     ) -> Option<(&'a NearPe, *mut u8)> {
         let near: &NearPe = table.get(pe)?;
         // A second run of statics is rare enough for the lane.
-        let place: Place = match self.segments.0[HEAP].offset_of(address, len) {
-            Some(offset) => Place { segment: HEAP, offset },
-            None => Place { segment: HEAP + 1, offset: self.segments.0[HEAP + 1].offset_of(address, len)? },
+        let inside = |segment: usize| {
+            let offset: usize = address.wrapping_sub(self.segments.0[segment].base);
+            (offset.checked_add(len)? <= self.segments.0[segment].len).then_some(Place { segment, offset })
         };
-        Some((near, near.address(place)?))
+        if let Some(place) = inside(HEAP) {
+            return Some((near, near.address(place)?));
+        }
+        Some((near, near.address(inside(HEAP + 1)?)?))
     }
 
     pub(super) fn lane(&self) -> &dyn Lane {

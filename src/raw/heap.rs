@@ -59,15 +59,26 @@ impl Runtime {
     /// # Safety
     /// No PE uses it any more.
     pub(crate) unsafe fn release(&self, block: *mut u8) -> Result<()> {
-        let (address, offset): (usize, usize) =
-            (block as usize, (block as usize).wrapping_sub(self.heap().base));
-        let len: usize = self.allocator.lock().free(offset).ok_or(ErrorKind::NotABlock { address })?;
-        self.forget_objects(address, len);
+        let len: usize = self.unreserve(block)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.retire(block, len) };
+        Ok(())
+    }
+
+    /// Strikes a block from the books, and gives its length.
+    fn unreserve(&self, block: *mut u8) -> Result<usize> {
+        let len: Option<usize> = self.allocator.lock().free((block as usize).wrapping_sub(self.heap().base));
+        Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)
+    }
+
+    /// # Safety
+    /// The `len` bytes were a block, which no PE uses any more.
+    unsafe fn retire(&self, block: *mut u8, len: usize) {
+        self.forget_objects(block as usize, len);
         if len >= RETURNED {
             // SAFETY: the caller's promise.
             unsafe { discard(block, len) };
         }
-        Ok(())
     }
 
     fn len_of(&self, block: *mut u8) -> Result<usize> {
@@ -90,10 +101,11 @@ impl Runtime {
     /// No PE uses it after this call.
     pub unsafe fn free(&self, block: *mut u8) -> Result<()> {
         // Reported before the barrier, which the others may never reach.
-        self.len_of(block)?;
+        let len: usize = self.unreserve(block)?;
         self.barrier_all()?;
         // SAFETY: the caller's promise, and every PE has got here.
-        unsafe { self.release(block) }
+        unsafe { self.retire(block, len) };
+        Ok(())
     }
 
     /// Gives a block a new length, moving it if need be. Collective, with a barrier at each end. The inner

@@ -4,6 +4,7 @@
 //! names that PE's successor and says whether the lock has been handed to it. So each waits on its own
 //! memory, and a free lock is all zeros.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
 use oneside_transports::AmoOp;
@@ -98,6 +99,8 @@ impl Queue for SymmetricQueue<'_> {
 pub(super) struct Claims {
     claims: Mutex<Vec<(usize, ThreadId)>>,
     released: Condvar,
+    /// Spares a program without locks the mutex at every free.
+    ever_used: AtomicBool,
 }
 
 impl Claims {
@@ -115,6 +118,7 @@ impl Claims {
             self.released.wait(&mut claims);
         }
         claims.push((address, me));
+        self.ever_used.store(true, Ordering::Relaxed);
         Ok(true)
     }
 
@@ -129,7 +133,9 @@ impl Claims {
 
     /// Forgets the locks in memory that has been freed.
     pub fn forget(&self, range: std::ops::Range<usize>) {
-        self.claims.lock().retain(|claim: &(usize, ThreadId)| !range.contains(&claim.0));
+        if self.ever_used.load(Ordering::Relaxed) {
+            self.claims.lock().retain(|claim: &(usize, ThreadId)| !range.contains(&claim.0));
+        }
     }
 }
 

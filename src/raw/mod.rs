@@ -3,6 +3,7 @@
 //! Remote addresses, counts and PE numbers are checked, in release builds too. Local pointers, and the
 //! standard's rules on races, are the caller's to get right.
 
+mod active_set;
 mod atomic;
 mod compare;
 mod context;

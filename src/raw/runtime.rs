@@ -1,14 +1,14 @@
 //! The library's lifetime in a process: counted inits and finalizes, and what happens at exit.
 
-use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use oneside_launch::bootstrap::Bootstrap;
-use oneside_symheap::{Allocator, HEAP, Place};
+use oneside_symheap::{Allocator, HEAP};
 use parking_lot::{Mutex, MutexGuard};
 
+use super::active_set::ActiveSets;
 use super::lock::Claims;
 use super::{Context, Members, Team};
 use crate::collective::fingerprint;
@@ -23,9 +23,6 @@ static LIFETIME: Mutex<()> = Mutex::new(());
 static FINALIZE_AT_EXIT: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
 
-/// The address of its `pSync`, and its first PE, the logarithm of its stride, and its size.
-type SetKey = (usize, [i32; 3]);
-
 /// This PE's part in its job.
 pub struct Runtime {
     context: Context,
@@ -34,7 +31,7 @@ pub struct Runtime {
     pub(super) allocator: Mutex<Allocator>,
     pub(super) claims: Claims,
     pub(super) warned: AtomicBool,
-    active_sets: Mutex<BTreeMap<SetKey, Arc<Team>>>,
+    pub(super) active_sets: ActiveSets,
 }
 
 unsafe extern "C" {
@@ -77,7 +74,7 @@ impl Runtime {
             allocator: Mutex::new(Allocator::new(job.segments.0[HEAP].len)),
             claims: Claims::default(),
             warned: AtomicBool::new(false),
-            active_sets: Mutex::default(),
+            active_sets: ActiveSets::default(),
         })
     }
 
@@ -199,41 +196,10 @@ impl Runtime {
         team.sync()
     }
 
-    /// The team behind an active set. Local. The array at `sync` is never written: its place only keeps
-    /// apart the collectives that threads run on one set at once.
-    pub fn active_set(&self, start: i32, log_stride: i32, size: i32, sync: usize) -> Result<Arc<Team>> {
-        let mut sets: MutexGuard<'_, BTreeMap<SetKey, Arc<Team>>> = self.active_sets.lock();
-        let key: SetKey = (sync, [start, log_stride, size]);
-        if let Some(team) = sets.get(&key) {
-            return Ok(Arc::clone(team));
-        }
-        let place: Place = self.job.locate(sync, 1, size_of::<u64>())?;
-        let stride: Option<isize> = (0..31).contains(&log_stride).then(|| 1 << log_stride);
-        let members: Option<Members> = stride
-            .and_then(|stride: isize| self.world().members.every(start as isize, stride, size as isize));
-        let team: Arc<Team> =
-            members.and_then(|members: Members| Team::new(self.job, members, place)).ok_or_else(|| {
-                let way_out: String =
-                    format!("name an active set that has this PE, within PEs 0 to {}", self.job.npes - 1);
-                Error::bad_argument(
-                    "(PE_start, logPE_stride, PE_size)",
-                    format!("({start}, {log_stride}, {size})"),
-                    way_out,
-                )
-            })?;
-        sets.insert(key, Arc::clone(&team));
-        Ok(team)
-    }
-
     /// Drops what is known of locks and `pSync` arrays in memory that every PE has just freed.
     pub(super) fn forget_objects(&self, address: usize, len: usize) {
         self.claims.forget(address..address + len);
-        let mut sets: MutexGuard<'_, BTreeMap<SetKey, Arc<Team>>> = self.active_sets.lock();
-        while let Some((&key, _)) =
-            sets.range((address, [i32::MIN; 3])..(address + len, [i32::MIN; 3])).next()
-        {
-            sets.remove(&key);
-        }
+        self.active_sets.forget(address..address + len);
     }
 }
 

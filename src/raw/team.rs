@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use oneside_transports::lanes::{NearPe, NearTable};
-use parking_lot::Mutex;
+use try_lock::TryLock;
 
 use super::Members;
 use crate::collective::{Group, fingerprint};
@@ -20,8 +20,8 @@ pub struct Team {
     pub(crate) id: u64,
     pub(crate) members: Members,
     pub(crate) rank: usize,
-    /// Set up by the first collective. Its lock is only ever tried.
-    pub(crate) group: Mutex<Option<Group>>,
+    /// Set up by the first collective.
+    pub(crate) group: TryLock<Option<Group>>,
     near: OnceLock<NearTable>,
     splits: AtomicU64,
 }
@@ -41,7 +41,7 @@ impl Team {
             id,
             members,
             rank,
-            group: Mutex::new(None),
+            group: TryLock::new(None),
             near: OnceLock::new(),
             splits: AtomicU64::new(0),
         }))

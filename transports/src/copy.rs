@@ -4,6 +4,7 @@
 //! accesses, and the rest by a `memmove` that it cannot recognise.
 
 use std::ffi::c_void;
+use std::mem::transmute_copy;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -22,11 +23,18 @@ pub unsafe fn load<T: Copy>(from: *const T) -> T {
 /// Writes a value at any alignment. An aligned word is written once, in one piece.
 ///
 /// # Safety
-/// `to` is writable.
+/// `to` is writable, and `T` has no padding.
 #[inline(always)]
 pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
-    // SAFETY: the caller's promise; `Unaligned` asks for no alignment.
-    unsafe { to.cast::<Unaligned<T>>().write_volatile(Unaligned(value)) }
+    // SAFETY: the caller's promise. `Unaligned` asks for no alignment, and a word is stored as its bits.
+    unsafe {
+        // The compiler takes a packed value through the stack.
+        match size_of::<T>() {
+            8 if to.cast::<u64>().is_aligned() => to.cast::<u64>().write_volatile(transmute_copy(&value)),
+            4 if to.cast::<u32>().is_aligned() => to.cast::<u32>().write_volatile(transmute_copy(&value)),
+            _ => to.cast::<Unaligned<T>>().write_volatile(Unaligned(value)),
+        }
+    }
 }
 
 /// Copies `len` bytes, which may overlap.
@@ -40,12 +48,12 @@ pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match len {
-            9.. => opaque_memmove()(to.cast(), from.cast(), len),
-            8 => return store(to.cast(), load::<u64>(from.cast())),
-            4 => return store(to.cast(), load::<u32>(from.cast())),
-            2 => return store(to.cast(), load::<u16>(from.cast())),
-            _ => return (0..len).for_each(|at: usize| store(to.add(at), load(from.add(at)))),
-        };
+            9.. => _ = opaque_memmove()(to.cast(), from.cast(), len),
+            8 => store(to.cast(), load::<u64>(from.cast())),
+            4 => store(to.cast(), load::<u32>(from.cast())),
+            2 => store(to.cast(), load::<u16>(from.cast())),
+            _ => (0..len).for_each(|at: usize| store(to.add(at), load(from.add(at)))),
+        }
     }
 }
 
@@ -53,12 +61,9 @@ type Memmove = unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c
 
 #[inline(always)]
 fn opaque_memmove() -> Memmove {
-    let mut function: Memmove = libc::memmove;
-    // SAFETY: the assembly is empty, so the pointer is unchanged.
-    unsafe {
-        std::arch::asm!("/* {0} */", inout(reg) function, options(pure, nomem, nostack, preserves_flags))
-    };
-    function
+    static MEMMOVE: Memmove = libc::memmove;
+    // SAFETY: it reads a static that never changes.
+    unsafe { (&raw const MEMMOVE).read_volatile() }
 }
 
 /// Copies `count` blocks of `block` bytes, a stride apart on each side.

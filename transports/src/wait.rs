@@ -53,6 +53,8 @@ pub struct Bells {
     pub data: Bell,
     /// Rung when a message, a reply or an acknowledgement has come.
     pub mail: Bell,
+    /// The core on which the PE last met others. Kept only on a crowded node.
+    pub core: AtomicU32,
 }
 
 /// What a waiting thread does for the transports.
@@ -70,8 +72,8 @@ pub struct Pace {
     spins: u32,
 }
 
-/// How long a thread stays awake at first, and after its bell was rung for something else.
-const AWAKE: Duration = Duration::from_millis(2);
+/// How long a thread stays awake at first and after traffic, and after its bell was rung for something else.
+const AWAKE: Duration = Duration::from_millis(3);
 const AWAKE_AGAIN: Duration = Duration::from_micros(300);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
@@ -133,7 +135,7 @@ impl Pace {
             if now < awake_until {
                 std::thread::yield_now();
                 if advance() {
-                    awake_until = awake_until.max(now + AWAKE_AGAIN);
+                    awake_until = now + AWAKE;
                 }
                 continue;
             }
@@ -141,7 +143,7 @@ impl Pace {
                 progress.hand_over();
             }
             if bell.sleep(LONGEST_SLEEP.min((now - start) / 16), &mut *ready) {
-                awake_until = Instant::now() + AWAKE_AGAIN;
+                awake_until = Instant::now() + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };
             }
         }
     }

@@ -4,7 +4,6 @@
 #![expect(clippy::too_many_arguments, reason = "as in C")]
 
 use std::ffi::{c_int, c_long};
-use std::sync::Arc;
 
 use bytemuck::Pod;
 use oneside::Complex;
@@ -59,23 +58,25 @@ pub enum Over {
 
 impl Over {
     #[inline(always)]
-    unsafe fn run(
-        self,
-        call: Call,
-        collective: impl FnOnce(&Runtime, &Team) -> oneside::Result<()>,
-    ) -> c_int {
+    unsafe fn run(self, call: Call, collective: impl Fn(&Runtime, &Team) -> oneside::Result<()>) -> c_int {
         let runtime: &Runtime = call.runtime();
-        let set: Arc<Team>;
-        let team: &Team = match self {
-            // SAFETY: the caller's promise.
-            Self::Team(team) => unsafe { team.team(call) },
-            Self::Set { start, log_stride, size, sync } => {
-                set = call.check(runtime.active_set(start, log_stride, size, sync as usize));
-                &set
-            }
-        };
-        call.check(collective(runtime, team));
+        // Not compiled twice for every type, once for each kind of group.
+        let on_team: &mut dyn FnMut(&Team) -> oneside::Result<()> =
+            &mut |team: &Team| collective(runtime, team);
+        // SAFETY: the caller's promise.
+        unsafe { self.dispatch(call, on_team) };
         0
+    }
+
+    #[inline(never)]
+    unsafe fn dispatch(self, call: Call, collective: &mut dyn FnMut(&Team) -> oneside::Result<()>) {
+        call.check(match self {
+            // SAFETY: the caller's promise.
+            Self::Team(team) => collective(unsafe { team.team(call) }),
+            Self::Set { start, log_stride, size, sync } => {
+                call.runtime().on_active_set([start, log_stride, size], sync as usize, collective)
+            }
+        });
     }
 }
 

@@ -67,6 +67,8 @@ struct Peer {
     acked: AtomicU64,
     /// Something other than a command depends on this peer.
     watched: AtomicBool,
+    /// Whether it is in the list of those to keep awake.
+    passive: AtomicBool,
     /// The health checks for which it has owed an answer.
     silence: AtomicU32,
 }
@@ -114,6 +116,8 @@ pub struct Courier {
     in_burst: PeList,
     /// Peers for which the link was busy.
     stalled: PeList,
+    /// Peers that have served RMA since the last tick.
+    passive: PeList,
     /// A thread of the program has polled since the service thread last looked.
     polled: AtomicBool,
     service_nap: Bell,
@@ -144,6 +148,7 @@ impl Courier {
             poller: Mutex::default(),
             in_burst: PeList::default(),
             stalled: PeList::default(),
+            passive: PeList::default(),
             polled: AtomicBool::new(false),
             service_nap: Bell::default(),
             resting: AtomicBool::new(false),
@@ -218,18 +223,25 @@ impl Courier {
 
     /// Sends a message of any length. Those from one PE to another arrive in order. `parts` are joined.
     pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
-        let mut left: usize = parts.iter().map(|part: &&[u8]| part.len()).sum();
         // All in one go, even beyond the credit, so that no other thread's message comes between its pieces.
         let mut write = |writer: &mut Writer<'_>| {
-            let mut pieces = parts.iter().flat_map(|part: &&[u8]| part.chunks(self.max_payload())).peekable();
-            if pieces.peek().is_none() {
-                writer.command(Command::Message { tag, last: true }, 0);
-            }
-            for piece in pieces {
-                left -= piece.len();
-                let room: *mut u8 = writer.command(Command::Message { tag, last: left == 0 }, piece.len());
-                // SAFETY: `command` made room for the piece.
-                unsafe { room.copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+            let mut left: usize = parts.iter().map(|part: &&[u8]| part.len()).sum();
+            let (mut parts, mut part): (std::slice::Iter<'_, &[u8]>, &[u8]) = (parts.iter(), &[]);
+            loop {
+                let len: usize = left.min(self.max_payload());
+                left -= len;
+                let room: *mut u8 = writer.command(Command::Message { tag, last: left == 0 }, len);
+                // SAFETY: `command` made room for the piece, in a buffer that is initialised and locked.
+                let mut room: &mut [u8] = unsafe { std::slice::from_raw_parts_mut(room, len) };
+                while !room.is_empty() {
+                    if part.is_empty() {
+                        part = parts.next().expect("the parts add up");
+                    }
+                    part = &part[std::io::Write::write(&mut room, part).unwrap_or_default()..];
+                }
+                if left == 0 {
+                    return;
+                }
             }
         };
         while self.try_issue(pe, Urgency::Now, &mut write)?.is_none() {

@@ -4,12 +4,12 @@
 //! that a PE is dead, stopped or unreachable, and never that it is merely slow.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use oneside_symheap::BlockedSignals;
 
-use super::{Courier, Peer};
+use super::{Channel, Courier, Peer};
 use crate::{Error, Result};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
@@ -18,6 +18,8 @@ const TICK: Duration = Duration::from_millis(1);
 const IDLE: Duration = Duration::from_secs(1);
 /// A time-out is counted in checks rather than read off the clock, so a suspended job survives.
 const CHECKS_PER_TIMEOUT: u32 = 10;
+
+const MOST_NUDGED: usize = 4;
 
 /// What the service thread does besides polling.
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +49,7 @@ impl Courier {
             let now: Instant = Instant::now();
             if now - flushed >= TICK / 2 {
                 flushed = now;
-                self.or_fail(self.flush());
+                self.or_fail(self.flush().and_then(|()| self.nudge()));
             }
             if let Some(timeout) = duties.peer_timeout
                 && now - checked >= timeout / CHECKS_PER_TIMEOUT
@@ -64,6 +66,25 @@ impl Courier {
         }
     }
 
+    /// Notes that the CPU of `pe` is serving this PE's RMA, which raises no event there.
+    #[inline]
+    pub fn keep_awake(&self, pe: usize) {
+        let passive: &AtomicBool = &self.peer(pe).passive;
+        if !passive.load(Ordering::Relaxed) && !passive.swap(true, Ordering::Relaxed) {
+            self.passive.add(pe);
+        }
+    }
+
+    /// Sends such peers an event, or a thread that waits there would see nothing to stay awake for. Where
+    /// they are many, each is served too seldom to repay it.
+    fn nudge(&self) -> Result<()> {
+        let pes: Vec<usize> = self.passive.take();
+        pes.iter().for_each(|&pe: &usize| self.peer(pe).passive.store(false, Ordering::Relaxed));
+        pes.iter().filter(|_: &&usize| pes.len() <= MOST_NUDGED).try_for_each(|&pe: &usize| {
+            self.change(pe, &mut self.peer(pe).channel.lock(), |channel: &mut Channel| channel.ack_due = true)
+        })
+    }
+
     /// Asks the peers that something depends on for a sign of life. Each PE also watches the next, so
     /// that a death is noticed when everyone is only waiting.
     fn check_health(&self, timeout: Duration) -> Result<()> {
@@ -75,7 +96,7 @@ impl Courier {
             .store(true, Ordering::Relaxed);
         self.known_peers().try_for_each(|(pe, peer): (usize, &Peer)| {
             let (owes_answer, has_unacked): (bool, bool) = {
-                let channel: parking_lot::MutexGuard<'_, super::Channel> = peer.channel.lock();
+                let channel: parking_lot::MutexGuard<'_, Channel> = peer.channel.lock();
                 (channel.asked > channel.acked, channel.newest() > channel.acked)
             };
             if owes_answer && peer.silence.fetch_add(1, Ordering::Relaxed) + 1 >= CHECKS_PER_TIMEOUT {

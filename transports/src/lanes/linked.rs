@@ -155,6 +155,9 @@ impl LinkedLane {
         own: Option<&Arc<Tally>>,
         mut post: impl FnMut(&Arc<Tally>, bool) -> Result<Post>,
     ) -> Result<()> {
+        if limits.software {
+            self.courier.keep_awake(pe);
+        }
         let mut outcome: Result<Option<Debt>> = Ok(None);
         loop {
             // A busy port is tried again between polls. The books stay locked from check to post, so
