@@ -20,6 +20,8 @@ pub mod info;
 mod job;
 #[cfg(test)]
 mod model;
+#[doc(hidden)]
+pub mod observe;
 pub mod op;
 pub mod raw;
 mod safe;

@@ -73,5 +73,26 @@ fn body(function: &Function) -> String {
         };
         text += &piece[word.len()..];
     }
-    text
+    if may_wait(function) { format!("Call::new(c\"{}\").observed(|| {text})", function.name) } else { text }
+}
+
+/// Whether it can wait for another PE on one node, and so is shown to the checker and the profiler. Puts,
+/// gets and atomics are left as they are: the tools see those in the lane.
+fn may_wait(function: &Function) -> bool {
+    const MARKS: [&str; 13] = [
+        "Over::",
+        "wait_until",
+        "_all(",
+        "_lock(",
+        "alloc",
+        "align(",
+        "free(",
+        "split",
+        "quiet(",
+        "destroy(",
+        "finalize(",
+        "sync(",
+        "barrier(",
+    ];
+    MARKS.iter().any(|mark: &&str| function.body.contains(mark))
 }

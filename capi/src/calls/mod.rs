@@ -48,6 +48,12 @@ impl Call {
         unsafe { CStr::from_ptr(self.0) }.to_str().unwrap_or_default()
     }
 
+    /// Runs `body`, which may wait, in sight of the checker and the profiler.
+    #[inline(always)]
+    pub fn observed<R>(self, body: impl FnOnce() -> R) -> R {
+        oneside::observe::during(|| self.name(), body)
+    }
+
     #[cold]
     #[inline(never)]
     fn fail(self, error: impl Display) -> ! {
