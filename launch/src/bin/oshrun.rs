@@ -62,6 +62,10 @@ fn command() -> Command {
             option("timeout", "SECONDS")
                 .value_parser(parse_timeout)
                 .help("End the job with status 124 after this long: 30, 1.5, 30s, 2m, 1h"),
+            flag("check").help("Look for bugs: weak delivery, bounds, collective agreement, deadlock"),
+            option("profile", "DIR")
+                .value_parser(OsStringValueParser::new())
+                .help("Record traffic and waits, and write a report into this folder"),
             flag("oversubscribe").hide(true),
             flag("allow-run-as-root").hide(true),
             Arg::new("program")
@@ -112,9 +116,13 @@ fn job(matches: &ArgMatches) -> Job {
     let pes: usize = matches.get_one("np").copied().unwrap_or_else(default_pes);
     let program: OsString = words.remove(0);
     let assigned = |(name, value): &Export| Some((name.clone(), value.clone()?));
+    let mut env: Vec<(OsString, OsString)> =
+        matches.get_many("export").into_iter().flatten().filter_map(assigned).collect();
+    env.extend(matches.get_flag("check").then(|| ("SHMEM_CHECK".into(), "1".into())));
+    env.extend(matches.get_one("profile").map(|folder: &OsString| ("SHMEM_PROFILE".into(), folder.clone())));
     Job {
         args: words,
-        env: matches.get_many("export").into_iter().flatten().filter_map(assigned).collect(),
+        env,
         bind: matches.get_one("bind-to").copied().unwrap_or_default(),
         tag_output: matches.get_flag("tag-output"),
         timeout: matches.get_one("timeout").copied(),
