@@ -30,6 +30,8 @@ mod settings;
 pub use bytemuck::{Pod, Zeroable};
 pub use num_complex::Complex;
 
+#[doc(hidden)]
+pub use self::collective::schedule;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::raw::{Cmp, SignalOp, Word};
 pub use self::safe::{Atomic, Finish, Integer, Reader, Signal, SymVec, World, run, testing};

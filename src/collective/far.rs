@@ -138,7 +138,7 @@ impl Far {
         tag: u64,
         steps: Vec<Step>,
         buffer: *mut u8,
-        (me, rank_of): (usize, &dyn Fn(&Self, usize) -> usize),
+        (me, rank_of): (usize, impl Fn(&Self, usize) -> usize),
         operator: Option<&Operator<'_>>,
     ) -> Result<()> {
         let at = |range: &Range<usize>| buffer.wrapping_add(range.start);
@@ -192,7 +192,7 @@ impl Far {
                 tag,
                 steps,
                 buffer,
-                (self.island, &|far: &Self, island: usize| far.leaders[island]),
+                (self.island, |far: &Self, island: usize| far.leaders[island]),
                 operator,
             )
         }
@@ -232,7 +232,7 @@ impl Far {
         }
         let steps: Vec<Step> = schedule::broadcast(self.island, self.leaders.len(), source, len);
         // SAFETY: the caller's promise; the schedule only reads the root's buffer.
-        unsafe { self.run(team, tag, steps, buffer, (self.island, &speaker), None) }
+        unsafe { self.run(team, tag, steps, buffer, (self.island, speaker), None) }
     }
 
     /// Combines the `len` bytes at `buffer` on all leaders, in place.
@@ -281,7 +281,7 @@ impl Far {
         // SAFETY: the caller's promise, and `work` has room.
         unsafe {
             copy::bytes(work, source, len);
-            self.run(team, tag, steps, work, (team.rank, &|_: &Self, rank: usize| rank), Some(operator))?;
+            self.run(team, tag, steps, work, (team.rank, |_: &Self, rank: usize| rank), Some(operator))?;
             if !inclusive && team.rank == 0 {
                 space.fill(0);
             }

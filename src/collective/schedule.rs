@@ -38,7 +38,7 @@ pub fn allgather(me: usize, count: usize, start: impl Fn(usize) -> usize) -> Vec
     let blocks = |first: usize, number: usize| {
         let wrapped: Option<Range<usize>> =
             (first + number > count).then(|| start(0)..start(first + number - count));
-        [start(first)..start(count.min(first + number))].into_iter().chain(wrapped)
+        std::iter::once(start(first)..start(count.min(first + number))).chain(wrapped)
     };
     let mut steps: Vec<Step> = Vec::new();
     for distance in doublings(count) {

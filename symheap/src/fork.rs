@@ -51,10 +51,9 @@ extern "C" fn in_child() {
     for (pages, copy) in COPIES.take().into_iter().flatten() {
         let (from, to): (*mut c_void, *mut c_void) = (copy as *mut c_void, pages.base as *mut c_void);
         // SAFETY: the copy holds what the pages held, and the child has only this thread.
-        if copy == 0
-            || unsafe { rustix::mm::mremap_fixed(from, pages.len, pages.len, MremapFlags::MAYMOVE, to) }
-                .is_err()
-        {
+        let install =
+            || unsafe { rustix::mm::mremap_fixed(from, pages.len, pages.len, MremapFlags::MAYMOVE, to) };
+        if copy == 0 || install().is_err() {
             const WHY: &str =
                 "oneside: fork: no memory for the child's copy of the statics; use posix_spawn\n";
             // SAFETY: both calls are allowed after a fork. Running on would corrupt the parent.

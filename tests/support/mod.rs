@@ -8,6 +8,7 @@ mod job;
 mod program;
 mod stage;
 pub mod suite;
+pub mod tools;
 
 pub use job::{Job, Outcome, Running, eventually};
 pub use program::Program;

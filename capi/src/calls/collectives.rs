@@ -1,7 +1,6 @@
 //! Collectives, on teams and on active sets.
 //!
 //! `dest` must be symmetric, as the standard says. `source` may be any memory, as programs assume.
-#![expect(clippy::too_many_arguments, reason = "as in C")]
 
 use std::ffi::{c_int, c_long};
 

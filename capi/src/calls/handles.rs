@@ -133,12 +133,11 @@ impl TeamHandle {
 
     /// The team, unless it is predefined.
     pub(super) unsafe fn owned(self, call: Call) -> Option<&'static OwnedTeam> {
+        if self.0 == SHMEM_TEAM_WORLD || self.0 == SHMEM_TEAM_SHARED {
+            return None;
+        }
         // SAFETY: the standard forbids destroying a team that is in use.
-        let found = || {
-            unsafe { TEAMS.get(self.0) }
-                .unwrap_or_else(|| stale(call, "the team", self.0, "SHMEM_TEAM_INVALID"))
-        };
-        (self.0 != SHMEM_TEAM_WORLD && self.0 != SHMEM_TEAM_SHARED).then(found)
+        unsafe { TEAMS.get(self.0) }.or_else(|| stale(call, "the team", self.0, "SHMEM_TEAM_INVALID"))
     }
 
     #[inline(always)]

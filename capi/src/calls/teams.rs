@@ -201,8 +201,8 @@ pub unsafe fn ctx_session_start(
     _mask: c_long,
 ) {
     // SAFETY: the caller's promise.
-    if let Some(context) =
-        unsafe { ctx.valid(call) }.filter(|_: &&Context| options & SHMEM_CTX_SESSION_BATCH != 0)
+    if let Some(context) = unsafe { ctx.valid(call) }
+        && options & SHMEM_CTX_SESSION_BATCH != 0
     {
         call.check(context.set_batching(true));
     }

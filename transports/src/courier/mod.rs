@@ -224,7 +224,7 @@ impl Courier {
     /// Sends a message of any length. Those from one PE to another arrive in order. `parts` are joined.
     pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
         // All in one go, even beyond the credit, so that no other thread's message comes between its pieces.
-        let mut write = |writer: &mut Writer<'_>| {
+        let write = |writer: &mut Writer<'_>| {
             let mut left: usize = parts.iter().map(|part: &&[u8]| part.len()).sum();
             let (mut parts, mut part): (std::slice::Iter<'_, &[u8]>, &[u8]) = (parts.iter(), &[]);
             loop {
@@ -244,7 +244,7 @@ impl Courier {
                 }
             }
         };
-        while self.try_issue(pe, Urgency::Now, &mut write)?.is_none() {
+        while self.try_issue(pe, Urgency::Now, write)?.is_none() {
             self.await_credit(pe);
         }
         Ok(())

@@ -1,0 +1,113 @@
+//! Runs the collectives' real schedules for any number of PEs in one process.
+//!
+//! A buffer is not stored. It is a list of runs of bytes, each with a summary of where it came from, so
+//! 65,536 PEs can exchange gigabytes.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+
+use oneside::schedule::Step;
+
+/// What a byte holds: the combination, in order, of its own position's byte on these PEs. `None` is junk.
+pub type Origin = Option<Range<usize>>;
+
+/// Runs that start at these offsets. Neighbours differ.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Buffer(Vec<(usize, Origin)>);
+
+impl Buffer {
+    /// Junk, but for `range`.
+    pub fn new(range: Range<usize>, origin: Origin) -> Self {
+        let mut buffer = Self(vec![(0, None)]);
+        buffer.merge(&range, &Self(vec![(0, origin)]), |_, new| new);
+        buffer
+    }
+
+    fn at(&self, offset: usize) -> Origin {
+        self.0[self.0.partition_point(|run| run.0 <= offset) - 1].1.clone()
+    }
+
+    fn merge(&mut self, range: &Range<usize>, other: &Self, combine: impl Fn(Origin, Origin) -> Origin) {
+        let mut starts: Vec<_> =
+            self.0.iter().chain(&other.0).map(|run| run.0).chain([range.start, range.end]).collect();
+        starts.sort_unstable();
+        let value = |at| if range.contains(&at) { combine(self.at(at), other.at(at)) } else { self.at(at) };
+        let mut runs: Vec<_> = starts.into_iter().map(|at| (at, value(at))).collect();
+        runs.dedup_by(|later, earlier| later.1 == earlier.1);
+        self.0 = runs;
+    }
+}
+
+/// The most that any PE does.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// Messages in the longest chain of one waiting for another.
+    pub depth: usize,
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+struct Message {
+    range: Range<usize>,
+    contents: Buffer,
+    depth: usize,
+}
+
+struct Pe {
+    steps: VecDeque<Step>,
+    buffer: Buffer,
+    cost: Cost,
+}
+
+/// Runs every PE's steps to their end, and gives the buffers. Panics on a deadlock or a stray message.
+pub fn run(count: usize, start: impl Fn(usize) -> (Vec<Step>, Buffer)) -> (Vec<Buffer>, Cost) {
+    let new =
+        |(steps, buffer): (Vec<Step>, Buffer)| Pe { steps: steps.into(), buffer, cost: Cost::default() };
+    let mut pes: Vec<_> = (0..count).map(start).map(new).collect();
+    let mut wires: HashMap<(usize, usize), VecDeque<Message>, rustc_hash::FxBuildHasher> = HashMap::default();
+    let mut runnable: VecDeque<_> = (0..count).collect();
+    while let Some(me) = runnable.pop_front() {
+        let pe = &mut pes[me];
+        while let Some(step) = pe.steps.front() {
+            match step {
+                Step::Send(to, range) => {
+                    pe.cost.messages += 1;
+                    pe.cost.bytes += range.len();
+                    let message = Message {
+                        range: range.clone(),
+                        contents: pe.buffer.clone(),
+                        depth: pe.cost.depth + 1,
+                    };
+                    wires.entry((me, *to)).or_default().push_back(message);
+                    runnable.push_back(*to);
+                }
+                Step::Receive(from, range) | Step::Combine(from, range) => {
+                    let Some(wire) = wires.get_mut(&(*from, me)) else { break };
+                    let message = wire.pop_front().unwrap();
+                    if wire.is_empty() {
+                        wires.remove(&(*from, me));
+                    }
+                    assert_eq!(&message.range, range, "PE {me} from PE {from}");
+                    pe.cost.depth = pe.cost.depth.max(message.depth);
+                    pe.buffer.merge(range, &message.contents, |own, theirs| match step {
+                        Step::Combine(..) => {
+                            let (first, second) = if *from < me { (theirs?, own?) } else { (own?, theirs?) };
+                            (first.end == second.start).then_some(first.start..second.end)
+                        }
+                        _ => theirs,
+                    });
+                }
+            }
+            pe.steps.pop_front();
+        }
+    }
+    assert!(pes.iter().all(|pe| pe.steps.is_empty()), "deadlock");
+    assert!(wires.is_empty(), "a message was never received");
+    let most = |part: fn(&Cost) -> usize| pes.iter().map(|pe| part(&pe.cost)).max().unwrap();
+    let cost = Cost {
+        depth: most(|cost| cost.depth),
+        messages: most(|cost| cost.messages),
+        bytes: most(|cost| cost.bytes),
+    };
+    (pes.into_iter().map(|pe| pe.buffer).collect(), cost)
+}

@@ -1,0 +1,123 @@
+//! The decoder and the courier against packets of any content: what is refused changes no memory, and
+//! nothing ever changes memory outside a segment.
+
+mod target;
+
+use oneside_symheap::Place;
+use oneside_transports::wire::{Blocks, Command, HEADER_LEN, Header, Refusal, VERSION};
+use oneside_transports::{Amo, AmoOp, Width};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use target::{SECRET, SEGMENT_LEN, Target};
+
+type Commands = Vec<(Command, Vec<u8>)>;
+
+fn blocks() -> impl Strategy<Value = Blocks> {
+    (0..2usize, 400..600usize, 1..20usize, 1..8usize, -40..40isize).prop_map(
+        |(segment, offset, block, count, stride)| Blocks {
+            place: Place { segment, offset },
+            block,
+            count,
+            stride: if count == 1 { 0 } else { stride },
+        },
+    )
+}
+
+fn command() -> impl Strategy<Value = (Command, Vec<u8>)> {
+    let atomic = (0..SEGMENT_LEN / 8, 0..8usize, any::<(bool, bool, u64)>()).prop_map(
+        |(word, op, (wide, fetch, operand))| {
+            let (op, width) = (AmoOp::ALL[op], if wide { Width::Eight } else { Width::Four });
+            let amo = Amo { op, width, operand, compare: u64::from(op == AmoOp::CompareSwap) };
+            (Command::Atomic { place: Place { segment: 1, offset: 8 * word }, amo, fetch }, vec![])
+        },
+    );
+    prop_oneof![
+        blocks().prop_map(|blocks| (Command::Put(blocks), vec![0xee; blocks.block * blocks.count])),
+        blocks().prop_map(|blocks| (Command::Get(blocks), vec![])),
+        atomic,
+        any::<(u64, bool, Vec<u8>)>()
+            .prop_map(|(tag, last, payload)| (Command::Message { tag, last }, payload)),
+    ]
+}
+
+/// Starts with a valid put, so that carrying out any part of a packet shows.
+fn commands() -> impl Strategy<Value = Commands> {
+    prop::collection::vec(command(), 0..6).prop_map(|rest| [vec![put(0, 0, 8)], rest].concat())
+}
+
+fn put(segment: usize, offset: usize, len: usize) -> (Command, Vec<u8>) {
+    (
+        Command::Put(Blocks { place: Place { segment, offset }, block: len, count: 1, stride: 0 }),
+        vec![0xee; len],
+    )
+}
+
+fn packet(commands: &Commands, secret: u64) -> Vec<u8> {
+    let mut packet = vec![0; HEADER_LEN];
+    for (command, payload) in commands {
+        // SAFETY: `encode` made room for the payload.
+        unsafe { command.encode(payload.len(), &mut packet).copy_from(payload.as_ptr(), payload.len()) };
+    }
+    let header =
+        Header { version: VERSION, secret, len: packet.len() as u64, sequence: 1, ..Header::default() };
+    packet[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
+    packet
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn commands_survive_the_wire(commands in commands()) {
+        let (target, packet) = (Target::new(), packet(&commands, SECRET));
+        let decoded = target.rules().vet(&packet).unwrap().1.map(|(command, payload)| (command, payload.to_vec()));
+        prop_assert_eq!(decoded.collect::<Commands>(), commands);
+        prop_assert_eq!(target.receive(&packet), (true, true));
+    }
+
+    #[test]
+    fn a_packet_without_the_secret_is_dropped(commands in commands(), bit in 0..64u32) {
+        let (target, packet) = (Target::new(), packet(&commands, SECRET ^ (1u64 << bit)));
+        prop_assert_eq!(target.rules().vet(&packet).err(), Some(Refusal::Foreign));
+        prop_assert_eq!(target.receive(&packet), (false, false));
+    }
+
+    #[test]
+    fn a_truncated_packet_changes_nothing(commands in commands(), cut: prop::sample::Index) {
+        let packet = packet(&commands, SECRET);
+        prop_assert_eq!(Target::new().receive(&packet[..cut.index(packet.len())]), (false, false));
+    }
+
+    #[test]
+    fn one_bad_command_refuses_all(mut commands in commands(), kind in 0..7usize) {
+        let word = |offset| Command::Atomic {
+            place: Place { segment: 0, offset },
+            amo: Amo { op: AmoOp::Add, width: Width::Eight, operand: 1, compare: 0 },
+            fetch: false,
+        };
+        let strided = |stride| Blocks { place: Place { segment: 0, offset: 16 }, block: 1, count: 3, stride };
+        commands.push([
+            put(0, SEGMENT_LEN - 7, 8),
+            put(2, 0, 1),
+            put(1, usize::MAX - 3, 8),
+            (word(4), vec![]),
+            (Command::Put(strided(-9)), vec![1; 3]),
+            (Command::Get(strided(isize::MIN)), vec![]),
+            (Command::Reply, vec![1; 8]),
+        ][kind].clone());
+        prop_assert_eq!(Target::new().receive(&packet(&commands, SECRET)), (false, false));
+    }
+
+    /// `receive` itself asserts that refusals change nothing, and that the guard bytes stand.
+    #[test]
+    fn corruption_stays_inside_the_segments(commands in commands(), flips: [(prop::sample::Index, u8); 3]) {
+        let mut packet = packet(&commands, SECRET);
+        for (at, value) in flips {
+            *at.get_mut(&mut packet[HEADER_LEN..]) = value;
+        }
+        let target = Target::new();
+        let is_valid = target.rules().vet(&packet).is_ok();
+        prop_assert!(is_valid || !target.receive(&packet).0);
+        Target::new().receive(&packet);
+    }
+}
