@@ -31,3 +31,9 @@ pub fn report() -> Result<String> {
     }
     Ok(text)
 }
+
+/// Writes the page and the JSON from the records that a profiled job left in `folder`, and returns the
+/// summary. A job that finishes does this itself. Local.
+pub fn profile_report(folder: &std::path::Path) -> Result<String> {
+    crate::profile::report(folder)
+}

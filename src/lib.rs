@@ -23,6 +23,7 @@ mod model;
 #[doc(hidden)]
 pub mod observe;
 pub mod op;
+mod profile;
 pub mod raw;
 mod safe;
 mod settings;
@@ -33,6 +34,7 @@ pub use num_complex::Complex;
 #[doc(hidden)]
 pub use self::collective::schedule;
 pub use self::error::{Error, ErrorKind, Result};
+pub use self::profile::set_profiling;
 pub use self::raw::{Cmp, SignalOp, Word};
 pub use self::safe::{Atomic, Finish, Integer, Reader, Signal, SymVec, World, run, testing};
 

@@ -36,6 +36,7 @@ impl Observed {
     fn enter(name: &'static str) -> Option<Self> {
         CALL.get().is_none().then(|| {
             CALL.set(Some(name));
+            crate::profile::enter(name);
             Self
         })
     }
@@ -44,6 +45,7 @@ impl Observed {
 impl Drop for Observed {
     #[cold]
     fn drop(&mut self) {
+        crate::profile::leave();
         CALL.set(None);
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod bootstrap;
 pub mod launcher;
+pub mod profile;
 
 mod descriptor;
 mod pmi_line;

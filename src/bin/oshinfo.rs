@@ -7,7 +7,9 @@ const USAGE: &str = "\
 Prints the version of Oneside, every setting with its value, and what each of libfabric's providers and
 domains would give with those settings.
 
-Usage: oshinfo [--version | --help]
+Usage: oshinfo [--version | --help | --report DIR]
+
+--report DIR  Makes the report from the records that a failed job left with SHMEM_PROFILE=DIR.
 ";
 
 fn main() -> ExitCode {
@@ -15,6 +17,10 @@ fn main() -> ExitCode {
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
     let text: Result<String, String> = match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
         [] => oneside::info::report().map_err(|error: oneside::Error| error.to_string()),
+        ["--report", _] => {
+            let folder: std::path::PathBuf = std::env::args_os().nth(2).unwrap_or_default().into();
+            oneside::info::profile_report(&folder).map_err(|error: oneside::Error| error.to_string())
+        }
         ["--version" | "-V"] => Ok(format!("{}\n", oneside::VERSION)),
         ["--help" | "-h"] => Ok(USAGE.into()),
         _ => Err(format!("unknown arguments {arguments:?}; see oshinfo --help")),

@@ -20,6 +20,7 @@ use self::far::Far;
 use self::near::{Near, Prefix};
 pub use self::operator::Operator;
 use crate::error::{ErrorKind, Result};
+use crate::profile;
 use crate::raw::Team;
 
 /// A number that stands for `value`, the same on every PE.
@@ -130,6 +131,7 @@ impl Team {
     ) -> Result<()> {
         self.pe(root)?;
         let len: usize = bytes(count, size)?;
+        profile::collective(len);
         let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, 0]);
         let mut entered: Entered<'_> = self.enter()?;
         let Group { near, far } = entered.group();
@@ -226,6 +228,7 @@ impl Team {
         mut each: impl FnMut(&mut Group, u64, usize, usize) -> Result<()>,
     ) -> Result<()> {
         let len: usize = bytes(count, operator.size)?;
+        profile::collective(len);
         let tag: u64 = tag(kind, [count as u64, operator.size as u64, operator.identity]);
         let mut entered: Entered<'_> = self.enter()?;
         let group: &mut Group = entered.group();
@@ -250,6 +253,7 @@ impl Team {
         uniform: bool,
     ) -> Result<()> {
         let len: usize = bytes(count, size)?;
+        profile::collective(len);
         let tag: u64 = tag(Kind::Collect, [size as u64, if uniform { count as u64 } else { u64::MAX }, 0]);
         let dest = |len: usize| dest(len / size.max(1));
         let mut entered: Entered<'_> = self.enter()?;
@@ -275,6 +279,7 @@ impl Team {
         (count, size): (usize, usize),
     ) -> Result<()> {
         bytes(count.saturating_mul(self.size()), size.saturating_mul(dest_stride.max(source_stride)))?;
+        profile::collective(count.wrapping_mul(self.size()).wrapping_mul(size));
         let tag: u64 = tag(
             Kind::Alltoall,
             [count as u64, size as u64, source_stride as u64 ^ (dest_stride as u64).rotate_left(32)],

@@ -19,6 +19,7 @@ pub(super) const FLUSHED_TAG: u64 = 1;
 
 const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
+const REPORT_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a PE leaves the ending to another that started on it first.
 const DEFERENCE: Duration = Duration::from_secs(5);
 
@@ -92,6 +93,9 @@ pub fn end(status: i32, message: Option<&str>) -> ! {
     let flushed: bool = flush_streams();
     if let Some(job) = listening {
         wait_for(ANSWER_PATIENCE, || FLUSHED.load(Ordering::Acquire) >= job.npes - 1);
+    }
+    if let Some(reporter) = crate::profile::last_report().and_then(in_background) {
+        wait_for(REPORT_PATIENCE, || reporter.is_finished());
     }
     let abort = |launcher: &mut dyn Bootstrap| {
         launcher.abort(status, message);

@@ -121,10 +121,11 @@ impl Job {
             far,
             self.nic_atomics(),
         ));
-        Ok(match &self.chaos {
+        let lane: Box<dyn Lane> = match &self.chaos {
             Some(chaos) => chaos.wrap(lane),
             None => lane,
-        })
+        };
+        Ok(crate::profile::wrap(self, lane))
     }
 
     pub fn nic_atomics(&self) -> bool {

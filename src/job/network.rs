@@ -105,6 +105,14 @@ impl Network {
         format!("{} foreign_packets={}", self.fabric.counts(), self.courier.foreign_packets())
     }
 
+    /// The name of each rail, and the bytes that this PE has sent or fetched on it.
+    pub fn rail_bytes(&self) -> Vec<(String, u64)> {
+        let rail = |fabric: &Arc<Fabric>| {
+            (format!("{} {}", fabric.choice().provider, fabric.choice().domain), fabric.counts().bytes)
+        };
+        [&self.fabric].into_iter().map(rail).collect()
+    }
+
     /// Closes the fabric, as the process exits. Some providers would otherwise leave files behind.
     pub fn close(&self) {
         self.courier.set_resting(true);

@@ -33,13 +33,14 @@ impl Context {
     /// A new context. A `private` one gets a transmit context to itself while there are any left. Local.
     pub fn new(team: Arc<Team>, private: bool) -> Result<Self> {
         let job: &'static Job = team.job;
-        let near: NearTable = if job.chaos.is_some() { NearTable::default() } else { team.near().clone() };
+        let by_lane: bool = job.chaos.is_some() || crate::profile::is_wanted(job);
+        let near: NearTable = if by_lane { NearTable::default() } else { team.near().clone() };
         Ok(Self {
             segments: job.segments,
             near_atomics: if job.nic_atomics() { NearTable::default() } else { near.clone() },
             near,
             polling_needs_help: job.polling_needs_help(),
-            lane: if job.network.is_some() || job.chaos.is_some() {
+            lane: if job.network.is_some() || by_lane {
                 job.open_lane(private)?.into()
             } else {
                 OnceLock::new()

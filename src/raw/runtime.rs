@@ -57,6 +57,7 @@ impl Runtime {
             runtime.job.set_resting(false);
             exit::set_peers_listen(true);
             runtime.world().meet(fingerprint("init"))?;
+            crate::profile::start(runtime.job, runtime.world())?;
         }
         INITS.fetch_add(1, Ordering::Release);
         Ok(RUNTIME.get().expect("set by the first init"))
@@ -106,6 +107,7 @@ impl Runtime {
         self.context.quiet()?;
         let tag: u64 = fingerprint("finalize");
         self.world().meet(tag)?;
+        crate::profile::finish(self.world())?;
         exit::set_peers_listen(false);
         if let Some(network) = &self.job.network {
             // A PE may exit once it has passed the second meeting, which no PE enters while it would

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use oneside_launch::profile::Watch;
 use oneside_launch::{bootstrap, launcher};
 
 use super::World;
@@ -58,8 +59,14 @@ pub fn run<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output {
         if let Some(pes) = settings.number(settings::NPES).filter(|&pes: &u64| pes > 1) {
             let mut job: launcher::Job = copies_of_this_program(pes as usize);
             job.forward_signals = true;
+            let profile: Option<Watch> = Watch::new(&job);
             match job.run() {
-                Ok(outcome) => std::process::exit(outcome.status),
+                Ok(outcome) => {
+                    if let Some(folder) = profile.and_then(Watch::unreported) {
+                        crate::profile::tell(crate::profile::report(&folder));
+                    }
+                    std::process::exit(outcome.status)
+                }
                 Err(error) => exit::fail_with(error.status(), "run", error),
             }
         }

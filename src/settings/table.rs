@@ -97,6 +97,10 @@ table! {
     OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
     CHAOS: Number(0, u64::MAX), Pe,
         "Delays and reorders operations as far as the standard allows, at random from this seed.";
+    PROFILE: Text("a folder"), Job,
+        "Records traffic and waits, and writes a report into this folder. `oshrun --profile DIR` sets it.";
+    PROFILE_TIMELINE: Number(100, 1_000_000), Pe,
+        "Adds a timeline to the profile, with this many of each thread's last calls, at 24 bytes each.";
     CC: Text("a command"), Pe, "The compiler that `oshcc` runs.";
     CXX: Text("a command"), Pe, "The compiler that `oshc++` runs.";
 }

@@ -117,5 +117,6 @@ pub unsafe fn info_get_name(call: Call, name: *mut c_char) {
     }
 }
 
-/// The standard leaves this to profiling tools.
-pub unsafe fn pcontrol(_: Call, _level: c_int) {}
+pub unsafe fn pcontrol(_: Call, level: c_int) {
+    oneside::set_profiling(level != 0);
+}

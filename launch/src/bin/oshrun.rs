@@ -4,11 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::num::NonZero;
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use oneside_launch::launcher::{Bind, Job, MAX_PES};
+use oneside_launch::profile::Watch;
 
 /// The status for a bad command line, as clap has it.
 const USAGE: i32 = 2;
@@ -22,9 +24,28 @@ type Export = (OsString, Option<OsString>);
 fn main() {
     let command: Command = command();
     let arguments: Vec<OsString> = normalize(&command, std::env::args_os().collect());
-    match job(&command.get_matches_from(arguments)).run() {
-        Ok(outcome) => std::process::exit(outcome.status),
+    let job: Job = job(&command.get_matches_from(arguments));
+    let profile: Option<Watch> = Watch::new(&job);
+    match job.run() {
+        Ok(outcome) => {
+            if let Some(folder) = profile.and_then(Watch::unreported) {
+                report(&folder);
+            }
+            std::process::exit(outcome.status)
+        }
         Err(error) => refuse(error.status(), &error.to_string()),
+    }
+}
+
+/// Has the `oshinfo` beside this program make the profile that the job could not.
+fn report(folder: &Path) {
+    let oshinfo: PathBuf = std::env::current_exe().unwrap_or_default().with_file_name("oshinfo");
+    let mut command: std::process::Command = std::process::Command::new(oshinfo);
+    if let Err(why) = command.arg("--report").arg(folder).stdout(std::io::stderr()).status() {
+        let _ = writeln!(
+            std::io::stderr(),
+            "oshrun: cannot run oshinfo: {why}; for the profile, run `oshinfo --report {folder:?}`"
+        );
     }
 }
 

@@ -47,4 +47,6 @@ counts! {
     endpoints_opened,
     /// Ports opened.
     ports_opened,
+    /// Bytes sent, written or read.
+    bytes,
 }

@@ -146,6 +146,7 @@ impl Engine {
             // Completions are read under this lock too, so none can come before this.
             tally.inspect(|tally: &&Arc<Tally>| tally.begin());
             *operation.counter(&mut self.counts) += 1;
+            self.counts.bytes += super::operation::total(operation.pieces()) as u64;
             return Ok(Post::Accepted);
         }
         self.retire(index);

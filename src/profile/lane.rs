@@ -1,0 +1,105 @@
+//! The lane that counts what passes through it, and changes nothing.
+
+use oneside_transports::lanes::NearTable;
+use oneside_transports::{Amo, Lane, Mode, Remote, Result, Shape, Signal};
+
+use super::record::{Route, Verb};
+use super::tally::Tally;
+use crate::job::Job;
+use crate::observe;
+
+/// A shorter put is only copied into a packet, which takes less time than reading the clock twice.
+const TIMED_PUT: usize = 1024;
+
+pub struct CountingLane {
+    inner: Box<dyn Lane>,
+    pe: usize,
+    near: NearTable,
+    nic_atomics: bool,
+}
+
+impl CountingLane {
+    pub fn new(job: &Job, inner: Box<dyn Lane>) -> Self {
+        Self { inner, pe: job.pe, near: job.near.clone(), nic_atomics: job.nic_atomics() }
+    }
+
+    /// Counts an operation and performs it. If it `waits` for the network, that is timed as a call.
+    #[inline(always)]
+    fn count(
+        &self,
+        verb: Verb,
+        peer: usize,
+        len: usize,
+        waits: bool,
+        perform: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some(recorder) = super::recording() else { return perform() };
+        let route: Route = match verb {
+            Verb::Atomic if self.nic_atomics => Route::Network,
+            _ if peer == self.pe => Route::Loopback,
+            _ if self.near.contains(peer) => Route::SharedMemory,
+            _ => Route::Network,
+        };
+        Tally::with(recorder, |tally: &mut Tally| tally.operation(peer, verb, len, route));
+        if !waits || route != Route::Network || observe::current_call().is_some() {
+            return perform();
+        }
+        super::enter(["put (network)", "get (network)", "atomic (network)"][verb as usize]);
+        let outcome: Result<()> = perform();
+        super::leave();
+        outcome
+    }
+}
+
+impl Lane for CountingLane {
+    unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
+        let waits: bool = mode == Mode::Blocking && shape.bytes() >= TIMED_PUT;
+        // SAFETY: the caller's promise.
+        self.count(Verb::Put, to.pe, shape.bytes(), waits, || unsafe {
+            self.inner.write(to, from, shape, mode)
+        })
+    }
+
+    unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let read = || unsafe { self.inner.read(from, to, shape, mode) };
+        self.count(Verb::Get, from.pe, shape.bytes(), mode == Mode::Blocking, read)
+    }
+
+    unsafe fn write_signal(
+        &self,
+        to: Remote,
+        from: *const u8,
+        len: usize,
+        signal: Signal,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let write = || unsafe { self.inner.write_signal(to, from, len, signal, mode) };
+        self.count(Verb::Put, to.pe, len, mode == Mode::Blocking && len >= TIMED_PUT, write)
+    }
+
+    unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let perform = || unsafe { self.inner.atomic(at, amo, fetched, mode) };
+        self.count(
+            Verb::Atomic,
+            at.pe,
+            amo.width as usize,
+            mode == Mode::Blocking && !fetched.is_null(),
+            perform,
+        )
+    }
+
+    fn fence(&self) -> Result<()> {
+        self.inner.fence()
+    }
+
+    fn quiet(&self, pe: Option<usize>) -> Result<()> {
+        self.inner.quiet(pe)
+    }
+
+    fn set_batching(&self, on: bool) -> Result<()> {
+        self.inner.set_batching(on)
+    }
+}

@@ -1,0 +1,246 @@
+//! The profiler: `SHMEM_PROFILE=DIR` records who sends what to whom, and who waits.
+//!
+//! Each PE counts straight into a mapped file. The last finalize gathers the records on PE 0, which writes
+//! the report; after a failure, the report is made from the files.
+
+mod folder;
+mod lane;
+mod record;
+mod report;
+mod summary;
+mod tally;
+mod timeline;
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use oneside_symheap::BlockedSignals;
+use oneside_transports::Lane;
+use parking_lot::{Mutex, MutexGuard};
+
+use self::folder::Folder;
+use self::lane::CountingLane;
+use self::record::{Kind, MAGIC, Number, Writer};
+use self::tally::Tally;
+use crate::collective::{RootDest, fingerprint};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::job::network::Network;
+use crate::raw::Team;
+use crate::{observe, settings};
+
+const RECORD_TAG: u64 = u32::from_be_bytes(*b"prof") as u64;
+/// How often a PE notes the time and its rails' counts, which are all that a killed one can lose.
+const PULSE: Duration = Duration::from_millis(100);
+
+static RECORDER: OnceLock<Recorder> = OnceLock::new();
+static SWITCHED_ON: AtomicBool = AtomicBool::new(true);
+
+struct Recorder {
+    job: &'static Job,
+    folder: Folder,
+    epoch: Instant,
+    /// How many calls each thread's timeline keeps.
+    timeline: Option<usize>,
+    writer: Mutex<Writer>,
+    header: &'static [Number; 8],
+    /// Each rail's counter, and its count at the last pulse. The lock covers the header too.
+    rails: Mutex<Vec<(&'static Number, u64)>>,
+}
+
+fn wall_clock() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+}
+
+fn rails(job: &Job) -> Vec<(String, u64)> {
+    job.network.as_ref().map(Network::rail_bytes).unwrap_or_default()
+}
+
+impl Recorder {
+    fn new(job: &'static Job, folder: Folder, run: u64) -> Result<Self> {
+        let mut writer: Writer =
+            folder.create_record(job.pe).map_err(|why: std::io::Error| folder.refusal(why))?;
+        let host: String = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let numbers: [u64; 8] = [MAGIC, run, job.pe as u64, job.npes as u64, wall_clock(), 0, 0, 0];
+        let epoch: Instant = Instant::now();
+        let header: &[Number; 8] = writer.add(Kind::Header, numbers, &host);
+        for word in std::env::args_os() {
+            writer.add(Kind::Argument, [], &word.to_string_lossy());
+        }
+        let counter = |(name, bytes): (String, u64)| (&writer.add(Kind::Rail, [0], &name)[0], bytes);
+        Ok(Self {
+            rails: Mutex::new(rails(job).into_iter().map(counter).collect()),
+            timeline: job.settings.number(settings::PROFILE_TIMELINE).map(|events: u64| events as usize),
+            writer: Mutex::new(writer),
+            job,
+            folder,
+            epoch,
+            header,
+        })
+    }
+
+    /// Nanoseconds since the record began.
+    #[inline]
+    fn now(&self) -> u64 {
+        self.epoch.elapsed().as_nanos() as u64
+    }
+
+    fn finished(&self) -> &Number {
+        &self.header[7]
+    }
+
+    /// Brings the time and the rails' counts up to date.
+    fn pulse(&self) {
+        let mut counters: MutexGuard<'_, Vec<(&Number, u64)>> = self.rails.lock();
+        let [.., alive, recorded, finished]: &[Number; 8] = self.header;
+        let share: u64 = (SWITCHED_ON.load(Ordering::Relaxed) && finished.get() == 0).into();
+        for ((counter, last), (_, bytes)) in counters.iter_mut().zip(rails(self.job)) {
+            counter.add(share * bytes.saturating_sub(std::mem::replace(last, bytes)));
+        }
+        let now: u64 = self.now();
+        recorded.add(share * (now - alive.get()));
+        alive.set(now);
+    }
+}
+
+#[inline(always)]
+fn recording() -> Option<&'static Recorder> {
+    RECORDER.get().filter(|_: &&Recorder| SWITCHED_ON.load(Ordering::Relaxed))
+}
+
+/// Whether the job is profiled, so that every operation has to go through a lane.
+pub(crate) fn is_wanted(job: &Job) -> bool {
+    job.settings.is_given(settings::PROFILE)
+}
+
+/// Has the operations on `lane` counted, if the job is profiled.
+pub(crate) fn wrap(job: &Job, lane: Box<dyn Lane>) -> Box<dyn Lane> {
+    if is_wanted(job) { Box::new(CountingLane::new(job, lane)) } else { lane }
+}
+
+/// Starts recording, or goes on after a finalize. Collective.
+pub(crate) fn start(job: &'static Job, world: &Team) -> Result<()> {
+    if !is_wanted(job) {
+        return Ok(());
+    }
+    let refuse = |folder: &Folder, outcome: std::io::Result<()>| {
+        outcome.map_err(|why: std::io::Error| folder.refusal(why))
+    };
+    if let Some(recorder) = RECORDER.get() {
+        recorder.pulse();
+        recorder.finished().set(0);
+        return if job.pe == 0 { refuse(&recorder.folder, recorder.folder.remove_report()) } else { Ok(()) };
+    }
+    let folder: Folder = Folder::new(&chosen_folder().unwrap_or_default());
+    if job.pe == 0 {
+        refuse(&folder, folder.clear())?;
+    }
+    let mut run: u64 = wall_clock();
+    let buffer: *mut u8 = (&raw mut run).cast();
+    // SAFETY: `run` is this call's alone.
+    unsafe { world.broadcast(buffer, buffer, (1, size_of::<u64>()), 0, RootDest::Untouched) }?;
+    let recorder: Recorder = Recorder::new(job, folder, run)?;
+    // No PE runs the program if another's folder is refused.
+    world.meet(fingerprint("profile"))?;
+    let recorder: &'static Recorder = RECORDER.get_or_init(|| recorder);
+    observe::start();
+    let beat = move || loop {
+        std::thread::sleep(PULSE);
+        recorder.pulse();
+    };
+    // The program's signals are for the program's threads.
+    let _inherited: BlockedSignals = BlockedSignals::new();
+    let spawned: std::io::Result<()> =
+        std::thread::Builder::new().name("oneside-profile".into()).spawn(beat).map(drop);
+    spawned.map_err(|why: std::io::Error| {
+        Error::bad_argument(
+            "SHMEM_PROFILE",
+            format!("set, but its thread cannot start: {why}"),
+            "raise `ulimit -u`",
+        )
+    })
+}
+
+fn chosen_folder() -> Option<PathBuf> {
+    std::env::var_os(settings::TABLE[settings::PROFILE].name).map(PathBuf::from)
+}
+
+/// Gathers the records and writes the report, once every PE has reached its last finalize. Collective.
+pub(crate) fn finish(world: &Team) -> Result<()> {
+    let Some(recorder) = RECORDER.get() else { return Ok(()) };
+    let job: &Job = recorder.job;
+    leave();
+    recorder.pulse();
+    recorder.finished().set(1);
+    if let Some(why) = recorder.writer.lock().failure.take() {
+        job.say(format!("the record in {} is incomplete: {why}; make room there", recorder.folder));
+    }
+    let own: Vec<u8> = recorder.writer.lock().snapshot();
+    if job.pe == 0 {
+        // One at a time, so that PE 0 never holds every timeline.
+        let fetch = |pe: usize| job.send(pe, RECORD_TAG, &[]).ok().map(|()| job.receive(pe, RECORD_TAG));
+        let mut records = [own].into_iter().chain((1..job.npes).filter_map(fetch));
+        tell(recorder.folder.write_report(&mut records));
+        records.for_each(drop);
+    } else {
+        job.receive(0, RECORD_TAG);
+        job.send(0, RECORD_TAG, &[&own])?;
+    }
+    world.meet(fingerprint("profile"))
+}
+
+/// The work of reporting what has been recorded, for a PE that ends the job.
+pub(crate) fn last_report() -> Option<impl FnOnce() + Send> {
+    let recorder: &Recorder = RECORDER.get().filter(|recorder: &&Recorder| recorder.finished().get() == 0)?;
+    Some(|| {
+        recorder.pulse();
+        tell(recorder.folder.report_from_files());
+    })
+}
+
+/// Reports on the records that a job left in `folder`, and returns the summary.
+pub(crate) fn report(folder: &Path) -> Result<String> {
+    Folder::new(folder).report_from_files()
+}
+
+/// Shows a summary, or why there is none. That is no reason to fail a job that has done its work.
+pub(crate) fn tell(summary: Result<String>) {
+    let text: String = summary.unwrap_or_else(|error: Error| format!("oneside: no profile: {error}\n"));
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+}
+
+/// Switches this PE's recording for `SHMEM_PROFILE` on or off, in all its threads. It starts on. Local.
+pub fn set_profiling(on: bool) {
+    if let Some(recorder) = RECORDER.get() {
+        recorder.pulse();
+    }
+    SWITCHED_ON.store(on, Ordering::Relaxed);
+}
+
+/// This thread starts a call that can wait.
+pub(crate) fn enter(name: &'static str) {
+    if let Some(recorder) = recording() {
+        Tally::with(recorder, |tally: &mut Tally| tally.enter(name));
+    }
+}
+
+/// This thread's call returns.
+pub(crate) fn leave() {
+    if let Some(recorder) = RECORDER.get() {
+        Tally::with(recorder, Tally::leave);
+    }
+}
+
+/// This thread's call is a collective, to which this PE brings a buffer of `len` bytes.
+#[inline(always)]
+pub(crate) fn collective(len: usize) {
+    #[cold]
+    fn count(recorder: &'static Recorder, len: usize) {
+        Tally::with(recorder, |tally: &mut Tally| tally.collective(len));
+    }
+    if let Some(recorder) = recording() {
+        count(recorder, len);
+    }
+}

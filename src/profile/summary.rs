@@ -1,0 +1,58 @@
+//! The few lines on a run that go to stderr.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use super::report::{Pe, ROUTES, Report, Volume, sum};
+
+fn time(nanoseconds: u64) -> String {
+    format!("{:.1?}", Duration::from_nanos(nanoseconds))
+}
+
+fn size(bytes: u64) -> String {
+    match bytes.max(1).ilog(1024) as usize {
+        0 => format!("{bytes} B"),
+        power => format!("{:.1} {}iB", bytes as f64 / 1024f64.powi(power as i32), &" KMGTPE"[power..=power]),
+    }
+}
+
+pub fn summary(report: &Report, page: &Path) -> String {
+    let pes = || report.pes.values();
+    let longest: u64 = pes().map(|pe: &Pe| pe.header.recorded).max().unwrap_or(0);
+    let mut lines: Vec<String> = vec![format!("{} PEs, {} recorded", report.npes, time(longest))];
+    let finished: usize = pes().filter(|pe: &&Pe| pe.header.finished).count();
+    if (finished as u64) < report.npes {
+        lines.push(format!("the job did not finish; {} PEs left a record here", report.pes.len()));
+    }
+    for (name, [operations, bytes]) in
+        ROUTES.into_iter().zip(report.routes).filter(|(_, volume): &(&str, Volume)| volume[0] > 0)
+    {
+        lines.push(format!("{name}: {} in {operations} operations", size(bytes)));
+    }
+    let mut calls: BTreeMap<&str, u64> = BTreeMap::new();
+    for (name, call) in pes().flat_map(|pe: &Pe| &pe.calls) {
+        let total: &mut u64 = calls.entry(name).or_default();
+        *total = total.saturating_add(call.time);
+    }
+    let mut calls: Vec<(&str, u64)> = calls.into_iter().collect();
+    calls.sort_by_key(|&(_, time): &(&str, u64)| std::cmp::Reverse(time));
+    let all: f64 = sum(pes().map(|pe: &Pe| pe.header.recorded)).max(1) as f64;
+    let share = |&(name, time): &(&str, u64)| format!("{:.0}% in {name}", 100.0 * time as f64 / all);
+    if !calls.is_empty() {
+        lines.push(format!("waiting: {}", Vec::from_iter(calls.iter().take(3).map(share)).join(", ")));
+    }
+    let waits =
+        || pes().map(|pe: &Pe| (pe.barrier_time(), pe.header.pe)).filter(|&(time, _): &(u64, u64)| time > 0);
+    if let Some(((least, late), (most, early))) =
+        waits().min().zip(waits().max()).filter(|_| waits().count() > 1)
+    {
+        lines.push(format!(
+            "PE {late} is latest to barriers: it waits {}, and PE {early} waits {}",
+            time(least),
+            time(most)
+        ));
+    }
+    lines.push(format!("open {}", page.display()));
+    lines.iter().map(|line: &String| format!("oneside: profile: {line}\n")).collect()
+}
