@@ -3,11 +3,11 @@
 //! A link knows nothing of commands, order, credits or signals, and never waits: where it has no
 //! room it says [`Post::Busy`], and the caller polls and tries again.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::{Amo, Result};
+use crate::{Amo, Error, Result};
 
 /// Whether a verb was accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,13 @@ pub trait Link: Send + Sync {
     fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>>;
 }
 
+/// A link that can be given up while the job goes on.
+pub trait Rail: Link {
+    /// Closes it at once. Afterwards nothing arrives or lands, verbs fail, and the operations that were in
+    /// flight touch no memory and never end.
+    fn sever(&self);
+}
+
 /// What a [`Port`] can do.
 #[derive(Clone, Copy, Debug)]
 pub struct PortLimits {
@@ -78,27 +85,57 @@ pub struct PortLimits {
 
 /// Counts the operations that a port has accepted and not yet completed.
 ///
-/// A failed operation is never counted as complete: [`Link::poll`] reports it.
+/// An operation that fails is over too, and leaves its error here for whoever waits.
 #[derive(Debug, Default)]
-pub struct Tally(AtomicUsize);
+pub struct Tally {
+    pending: AtomicUsize,
+    failure: OnceLock<Box<Error>>,
+    reported: AtomicBool,
+}
 
 impl Tally {
     /// The port has accepted an operation. Call it before the operation can complete.
     pub fn begin(&self) {
-        self.0.fetch_add(1, Ordering::Relaxed);
+        self.pending.fetch_add(1, Ordering::Relaxed);
     }
 
     /// The operation is complete, and what it fetched is in place.
     pub fn end(&self) {
-        self.0.fetch_sub(1, Ordering::Release);
+        self.pending.fetch_sub(1, Ordering::Release);
     }
 
-    /// How many operations are not complete.
+    /// The operation has failed for good, and its memory is the caller's again. The first error is kept.
+    #[cold]
+    pub fn fail(&self, error: Error) {
+        self.failure.get_or_init(|| Box::new(error));
+        self.end();
+    }
+
+    /// Ends the operation as `outcome` says.
+    pub fn finish(&self, outcome: Result<()>) {
+        outcome.map_or_else(|error: Error| self.fail(error), |()| self.end());
+    }
+
+    /// The first failure so far, which now counts as reported.
+    #[inline]
+    pub fn outcome(&self) -> Result<()> {
+        let Some(error) = self.failure.get() else { return Ok(()) };
+        self.reported.store(true, Ordering::Relaxed);
+        Err((**error).clone())
+    }
+
+    /// A failure that [`Tally::outcome`] has given to nobody yet.
+    #[inline]
+    pub fn unreported(&self) -> Option<&Error> {
+        self.failure.get().filter(|_| !self.reported.load(Ordering::Relaxed)).map(Box::as_ref)
+    }
+
+    /// How many operations are not over.
     pub fn pending(&self) -> usize {
-        self.0.load(Ordering::Acquire)
+        self.pending.load(Ordering::Acquire)
     }
 
-    /// Whether every operation is complete.
+    /// Whether every operation is over, well or badly.
     pub fn is_settled(&self) -> bool {
         self.pending() == 0
     }

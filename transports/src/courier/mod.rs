@@ -7,7 +7,7 @@ mod receive;
 mod service;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use oneside_symheap::Segments;
@@ -15,7 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::channel::Channel;
 pub use self::channel::Request;
-pub use self::service::Duties;
+pub use self::service::{Audit, Duties};
 use crate::link::{Arrival, Link};
 use crate::wait::{Bell, Bells, Pace, Progress};
 use crate::wire::{self, COMMAND_OVERHEAD, Command, HEADER_LEN, Header, Rules};
@@ -124,6 +124,7 @@ pub struct Courier {
     /// Between finalize and init peers may exit, so nothing counts as a failure.
     resting: AtomicBool,
     foreign_packets: AtomicU64,
+    audits: Mutex<Vec<Weak<dyn Audit>>>,
 }
 
 impl Courier {
@@ -153,6 +154,7 @@ impl Courier {
             service_nap: Bell::default(),
             resting: AtomicBool::new(false),
             foreign_packets: AtomicU64::new(0),
+            audits: Mutex::default(),
         }
     }
 

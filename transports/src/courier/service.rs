@@ -3,8 +3,8 @@
 //! It never competes with a thread that is polling. Because it answers for a busy PE, silence means
 //! that a PE is dead, stopped or unreachable, and never that it is merely slow.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use oneside_symheap::BlockedSignals;
@@ -30,7 +30,23 @@ pub struct Duties {
     pub peer_timeout: Option<Duration>,
 }
 
+/// Books that may hold a failure which no call comes to collect, as when a PE waits for the answer to a put
+/// that failed.
+pub trait Audit: Send + Sync {
+    /// The error, if the last audit found one too.
+    fn audit(&self) -> Result<()>;
+}
+
 impl Courier {
+    /// Has `books` audited at each health check, for as long as they exist.
+    pub fn add_audit(&self, books: Weak<dyn Audit>) {
+        let audits: &mut Vec<Weak<dyn Audit>> = &mut self.audits.lock();
+        if audits.len() == audits.capacity() {
+            audits.retain(|each: &Weak<dyn Audit>| each.strong_count() > 0);
+        }
+        audits.push(books);
+    }
+
     /// Starts the service thread, which runs until the process exits.
     pub fn serve(self: &Arc<Self>, name: &str, duties: Duties) -> Result<()> {
         let courier: Arc<Self> = Arc::clone(self);
@@ -91,6 +107,8 @@ impl Courier {
         if self.resting.load(Ordering::SeqCst) {
             return Ok(());
         }
+        let audits: Vec<Arc<dyn Audit>> = self.audits.lock().iter().filter_map(Weak::upgrade).collect();
+        audits.iter().try_for_each(|books: &Arc<dyn Audit>| books.audit())?;
         self.peer((self.header.source as usize + 1) % self.peers.len())
             .watched
             .store(true, Ordering::Relaxed);

@@ -3,10 +3,21 @@
 //! A fence costs nothing when it is called. The next operation on each peer pays, and only if its path
 //! could overtake: commands keep their order, and writes do on some providers.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
+
+use crate::courier::Audit;
 use crate::link::Tally;
+use crate::{Error, Result};
+
+/// Whether a tally can be forgotten: it is over, and any failure has been reported.
+#[inline]
+fn is_spent(tally: &Tally) -> bool {
+    tally.is_settled() && tally.unreported().is_none()
+}
 
 /// Operations in generations, so that a wait covers those before it and not those of other threads after.
 #[derive(Debug, Default)]
@@ -18,18 +29,26 @@ pub(super) struct Generations {
 impl Generations {
     /// Starts a new generation, unless this one is complete.
     pub fn close(&mut self) {
-        if !self.current.is_settled() {
+        if !is_spent(&self.current) {
             self.closed.push_back(std::mem::take(&mut self.current));
         }
     }
 
-    /// Whether every closed generation is complete.
+    /// Whether every closed generation is complete. One that failed is not, until that has been reported.
     #[inline]
     pub fn closed_are_settled(&mut self) -> bool {
-        while self.closed.front().is_some_and(|tally: &Arc<Tally>| tally.is_settled()) {
+        while self.closed.front().is_some_and(|tally: &Arc<Tally>| is_spent(tally)) {
             self.closed.pop_front();
         }
         self.closed.is_empty()
+    }
+
+    pub fn closed_have_failed(&self) -> bool {
+        self.closed.iter().any(|tally: &Arc<Tally>| tally.unreported().is_some())
+    }
+
+    fn unreported(&self) -> Option<&Error> {
+        self.closed.iter().chain([&self.current]).find_map(|tally: &Arc<Tally>| tally.unreported())
     }
 
     pub fn closed(&self) -> impl Iterator<Item = Arc<Tally>> {
@@ -71,5 +90,41 @@ impl Ledger {
             self.fenced_signals = self.signals;
             self.writes.close();
         }
+    }
+}
+
+/// The ledgers of one context.
+#[derive(Default)]
+pub(super) struct Books {
+    pub fences: u64,
+    pub ledgers: HashMap<usize, Ledger, FxBuildHasher>,
+    /// The peers on which something may be outstanding.
+    pub listed: Vec<usize>,
+    /// The last audit found a failure.
+    overdue: bool,
+}
+
+impl Books {
+    /// The ledger of `pe`, for one more operation.
+    #[inline(always)]
+    pub fn enter(&mut self, pe: usize) -> &mut Ledger {
+        let ledger: &mut Ledger = self.ledgers.entry(pe).or_default();
+        ledger.catch_up(self.fences);
+        ledger.operations += 1;
+        if !std::mem::replace(&mut ledger.listed, true) {
+            self.listed.push(pe);
+        }
+        ledger
+    }
+}
+
+impl Audit for Mutex<Books> {
+    fn audit(&self) -> Result<()> {
+        let Books { ledgers, listed, overdue, .. } = &mut *self.lock();
+        let failure: Option<&Error> = listed
+            .iter()
+            .find_map(|pe: &usize| ledgers[pe].writes.unreported().or(ledgers[pe].reads.unreported()));
+        let again: bool = std::mem::replace(overdue, failure.is_some());
+        failure.filter(|_: &&Error| again).cloned().map_or(Ok(()), Err)
     }
 }

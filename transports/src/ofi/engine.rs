@@ -1,7 +1,7 @@
 //! All that the domain's lock covers: its objects, and the operations in flight.
 //!
 //! The number of operations and the memory that they hold are fixed. An operation that is not accepted
-//! leaves no trace, and one that fails is never counted as complete.
+//! leaves no trace, and one that fails ends its tally with the error.
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
@@ -234,7 +234,7 @@ impl Engine {
         }
     }
 
-    /// The error to report for a failed completion, if any.
+    /// Takes a failed completion. Gives the error, unless there is a tally to carry it.
     pub fn fail(&mut self, failure: &sys::fi_cq_err_entry) -> Option<Error> {
         let Some((index, operation)) = self.find(failure.op_context) else {
             // A peer that exits cancels the receives that the provider had posted for itself.
@@ -246,9 +246,10 @@ impl Engine {
             &operation.request,
             format!("{why}, code {} from {}", failure.prov_errno, offer.choice.provider),
         );
-        self.retire(index);
         self.counts.failed += 1;
-        Some(error)
+        let Some(tally) = self.retire(index) else { return Some(error) };
+        tally.fail(error);
+        None
     }
 
     /// Gives what is still in flight a last chance to leave. Arrivals are dropped.

@@ -24,7 +24,7 @@ use super::shield::Shield;
 use super::slots::MAIN;
 use super::wait::Waiter;
 use super::{select, sys};
-use crate::link::{Arrival, Link, Piece, Port, PortLimits, Post};
+use crate::link::{Arrival, Link, Piece, Port, PortLimits, Post, Rail};
 use crate::{Error, Result};
 
 /// How long closing waits for the lock, and then for operations in flight.
@@ -150,6 +150,14 @@ impl Fabric {
         let Some(mut guard) = self.shared.engine.try_lock_for(CLOSING_PATIENCE) else { return };
         if let Some(mut engine) = guard.take() {
             engine.flush(CLOSING_PATIENCE);
+            *self.final_counts.lock() = engine.counts;
+        }
+    }
+}
+
+impl Rail for Fabric {
+    fn sever(&self) {
+        if let Some(engine) = self.shared.engine.lock().take() {
             *self.final_counts.lock() = engine.counts;
         }
     }

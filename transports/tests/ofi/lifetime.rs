@@ -134,13 +134,13 @@ fn a_write_to_a_peer_that_leaves_fails_and_names_it() {
         assert!(number == 1 || put(&tally).unwrap() == Post::Accepted);
         pe.swap(0);
         if number == 0 {
-            let mut error = None;
             wait(|| {
-                error = pe.fabric.poll(&mut |_| {}).err();
-                error.is_some()
+                pe.fabric.poll(&mut |_| {}).unwrap();
+                tally.is_settled()
             });
+            let error = tally.outcome().err();
             let named = matches!(&error, Some(Error::Failed { operation: "write", pe: 1, cause }) if cause.contains("libfabric error"));
-            assert!(named && !tally.is_settled(), "{error:?}");
+            assert!(named, "{error:?}");
             assert_eq!(pe.fabric.counts().failed, 1);
         }
     });

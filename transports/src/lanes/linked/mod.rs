@@ -1,25 +1,23 @@
 //! A context's lane over a link: chooses between RMA and commands, and keeps fence and quiet across both.
 
-use std::collections::HashMap;
+mod order;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxBuildHasher;
+use parking_lot::Mutex;
 
-use super::ledger::Ledger;
+use self::order::Verb;
+use super::ledger::{Books, Ledger};
 use crate::courier::{Courier, Request, Urgency, Writer};
-use crate::link::{Piece, Port, PortLimits, Post, Tally, Transfer, Write};
+use crate::link::{Piece, Port, PortLimits, Tally, Transfer, Write};
 use crate::wire::{Blocks, Command};
 use crate::{Amo, Lane, Mode, Remote, Result, Shape, Signal, copy, signal_code};
 
 /// Blocks up to this size travel as commands where commands are batched.
 const SMALL: usize = 2048;
-/// Large transfers go in pieces of at most this size, and only so many large ones at a time, so that a
-/// sign of life is never queued behind minutes of data.
+/// Large transfers go in pieces of at most this size.
 const LARGEST_PIECE: usize = 32 << 20;
-const LARGE_PIECE: usize = 1 << 20;
-const LARGE_IN_FLIGHT: usize = 16;
 
 /// When small operations are packed into shared packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,52 +39,13 @@ pub struct Policy {
     pub nic_atomics: bool,
 }
 
-#[derive(Default)]
-struct Books {
-    fences: u64,
-    ledgers: HashMap<usize, Ledger, FxBuildHasher>,
-    /// The peers on which something may be outstanding.
-    listed: Vec<usize>,
-}
-
-impl Books {
-    /// The ledger of `pe`, for one more operation.
-    #[inline(always)]
-    fn enter(&mut self, pe: usize) -> &mut Ledger {
-        let ledger: &mut Ledger = self.ledgers.entry(pe).or_default();
-        ledger.catch_up(self.fences);
-        ledger.operations += 1;
-        if !std::mem::replace(&mut ledger.listed, true) {
-            self.listed.push(pe);
-        }
-        ledger
-    }
-}
-
-/// What a port operation is, as far as order goes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Verb {
-    Write { bytes: usize, signals: bool },
-    Atomic,
-    Read,
-}
-
-/// What must complete on one peer before a wait is over.
-struct Debt {
-    pe: usize,
-    command: u64,
-    tallies: Vec<Arc<Tally>>,
-    /// The signals that must have been applied, if that is not yet known.
-    signals: Option<u64>,
-}
-
 /// The lane of one context over one courier's link.
 pub struct LinkedLane {
     courier: Arc<Courier>,
     port: Option<(Box<dyn Port>, PortLimits)>,
     policy: Policy,
     in_session: AtomicBool,
-    books: Mutex<Books>,
+    books: Arc<Mutex<Books>>,
 }
 
 impl LinkedLane {
@@ -97,7 +56,11 @@ impl LinkedLane {
                 let limits: PortLimits = port.limits();
                 (port, limits)
             });
-        Ok(Self { courier, port, policy, in_session: AtomicBool::new(false), books: Mutex::default() })
+        let books: Arc<Mutex<Books>> = Arc::default();
+        if port.is_some() {
+            courier.add_audit(Arc::<Mutex<Books>>::downgrade(&books));
+        }
+        Ok(Self { courier, port, policy, in_session: AtomicBool::new(false), books })
     }
 
     #[inline(always)]
@@ -114,139 +77,6 @@ impl LinkedLane {
     #[inline(always)]
     fn port_for(&self, block: usize) -> Option<&(Box<dyn Port>, PortLimits)> {
         self.port.as_ref().filter(|_| block > SMALL || self.urgency() == Urgency::Now)
-    }
-
-    /// Queues commands, once no fenced write can be overtaken. `write` gets the tally for replies.
-    #[inline(always)]
-    fn issue(
-        &self,
-        pe: usize,
-        urgency: Urgency,
-        mut write: impl FnMut(&mut Writer<'_>, &Arc<Tally>),
-    ) -> Result<()> {
-        loop {
-            let mut books: MutexGuard<'_, Books> = self.books.lock();
-            let ledger: &mut Ledger = books.enter(pe);
-            if !ledger.writes.closed_are_settled() {
-                let debt: Debt =
-                    Debt { pe, command: 0, tallies: ledger.writes.closed().collect(), signals: None };
-                drop(books);
-                self.pay(&mut [debt])?;
-            } else if let Some(packet) = self
-                .courier
-                .try_issue(pe, urgency, |writer: &mut Writer<'_>| write(writer, &ledger.reads.current))?
-            {
-                ledger.last_command = packet;
-                return Ok(());
-            } else {
-                drop(books);
-                self.courier.await_credit(pe);
-            }
-        }
-    }
-
-    /// Posts on the port, once nothing fenced can be overtaken. `post` gets the tally, which is `own` if
-    /// given, and whether to ask the provider for a fence.
-    fn post(
-        &self,
-        pe: usize,
-        verb: Verb,
-        limits: &PortLimits,
-        own: Option<&Arc<Tally>>,
-        mut post: impl FnMut(&Arc<Tally>, bool) -> Result<Post>,
-    ) -> Result<()> {
-        if limits.software {
-            self.courier.keep_awake(pe);
-        }
-        let mut outcome: Result<Option<Debt>> = Ok(None);
-        loop {
-            // A busy port is tried again between polls. The books stay locked from check to post, so
-            // that a concurrent quiet sees the operation either whole or not at all.
-            self.courier.wait_on(pe, || {
-                let mut books: MutexGuard<'_, Books> = self.books.lock();
-                let ledger: &mut Ledger = books.enter(pe);
-                let clear: bool = ledger.writes.closed_are_settled();
-                ledger.unordered &= !(clear && ledger.writes.current.is_settled());
-                let is_write: bool = matches!(verb, Verb::Write { .. });
-                let in_order: bool =
-                    matches!(verb, Verb::Write { bytes, .. } if bytes <= limits.ordered_writes);
-                let overtakes: bool = !(clear || in_order && !ledger.unordered);
-                let signals: Option<u64> =
-                    Some(ledger.fenced_signals).filter(|&fenced: &u64| fenced > ledger.applied_signals);
-                if signals.is_some()
-                    || !self.courier.is_acked(pe, ledger.fenced_command)
-                    || overtakes && !(is_write && limits.fence)
-                {
-                    let tallies: Vec<Arc<Tally>> = ledger.writes.closed().collect();
-                    outcome = Ok(Some(Debt { pe, command: ledger.fenced_command, tallies, signals }));
-                    return true;
-                }
-                let shared: &Arc<Tally> =
-                    if verb == Verb::Read { &ledger.reads.current } else { &ledger.writes.current };
-                let tally: &Arc<Tally> = own.unwrap_or(shared);
-                if matches!(verb, Verb::Write { bytes: LARGE_PIECE.., .. })
-                    && tally.pending() >= LARGE_IN_FLIGHT
-                {
-                    return false;
-                }
-                match post(tally, overtakes) {
-                    Ok(Post::Busy) => return false,
-                    accepted => outcome = accepted.map(|_: Post| None),
-                }
-                ledger.unordered |= verb != Verb::Read && !in_order;
-                ledger.signals +=
-                    u64::from(own.is_none() && matches!(verb, Verb::Write { signals: true, .. }));
-                true
-            });
-            match std::mem::replace(&mut outcome, Ok(None))? {
-                Some(debt) => self.pay(&mut [debt])?,
-                None => return Ok(()),
-            }
-        }
-    }
-
-    /// Waits for all of `debts`, on all their peers at once.
-    fn pay(&self, debts: &mut [Debt]) -> Result<()> {
-        for debt in debts.iter().filter(|debt: &&Debt| !self.courier.is_acked(debt.pe, debt.command)) {
-            self.courier.ask(debt.pe, Some(debt.command))?;
-        }
-        for debt in debts.iter_mut() {
-            debt.tallies.iter().try_for_each(|tally: &Arc<Tally>| self.settle(debt.pe, tally))?;
-            if debt.signals.is_some() {
-                debt.command = self.courier.ask(debt.pe, None)?;
-            }
-        }
-        for debt in debts.iter() {
-            self.courier.wait_on(debt.pe, || self.courier.is_acked(debt.pe, debt.command));
-            if let Some(signals) = debt.signals
-                && let Some(ledger) = self.books.lock().ledgers.get_mut(&debt.pe)
-            {
-                ledger.applied_signals = ledger.applied_signals.max(signals);
-            }
-        }
-        Ok(())
-    }
-
-    fn settle(&self, pe: usize, tally: &Tally) -> Result<()> {
-        self.courier.wait_on(pe, || tally.is_settled());
-        Ok(())
-    }
-
-    /// Runs `start`, with a tally of its own if `wait`, and then waits for that.
-    #[inline(always)]
-    fn run(
-        &self,
-        pe: usize,
-        wait: bool,
-        start: impl FnOnce(Option<&Arc<Tally>>) -> Result<()>,
-    ) -> Result<()> {
-        if !wait {
-            return start(None);
-        }
-        let own: Arc<Tally> = Arc::default();
-        // Even after a failure the caller's memory is lent until what did start is over.
-        let started: Result<()> = start(Some(&own));
-        started.and(self.settle(pe, &own))
     }
 
     /// Cuts `shape` into transfers that `limits` allow, of at most `most` bytes.
@@ -500,36 +330,7 @@ impl Lane for LinkedLane {
     }
 
     fn quiet(&self, only: Option<usize>) -> Result<()> {
-        let mut operations: Vec<u64> = Vec::new();
-        let mut debts: Vec<Debt> = Vec::new();
-        {
-            let Books { ledgers, listed, .. } = &mut *self.books.lock();
-            for &pe in only.as_ref().map_or(&listed[..], std::slice::from_ref) {
-                let Some(ledger) = ledgers.get_mut(&pe) else { continue };
-                ledger.writes.close();
-                ledger.reads.close();
-                let tallies: Vec<Arc<Tally>> = ledger.writes.closed().chain(ledger.reads.closed()).collect();
-                let signals: Option<u64> =
-                    Some(ledger.signals).filter(|&all: &u64| all > ledger.applied_signals);
-                debts.push(Debt { pe, command: ledger.last_command, tallies, signals });
-                operations.push(ledger.operations);
-            }
-        }
-        if debts.is_empty() {
-            return Ok(());
-        }
-        self.pay(&mut debts)?;
-        let Books { ledgers, listed, .. } = &mut *self.books.lock();
-        for (debt, operations) in debts.iter().zip(operations) {
-            let ledger: &mut Ledger = ledgers.get_mut(&debt.pe).expect("ledgers are never removed");
-            ledger.writes.closed_are_settled();
-            ledger.reads.closed_are_settled();
-            ledger.listed &= only.is_some() || ledger.operations != operations;
-        }
-        if only.is_none() {
-            listed.retain(|pe: &usize| ledgers[pe].listed);
-        }
-        self.courier.flush()
+        self.complete(only)
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {

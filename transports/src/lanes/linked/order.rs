@@ -1,0 +1,209 @@
+//! Fence and quiet, across commands and RMA.
+//!
+//! Nothing starts while it could overtake what was fenced before it, and nothing follows a fenced write that
+//! is known to have failed: the call that would have followed gets the error.
+
+use std::sync::Arc;
+
+use parking_lot::MutexGuard;
+
+use super::LinkedLane;
+use crate::Result;
+use crate::courier::{Urgency, Writer};
+use crate::lanes::ledger::{Books, Ledger};
+use crate::link::{PortLimits, Post, Tally};
+
+/// Only so many large writes go at a time, so that a sign of life is never queued behind minutes of data.
+const LARGE_PIECE: usize = 1 << 20;
+const LARGE_IN_FLIGHT: usize = 16;
+
+/// What a port operation is, as far as order goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verb {
+    Write { bytes: usize, signals: bool },
+    Atomic,
+    Read,
+}
+
+/// What must complete on one peer before a wait is over.
+struct Debt {
+    pe: usize,
+    command: u64,
+    tallies: Vec<Arc<Tally>>,
+    /// The signals that must have been applied, if that is not yet known.
+    signals: Option<u64>,
+}
+
+impl LinkedLane {
+    /// Queues commands, once no fenced write can be overtaken. `write` gets the tally for replies.
+    #[inline(always)]
+    pub(super) fn issue(
+        &self,
+        pe: usize,
+        urgency: Urgency,
+        mut write: impl FnMut(&mut Writer<'_>, &Arc<Tally>),
+    ) -> Result<()> {
+        loop {
+            let mut books: MutexGuard<'_, Books> = self.books.lock();
+            let ledger: &mut Ledger = books.enter(pe);
+            if !ledger.writes.closed_are_settled() {
+                let debt: Debt =
+                    Debt { pe, command: 0, tallies: ledger.writes.closed().collect(), signals: None };
+                drop(books);
+                self.pay(&mut [debt])?;
+            } else if let Some(packet) = self
+                .courier
+                .try_issue(pe, urgency, |writer: &mut Writer<'_>| write(writer, &ledger.reads.current))?
+            {
+                ledger.last_command = packet;
+                return Ok(());
+            } else {
+                drop(books);
+                self.courier.await_credit(pe);
+            }
+        }
+    }
+
+    /// Posts on the port, once nothing fenced can be overtaken. `post` gets the tally, which is `own` if
+    /// given, and whether to ask the provider for a fence.
+    pub(super) fn post(
+        &self,
+        pe: usize,
+        verb: Verb,
+        limits: &PortLimits,
+        own: Option<&Arc<Tally>>,
+        mut post: impl FnMut(&Arc<Tally>, bool) -> Result<Post>,
+    ) -> Result<()> {
+        if limits.software {
+            self.courier.keep_awake(pe);
+        }
+        let mut outcome: Result<Option<Debt>> = Ok(None);
+        loop {
+            // A busy port is tried again between polls. The books stay locked from check to post, so
+            // that a concurrent quiet sees the operation either whole or not at all.
+            self.courier.wait_on(pe, || {
+                let mut books: MutexGuard<'_, Books> = self.books.lock();
+                let ledger: &mut Ledger = books.enter(pe);
+                let clear: bool = ledger.writes.closed_are_settled();
+                ledger.unordered &= !(clear && ledger.writes.current.is_settled());
+                let is_write: bool = matches!(verb, Verb::Write { .. });
+                let in_order: bool =
+                    matches!(verb, Verb::Write { bytes, .. } if bytes <= limits.ordered_writes);
+                let overtakes: bool = !(clear || in_order && !ledger.unordered);
+                let signals: Option<u64> =
+                    Some(ledger.fenced_signals).filter(|&fenced: &u64| fenced > ledger.applied_signals);
+                if signals.is_some()
+                    || !clear && ledger.writes.closed_have_failed()
+                    || !self.courier.is_acked(pe, ledger.fenced_command)
+                    || overtakes && !(is_write && limits.fence)
+                {
+                    let tallies: Vec<Arc<Tally>> = ledger.writes.closed().collect();
+                    outcome = Ok(Some(Debt { pe, command: ledger.fenced_command, tallies, signals }));
+                    return true;
+                }
+                let shared: &Arc<Tally> =
+                    if verb == Verb::Read { &ledger.reads.current } else { &ledger.writes.current };
+                let tally: &Arc<Tally> = own.unwrap_or(shared);
+                if matches!(verb, Verb::Write { bytes: LARGE_PIECE.., .. })
+                    && tally.pending() >= LARGE_IN_FLIGHT
+                {
+                    return false;
+                }
+                match post(tally, overtakes) {
+                    Ok(Post::Busy) => return false,
+                    accepted => outcome = accepted.map(|_: Post| None),
+                }
+                ledger.unordered |= verb != Verb::Read && !in_order;
+                ledger.signals +=
+                    u64::from(own.is_none() && matches!(verb, Verb::Write { signals: true, .. }));
+                true
+            });
+            match std::mem::replace(&mut outcome, Ok(None))? {
+                Some(debt) => self.pay(&mut [debt])?,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Waits for all of `debts`, on all their peers at once.
+    fn pay(&self, debts: &mut [Debt]) -> Result<()> {
+        for debt in debts.iter().filter(|debt: &&Debt| !self.courier.is_acked(debt.pe, debt.command)) {
+            self.courier.ask(debt.pe, Some(debt.command))?;
+        }
+        // A failure waits its turn: the other operations still hold the caller's memory.
+        let mut outcome: Result<()> = Ok(());
+        for debt in debts.iter_mut() {
+            for tally in &debt.tallies {
+                outcome = outcome.and(self.settle(debt.pe, tally));
+            }
+            if debt.signals.is_some() {
+                debt.command = self.courier.ask(debt.pe, None)?;
+            }
+        }
+        for debt in debts.iter() {
+            self.courier.wait_on(debt.pe, || self.courier.is_acked(debt.pe, debt.command));
+            if let Some(signals) = debt.signals
+                && let Some(ledger) = self.books.lock().ledgers.get_mut(&debt.pe)
+            {
+                ledger.applied_signals = ledger.applied_signals.max(signals);
+            }
+        }
+        outcome
+    }
+
+    fn settle(&self, pe: usize, tally: &Tally) -> Result<()> {
+        self.courier.wait_on(pe, || tally.is_settled());
+        tally.outcome()
+    }
+
+    /// Runs `start`, with a tally of its own if `wait`, and then waits for that.
+    #[inline(always)]
+    pub(super) fn run(
+        &self,
+        pe: usize,
+        wait: bool,
+        start: impl FnOnce(Option<&Arc<Tally>>) -> Result<()>,
+    ) -> Result<()> {
+        if !wait {
+            return start(None);
+        }
+        let own: Arc<Tally> = Arc::default();
+        // Even after a failure the caller's memory is lent until what did start is over.
+        let started: Result<()> = start(Some(&own));
+        started.and(self.settle(pe, &own))
+    }
+
+    /// Waits for all earlier operations on `only`, or on every PE.
+    pub(super) fn complete(&self, only: Option<usize>) -> Result<()> {
+        let mut operations: Vec<u64> = Vec::new();
+        let mut debts: Vec<Debt> = Vec::new();
+        {
+            let Books { ledgers, listed, .. } = &mut *self.books.lock();
+            for &pe in only.as_ref().map_or(&listed[..], std::slice::from_ref) {
+                let Some(ledger) = ledgers.get_mut(&pe) else { continue };
+                ledger.writes.close();
+                ledger.reads.close();
+                let tallies: Vec<Arc<Tally>> = ledger.writes.closed().chain(ledger.reads.closed()).collect();
+                let signals: Option<u64> =
+                    Some(ledger.signals).filter(|&all: &u64| all > ledger.applied_signals);
+                debts.push(Debt { pe, command: ledger.last_command, tallies, signals });
+                operations.push(ledger.operations);
+            }
+        }
+        if debts.is_empty() {
+            return Ok(());
+        }
+        self.pay(&mut debts)?;
+        let Books { ledgers, listed, .. } = &mut *self.books.lock();
+        for (debt, operations) in debts.iter().zip(operations) {
+            let ledger: &mut Ledger = ledgers.get_mut(&debt.pe).expect("ledgers are never removed");
+            ledger.writes.closed_are_settled();
+            ledger.reads.closed_are_settled();
+            ledger.listed &= only.is_some() || ledger.operations != operations;
+        }
+        if only.is_none() {
+            listed.retain(|pe: &usize| ledgers[pe].listed);
+        }
+        self.courier.flush()
+    }
+}
