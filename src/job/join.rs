@@ -1,6 +1,6 @@
 //! Start-up: agrees with the other PEs, maps the node's memory and opens the transports.
 //!
-//! Takes two of the launcher's fences. Keys and the job's secret travel only through the launcher.
+//! Takes two of the launcher's fences, or three on several nodes. Keys and the job's secret travel only through the launcher.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use oneside_transports::wait::Pace;
 use rustix::process::{Resource, getrlimit};
 
 use super::network::{self, Network, Opened};
-use super::{Inbox, Job, Scratch, exit};
+use super::{Inbox, Job, Scratch, exit, library};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
 
@@ -112,13 +112,14 @@ impl Job {
             ));
         }
         let all_far: bool = settings.is(settings::TRANSPORT, "ofi");
-        let config: Option<ofi::Config> =
-            (all_far || !one_node).then(|| network::config(&settings, one_node));
 
         // Before anything starts a thread.
         let unshared: Option<std::io::Error> =
             (statics == Statics::Symmetric).then(statics::share).and_then(|outcome| outcome.err());
         let image: Image = Image::of_executable();
+        let config: Option<ofi::Config> = (all_far || !one_node)
+            .then(|| library::of_first_pe(network::config(&settings, one_node), launcher))
+            .transpose()?;
         let pins_memory: bool = config
             .as_ref()
             .map(ofi::choose)

@@ -6,6 +6,7 @@ pub mod exit;
 mod inbox;
 mod join;
 pub mod launcher;
+mod library;
 pub mod network;
 mod scratch;
 
