@@ -71,6 +71,20 @@ pub enum ErrorKind {
         "PE {other} is in a different collective, or in this one with different arguments; all PEs of a team make the same calls in the same order"
     )]
     Mismatch { other: usize },
+    #[error(
+        "{failed} operations failed, with {completed} of {threshold} complete; reset the counter and repeat them"
+    )]
+    CountedFailure { failed: u64, completed: u64, threshold: u64 },
+    #[error(
+        "a message from PE {pe} with tag {tag} did not fit: {kept} bytes were kept and {lost} lost; give a larger buffer"
+    )]
+    Truncated { pe: usize, tag: u64, kept: usize, lost: usize },
+    #[error(
+        "a message of {len} bytes from PE {pe} is no whole number of elements of {size}; receive the type that was sent"
+    )]
+    WrongLength { pe: usize, len: usize, size: usize },
+    #[error("the operation was cancelled before it began; post it again")]
+    Cancelled,
     #[error("another thread is in a collective on the same team; give each thread a team of its own")]
     TeamInUse,
     #[error("the lock at {address:#x} is {state}; match each shmem_set_lock with one shmem_clear_lock")]

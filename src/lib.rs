@@ -16,6 +16,7 @@
 
 mod collective;
 mod error;
+mod extensions;
 pub mod info;
 mod job;
 #[cfg(test)]

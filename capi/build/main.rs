@@ -4,6 +4,7 @@
 //! `include/`.
 
 mod constants;
+mod extensions;
 mod families;
 mod function;
 mod generics;
@@ -26,7 +27,8 @@ fn main() -> io::Result<()> {
 
     let out: PathBuf = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into();
     let include: PathBuf = out.join("include");
-    let functions: Vec<Function> = families::all().iter().flat_map(Family::functions).collect();
+    let functions: Vec<Function> =
+        families::all().iter().chain(&extensions::all()).flat_map(Family::functions).collect();
 
     write(&out.join("symbols.rs"), &symbols::source(&functions))?;
     write(&out.join("constants.rs"), &constants::rust())?;

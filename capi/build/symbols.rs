@@ -79,7 +79,12 @@ fn body(function: &Function) -> String {
 /// Whether it can wait for another PE on one node, and so is shown to the checker and the profiler. Puts,
 /// gets and atomics are left as they are: the tools see those in the lane.
 fn may_wait(function: &Function) -> bool {
-    const MARKS: [&str; 13] = [
+    const MARKS: [&str; 18] = [
+        "_wait(",
+        "x::send(",
+        "x::recv(",
+        "am_request(",
+        "mailbox_create(",
         "Over::",
         "wait_until",
         "_all(",

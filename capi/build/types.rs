@@ -109,6 +109,7 @@ pub fn rust_of(c: &str) -> &'static str {
         "shmem_team_t" => "TeamHandle",
         "shmem_team_config_t" => "TeamConfig",
         "shmem_ctx_session_config_t" => "SessionConfig",
-        other => panic!("the C type `{other}` has no Rust spelling: add it to `rust_of`"),
+        other => crate::extensions::rust_of(other)
+            .unwrap_or_else(|| panic!("the C type `{other}` has no Rust spelling: add it to `rust_of`")),
     }
 }

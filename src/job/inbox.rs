@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
 use oneside_transports::courier::Host;
+use oneside_transports::wait::{Bell, Progress};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::exit;
+use super::{Job, exit};
+use crate::extensions::{self, Extensions};
 
 type Queues = FxHashMap<(usize, u64), VecDeque<Vec<u8>>>;
 
 #[derive(Default)]
-pub(super) struct Inbox(Mutex<Queues>);
+pub(super) struct Inbox(Mutex<Queues>, Extensions);
 
 impl Inbox {
     pub fn take(&self, source: usize, tag: u64) -> Option<Vec<u8>> {
@@ -27,11 +29,39 @@ impl Host for Inbox {
         match tag {
             exit::FLUSH_TAG => exit::flush_for(source),
             exit::FLUSHED_TAG => exit::count_flushed(),
+            extensions::TAG => self.1.arrive(source, message),
             _ => self.0.lock().entry((source, tag)).or_default().push_back(message),
         }
     }
 
     fn fail(&self, error: oneside_transports::Error) -> ! {
         exit::fail("network", error)
+    }
+}
+
+impl Job {
+    pub(crate) fn extensions(&self) -> &Extensions {
+        &self.inbox.1
+    }
+
+    /// Takes in what has come, for a program that polls.
+    pub fn poll_mail(&self) {
+        self.ring.advance();
+        self.assist_polling(true);
+    }
+
+    /// As [`Job::wait`], and takes in messages from near PEs too.
+    pub fn wait_polling<T>(&self, bell: &Bell, mut ready: impl FnMut() -> Option<T>) -> T {
+        ready().unwrap_or_else(|| {
+            self.wait(bell, || {
+                self.ring.advance();
+                ready()
+            })
+        })
+    }
+
+    /// Returns what `ready` first gives, which depends on a message from any PE.
+    pub fn wait_for_mail<T>(&self, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_polling(&self.node.bells().mail, ready)
     }
 }

@@ -198,6 +198,7 @@ impl Job {
             settings,
         }));
         exit::register(job);
+        job.extensions().attach(job);
         job.introduce(launcher.protocol(), near.len(), unshared);
         Ok(job)
     }

@@ -13,6 +13,7 @@ use oneside_transports::lanes::{NearPe, NearTable};
 
 use super::Team;
 use crate::error::Result;
+use crate::extensions::Counters;
 use crate::job::Job;
 
 /// A stream of operations on the PEs of a team, which it numbers as the team does. Any number of threads
@@ -27,6 +28,7 @@ pub struct Context {
     lane: OnceLock<Box<dyn Lane>>,
     pub(super) job: &'static Job,
     pub(super) team: Arc<Team>,
+    counters: Option<Arc<Counters>>,
 }
 
 impl Context {
@@ -47,7 +49,30 @@ impl Context {
             },
             job,
             team,
+            counters: None,
         })
+    }
+
+    /// Sends every operation through the lane that `wrap` makes of its own, which keeps `counters`.
+    pub(crate) fn counted_by(
+        mut self,
+        counters: Arc<Counters>,
+        wrap: impl FnOnce(Box<dyn Lane>) -> Box<dyn Lane>,
+    ) -> Self {
+        self.lane();
+        let lane: OnceLock<Box<dyn Lane>> = wrap(self.lane.take().expect("opened above")).into();
+        Self {
+            near: NearTable::default(),
+            near_atomics: NearTable::default(),
+            lane,
+            counters: Some(counters),
+            ..self
+        }
+    }
+
+    /// Its counters, if it came from [`Context::counting`].
+    pub fn counters(&self) -> Option<&Arc<Counters>> {
+        self.counters.as_ref()
     }
 
     /// Its team.

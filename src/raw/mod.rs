@@ -25,6 +25,10 @@ pub use self::rma::{SignalOp, Strides};
 pub use self::runtime::Runtime;
 pub use self::team::Team;
 pub use crate::collective::{Operator, RootDest};
+pub use crate::extensions::{
+    Buffer, Counter, Counters, Filter, Handler, Keep, MAX_PAYLOAD, Mailbox, Operation, Outbox, Reply,
+    Request, Status, TriggeredPut,
+};
 pub use crate::job::Statics;
 pub use crate::job::exit::{end, fail};
 

@@ -103,11 +103,13 @@ impl Runtime {
             INITS.fetch_sub(1, Ordering::Release);
             return self.barrier_all();
         }
+        self.job.extensions().stop();
         before_last()?;
         self.context.quiet()?;
         let tag: u64 = fingerprint("finalize");
         self.world().meet(tag)?;
         crate::profile::finish(self.world())?;
+        self.job.extensions().reset();
         exit::set_peers_listen(false);
         if let Some(network) = &self.job.network {
             // A PE may exit once it has passed the second meeting, which no PE enters while it would

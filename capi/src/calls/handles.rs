@@ -28,7 +28,7 @@ pub(super) struct Table<T> {
 }
 
 impl<T: Send + Sync> Table<T> {
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Self { slots: boxcar::Vec::new(), free: Mutex::new(Vec::new()) }
     }
 
@@ -57,7 +57,7 @@ impl<T: Send + Sync> Table<T> {
     /// # Safety
     /// No other thread removes `handle` while the result is in use.
     #[inline(always)]
-    unsafe fn get(&self, handle: usize) -> Option<&T> {
+    pub unsafe fn get(&self, handle: usize) -> Option<&T> {
         // SAFETY: the pointer is null, or from a box that the caller says will stay.
         unsafe { self.slot(handle)?.object.load(Ordering::Acquire).as_ref() }
     }

@@ -13,6 +13,7 @@ mod rma;
 mod setup;
 mod teams;
 mod waits;
+pub mod x;
 
 use std::ffi::CStr;
 use std::fmt::Display;

@@ -55,6 +55,7 @@ pub unsafe fn finalize(call: Call) {
     // SAFETY: the standard has the last finalize end every team, context and block.
     unsafe {
         let destroy_all = || {
+            super::x::destroy_all();
             TEAMS.remove_all().for_each(drop);
             CONTEXTS.remove_all().try_for_each(|owned: Box<OwnedContext>| owned.context.quiet())
         };

@@ -153,7 +153,11 @@ pub unsafe fn team_create_ctx(call: Call, team: TeamHandle, options: c_long, ctx
     // SAFETY: the caller's promise.
     unsafe {
         call.give("ctx", ctx, CtxHandle::INVALID);
-        let open = |team: &Arc<Team>| Context::new(Arc::clone(team), options & SHMEM_CTX_PRIVATE != 0);
+        let private: bool = options & SHMEM_CTX_PRIVATE != 0;
+        let open = |team: &Arc<Team>| match options & super::x::CTX_COUNTING {
+            0 => Context::new(Arc::clone(team), private),
+            _ => Context::counting(Arc::clone(team), private, true),
+        };
         let Some(Ok::<Context, Error>(context)) = team.valid(call).map(open) else { return FAILURE };
         let handle: usize = CONTEXTS.insert(OwnedContext { context, team });
         team.owned(call).map(|owned: &OwnedTeam| owned.contexts.lock().insert(handle));

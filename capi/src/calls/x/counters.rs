@@ -1,0 +1,104 @@
+//! Counters, and the puts that they trigger.
+
+use std::ffi::{c_int, c_long, c_void};
+use std::sync::Arc;
+
+use oneside::raw::{Counter, Counters, Operation, TriggeredPut};
+
+use super::{FAILED, OK, RequestHandle};
+use crate::calls::{Call, CtxHandle, rank};
+
+/// `SHMEMX_CTX_COUNTING`.
+pub const CTX_COUNTING: c_long = 1 << 16;
+
+pub unsafe fn ctx_counter(call: Call, ctx: CtxHandle, operation: c_int) -> *mut Counter {
+    let operations: [Operation; 4] = [Operation::Read, Operation::Write, Operation::Send, Operation::Receive];
+    let Some(&operation) = operations.get(operation as usize) else {
+        call.refuse("operation", operation, "give one of the SHMEMX_COUNT_ constants")
+    };
+    // SAFETY: the caller's promise.
+    let counters: Option<&Arc<Counters>> = unsafe { ctx.context(call) }.counters();
+    let Some(counters) = counters else {
+        call.refuse("the context", "not counting", "create one with SHMEMX_CTX_COUNTING")
+    };
+    std::ptr::from_ref(counters.of(operation)).cast_mut()
+}
+
+unsafe fn counter<'a>(call: Call, counter: *const Counter) -> &'a Counter {
+    if counter.is_null() || !counter.is_aligned() {
+        call.refuse("counter", format!("{counter:p}"), "give the address of a shmemx_counter_t");
+    }
+    // SAFETY: the caller's promise, and any bits are a valid counter.
+    unsafe { &*counter }
+}
+
+pub unsafe fn counter_read(call: Call, at: *const Counter) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { counter(call, at) }.read(call.runtime())
+}
+
+pub unsafe fn counter_failures(call: Call, at: *const Counter) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { counter(call, at) }.failures()
+}
+
+pub unsafe fn counter_reset(call: Call, at: *mut Counter) {
+    // SAFETY: the caller's promise.
+    unsafe { counter(call, at) }.reset(call.runtime());
+}
+
+pub unsafe fn counter_wait(call: Call, at: *const Counter, threshold: u64) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { counter(call, at) }.wait(call.runtime(), threshold).map_or(FAILED, |_: u64| OK)
+}
+
+pub unsafe fn putmem_counted(
+    call: Call,
+    ctx: CtxHandle,
+    dest: *mut c_void,
+    source: *const c_void,
+    size: usize,
+    counter: *mut Counter,
+    pe: c_int,
+) {
+    // SAFETY: the caller's promise.
+    call.check(unsafe { ctx.context(call).put_counted(dest.cast(), source.cast(), size, counter, rank(pe)) });
+}
+
+pub unsafe fn getmem_counted(
+    call: Call,
+    ctx: CtxHandle,
+    dest: *mut c_void,
+    source: *const c_void,
+    size: usize,
+    counter: *mut Counter,
+    pe: c_int,
+) {
+    // SAFETY: the caller's promise.
+    call.check(unsafe { ctx.context(call).get_counted(dest.cast(), source.cast(), size, counter, rank(pe)) });
+}
+
+pub unsafe fn putmem_triggered(
+    call: Call,
+    ctx: CtxHandle,
+    dest: *mut c_void,
+    source: *const c_void,
+    len: usize,
+    counter: *mut Counter,
+    pe: c_int,
+    trigger: *const Counter,
+    threshold: u64,
+    request: *mut RequestHandle,
+) {
+    let put: TriggeredPut = TriggeredPut {
+        dest: dest.cast(),
+        source: source.cast(),
+        len,
+        pe: rank(pe),
+        trigger,
+        threshold,
+        counter,
+    };
+    // SAFETY: the caller's promise.
+    unsafe { RequestHandle::give(call, request, ctx.context(call).put_triggered(put, None)) }
+}

@@ -1,0 +1,170 @@
+//! Active messages and mailboxes: the calls that run the program's handlers.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use oneside::raw::{Mailbox, Outbox, Reply};
+
+use super::bytes;
+use crate::calls::handles::Table;
+use crate::calls::{Call, TeamHandle, rank};
+
+/// `shmemx_am_token_t`.
+pub type Token = *mut Reply;
+/// `shmemx_am_handler_t`.
+pub type ActiveHandler = unsafe extern "C" fn(Token, *const c_void, usize, c_int, *mut c_void);
+/// `shmemx_mailbox_handler_t`.
+pub type MailboxHandler = unsafe extern "C" fn(MailboxHandle, *const c_void, usize, c_int, *mut c_void);
+
+thread_local!(static TOKEN: Cell<Token> = const { Cell::new(null_mut()) });
+
+fn handler_id(call: Call, id: c_int) -> u64 {
+    u64::try_from(id).unwrap_or_else(|_: std::num::TryFromIntError| call.refuse("id", id, "give 0 or more"))
+}
+
+fn given<T>(call: Call, handler: Option<T>) -> T {
+    handler.unwrap_or_else(|| call.refuse("handler", "NULL", "give a function"))
+}
+
+pub unsafe fn am_register(call: Call, id: c_int, handler: Option<ActiveHandler>, arg: *mut c_void) {
+    let (handler, arg): (ActiveHandler, usize) = (given(call, handler), arg as usize);
+    let run = move |pe: usize, payload: &[u8], reply: &mut Reply| {
+        TOKEN.set(reply);
+        // SAFETY: the program registered it for just this.
+        unsafe {
+            handler(TOKEN.get(), payload.as_ptr().cast(), payload.len(), pe as c_int, arg as *mut c_void)
+        };
+        TOKEN.set(null_mut());
+    };
+    call.runtime().register_handler(handler_id(call, id), Arc::new(run));
+}
+
+pub unsafe fn am_request(call: Call, id: c_int, payload: *const c_void, size: usize, pe: c_int) {
+    // SAFETY: the caller's promise.
+    let payload: &[u8] = unsafe { bytes(call, "payload", payload, size) };
+    call.check(call.runtime().request(rank(pe), handler_id(call, id), payload));
+}
+
+pub unsafe fn am_reply(call: Call, token: Token, id: c_int, payload: *const c_void, size: usize) {
+    if token.is_null() || token != TOKEN.get() {
+        call.refuse("token", "not that of a running handler", "reply from inside the handler");
+    }
+    // SAFETY: the token is this thread's handler's; the rest is the caller's promise.
+    call.check(unsafe { (*token).send(handler_id(call, id), bytes(call, "payload", payload, size)) });
+}
+
+pub unsafe fn am_quiet(call: Call) {
+    call.check(call.runtime().await_handlers());
+}
+
+pub(super) struct OwnedMailbox {
+    mailbox: UnsafeCell<Mailbox>,
+    item_size: usize,
+    handler: MailboxHandler,
+    arg: usize,
+    /// What the handler was lent, while it runs.
+    lent: Cell<*mut Outbox>,
+}
+
+// SAFETY: the program uses a mailbox from one thread at a time.
+unsafe impl Send for OwnedMailbox {}
+// SAFETY: as above.
+unsafe impl Sync for OwnedMailbox {}
+
+pub(super) static MAILBOXES: Table<OwnedMailbox> = Table::new();
+
+/// `shmemx_mailbox_t`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct MailboxHandle(usize);
+
+type Step = fn(&mut Mailbox, &mut dyn FnMut(usize, &[u8], &mut Outbox)) -> oneside::Result<()>;
+
+impl MailboxHandle {
+    #[inline(always)]
+    unsafe fn owned(self, call: Call) -> &'static OwnedMailbox {
+        // SAFETY: the program destroys no mailbox that is in use.
+        unsafe { MAILBOXES.get(self.0) }
+            .unwrap_or_else(|| call.refuse("the mailbox", "destroyed, or was never made", "create it first"))
+    }
+
+    unsafe fn outside_handler(self, call: Call) -> &'static OwnedMailbox {
+        // SAFETY: the caller's promise.
+        let owned: &OwnedMailbox = unsafe { self.owned(call) };
+        if !owned.lent.get().is_null() {
+            call.refuse("the caller", "the mailbox's handler", "a handler may only send");
+        }
+        owned
+    }
+
+    /// Takes `step`, which runs the handler.
+    #[inline(never)]
+    unsafe fn take(self, call: Call, step: Step) {
+        // SAFETY: one thread at a time uses the mailbox, and its handler reaches only what it is lent.
+        unsafe {
+            let owned: &OwnedMailbox = self.outside_handler(call);
+            let mut handle = |pe: usize, items: &[u8], outbox: &mut Outbox| {
+                owned.lent.set(outbox);
+                let count: usize = items.len() / owned.item_size;
+                (owned.handler)(self, items.as_ptr().cast(), count, pe as c_int, owned.arg as *mut c_void);
+                owned.lent.set(null_mut());
+            };
+            call.check(call.observed(|| step(&mut *owned.mailbox.get(), &mut handle)));
+        }
+    }
+}
+
+pub unsafe fn mailbox_create(
+    call: Call,
+    team: TeamHandle,
+    item_size: usize,
+    handler: Option<MailboxHandler>,
+    arg: *mut c_void,
+    handle: *mut MailboxHandle,
+) {
+    let handler: MailboxHandler = given(call, handler);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mailbox: Mailbox = call.check(Mailbox::new(Arc::clone(team.team(call)), item_size, "C"));
+        let owned: OwnedMailbox = OwnedMailbox {
+            mailbox: mailbox.into(),
+            item_size,
+            handler,
+            arg: arg as usize,
+            lent: Cell::default(),
+        };
+        call.give("mailbox", handle, MailboxHandle(MAILBOXES.insert(owned)));
+    }
+}
+
+pub unsafe fn mailbox_send(call: Call, handle: MailboxHandle, item: *const c_void, pe: c_int) {
+    // SAFETY: the caller's promise. Inside the handler only the lent outbox is used.
+    unsafe {
+        let owned: &OwnedMailbox = handle.owned(call);
+        let lent: *mut Outbox = owned.lent.get();
+        let outbox: &mut Outbox = lent.as_mut().unwrap_or_else(|| (*owned.mailbox.get()).outbox());
+        let filled: oneside::Result<bool> = match owned.item_size {
+            // A constant length makes the copy one store.
+            8 => outbox.push(rank(pe), bytes(call, "item", item, 8)),
+            size => outbox.push(rank(pe), bytes(call, "item", item, size)),
+        };
+        if call.check(filled) && lent.is_null() {
+            handle.take(call, Mailbox::advance);
+        }
+    }
+}
+
+pub unsafe fn mailbox_finish(call: Call, mailbox: MailboxHandle) {
+    // SAFETY: the caller's promise.
+    unsafe { mailbox.take(call, Mailbox::finish) }
+}
+
+pub unsafe fn mailbox_destroy(call: Call, mailbox: MailboxHandle) {
+    // SAFETY: the program destroys no mailbox that is in use.
+    unsafe {
+        mailbox.outside_handler(call);
+        MAILBOXES.remove(mailbox.0);
+    }
+}

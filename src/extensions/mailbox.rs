@@ -1,0 +1,267 @@
+//! Mailboxes: small items, batched for each PE, and handled on the thread that owns the mailbox.
+//!
+//! A batch is an active message whose handler waits for the owner's next call. A sender has credit for a
+//! few at each PE, and handles its own arrivals while it waits for more. A handler's sends never wait, so
+//! no cycle of waits can form.
+//!
+//! A round ends by counting, in waves up a tree. Each PE reports when it is idle. If as many batches had
+//! been handled by one wave as had been sent by the next, then between the two nothing was left anywhere.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Extensions;
+use super::packet::{Kind, Trailer};
+use crate::collective::fingerprint;
+use crate::error::{Error, ErrorKind, Result};
+use crate::raw::Team;
+
+/// Batches shrink as PEs grow in number, to keep all of a PE's open ones within this.
+const ALL_BATCHES: usize = 4 << 20;
+const SMALLEST_BATCH: usize = 512;
+const LARGEST_BATCH: usize = 32 << 10;
+const LARGEST_ITEM: usize = 1 << 20;
+/// The batches that one PE may have unhandled at another.
+const WINDOW: u64 = 8;
+const FAN_IN: usize = 8;
+
+pub(super) type Arrivals = VecDeque<(usize, Kind, Trailer, Vec<u8>)>;
+
+#[derive(Clone, Default)]
+struct Peer {
+    open: Vec<u8>,
+    /// Batches that wait for credit.
+    backlog: VecDeque<Vec<u8>>,
+    /// The credit in use there, and that which this PE has to give back.
+    spent: u64,
+    owed: u64,
+}
+
+/// The sending half of a [`Mailbox`], which its handler is lent.
+pub struct Outbox {
+    team: Arc<Team>,
+    name: u64,
+    batch_len: usize,
+    peers: Vec<Peer>,
+    /// Whether any batch is open.
+    unflushed: bool,
+    backlog: usize,
+    /// Batches to be handled, with their senders.
+    ready: VecDeque<(usize, Vec<u8>)>,
+    round: u64,
+    sent: u64,
+}
+
+impl Outbox {
+    /// Adds `item`, which has the mailbox's size, to the batch for `pe`. True if that filled it. Never waits
+    /// for `pe` to handle anything.
+    #[inline(always)]
+    pub fn push(&mut self, pe: usize, item: &[u8]) -> Result<bool> {
+        let size: usize = self.peers.len();
+        let Some(peer) = self.peers.get_mut(pe) else {
+            return Err(ErrorKind::NoSuchPe { pe: pe as isize, size }.into());
+        };
+        peer.open.extend_from_slice(item);
+        self.unflushed = true;
+        if peer.open.len() < self.batch_len { Ok(false) } else { self.seal(pe).map(|()| true) }
+    }
+
+    fn extensions(&self) -> &'static Extensions {
+        self.team.job.extensions()
+    }
+
+    fn post(&self, pe: usize, kind: Kind, [first, second]: [u64; 2], payload: &[u8]) -> Result<()> {
+        self.extensions().post(self.team.members.pe(pe), kind, self.name, [first, second, 0], payload)
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, pe: usize) -> Result<()> {
+        self.sent += 1;
+        if pe != self.team.rank && self.peers[pe].spent < WINDOW {
+            self.peers[pe].spent += 1;
+            let outcome: Result<()> = self.post(pe, Kind::Batch, [self.round, 0], &self.peers[pe].open);
+            self.peers[pe].open.clear();
+            return outcome;
+        }
+        let next: Vec<u8> = Vec::with_capacity(self.peers[pe].open.len());
+        let batch: Vec<u8> = std::mem::replace(&mut self.peers[pe].open, next);
+        if pe == self.team.rank {
+            self.ready.push_back((pe, batch));
+        } else {
+            self.peers[pe].backlog.push_back(batch);
+            self.backlog += 1;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.unflushed) {
+            for pe in 0..self.peers.len() {
+                if !self.peers[pe].open.is_empty() {
+                    self.seal(pe)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn credit(&mut self, pe: usize, batches: u64) -> Result<()> {
+        self.peers[pe].spent -= batches;
+        while self.peers[pe].spent < WINDOW
+            && let Some(batch) = self.peers[pe].backlog.pop_front()
+        {
+            self.backlog -= 1;
+            self.peers[pe].spent += 1;
+            self.post(pe, Kind::Batch, [self.round, 0], &batch)?;
+        }
+        Ok(())
+    }
+}
+
+/// One PE's end of a team's many-to-many exchange of items. A handler takes the sender, some whole items, and
+/// the outbox. Dropping it is local.
+pub struct Mailbox {
+    outbox: Outbox,
+    handled: u64,
+    /// Batches from PEs that have heard of the round's end before this one.
+    next_round: Vec<(usize, Vec<u8>)>,
+    /// In this wave: how many children have reported, and the sums of their counts.
+    reports: usize,
+    counts: [u64; 2],
+    verdict: Option<bool>,
+}
+
+type Handle<'a> = dyn FnMut(usize, &[u8], &mut Outbox) + 'a;
+
+impl Mailbox {
+    /// A mailbox for items of `size` bytes. Collective: `kind` must be the same on every PE too.
+    pub fn new(team: Arc<Team>, size: usize, kind: &str) -> Result<Self> {
+        let batch_len: usize = (ALL_BATCHES / team.size()).clamp(SMALLEST_BATCH, LARGEST_BATCH);
+        let (name, peers): (u64, Vec<Peer>) =
+            (team.job.extensions().name(&team), vec![Peer::default(); team.size()]);
+        team.job.extensions().mailboxes.lock().insert(name, Arrivals::new());
+        let ready: VecDeque<(usize, Vec<u8>)> = VecDeque::new();
+        let outbox: Outbox =
+            Outbox { team, name, batch_len, peers, unflushed: false, backlog: 0, ready, round: 0, sent: 0 };
+        let mailbox: Self =
+            Self { outbox, handled: 0, next_round: Vec::new(), reports: 0, counts: [0; 2], verdict: None };
+        mailbox.outbox.team.meet(fingerprint(("mailbox", name, size, kind)))?;
+        if !(1..=LARGEST_ITEM).contains(&size) {
+            return Err(Error::bad_argument(
+                "the size of an item",
+                size,
+                format!("give 1 to {LARGEST_ITEM} bytes"),
+            ));
+        }
+        Ok(mailbox)
+    }
+
+    /// Its sending half. After a push that fills a batch, call [`Mailbox::advance`].
+    #[inline(always)]
+    pub fn outbox(&mut self) -> &mut Outbox {
+        &mut self.outbox
+    }
+
+    /// Takes in what has arrived, and handles every batch.
+    fn drain(&mut self, handle: &mut Handle<'_>) -> Result<()> {
+        let outbox: &mut Outbox = &mut self.outbox;
+        let arrivals: Option<Arrivals> =
+            outbox.extensions().mailboxes.lock().get_mut(&outbox.name).map(std::mem::take);
+        for (source, kind, Trailer { words: [first, second, _], .. }, batch) in arrivals.unwrap_or_default() {
+            let pe: usize = outbox.team.members.rank(source).expect("only members know the name");
+            match kind {
+                Kind::Batch if first == outbox.round => outbox.ready.push_back((pe, batch)),
+                Kind::Batch => self.next_round.push((pe, batch)),
+                Kind::BatchCredit => outbox.credit(pe, first)?,
+                Kind::Report => {
+                    self.reports += 1;
+                    self.counts = [self.counts[0] + first, self.counts[1] + second];
+                }
+                _ => self.verdict = Some(first == 1),
+            }
+        }
+        while let Some((pe, batch)) = outbox.ready.pop_front() {
+            self.handled += 1;
+            handle(pe, &batch, outbox);
+            outbox.peers[pe].owed += u64::from(pe != outbox.team.rank);
+            if outbox.peers[pe].owed == WINDOW / 2 {
+                outbox.peers[pe].owed = 0;
+                outbox.post(pe, Kind::BatchCredit, [WINDOW / 2, 0], &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn await_arrival(&self) {
+        let has_any = |arrivals: &Arrivals| !arrivals.is_empty();
+        self.outbox.team.job.wait_for_mail(|| {
+            self.outbox
+                .extensions()
+                .mailboxes
+                .lock()
+                .get(&self.outbox.name)
+                .is_some_and(has_any)
+                .then_some(())
+        });
+    }
+
+    /// Handles what has come, and goes on until every full batch has left. Local, but it waits for PEs that
+    /// have too much unhandled.
+    pub fn advance(&mut self, handle: &mut Handle<'_>) -> Result<()> {
+        self.outbox.team.job.poll_mail();
+        self.drain(handle)?;
+        while self.outbox.backlog > 0 {
+            self.await_arrival();
+            self.drain(handle)?;
+        }
+        Ok(())
+    }
+
+    /// Sends and handles until this PE is idle and `done`.
+    fn idle_until(&mut self, handle: &mut Handle<'_>, done: impl Fn(&Self) -> bool) -> Result<()> {
+        loop {
+            self.outbox.flush()?;
+            self.drain(handle)?;
+            if !self.outbox.unflushed {
+                if done(self) {
+                    return Ok(());
+                }
+                self.await_arrival();
+            }
+        }
+    }
+
+    /// Ends the round. Collective: on return, every item that any PE or handler sent in it has been handled.
+    pub fn finish(&mut self, handle: &mut Handle<'_>) -> Result<()> {
+        let (rank, size): (usize, usize) = (self.outbox.team.rank, self.outbox.peers.len());
+        let children: std::ops::Range<usize> = size.min(rank * FAN_IN + 1)..size.min((rank + 1) * FAN_IN + 1);
+        let mut handled_before: Option<u64> = None;
+        loop {
+            self.idle_until(handle, |this: &Self| this.reports == children.len())?;
+            let [sent, handled]: [u64; 2] =
+                [self.counts[0] + self.outbox.sent, self.counts[1] + self.handled];
+            (self.reports, self.counts) = (0, [0; 2]);
+            let over: bool = if rank == 0 {
+                handled_before.replace(handled) == Some(sent)
+            } else {
+                self.outbox.post((rank - 1) / FAN_IN, Kind::Report, [sent, handled], &[])?;
+                self.idle_until(handle, |this: &Self| this.verdict.is_some())?;
+                self.verdict.take() == Some(true)
+            };
+            children
+                .clone()
+                .try_for_each(|child: usize| self.outbox.post(child, Kind::Verdict, [over.into(), 0], &[]))?;
+            if over {
+                self.outbox.round += 1;
+                self.outbox.ready.extend(self.next_round.drain(..));
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        self.outbox.extensions().mailboxes.lock().remove(&self.outbox.name);
+    }
+}

@@ -1,0 +1,145 @@
+//! Work that goes on after its call has returned, and its outcomes.
+//!
+//! The library's side holds the ticket, and with it whatever owns the buffers, for as long as it may touch
+//! them. So dropping or forgetting a request is harmless.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Poll;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Counters, Operation};
+use crate::error::Result;
+use crate::job::Job;
+use crate::raw::{Context, Team};
+
+/// Whatever owns a request's memory. It is dropped once the library has finished with that.
+pub type Keep = Option<Arc<dyn Any + Send + Sync>>;
+
+/// What one message or put came to. Lengths are in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The other PE, as the context numbers it.
+    pub pe: usize,
+    /// The message's tag.
+    pub tag: u64,
+    /// Where in the buffer it starts.
+    pub offset: usize,
+    /// How much was moved.
+    pub len: usize,
+    /// How much did not fit.
+    pub lost: usize,
+}
+
+#[derive(Default)]
+struct Outcomes {
+    /// In the order in which they began; `None` until finished.
+    queue: VecDeque<Option<Result<Status>>>,
+    taken: usize,
+    /// No more will begin.
+    closed: bool,
+}
+
+pub(super) struct Ticket {
+    pub team: Arc<Team>,
+    counters: Option<Arc<Counters>>,
+    operation: Operation,
+    outcomes: Mutex<Outcomes>,
+    _keep: Keep,
+}
+
+impl Ticket {
+    pub fn new(context: &Context, operation: Operation, keep: Keep) -> Arc<Self> {
+        Arc::new(Self {
+            team: Arc::clone(context.team()),
+            counters: context.counters().cloned(),
+            operation,
+            outcomes: Mutex::default(),
+            _keep: keep,
+        })
+    }
+
+    /// Makes room for one more outcome, and gives its number.
+    pub fn begin(&self, last: bool) -> usize {
+        let mut outcomes: MutexGuard<'_, Outcomes> = self.outcomes.lock();
+        outcomes.queue.push_back(None);
+        outcomes.closed |= last;
+        outcomes.taken + outcomes.queue.len() - 1
+    }
+
+    pub fn finish(&self, number: usize, outcome: Result<Status>) {
+        // Under the lock, so that whoever has seen the count finds the outcome, and the reverse.
+        let mut outcomes: MutexGuard<'_, Outcomes> = self.outcomes.lock();
+        if let Some(counters) = &self.counters {
+            counters.count(self.operation, outcome.as_ref().is_ok_and(|status: &Status| status.lost == 0));
+        }
+        let index: usize = number - outcomes.taken;
+        outcomes.queue[index] = Some(outcome);
+        drop(outcomes);
+        self.team.job.node.bells().mail.ring();
+    }
+
+    /// Gives it its only outcome.
+    pub fn settle(&self, outcome: Result<Status>) {
+        self.finish(self.begin(true), outcome);
+    }
+
+    pub fn close(&self) {
+        self.outcomes.lock().closed = true;
+    }
+}
+
+/// A send, a receive or a triggered put. It has one outcome, or one for each message that a multi-receive
+/// buffer takes, or none if it is cancelled first.
+pub struct Request(pub(super) Arc<Ticket>);
+
+impl Request {
+    fn job(&self) -> &'static Job {
+        self.0.team.job
+    }
+
+    pub(super) fn take(&self) -> Poll<Option<Result<Status>>> {
+        let mut outcomes: MutexGuard<'_, Outcomes> = self.0.outcomes.lock();
+        match outcomes.queue.front() {
+            Some(Some(_)) => {
+                outcomes.taken += 1;
+                Poll::Ready(outcomes.queue.pop_front().flatten())
+            }
+            None if outcomes.closed => Poll::Ready(None),
+            _ => Poll::Pending,
+        }
+    }
+
+    /// Whether [`Request::wait`] would return at once. Local.
+    pub fn is_ready(&self) -> bool {
+        self.job().poll_mail();
+        let outcomes: MutexGuard<'_, Outcomes> = self.0.outcomes.lock();
+        outcomes.queue.front().map_or(outcomes.closed, Option::is_some)
+    }
+
+    /// Waits for the next outcome. `None` if there will be no more. Local.
+    pub fn wait(&self) -> Option<Result<Status>> {
+        self.job().wait_for_mail(|| match self.take() {
+            Poll::Ready(outcome) => Some(outcome),
+            Poll::Pending => None,
+        })
+    }
+
+    /// Whether every outcome has been taken, so that the memory is the caller's again. Local.
+    pub fn is_spent(&self) -> bool {
+        let outcomes: MutexGuard<'_, Outcomes> = self.0.outcomes.lock();
+        outcomes.closed && outcomes.queue.is_empty()
+    }
+
+    /// Has a receive take no more messages, or a triggered put not start. What has begun goes on, and a send
+    /// begins at once. Local.
+    pub fn cancel(&self) {
+        match self.0.operation {
+            Operation::Receive => self.job().extensions().messages.lock().withdraw(&self.0),
+            Operation::Write => self.job().extensions().triggers.lock().withdraw(&self.0),
+            Operation::Send | Operation::Read => {}
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Puts that start when a counter reaches a threshold.
+//!
+//! Each is complete before the next starts, all under one lock. So they land in their order, and whoever
+//! holds the lock knows that none is in flight.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+
+use super::request::Ticket;
+use super::{Counter, Extensions, Keep, Operation, Request, Status};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::raw::{Context, Mode};
+
+/// A bell is rung without a fence, so the watcher also looks this often.
+const NAP: Duration = Duration::from_millis(1);
+
+/// A put, and when to start it.
+#[derive(Clone, Copy, Debug)]
+pub struct TriggeredPut {
+    /// Where it goes.
+    pub dest: *mut u8,
+    /// What is read when it starts.
+    pub source: *const u8,
+    /// The number of bytes.
+    pub len: usize,
+    /// The target.
+    pub pe: usize,
+    /// A counter of this PE.
+    pub trigger: *const Counter,
+    /// The number of completions at which it starts.
+    pub threshold: u64,
+    /// The symmetric counter that counts it at the target, or null.
+    pub counter: *const Counter,
+}
+
+struct Armed(TriggeredPut, Arc<Ticket>);
+
+// SAFETY: whoever posted the put lent its memory to the library, on any thread.
+unsafe impl Send for Armed {}
+
+#[derive(Default)]
+pub(super) struct Triggers {
+    /// By the counter's address, then threshold, then order of posting.
+    armed: BTreeMap<(usize, u64, u64), Armed>,
+    posted: u64,
+    watched: bool,
+}
+
+impl Triggers {
+    pub fn withdraw(&mut self, ticket: &Arc<Ticket>) {
+        self.armed.retain(|_: &(usize, u64, u64), armed: &mut Armed| !Arc::ptr_eq(&armed.1, ticket));
+        ticket.close();
+    }
+
+    /// The address and the count of a counter that has reached a threshold.
+    fn due(&self) -> Option<(usize, u64)> {
+        let mut from: usize = 0;
+        loop {
+            let (&(address, threshold, _), Armed(put, _)) = self.armed.range((from, 0, 0)..).next()?;
+            // SAFETY: the counter is lent while its put is armed.
+            let count: u64 = unsafe { &*put.trigger }.completed();
+            if count >= threshold {
+                return Some((address, count));
+            }
+            from = address + 1;
+        }
+    }
+
+    /// Carries out the puts that the counter at `address` starts by `count`.
+    fn fire(&mut self, extensions: &Extensions, (address, count): (usize, u64)) {
+        while let Some((&key, _)) = self.armed.range((address, 0, 0)..=(address, count, u64::MAX)).next() {
+            let Armed(TriggeredPut { dest, source, len, pe, counter, .. }, ticket) =
+                self.armed.remove(&key).expect("just found");
+            // SAFETY: the memory is lent until the ticket is settled.
+            let outcome: Result<()> = extensions.complete(|context: &Context| unsafe {
+                if counter.is_null() {
+                    context.put(dest, source, len, ticket.team.pe(pe)?, Mode::Blocking)
+                } else {
+                    context.put_counted(dest, source, len, counter, ticket.team.pe(pe)?)
+                }
+            });
+            ticket.settle(outcome.map(|()| Status { pe, len, ..Status::default() }));
+        }
+    }
+
+    fn fire_due(&mut self, extensions: &Extensions) {
+        while let Some(due) = self.due() {
+            self.fire(extensions, due);
+        }
+    }
+}
+
+impl Extensions {
+    /// Carries out the puts that `counter` starts by the count that `take` gives.
+    pub(super) fn fire_after(&self, counter: &Counter, take: impl FnOnce() -> u64) {
+        let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+        triggers.fire(self, (std::ptr::from_ref(counter) as usize, take()));
+    }
+
+    fn watch(&self) {
+        loop {
+            let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+            triggers.fire_due(self);
+            triggers.watched = !triggers.armed.is_empty();
+            if !triggers.watched {
+                return;
+            }
+            drop(triggers);
+            self.job().node.bells().data.sleep(NAP, || self.triggers.lock().due().is_some());
+        }
+    }
+
+    /// Whether a put that has not started names any of `memory`. Those that are due complete first.
+    #[expect(dead_code, reason = "for the safe API")]
+    pub fn is_pinned(&self, memory: Range<usize>) -> bool {
+        let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+        triggers.fire_due(self);
+        triggers.armed.values().any(|Armed(put, _): &Armed| {
+            let ends: [usize; 2] = [put.dest as usize, put.source as usize];
+            (put.len > 0 && ends.iter().any(|address: &usize| memory.contains(address)))
+                || [put.trigger, put.counter]
+                    .iter()
+                    .any(|&at: &*const Counter| memory.contains(&(at as usize)))
+        })
+    }
+
+    pub(super) fn drop_triggers(&self) {
+        let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+        triggers.fire_due(self);
+        std::mem::take(&mut triggers.armed).values().for_each(|armed: &Armed| armed.1.close());
+    }
+}
+
+impl Context {
+    /// Has `put` start once its trigger has reached its threshold, with no further call: in order of
+    /// threshold, ties in order of posting, and in this call if it is met already. Local.
+    ///
+    /// # Safety
+    /// The source and the trigger stay valid, and no plain reference covers the destination, until the
+    /// request has its outcome or is cancelled.
+    pub unsafe fn put_triggered(&self, put: TriggeredPut, keep: Keep) -> Result<Request> {
+        let job: &'static Job = self.team().job;
+        self.team().pe(put.pe)?;
+        if put.len > 0 {
+            job.locate(put.dest as usize, put.len, 1)?;
+            super::message::check_buffer("source", put.source, put.len)?;
+        }
+        if !put.counter.is_null() {
+            job.locate_words(put.counter as usize, 1, 8)?;
+        }
+        if put.trigger.is_null() || !put.trigger.is_aligned() {
+            return Err(Error::bad_argument("trigger", format!("{:p}", put.trigger), "give a counter"));
+        }
+        let ticket: Arc<Ticket> = Ticket::new(self, Operation::Write, keep);
+        let extensions: &'static Extensions = job.extensions();
+        let mut triggers: MutexGuard<'_, Triggers> = extensions.triggers.lock();
+        triggers.posted += 1;
+        let key: (usize, u64, u64) = (put.trigger as usize, put.threshold, triggers.posted);
+        triggers.armed.insert(key, Armed(put, Arc::clone(&ticket)));
+        triggers.fire_due(extensions);
+        if !triggers.armed.is_empty() && !std::mem::replace(&mut triggers.watched, true) {
+            extensions.watcher.push(|| extensions.watch());
+        }
+        Ok(Request(ticket))
+    }
+}
