@@ -91,6 +91,14 @@ pub enum ErrorKind {
     LockMisuse { address: usize, state: &'static str },
     #[error("{count} elements at index {at} do not fit in a vector of {len}; check the index and the length")]
     OutOfBounds { at: usize, count: usize, len: usize },
+    #[error(
+        "the range has {range} elements and the slice {slice}; make them equal, or give only the first index"
+    )]
+    LengthMismatch { range: usize, slice: usize },
+    #[error("PE {pe} has dropped its end of the channel; keep both ends until the last message")]
+    Disconnected { pe: usize },
+    #[error("{0}")]
+    Host(String),
 }
 
 impl Error {

@@ -37,7 +37,7 @@ pub use self::collective::schedule;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::profile::set_profiling;
 pub use self::raw::{Cmp, SignalOp, Word};
-pub use self::safe::{Atomic, Finish, Integer, Reader, Signal, SymVec, World, run, testing};
+pub use self::safe::*;
 
 /// The library's name and version, and the version of the standard that it implements.
 pub const VERSION: &str = concat!("Oneside ", env!("CARGO_PKG_VERSION"), " (OpenSHMEM 1.6)");

@@ -1,4 +1,4 @@
-//! The built-in operators of reductions. Integers wrap.
+//! The operators of reductions and scans: these, in which integers wrap, or any closure.
 
 use num_complex::Complex;
 
@@ -6,6 +6,13 @@ use num_complex::Complex;
 pub trait Op<T> {
     /// The combination of `a` and `b`.
     fn combine(&self, a: T, b: T) -> T;
+}
+
+impl<T, F: Fn(T, T) -> T> Op<T> for F {
+    #[inline(always)]
+    fn combine(&self, a: T, b: T) -> T {
+        self(a, b)
+    }
 }
 
 macro_rules! operator {

@@ -13,3 +13,10 @@ static SHARE_STATICS: extern "C" fn() = {
     }
     share
 };
+
+/// Through this, a Rust library in the program uses the program's runtime. It is not for C.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn shmemx_rust_entry_v1(call: &mut oneside::HostCall) {
+    // SAFETY: only the crate's own code knows the name, and it passes a call that it has just made.
+    unsafe { call.serve() }
+}

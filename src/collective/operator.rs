@@ -16,7 +16,12 @@ pub struct Operator<'a> {
     kernel: Kernel<'a>,
 }
 
-impl Operator<'_> {
+impl<'a> Operator<'a> {
+    /// The operator that has `kernel` combine arrays of elements of `size` bytes.
+    pub(crate) fn of_size(size: usize, identity: u64, kernel: Kernel<'a>) -> Self {
+        Self { size, identity, kernel }
+    }
+
     /// Calls `then` with the operator that applies `combine` to each pair of elements.
     #[inline(always)]
     pub fn with<T: Pod, F: Fn(T, T) -> T, R>(
@@ -53,7 +58,7 @@ impl Operator<'_> {
     /// # Safety
     /// `from` is readable and `into` writable, they are disjoint, and nothing writes either meanwhile.
     #[inline(always)]
-    pub(super) unsafe fn fold(&self, into: *mut u8, from: *const u8, len: usize) {
+    pub(crate) unsafe fn fold(&self, into: *mut u8, from: *const u8, len: usize) {
         if len > 0 {
             (self.kernel)(into, from, len / self.size);
         }

@@ -12,6 +12,7 @@ use crate::job::Job;
 
 /// How a variable is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Cmp {
     /// `==`
     Eq,

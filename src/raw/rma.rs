@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// Blocks of elements, a stride apart on each side. All in elements.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Strides {
     /// From one block to the next, where they go.
     pub dest: isize,
@@ -64,6 +65,7 @@ impl Strides {
 
 /// What a put does to its signal word once its payload has landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum SignalOp {
     /// Stores this value.
     Set(u64),

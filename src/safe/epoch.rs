@@ -7,7 +7,7 @@
 use bytemuck::Pod;
 
 use super::world::EndOnUnwind;
-use super::{SymVec, World};
+use super::{Indices, SymVec, World};
 use crate::error::Result;
 
 /// Reads other PEs' parts of a frozen vector. See [`World::frozen`].
@@ -15,15 +15,21 @@ use crate::error::Result;
 pub struct Reader<'epoch, T>(&'epoch SymVec<'epoch, T>);
 
 impl<T: Pod> Reader<'_, T> {
-    /// Copies the elements from `at` on `pe` to `dest`. Local, and complete on return.
+    /// Copies the elements `at` on `pe` to `dest`. Local, and complete on return.
     #[inline]
-    pub fn get(&self, pe: usize, at: usize, dest: &mut [T]) -> Result<()> {
+    pub fn get(&self, pe: usize, at: impl Indices, dest: &mut [T]) -> Result<()> {
         self.0.get(pe, at, dest)
+    }
+
+    /// The element `at` on `pe`. Local, and complete on return.
+    #[inline(always)]
+    pub fn read(&self, pe: usize, at: usize) -> Result<T> {
+        self.0.read(pe, at)
     }
 }
 
 impl World {
-    fn epoch<R>(&self, call: &str, vector: u64, body: impl FnOnce() -> R) -> R {
+    fn epoch<R>(&self, call: &'static str, vector: u64, body: impl FnOnce() -> R) -> R {
         self.agree(call, (vector, "begin"));
         // Unwinding would hand this PE its vector back while the others still hold slices.
         let guard: EndOnUnwind<'_> = EndOnUnwind(call);
@@ -40,8 +46,8 @@ impl World {
         vector: &mut SymVec<'_, T>,
         body: impl FnOnce(&Self, &mut [T]) -> R,
     ) -> R {
-        // SAFETY: in the epoch nothing else reaches the part, which is aligned and holds valid values.
         self.epoch("exclusive", vector.number, || {
+            // SAFETY: in the epoch nothing else reaches the part, which is aligned and holds valid values.
             body(self, unsafe { std::slice::from_raw_parts_mut(vector.start, vector.len()) })
         })
     }
@@ -53,8 +59,8 @@ impl World {
         vector: &mut SymVec<'_, T>,
         body: impl FnOnce(&Self, &[T], Reader<'_, T>) -> R,
     ) -> R {
-        // SAFETY: in the epoch nothing writes the part, which is aligned and holds valid values.
         self.epoch("frozen", vector.number, || {
+            // SAFETY: in the epoch nothing writes the part, which is aligned and holds valid values.
             body(self, unsafe { std::slice::from_raw_parts(vector.start, vector.len()) }, Reader(vector))
         })
     }

@@ -8,6 +8,8 @@ use oneside_launch::profile::Watch;
 use oneside_launch::{bootstrap, launcher};
 
 use super::World;
+use super::engine::{Engine, end, host};
+use super::world::or_end;
 use crate::error::Error;
 use crate::job::exit;
 use crate::raw::{Runtime, Statics};
@@ -46,6 +48,9 @@ impl<T, E: Display> Finish for Result<T, E> {
 /// Under a launcher, this process is that PE. With none and `SHMEM_NPES=N`, it starts N copies of itself
 /// from the top of `main`, and exits with their status. Otherwise it is a job of one PE.
 ///
+/// In a process that has the C library, it joins the job that `shmem_init` has started, and may be called
+/// any number of times. It is then collective on the world team, and frees its vectors before it returns.
+///
 /// A panic in `body`, or an `Err` from it, ends the whole job with a message.
 ///
 /// ```
@@ -53,7 +58,7 @@ impl<T, E: Display> Finish for Result<T, E> {
 /// assert!(total >= 1);
 /// ```
 pub fn run<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output {
-    if !bootstrap::launched() {
+    if host::find().is_none() && !bootstrap::launched() {
         let settings: Settings =
             Settings::from_environment().unwrap_or_else(|error: Error| exit::fail("run", error));
         if let Some(pes) = settings.number(settings::NPES).filter(|&pes: &u64| pes > 1) {
@@ -87,21 +92,31 @@ pub(super) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output 
     // Two worlds would interleave their collectives, and so their epochs.
     static IN_USE: AtomicBool = AtomicBool::new(false);
     if IN_USE.swap(true, Ordering::Acquire) {
-        exit::fail(
+        end(
+            1,
             "run",
             "this process is already inside `run`; pass its `World` on, and in tests use `oneside::testing`",
         );
     }
-    let runtime: &'static Runtime =
-        Runtime::init(Statics::Private).unwrap_or_else(|error: Error| exit::fail("run", error));
-    let world: World = World::new(runtime);
+    let start =
+        || Engine::Own(or_end("run", crate::observe::during(|| "run", || Runtime::init(Statics::Private))));
+    let engine: Engine = host::find().map_or_else(start, Engine::Hosted);
+    // SAFETY: the runtime is finalized below, or by the C program after this call.
+    let world: World = unsafe { World::new(engine) };
     let output: R::Output = match catch_unwind(AssertUnwindSafe(|| body(&world).finish())) {
         Ok(Ok(output)) => output,
-        Ok(Err(why)) => exit::fail("run", why),
-        Err(_) => exit::fail_with(PANICKED, "run", "the PE panicked"),
+        Ok(Err(why)) => end(1, "run", why),
+        Err(_) => end(PANICKED, "run", "the PE panicked"),
     };
     // SAFETY: everything that can reach the heap borrows `world`, which `body` could not let out.
-    unsafe { runtime.finalize(|| Ok(())) }.unwrap_or_else(|error: Error| exit::fail("run", error));
+    unsafe {
+        match engine {
+            Engine::Own(runtime) => {
+                or_end("run", crate::observe::during(|| "run", || runtime.finalize(|| Ok(()))))
+            }
+            Engine::Hosted(_) => world.leave(),
+        }
+    }
     IN_USE.store(false, Ordering::Release);
     output
 }

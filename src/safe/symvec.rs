@@ -3,20 +3,35 @@
 //! Other PEs may write a part at any time, so outside an epoch it is never a slice: there are only copies
 //! and atomics, and a race on it gives some mix of the bits written, which is a valid value.
 
-use std::marker::PhantomData;
+use std::fmt;
+use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
+use super::engine::{Engine, Stream};
+use super::indices::sealed::Select;
+use super::indices::{self, Indices, Strided};
 use super::{Signal, World};
 use crate::error::{ErrorKind, Result};
-use crate::raw::{AmoOp, Context, Mode, Runtime, SignalOp, Word};
+use crate::raw::{Mode, SignalOp, Strides};
 
 /// A symmetric vector: as many elements on every PE, which each of them can reach. See [`World::alloc`].
 ///
 /// Dropping it is local. Its memory is freed by a later allocation, once every PE has dropped it.
+///
+/// ```
+/// # oneside::run(|world| -> oneside::Result<()> {
+/// let vector = world.alloc::<u32>(4)?;
+/// let next = (world.pe() + 1) % world.npes();
+/// vector.put(next, 1..3, &[5, 6])?;
+/// vector.write(next, 3, 7)?;
+/// world.barrier();
+/// assert_eq!(vector.to_vec(world.pe(), ..)?, [0, 5, 6, 7]);
+/// # Ok(()) });
+/// ```
 pub struct SymVec<'world, T> {
-    pub(super) runtime: &'world Runtime,
+    pub(super) runtime: Engine,
     dropped: &'world Mutex<Vec<u64>>,
     pub(super) number: u64,
     pub(super) start: *mut T,
@@ -46,31 +61,127 @@ impl<'world, T: Pod> SymVec<'world, T> {
     }
 
     #[inline(always)]
-    fn address(&self, at: usize, count: usize) -> Result<*mut T> {
-        if at <= self.len && count <= self.len - at {
+    pub(super) fn address(&self, at: usize, count: usize) -> Result<*mut T> {
+        at.select(count, self.len).map(|_: (usize, Option<Strided>)| self.start.wrapping_add(at))
+    }
+
+    /// As `address` for one element, with one comparison.
+    #[inline(always)]
+    pub(super) fn element(&self, at: usize) -> Result<*mut T> {
+        if at < self.len {
             Ok(self.start.wrapping_add(at))
         } else {
-            Err(ErrorKind::OutOfBounds { at, count, len: self.len }.into())
+            Err(ErrorKind::OutOfBounds { at, count: 1, len: self.len }.into())
         }
     }
 
-    /// Copies `source` to the elements from `at` on `pe`. Local: they are there after the next quiet or barrier.
-    #[inline]
-    pub fn put(&self, pe: usize, at: usize, source: &[T]) -> Result<()> {
-        let dest: *mut T = self.address(at, source.len())?;
+    /// # Safety
+    /// Unless this is a blocking put on the default context, `stream` is quieted while `self` and `source`
+    /// are still borrowed.
+    #[inline(always)]
+    pub(super) unsafe fn put_on(
+        &self,
+        stream: Stream,
+        mode: Mode,
+        pe: usize,
+        at: impl Indices,
+        source: &[T],
+    ) -> Result<()> {
+        let (first, pattern): (usize, Option<Strided>) = at.select(source.len(), self.len)?;
+        let dest: *mut T = self.start.wrapping_add(first);
         // SAFETY: the elements are in the vector, of which no PE has a slice while this one can borrow it.
-        unsafe { self.runtime.context().put(dest, source.as_ptr(), source.len(), pe, Mode::Blocking) }
+        unsafe {
+            let Some(Strided { stride, block, .. }) = pattern else {
+                return stream.put(dest, source, pe, mode);
+            };
+            let strides: Strides =
+                Strides { dest: stride as isize, source: block as isize, block, count: source.len() / block };
+            stream.put_strided(dest, source, strides, pe, mode)
+        }
     }
 
-    /// Copies the elements from `at` on `pe` to `dest`. Local, and complete on return.
-    #[inline]
-    pub fn get(&self, pe: usize, at: usize, dest: &mut [T]) -> Result<()> {
-        let source: *mut T = self.address(at, dest.len())?;
+    /// # Safety
+    /// Unless `mode` is blocking, `stream` is quieted while `self` and `dest` are still borrowed.
+    #[inline(always)]
+    pub(super) unsafe fn get_on(
+        &self,
+        stream: Stream,
+        mode: Mode,
+        pe: usize,
+        at: impl Indices,
+        dest: &mut [T],
+    ) -> Result<()> {
+        let (first, pattern): (usize, Option<Strided>) = at.select(dest.len(), self.len)?;
+        let source: *const T = self.start.wrapping_add(first);
         // SAFETY: the elements are in the vector, and any bits are a valid `T`.
-        unsafe { self.runtime.context().get(dest.as_mut_ptr(), source, dest.len(), pe, Mode::Blocking) }
+        unsafe {
+            let Some(Strided { stride, block, .. }) = pattern else {
+                return stream.get(dest, source, pe, mode);
+            };
+            let strides: Strides =
+                Strides { dest: block as isize, source: stride as isize, block, count: dest.len() / block };
+            stream.get_strided(dest, source, strides, pe, mode)
+        }
     }
 
-    /// As [`SymVec::put`], and then updates `signal` on `pe`. Local: whoever sees the update sees the elements.
+    /// Copies `source` to the elements `at` on `pe`. Local: they are there after the next quiet or barrier.
+    #[inline(always)]
+    pub fn put(&self, pe: usize, at: impl Indices, source: &[T]) -> Result<()> {
+        // SAFETY: it is a blocking put on the default context.
+        unsafe { self.put_on(self.runtime.stream(), Mode::Blocking, pe, at, source) }
+    }
+
+    /// Copies the elements `at` on `pe` to `dest`. Local, and complete on return.
+    #[inline(always)]
+    pub fn get(&self, pe: usize, at: impl Indices, dest: &mut [T]) -> Result<()> {
+        // SAFETY: it is blocking.
+        unsafe { self.get_on(self.runtime.stream(), Mode::Blocking, pe, at, dest) }
+    }
+
+    /// Sets the element `at` on `pe`. Local: it is there after the next quiet or barrier.
+    #[inline(always)]
+    pub fn write(&self, pe: usize, at: usize, value: T) -> Result<()> {
+        // SAFETY: the element is in the vector, of which no PE has a slice while this one can borrow it.
+        unsafe { self.runtime.stream().put_one(self.element(at)?, value, pe) }
+    }
+
+    /// The element `at` on `pe`. Local, and complete on return.
+    #[inline(always)]
+    pub fn read(&self, pe: usize, at: usize) -> Result<T> {
+        // SAFETY: the element is in the vector, and any bits are a valid `T`.
+        unsafe { self.runtime.stream().get_one(self.element(at)?, pe) }
+    }
+
+    /// A copy of the elements in `range` on `pe`. Local, and complete on return.
+    pub fn to_vec(&self, pe: usize, range: impl RangeBounds<usize>) -> Result<Vec<T>> {
+        let (at, count): (usize, usize) = indices::bound(range, self.len)?;
+        let mut copy: Vec<T> = vec![T::zeroed(); count];
+        self.get(pe, at, &mut copy).map(|()| copy)
+    }
+
+    /// Puts each slice at its index on `pe`, or none if one does not fit. Local: they are there after the
+    /// next quiet or barrier.
+    pub fn put_vectored(&self, pe: usize, pieces: &[(usize, &[T])]) -> Result<()> {
+        pieces
+            .iter()
+            .try_for_each(|&(at, source): &(usize, &[T])| self.address(at, source.len()).map(drop))?;
+        pieces.iter().try_for_each(|&(at, source): &(usize, &[T])| self.put(pe, at, source))
+    }
+
+    /// Fills each slice from its index on `pe`, all at once, or none if one does not fit. Local, and a quiet.
+    pub fn get_vectored(&self, pe: usize, pieces: &mut [(usize, &mut [T])]) -> Result<()> {
+        pieces
+            .iter()
+            .try_for_each(|(at, dest): &(usize, &mut [T])| self.address(*at, dest.len()).map(drop))?;
+        self.runtime.stream().scope(|scope: &super::Scope<'_, '_>| {
+            pieces
+                .iter_mut()
+                .try_for_each(|(at, dest): &mut (usize, &mut [T])| scope.get(self, pe, *at, dest))
+        })
+    }
+
+    /// Copies `source` to the elements from `at` on `pe`, and then updates `signal` there. Local: whoever sees
+    /// the update sees the elements, and both are there after the next quiet or barrier.
     #[inline]
     pub fn put_signal(
         &self,
@@ -81,126 +192,19 @@ impl<'world, T: Pod> SymVec<'world, T> {
         op: SignalOp,
     ) -> Result<()> {
         let dest: *mut T = self.address(at, source.len())?;
-        // SAFETY: as for `put`, and a signal is never a slice.
-        unsafe {
-            self.runtime.context().put_signal(
-                dest,
-                source.as_ptr(),
-                source.len(),
-                (signal.0.start, op),
-                pe,
-                Mode::Blocking,
-            )
-        }
+        // SAFETY: as for `write`, and a signal is never a slice.
+        unsafe { self.runtime.stream().put_signal(dest, source, (signal.0.start, op), pe, Mode::Blocking) }
     }
 }
 
-impl<T: Word> SymVec<'_, T> {
-    /// The element `at` on `pe`, for atomic operations, which report a bad index or PE. Local.
-    #[inline(always)]
-    pub fn atomic(&self, pe: usize, at: usize) -> Atomic<'_, T> {
-        Atomic {
-            context: self.runtime.context(),
-            start: self.start,
-            len: self.len,
-            at,
-            pe,
-            vector: PhantomData,
-        }
+impl<T> fmt::Debug for SymVec<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("SymVec").field("len", &self.len).finish_non_exhaustive()
     }
 }
 
 impl<T> Drop for SymVec<'_, T> {
     fn drop(&mut self) {
         self.dropped.lock().push(self.number);
-    }
-}
-
-/// The words that have arithmetic and bitwise atomics.
-pub trait Integer: Word {}
-impl<T: Word + Eq> Integer for T {}
-
-/// One element on one PE. Its operations exclude each other, from all PEs, and are all local. Those that
-/// give a value are complete on return, and the others after the next quiet or barrier.
-#[derive(Clone, Copy)]
-pub struct Atomic<'vector, T> {
-    context: &'vector Context,
-    start: *mut T,
-    len: usize,
-    at: usize,
-    pe: usize,
-    vector: PhantomData<&'vector T>,
-}
-
-impl<T: Word> Atomic<'_, T> {
-    #[inline(always)]
-    fn word(&self) -> Result<*mut T> {
-        let Self { at, len, .. } = *self;
-        if at < len {
-            Ok(self.start.wrapping_add(at))
-        } else {
-            Err(ErrorKind::OutOfBounds { at, count: 1, len }.into())
-        }
-    }
-
-    #[inline(always)]
-    fn fetching(self, op: AmoOp, operand: T, compare: T) -> Result<T> {
-        // SAFETY: the word is in the vector, of which no PE has a slice while this one can borrow it.
-        unsafe { self.context.atomic(self.word()?, op, operand, compare, self.pe) }
-    }
-
-    #[inline(always)]
-    fn update(self, op: AmoOp, operand: T) -> Result<()> {
-        // SAFETY: as above.
-        unsafe { self.context.atomic_update(self.word()?, op, operand, self.pe) }
-    }
-
-    /// Its value.
-    #[inline(always)]
-    pub fn load(self) -> Result<T> {
-        self.fetching(AmoOp::Fetch, T::zeroed(), T::zeroed())
-    }
-
-    /// Sets it to `value`.
-    #[inline(always)]
-    pub fn store(self, value: T) -> Result<()> {
-        self.update(AmoOp::Set, value)
-    }
-
-    /// Sets it to `value`, and gives the old value.
-    #[inline(always)]
-    pub fn swap(self, value: T) -> Result<T> {
-        self.fetching(AmoOp::Swap, value, value)
-    }
-}
-
-macro_rules! arithmetic {
-    ($($op:ident: $update:ident, $fetch:ident, $words:literal;)*) => {$(
-        #[doc = concat!($words, ".")]
-        #[inline(always)]
-        pub fn $update(self, operand: T) -> Result<()> {
-            self.update(AmoOp::$op, operand)
-        }
-
-        #[doc = concat!($words, ", and gives the old value.")]
-        #[inline(always)]
-        pub fn $fetch(self, operand: T) -> Result<T> {
-            self.fetching(AmoOp::$op, operand, operand)
-        }
-    )*};
-}
-
-impl<T: Integer> Atomic<'_, T> {
-    /// Sets it to `new` if it is `expected`, and gives the old value either way.
-    #[inline(always)]
-    pub fn compare_swap(self, expected: T, new: T) -> Result<T> {
-        self.fetching(AmoOp::CompareSwap, new, expected)
-    }
-
-    arithmetic! {
-        Add: add, fetch_add, "Adds `operand`, wrapping";
-        And: and, fetch_and, "Clears the bits that `operand` lacks";
-        Or: or, fetch_or, "Sets the bits of `operand`";
-        Xor: xor, fetch_xor, "Flips the bits of `operand`";
     }
 }

@@ -1,4 +1,4 @@
-//! A PE's view of its job, and the collectives on it.
+//! A PE's view of its job, and the life of its vectors.
 //!
 //! Types cannot bind another process. So every collective carries a tag, and PEs that disagree end the
 //! job: were that an error to return, a program could ignore it and go on out of step.
@@ -7,20 +7,23 @@ use std::any::type_name;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::ops::Deref;
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{Signal, SymVec};
-use crate::collective::fingerprint;
+use super::engine::request::{Answer, Prefix, Request};
+use super::engine::{Engine, end};
+use super::{Signal, SymVec, Team};
 use crate::error::{Error, Result};
-use crate::job::exit;
-use crate::op::{self, Op};
-use crate::raw::{Fill, Operator, Runtime};
+use crate::op;
 
-/// This PE's handle on its job. It is not `Sync`, which keeps its collectives in one order; vectors are.
+/// This PE's handle on its job. It derefs to the [`Team`] of all PEs, which has the collectives.
+///
+/// It is not `Sync`, which keeps its collectives in one order; vectors are.
 pub struct World {
-    pub(super) runtime: &'static Runtime,
+    pub(super) runtime: Engine,
+    all: Team<'static>,
     allocations: Cell<u64>,
     /// The block of each vector that some PE may still use, by number. The same on every PE.
     blocks: RefCell<BTreeMap<u64, usize>>,
@@ -29,57 +32,102 @@ pub struct World {
 }
 
 pub(super) fn or_end<T>(call: &str, outcome: Result<T>) -> T {
-    outcome.unwrap_or_else(|error: Error| exit::fail(call, error))
+    outcome.unwrap_or_else(|error: Error| end(1, call, error))
+}
+
+impl Deref for World {
+    type Target = Team<'static>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Team<'static> {
+        &self.all
+    }
 }
 
 impl World {
-    pub(super) fn new(runtime: &'static Runtime) -> Self {
-        Self { runtime, allocations: Cell::new(0), blocks: RefCell::default(), dropped: Mutex::default() }
+    /// Collective, if hosted.
+    ///
+    /// # Safety
+    /// `runtime` runs for as long as the result is used.
+    pub(super) unsafe fn new(runtime: Engine) -> Self {
+        // SAFETY: the caller's promise.
+        let all: Team<'static> = unsafe { Team::predefined(runtime, false) };
+        Self {
+            runtime,
+            // The C program may have collectives of its own in other threads.
+            all: if matches!(runtime, Engine::Hosted(_)) { all.duplicate("run") } else { all },
+            allocations: Cell::new(0),
+            blocks: RefCell::default(),
+            dropped: Mutex::default(),
+        }
     }
 
-    /// This PE's number, from 0. Local.
-    pub fn pe(&self) -> usize {
-        self.runtime.world().rank()
+    /// Gives every block back to a heap that outlasts this world. Collective, and a barrier.
+    ///
+    /// # Safety
+    /// No vector is used again, not even one that was forgotten.
+    pub(super) unsafe fn leave(&self) {
+        self.agree("run", "end");
+        // SAFETY: the caller's promise, and every PE has now completed its operations.
+        self.blocks.take().into_values().for_each(|block: usize| unsafe { self.release("run", block) });
     }
 
-    /// The number of PEs. Local.
-    pub fn npes(&self) -> usize {
-        self.runtime.world().size()
+    /// # Safety
+    /// No PE uses the block any more.
+    unsafe fn release(&self, call: &'static str, block: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.runtime.demand(call, &Request::Release { block: block as *mut u8 }) };
+    }
+
+    /// A new team of the PEs that share memory with this one. Collective; completes no puts.
+    pub fn shared_team(&self) -> Team<'_> {
+        self.meet("shared_team", ());
+        // SAFETY: the result borrows this world.
+        unsafe { Team::predefined(self.runtime, true) }.duplicate("shared_team")
+    }
+
+    /// Ends the whole job with `status`, once every PE's output is flushed. Local; completes nothing.
+    pub fn exit(&self, status: i32) -> ! {
+        let _ = std::io::Write::flush(&mut std::io::stdout());
+        // SAFETY: the request holds nothing.
+        unsafe { self.runtime.demand("exit", &Request::Exit { status }) };
+        unreachable!("the job has ended")
     }
 
     /// Orders this PE's earlier puts and atomics before its later ones, towards each PE. Local.
     #[inline]
     pub fn fence(&self) -> Result<()> {
-        self.runtime.context().fence()
+        self.runtime.stream().fence()
     }
 
     /// Completes this PE's earlier puts and atomics. Local.
     #[inline]
     pub fn quiet(&self) -> Result<()> {
-        self.runtime.context().quiet()
-    }
-
-    /// Waits for every PE. Collective: on return, what each did before it is complete.
-    pub fn barrier(&self) {
-        or_end("barrier", self.runtime.barrier_all());
+        self.runtime.stream().quiet("quiet")
     }
 
     /// A barrier that no PE passes unless all are in `call` with the same `arguments`.
-    pub(super) fn agree(&self, call: &str, arguments: impl Hash) {
-        or_end(call, self.quiet().and_then(|()| self.runtime.world().meet(fingerprint((call, arguments)))));
+    pub(super) fn agree(&self, call: &'static str, arguments: impl Hash) {
+        or_end(call, self.runtime.stream().quiet(call));
+        self.meet(call, arguments);
     }
 
     /// A zeroed vector with `len` elements on every PE. Collective, and a barrier. If the heap is full,
     /// every PE gets the error.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<SymVec<'_, T>> {
-        self.reclaim();
+        crate::observe::during(|| "alloc", || self.reclaim());
         let number: u64 = self.allocations.replace(self.allocations.get() + 1);
-        let block: Result<*mut u8> = self.runtime.reserve(len, size_of::<T>(), align_of::<T>(), Fill::Zeros);
-        self.agree("alloc", (number, len, size_of::<T>(), align_of::<T>(), type_name::<T>()));
-        let block: *mut u8 = block?;
-        self.blocks.borrow_mut().insert(number, block as usize);
+        let (size, align): (usize, usize) = (size_of::<T>(), align_of::<T>());
+        // SAFETY: the request holds nothing.
+        let reserved: Result<Answer> =
+            unsafe { self.runtime.ask("alloc", &Request::Reserve { count: len, size, align }) };
+        // A C program shares the heap, and could have left it different on some PE.
+        let offset: Option<usize> = reserved.as_ref().ok().map(|answer: &Answer| answer[1]);
+        self.agree("alloc", (number, offset, len, size, align, type_name::<T>()));
+        let block: usize = reserved?[0];
+        self.blocks.borrow_mut().insert(number, block);
         // SAFETY: the block is zeroed, aligned and long enough on every PE, and kept until all drop it.
-        Ok(unsafe { SymVec::new(self, number, block.cast(), len) })
+        Ok(unsafe { SymVec::new(self, number, block as *mut T, len) })
     }
 
     /// A signal that is 0 on every PE. Collective, and a barrier.
@@ -94,7 +142,7 @@ impl World {
         // What was done to a vector before it was dropped must not land in its successor.
         or_end("alloc", self.quiet());
         let mut any: [u8; 1] = [u8::from(!dropped.is_empty())];
-        self.combine::<_, Reclaim>("alloc", &mut any, op::And);
+        self.combine::<_, Reclaim>("alloc", Prefix::All, &mut any, op::And);
         if any == [0] {
             return;
         }
@@ -102,41 +150,13 @@ impl World {
         let numbers: Vec<u64> = self.blocks.borrow().keys().copied().collect();
         let mut unused: Vec<u8> =
             numbers.iter().map(|number: &u64| dropped.binary_search(number).is_ok().into()).collect();
-        self.combine::<_, Reclaim>("alloc", &mut unused, op::And);
+        self.combine::<_, Reclaim>("alloc", Prefix::All, &mut unused, op::And);
         let mut blocks: std::cell::RefMut<'_, BTreeMap<u64, usize>> = self.blocks.borrow_mut();
         for (number, _) in numbers.iter().zip(unused).filter(|&(_, unused): &(&u64, u8)| unused == 1) {
             // SAFETY: every PE has dropped the vector, and then completed its operations.
-            or_end("alloc", unsafe {
-                self.runtime.release(blocks.remove(number).expect("just listed") as *mut u8)
-            });
+            unsafe { self.release("alloc", blocks.remove(number).expect("just listed")) };
         }
         self.dropped.lock().retain(|number: &u64| blocks.contains_key(number));
-    }
-
-    /// Combines the values of all PEs, and gives each the same result. Collective; completes no puts.
-    pub fn reduce<T: Pod, O: Op<T>>(&self, value: T, op: O) -> T {
-        let mut values: [T; 1] = [value];
-        self.reduce_slice(&mut values, op);
-        values[0]
-    }
-
-    /// Combines the slices of all PEs element by element, in place. Collective; completes no puts.
-    pub fn reduce_slice<T: Pod, O: Op<T>>(&self, values: &mut [T], op: O) {
-        self.combine::<T, O>("reduce", values, op);
-    }
-
-    fn combine<T: Pod, Identity>(&self, call: &str, values: &mut [T], op: impl Op<T>) {
-        let (buffer, count): (*mut u8, usize) = (values.as_mut_ptr().cast(), values.len());
-        // Others may be using this PE's buffers, so an operator's panic must not unwind out of here.
-        let guard: EndOnUnwind<'_> = EndOnUnwind(call);
-        // SAFETY: the slice is this call's alone, and any bits are a valid `T`.
-        let reduce =
-            |operator: &Operator<'_>| unsafe { self.runtime.world().reduce(buffer, buffer, count, operator) };
-        or_end(
-            call,
-            Operator::with(Operator::identity_of::<T, Identity>(), |a: T, b: T| op.combine(a, b), reduce),
-        );
-        std::mem::forget(guard);
     }
 }
 
@@ -145,6 +165,6 @@ pub(super) struct EndOnUnwind<'a>(pub &'a str);
 
 impl Drop for EndOnUnwind<'_> {
     fn drop(&mut self) {
-        exit::fail_with(101, self.0, "the PE panicked");
+        end(101, self.0, "the PE panicked");
     }
 }

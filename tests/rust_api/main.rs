@@ -3,7 +3,10 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod collectives;
+mod contexts;
 mod lifetime;
+mod patterns;
 
 use oneside::testing::Launch;
 use oneside::{Result, World};
@@ -26,12 +29,15 @@ fn neighbours(world: &World) -> (usize, usize) {
 fn suite(pes: usize, settings: &[(&str, &str)]) {
     let launch = Launch::new(pes).env("SHMEM_SYMMETRIC_SIZE", "32M");
     settings.iter().fold(launch, |launch, (name, value)| launch.env(name, value)).run(|world| {
-        [access::CASES, lifetime::CASES].concat().into_iter().try_for_each(|(name, case)| {
-            if world.pe() == 0 {
-                println!("{name}");
-            }
-            case(world).map(|()| world.barrier()).map_err(|error| format!("{name}: {error}"))
-        })
+        [access::CASES, patterns::CASES, contexts::CASES, collectives::CASES, lifetime::CASES]
+            .concat()
+            .into_iter()
+            .try_for_each(|(name, case)| {
+                if world.pe() == 0 {
+                    println!("{name}");
+                }
+                case(world).map(|()| world.barrier()).map_err(|error| format!("{name}: {error}"))
+            })
     });
 }
 
