@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Launcher(String),
     #[error("{0}")]
     Disagreement(String),
+    #[error("{0}")]
+    Finding(String),
     #[error(transparent)]
     Transport(#[from] oneside_transports::Error),
     #[error(
@@ -118,6 +120,9 @@ impl From<ErrorKind> for Error {
     #[cold]
     #[inline(never)]
     fn from(kind: ErrorKind) -> Self {
+        if crate::check::is_on() {
+            crate::check::note_error(&kind);
+        }
         Self(Box::new(kind))
     }
 }

@@ -14,6 +14,7 @@
 //!
 //! Run it with `SHMEM_NPES=4 cargo run`, or under `oshrun`, `mpiexec`, `prterun` or `srun`.
 
+mod check;
 mod collective;
 mod error;
 mod extensions;

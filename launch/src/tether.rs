@@ -21,7 +21,7 @@ pub(crate) const LAUNCHER_VARIABLE: &str = "ONESIDE_LAUNCHER";
 pub(crate) const TETHER_VARIABLE: &str = "ONESIDE_TETHER";
 
 /// Longer notices are cut short.
-const MAX_NOTICE: usize = 16 << 10;
+const MAX_NOTICE: usize = 64 << 10;
 /// From `<fcntl.h>`; the libc crate lacks it.
 const F_SETSIG: libc::c_int = 10;
 

@@ -19,6 +19,7 @@ use try_lock::Locked;
 use self::far::Far;
 use self::near::{Near, Prefix};
 pub use self::operator::Operator;
+use crate::check::{self, Span};
 use crate::error::{ErrorKind, Result};
 use crate::profile;
 use crate::raw::Team;
@@ -106,7 +107,13 @@ impl Team {
     }
 
     /// As [`Team::sync`], but no PE passes unless all give the same `tag`.
+    #[inline]
     pub fn meet(&self, tag: u64) -> Result<()> {
+        if check::is_on() { check::agree(self, tag, format_args!("")) } else { self.meet_on(tag) }
+    }
+
+    /// As [`Team::meet`], out of the checker's sight.
+    pub(crate) fn meet_on(&self, tag: u64) -> Result<()> {
         let mut entered: Entered<'_> = self.enter()?;
         let Group { near, far } = entered.group();
         near.meet(tag)?;
@@ -133,6 +140,20 @@ impl Team {
         let len: usize = bytes(count, size)?;
         profile::collective(len);
         let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, 0]);
+        if check::is_on() {
+            let (to, from): (usize, usize) = match (self.rank == root, root_dest) {
+                (true, RootDest::Written) => (len, len),
+                (true, RootDest::Untouched) => (0, len),
+                (false, _) => (len, 0),
+            };
+            check::agree(self, tag, format_args!("{count} elements of {size} bytes, root {root}"))?;
+            check::buffers(
+                self.job,
+                Span::bytes(dest as usize, to),
+                Span::bytes(source as usize, from),
+                true,
+            )?;
+        }
         let mut entered: Entered<'_> = self.enter()?;
         let Group { near, far } = entered.group();
         // SAFETY: the caller's promise, and each piece is inside both buffers.
@@ -169,6 +190,7 @@ impl Team {
     ) -> Result<()> {
         self.in_pieces(
             Kind::Reduce,
+            (dest, source),
             count,
             operator,
             |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
@@ -204,6 +226,7 @@ impl Team {
         };
         self.in_pieces(
             kind,
+            (dest, source),
             count,
             operator,
             |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
@@ -223,6 +246,7 @@ impl Team {
     fn in_pieces(
         &self,
         kind: Kind,
+        (dest, source): (*mut u8, *const u8),
         count: usize,
         operator: &Operator<'_>,
         mut each: impl FnMut(&mut Group, u64, usize, usize) -> Result<()>,
@@ -230,6 +254,15 @@ impl Team {
         let len: usize = bytes(count, operator.size)?;
         profile::collective(len);
         let tag: u64 = tag(kind, [count as u64, operator.size as u64, operator.identity]);
+        if check::is_on() {
+            check::agree(self, tag, format_args!("{count} elements of {} bytes", operator.size))?;
+            check::buffers(
+                self.job,
+                Span::bytes(dest as usize, len),
+                Span::bytes(source as usize, len),
+                true,
+            )?;
+        }
         let mut entered: Entered<'_> = self.enter()?;
         let group: &mut Group = entered.group();
         if len <= PIECE {
@@ -255,7 +288,22 @@ impl Team {
         let len: usize = bytes(count, size)?;
         profile::collective(len);
         let tag: u64 = tag(Kind::Collect, [size as u64, if uniform { count as u64 } else { u64::MAX }, 0]);
-        let dest = |len: usize| dest(len / size.max(1));
+        if check::is_on() {
+            let each: String = if uniform { format!("{count} elements") } else { "elements".into() };
+            check::agree(self, tag, format_args!("{each} of {size} bytes"))?;
+        }
+        let dest = |total: usize| {
+            let dest: *mut u8 = dest(total / size.max(1))?;
+            if check::is_on() {
+                check::buffers(
+                    self.job,
+                    Span::bytes(dest as usize, total),
+                    Span::bytes(source as usize, len),
+                    false,
+                )?;
+            }
+            Ok(dest)
+        };
         let mut entered: Entered<'_> = self.enter()?;
         let Group { near, far } = entered.group();
         // SAFETY: the caller's promise.
@@ -288,6 +336,14 @@ impl Team {
             Runs { base: dest, count, size, stride: dest_stride },
             Runs { base: source.cast_mut(), count, size, stride: source_stride },
         );
+        if check::is_on() {
+            let span = |runs: Runs| {
+                Span::strided(runs.base as usize, size, count * self.size(), (runs.stride * size) as isize)
+            };
+            let strides: String = format!("strides {dest_stride} and {source_stride}");
+            check::agree(self, tag, format_args!("{count} elements of {size} bytes, {strides}"))?;
+            check::buffers(self.job, span(to), span(from), false)?;
+        }
         let mut entered: Entered<'_> = self.enter()?;
         let Group { near, far } = entered.group();
         // SAFETY: the caller's promise.

@@ -12,6 +12,7 @@ use parking_lot::MutexGuard;
 
 use super::request::Ticket;
 use super::{Counter, Extensions, Keep, Operation, Request, Status};
+use crate::check::Watch;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::raw::{Context, Mode};
@@ -103,6 +104,7 @@ impl Extensions {
     }
 
     fn watch(&self) {
+        let mut waiting: Watch = Watch::default();
         loop {
             let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
             triggers.fire_due(self);
@@ -111,6 +113,7 @@ impl Extensions {
                 return;
             }
             drop(triggers);
+            waiting.poll(|| "triggered puts, until their counters reach their thresholds".into());
             self.job().node.bells().data.sleep(NAP, || self.triggers.lock().due().is_some());
         }
     }

@@ -1,21 +1,24 @@
 //! A thread that does chores in order. The first chore starts it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, OnceLock};
 
 use oneside_symheap::BlockedSignals;
 
+use crate::check::Duty;
 use crate::job::exit;
 
 type Chore = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub(super) struct Worker(OnceLock<Sender<Chore>>);
+pub(super) struct Worker(OnceLock<(Sender<Chore>, Arc<Duty>)>);
 
 impl Worker {
     pub fn push(&self, chore: impl FnOnce() + Send + 'static) {
-        self.0.get_or_init(start).send(Box::new(chore)).expect("a worker never stops");
+        let (chores, duty): &(Sender<Chore>, Arc<Duty>) = self.0.get_or_init(start);
+        duty.assign();
+        chores.send(Box::new(chore)).expect("a worker never stops");
     }
 
     /// Waits for the chores so far.
@@ -28,13 +31,17 @@ impl Worker {
     }
 }
 
-fn start() -> Sender<Chore> {
+fn start() -> (Sender<Chore>, Arc<Duty>) {
     let (sender, chores): (Sender<Chore>, Receiver<Chore>) = channel();
+    let duty: Arc<Duty> = Duty::new();
+    let own: Arc<Duty> = Arc::clone(&duty);
     let work = move || {
+        own.take_up();
         for chore in chores {
             if catch_unwind(AssertUnwindSafe(chore)).is_err() {
                 exit::fail_with(101, "a handler", "the PE panicked");
             }
+            own.finish();
         }
     };
     // The program's signals are for the program's threads.
@@ -42,5 +49,5 @@ fn start() -> Sender<Chore> {
     if let Err(cause) = std::thread::Builder::new().name("oneside-worker".into()).spawn(work) {
         exit::fail("messages", format!("cannot start a thread: {cause}; raise `ulimit -u`"));
     }
-    sender
+    (sender, duty)
 }

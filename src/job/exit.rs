@@ -55,7 +55,8 @@ pub fn is_forked_child() -> bool {
 /// Ends the job with status 1, and a message that names this PE and `call`.
 #[cold]
 pub fn fail(call: &str, error: impl Display) -> ! {
-    fail_with(1, call, error)
+    let message: String = error.to_string();
+    fail_with(1, call, format_args!("{message}{}", crate::check::line_of_failure(&message)))
 }
 
 /// Ends the job with `status`, and a message that names this PE and `call`.

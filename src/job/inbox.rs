@@ -30,6 +30,7 @@ impl Host for Inbox {
             exit::FLUSH_TAG => exit::flush_for(source),
             exit::FLUSHED_TAG => exit::count_flushed(),
             extensions::TAG => self.1.arrive(source, message),
+            crate::check::QUESTION_TAG => crate::check::deliver(source, &message),
             _ => self.0.lock().entry((source, tag)).or_default().push_back(message),
         }
     }

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_symheap::{HEAP, Image, page_size, statics};
 use oneside_transports::courier::{Courier, Duties, Setup};
-use oneside_transports::lanes::{Chaos, NearPe, NearTable};
+use oneside_transports::lanes::{Chaos, ChaosSetup, NearPe, NearTable};
 use oneside_transports::ofi::{self, Identity};
 use oneside_transports::shm::{Meeting, Node, NodeSetup};
 use oneside_transports::wait::Pace;
@@ -40,6 +40,7 @@ pub enum Statics {
 struct Charter {
     secret: u64,
     key_seed: u64,
+    chaos_seed: u64,
     job: [u8; 16],
     heap: usize,
     scratch: usize,
@@ -47,8 +48,9 @@ struct Charter {
 
 impl Charter {
     fn new(settings: &Settings, most_per_node: usize, pins_memory: bool) -> Result<Self> {
-        let mut charter: Self =
-            bytemuck::cast(oneside_transports::random::<{ size_of::<Self>() }>().map_err(system)?);
+        let mut charter: Self = bytemuck::pod_read_unaligned(
+            &oneside_transports::random::<{ size_of::<Self>() }>().map_err(system)?,
+        );
         // Every PE maps the whole node's memory, and the program needs some of its own.
         let limit = |resource: Resource, share: u64| {
             getrlimit(resource).current.map_or(usize::MAX, |most: u64| (most / share) as usize)
@@ -59,6 +61,10 @@ impl Charter {
         if !settings.is_given(settings::SYMMETRIC_SIZE) {
             charter.heap =
                 charter.heap.min(budget / 4 * 3).min(if pins_memory { PINNED_HEAP } else { usize::MAX });
+        } else if settings.number(settings::CHECK) == Some(1) {
+            // For the gaps that the checker leaves between blocks.
+            charter.heap =
+                charter.heap.saturating_add(charter.heap / 4).min(charter.heap.max(budget / 4 * 3));
         }
         charter.heap = charter.heap.max(1).next_multiple_of(page_size());
         Ok(charter)
@@ -141,7 +147,7 @@ impl Job {
         }
         launcher.fence()?;
 
-        let Charter { secret, key_seed, job, heap, scratch } =
+        let Charter { secret, key_seed, chaos_seed, job, heap, scratch } =
             accept(&launcher.get(0, CHARTER_KEY)?, &terms)?;
         let image: Option<Image> = (statics == Statics::Symmetric).then_some(image);
         let index: usize = neighbours.partition_point(|&other: &usize| other < pe);
@@ -177,8 +183,10 @@ impl Job {
             opened.map(|opened: Opened| opened.connect(setup, &settings, launcher)).transpose()?;
         let near: Vec<(usize, NearPe)> =
             node.pes().filter(|&(other, _): &(usize, NearPe)| !all_far || other == pe).collect();
-        let seed: Option<u64> =
-            settings.number(settings::CHAOS).map(|seed: u64| seed.wrapping_add((pe as u64) << 32));
+        let checked: bool = settings.number(settings::CHECK) == Some(1);
+        let seed: Option<u64> = settings.number(settings::CHAOS).or(checked.then_some(chaos_seed >> 32));
+        let chaos =
+            |seed: u64| Chaos::start(ChaosSetup { seed, pe, npes, watch_sources: checked }, inbox.clone());
         let job: &'static Self = Box::leak(Box::new(Self {
             pe,
             npes,
@@ -190,7 +198,7 @@ impl Job {
             scratch: Scratch::new(&node),
             node,
             pace,
-            chaos: seed.map(|seed: u64| Chaos::start(seed, inbox.clone())).transpose()?,
+            chaos: seed.map(chaos).transpose()?,
             network,
             crowded,
             ring,
@@ -199,6 +207,9 @@ impl Job {
         }));
         exit::register(job);
         job.extensions().attach(job);
+        if let Some(seed) = seed.filter(|_: &u64| checked) {
+            crate::check::start(job, seed)?;
+        }
         job.introduce(launcher.protocol(), near.len(), unshared);
         Ok(job)
     }

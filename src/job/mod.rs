@@ -25,6 +25,7 @@ use self::inbox::Inbox;
 pub use self::join::Statics;
 use self::network::Network;
 pub use self::scratch::{Scratch, ScratchBlock};
+use crate::check::{self, OwnThreads, Watch};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
 
@@ -109,6 +110,7 @@ impl Job {
 
     /// Opens the lane of one context.
     pub fn open_lane(&self, private: bool) -> Result<Box<dyn Lane>> {
+        let _own: Option<OwnThreads> = check::is_on().then(OwnThreads::mark);
         let ring: Arc<Courier> = Arc::clone(&self.ring);
         let open_ring = move || {
             let policy: Policy = Policy { batching: Batching::Off, nic_atomics: false };
@@ -146,6 +148,7 @@ impl Job {
 
     /// Sends `parts` as one message. Those from one PE to another arrive in order.
     pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
+        check::count_activity();
         Ok(self.courier_to(pe).send(pe, tag, parts)?)
     }
 
@@ -156,16 +159,71 @@ impl Job {
             network.flush();
         }
         let mut message: Option<Vec<u8>> = None;
+        let mut watch: Watch = Watch::default();
         self.courier_to(pe).wait_on(pe, || {
             message = self.inbox.take(pe, tag);
+            if let Some(chaos) = self.chaos.as_ref().filter(|_: &&Arc<Chaos>| message.is_none()) {
+                chaos.stir();
+                watch.poll(String::new);
+            }
             message.is_some()
         });
         message.expect("the wait ends only with a message")
     }
 
-    /// Returns what `ready` first gives, serving the network meanwhile.
+    /// Waits until every message that this PE has sent has been delivered.
+    pub fn deliver_messages(&self) {
+        const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+        self.couriers().for_each(|courier: &Courier| courier.drain(FOR_EVER));
+    }
+
+    /// Returns what `ready` first gives, serving the network meanwhile. Only another thread or PE may make
+    /// it give something, never the clock: the checker takes such a wait for a blocked thread.
     #[inline(always)]
     pub fn wait<T>(&self, bell: &Bell, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_for(String::new, bell, ready)
+    }
+
+    /// As [`Job::wait`], for what `awaited` tells the checker.
+    #[inline(always)]
+    pub fn wait_for<T>(
+        &self,
+        awaited: impl Fn() -> String,
+        bell: &Bell,
+        ready: impl FnMut() -> Option<T>,
+    ) -> T {
+        #[cold]
+        #[inline(never)]
+        fn stirring<T>(
+            job: &Job,
+            awaited: impl Fn() -> String,
+            bell: &Bell,
+            mut ready: impl FnMut() -> Option<T>,
+        ) -> T {
+            let mut watch: Watch = Watch::default();
+            job.wait_plainly(bell, || {
+                ready().or_else(|| {
+                    job.stir();
+                    watch.poll(&awaited);
+                    None
+                })
+            })
+        }
+        if self.chaos.is_some() {
+            stirring(self, awaited, bell, ready)
+        } else {
+            self.wait_plainly(bell, ready)
+        }
+    }
+
+    fn stir(&self) {
+        if let Some(chaos) = &self.chaos {
+            chaos.stir();
+        }
+    }
+
+    #[inline(always)]
+    fn wait_plainly<T>(&self, bell: &Bell, ready: impl FnMut() -> Option<T>) -> T {
         self.pace.wait(
             bell,
             self.network.as_ref().map(|network: &Network| &*network.courier as &dyn Progress),
@@ -180,12 +238,15 @@ impl Job {
 
     /// Whether [`Job::assist_polling`] has anything to do.
     pub fn polling_needs_help(&self) -> bool {
-        self.crowded || self.network.is_some()
+        self.crowded || self.network.is_some() || self.chaos.is_some()
     }
 
     /// The program seems to be polling in a loop of its own: does what a wait would do.
     pub fn assist_polling(&self, on_own_memory: bool) {
         thread_local!(static POLLS: Cell<u32> = const { Cell::new(0) });
+        if on_own_memory {
+            self.stir();
+        }
         if let Some(network) = self.network.as_ref().filter(|_: &&Network| on_own_memory) {
             network.courier.advance();
         }

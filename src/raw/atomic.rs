@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use oneside_transports::{Amo, AmoOp, Mode, Remote, Width, copy};
 
 use super::Context;
+use crate::check::{self, Span};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A type that has atomic operations. Floats have only fetch, set and swap.
@@ -187,6 +188,9 @@ impl Context {
         let (pe, width): (usize, usize) = (self.team.pe(rank)?, amo.width as usize);
         if amo.op == AmoOp::Fetch && mode == Mode::Blocking && self.polling_needs_help {
             self.job.assist_polling(pe == self.job.pe);
+        }
+        if check::is_on() {
+            check::inside_block(self.job, "the atomic's word", Span::bytes(address, width), pe)?;
         }
         // SAFETY: the word is checked, or is a constant that this PE has too; the rest is the caller's promise.
         unsafe {

@@ -28,7 +28,20 @@ pub enum Cmp {
     Le,
 }
 
+/// The value of an integer of any type of up to 64 bits.
+fn number<T: Pod + Ord>(value: T) -> i128 {
+    let mut bytes: [u8; 16] = [if value < T::zeroed() { 0xff } else { 0 }; 16];
+    let own: &[u8] = bytemuck::bytes_of(&value);
+    let start: usize = if cfg!(target_endian = "big") { bytes.len().saturating_sub(own.len()) } else { 0 };
+    bytes[start..].iter_mut().zip(own).for_each(|(to, from): (&mut u8, &u8)| *to = *from);
+    i128::from_ne_bytes(bytes)
+}
+
 impl Cmp {
+    fn symbol(self) -> &'static str {
+        ["==", "!=", ">", ">=", "<", "<="][self as usize]
+    }
+
     /// Without a branch on `self`, which would sit in the loop that spins.
     #[inline(always)]
     fn holds<T: Ord>(self, seen: T, value: T) -> bool {
@@ -79,7 +92,13 @@ impl<T: Pod + Ord> Condition<T> {
     /// Waits until it holds, and gives the value that made it so.
     #[inline(always)]
     pub fn wait(&self) -> T {
-        self.job.wait(&self.job.node.bells().data, || self.met())
+        let Self { job, variable, cmp, value } = *self;
+        let awaited = move || {
+            // SAFETY: as in `met`.
+            let seen: T = unsafe { copy::load(variable) };
+            format!("until {variable:p} {} {}; it is {}", cmp.symbol(), number(value), number(seen))
+        };
+        job.wait_for(awaited, &job.node.bells().data, move || Self { job, variable, cmp, value }.met())
     }
 
     /// The variable's value, if it holds now.
@@ -171,7 +190,18 @@ impl<T: Pod + Ord> Conditions<T> {
     /// What `met` gives: now, or if `block`, when it first gives something and unless nothing is included.
     fn settle<R>(&self, block: bool, met: impl FnMut() -> Option<R>) -> Option<R> {
         self.included(0..self.count).next()?;
-        if block { Some(self.job.wait(&self.job.node.bells().data, met)) } else { test(self.job, met) }
+        let awaited = || {
+            let operand: String = match self.operands {
+                Operands::One(value) => number(value).to_string(),
+                Operands::Each(_) => "a value each".into(),
+            };
+            format!("{} variables at {:p}, until {} {operand}", self.count, self.variables, self.cmp.symbol())
+        };
+        if block {
+            Some(self.job.wait_for(awaited, &self.job.node.bells().data, met))
+        } else {
+            test(self.job, met)
+        }
     }
 
     /// Whether each holds. With `block`, waits for each in turn.

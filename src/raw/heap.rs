@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
-use oneside_symheap::{Allocator, HEAP, Segment, discard};
+use oneside_symheap::{HEAP, Segment, discard};
 use oneside_transports::copy;
 use parking_lot::MutexGuard;
 
 use super::Runtime;
+use crate::check::{self, Books};
 use crate::error::{Error, ErrorKind, Result};
 
 /// From this size a freed block's pages go back to the system. Smaller ones are likely to be wanted again.
@@ -33,7 +34,7 @@ impl Runtime {
         if align > self.job.node.heap_alignment() {
             return Err(ErrorKind::Overaligned { wanted: align, most: self.job.node.heap_alignment() }.into());
         }
-        let mut allocator: MutexGuard<'_, Allocator> = self.allocator.lock();
+        let mut allocator: MutexGuard<'_, Books> = self.allocator.lock();
         let len: usize = count.saturating_mul(size);
         let Some(offset) = allocator.allocate(len, align) else {
             return Err(ErrorKind::HeapFull {
@@ -87,9 +88,18 @@ impl Runtime {
         Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)
     }
 
+    /// A block, in words that are the same on every PE.
+    fn describe(&self, block: *mut u8, len: usize) -> String {
+        format!("the block of {len} bytes at offset {} of the heap", block as usize - self.heap().base)
+    }
+
     /// Allocates `count` elements of `size` bytes, at a multiple of `align`, which is a power of two.
     /// Collective, and ends with a barrier. The inner error is the heap's refusal, the same on every PE.
     pub fn allocate(&self, count: usize, size: usize, align: usize, fill: Fill) -> Result<Result<*mut u8>> {
+        let _about: check::About = check::about(|| match (count as u128 * size as u128, align) {
+            (len, 1) => format!("{len} bytes"),
+            (len, _) => format!("{len} bytes, aligned to {align}"),
+        });
         let block: Result<*mut u8> = self.reserve(count, size, align, fill);
         self.barrier_all()?;
         Ok(block)
@@ -102,6 +112,7 @@ impl Runtime {
     pub unsafe fn free(&self, block: *mut u8) -> Result<()> {
         // Reported before the barrier, which the others may never reach.
         let len: usize = self.unreserve(block)?;
+        let _about: check::About = check::about(|| self.describe(block, len));
         self.barrier_all()?;
         // SAFETY: the caller's promise, and every PE has got here.
         unsafe { self.retire(block, len) };
@@ -115,6 +126,8 @@ impl Runtime {
     /// After success no PE uses the old address.
     pub unsafe fn reallocate(&self, block: *mut u8, len: usize) -> Result<Result<*mut u8>> {
         let old_len: usize = self.len_of(block)?;
+        let _about: check::About =
+            check::about(|| format!("{}, to {len} bytes", self.describe(block, old_len)));
         self.barrier_all()?;
         let in_place: bool = self.allocator.lock().resize(block as usize - self.heap().base, len);
         let new: Result<*mut u8> = if in_place { Ok(block) } else { self.reserve(len, 1, 1, Fill::Any) };
@@ -141,7 +154,7 @@ impl Runtime {
     /// # Safety
     /// No PE uses the heap.
     pub(super) unsafe fn clear_heap(&self) {
-        *self.allocator.lock() = Allocator::new(self.heap().len);
+        *self.allocator.lock() = Books::new(self.heap().len);
         self.forget_objects(self.heap().base, self.heap().len);
         // SAFETY: the caller's promise.
         unsafe { discard(self.heap().base as *mut u8, self.heap().len) };

@@ -6,11 +6,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use oneside_transports::AmoOp;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Cmp, Condition, Runtime};
+use crate::check::{self, Watch};
 use crate::error::{ErrorKind, Result};
 
 const GRANTED: u32 = 1 << 31;
@@ -109,13 +111,19 @@ impl Claims {
         thread_local!(static THREAD: ThreadId = thread::current().id());
         let me: ThreadId = THREAD.with(|id: &ThreadId| *id);
         let mut claims: MutexGuard<'_, Vec<(usize, ThreadId)>> = self.claims.lock();
+        let mut watch: Watch = Watch::default();
         while let Some(&(_, holder)) = claims.iter().find(|claim: &&(usize, ThreadId)| claim.0 == address) {
             if !block {
                 return Ok(false);
             } else if holder == me {
                 return Err(ErrorKind::LockMisuse { address, state: "already held by this thread" }.into());
             }
-            self.released.wait(&mut claims);
+            if check::is_on() {
+                watch.poll(String::new);
+                self.released.wait_for(&mut claims, Duration::from_millis(5));
+            } else {
+                self.released.wait(&mut claims);
+            }
         }
         claims.push((address, me));
         self.ever_used.store(true, Ordering::Relaxed);
@@ -152,6 +160,7 @@ impl Runtime {
     /// `lock` started as 0 on every PE, and is used for nothing else.
     pub unsafe fn set_lock(&self, lock: *mut u64) -> Result<()> {
         let queue: SymmetricQueue<'_> = self.queue(lock)?;
+        let _about: check::About = check::about(|| format!("the lock at {lock:p}"));
         self.claims.claim(lock as usize, true)?;
         queue.acquire()
     }

@@ -6,6 +6,7 @@ use oneside_symheap::Place;
 use oneside_transports::{Mode, Remote, Shape, Signal, copy};
 
 use super::Context;
+use crate::check;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Blocks of elements, a stride apart on each side. All in elements.
@@ -291,7 +292,7 @@ impl Context {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let signal: Signal = op.at(self.job.locate_words(signal, 1, 8)?);
+        let (word, signal): (usize, Signal) = (signal, op.at(self.job.locate_words(signal, 1, 8)?));
         let mut place: Place = signal.place;
         if count != 0 && size != 0 {
             place = self.job.locate(dest, count, size)?;
@@ -307,13 +308,11 @@ impl Context {
                 near.atomic(word, signal.amo());
                 return Ok(());
             }
-            Ok(self.lane().write_signal(
-                Remote { pe: self.team.pe(pe)?, place },
-                source,
-                count * size,
-                signal,
-                mode,
-            )?)
+            let pe: usize = self.team.pe(pe)?;
+            if check::is_on() {
+                check::signalled(self.job, dest, source as usize, count * size, word, pe)?;
+            }
+            Ok(self.lane().write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
         }
     }
 
@@ -351,6 +350,9 @@ impl Context {
         let Some(shape) = strides.shape(strides.source, strides.dest, size)? else { return Ok(()) };
         let place: Place = self.locate_blocks(dest, shape, size)?;
         check_local("source", source)?;
+        if check::is_on() {
+            check::transfer(self.job, ("dest", dest), ("source", source as usize), shape, pe)?;
+        }
         // SAFETY: the remote blocks were checked; the rest is the caller's promise.
         Ok(unsafe { self.lane().write(Remote { pe, place }, source, shape, mode) }?)
     }
@@ -368,6 +370,9 @@ impl Context {
         let pe: usize = self.team.pe(pe)?;
         let Some(shape) = strides.shape(strides.dest, strides.source, size)? else { return Ok(()) };
         check_local("dest", dest)?;
+        if check::is_on() {
+            check::transfer(self.job, ("source", source), ("dest", dest as usize), shape, pe)?;
+        }
         let Shape { block, count, local_stride, remote_stride } = shape;
         // SAFETY: the remote blocks are checked, or are constants that this PE has too; the rest is the
         // caller's promise.

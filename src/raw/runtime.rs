@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use oneside_launch::bootstrap::Bootstrap;
-use oneside_symheap::{Allocator, HEAP};
+use oneside_symheap::HEAP;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::active_set::ActiveSets;
 use super::lock::Claims;
 use super::{Context, Members, Team};
+use crate::check::{Books, OwnThreads};
 use crate::collective::fingerprint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Job, Statics, exit, launcher};
@@ -28,7 +29,7 @@ pub struct Runtime {
     context: Context,
     pub(crate) job: &'static Job,
     shared: Arc<Team>,
-    pub(super) allocator: Mutex<Allocator>,
+    pub(crate) allocator: Mutex<Books>,
     pub(super) claims: Claims,
     pub(super) warned: AtomicBool,
     pub(super) active_sets: ActiveSets,
@@ -45,6 +46,7 @@ impl Runtime {
     pub fn init(statics: Statics) -> Result<&'static Self> {
         let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
         if INITS.load(Ordering::Relaxed) == 0 {
+            let _own: OwnThreads = OwnThreads::mark();
             launcher::tell(|launcher: &mut dyn Bootstrap| launcher.set_active(true));
             if RUNTIME.get().is_none() {
                 let _ = RUNTIME.set(Self::new(launcher::with(|launcher: &mut dyn Bootstrap| {
@@ -72,7 +74,7 @@ impl Runtime {
             context: Context::new(team(Members::all(job.npes), "world"), false)?,
             job,
             shared: team(Members::listed(near), "shared"),
-            allocator: Mutex::new(Allocator::new(job.segments.0[HEAP].len)),
+            allocator: Mutex::new(Books::new(job.segments.0[HEAP].len)),
             claims: Claims::default(),
             warned: AtomicBool::new(false),
             active_sets: ActiveSets::default(),

@@ -9,6 +9,7 @@ use oneside_transports::lanes::{NearPe, NearTable};
 use try_lock::TryLock;
 
 use super::Members;
+use crate::check;
 use crate::collective::{Group, fingerprint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
@@ -102,6 +103,7 @@ impl Team {
             Error::bad_argument("(start, stride, size)", format!("({start}, {stride}, {size})"), way_out)
         })?;
         let team: Option<Arc<Self>> = self.child(members);
+        let _about: check::About = check::about(|| format!("start {start}, stride {stride}, size {size}"));
         self.sync()?;
         Ok(team)
     }
@@ -111,6 +113,7 @@ impl Team {
         if width < 1 {
             return Err(Error::bad_argument("xrange", width, "give 1 or more"));
         }
+        let _about: check::About = check::about(|| format!("xrange {width}"));
         let (size, rank): (isize, isize) = (self.size() as isize, self.rank as isize);
         let width: isize = width.min(size);
         let (row, column): (isize, isize) = (rank / width * width, rank % width);

@@ -95,8 +95,11 @@ table! {
     OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,
         "Whether small operations share packets. `auto` is on for software providers and in BATCH sessions.";
     OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
+    CHECK: Number(0, 1), "0", Job,
+        "1 looks for bugs: weak delivery, bounds per allocation, agreement of collectives, and deadlock.";
     CHAOS: Number(0, u64::MAX), Pe,
-        "Delays and reorders operations as far as the standard allows, at random from this seed.";
+        "Delays and reorders operations as far as the standard allows, at random from this seed. \
+         `SHMEM_CHECK` does that too, and prints its seed.";
     PROFILE: Text("a folder"), Job,
         "Records traffic and waits, and writes a report into this folder. `oshrun --profile DIR` sets it.";
     PROFILE_TIMELINE: Number(100, 1_000_000), Pe,

@@ -33,10 +33,26 @@ pub enum Error {
         /// How long it was given.
         seconds: f64,
     },
+    /// The program did not leave a buffer alone. Only a checked job notices.
+    #[error(
+        "the source of a non-blocking put to PE {pe} changed before its quiet: the byte at {address:#x} was \
+         {was:#04x} and is {now:#04x}; call quiet before reusing the buffer, or use a blocking put"
+    )]
+    SourceChanged {
+        /// The put's target.
+        pe: usize,
+        /// The first byte that changed.
+        address: usize,
+        /// That byte at the put.
+        was: u8,
+        /// That byte now.
+        now: u8,
+    },
 }
 
 impl Error {
-    pub(crate) fn no_thread(cause: std::io::Error) -> Self {
+    #[doc(hidden)]
+    pub fn no_thread(cause: std::io::Error) -> Self {
         Self::Setup(format!("cannot start a thread: {cause}; raise `ulimit -u`"))
     }
 }

@@ -84,15 +84,17 @@ pub fn launched() -> bool {
     !matches!(detect::launcher(), Launcher::None)
 }
 
-/// An abort's message without line breaks.
-fn one_line(message: &str) -> String {
-    message.trim_end_matches('\n').replace('\n', " ")
+/// An abort's message without line breaks, except before indented lines, which are the rows of a table.
+fn tidied(message: &str) -> String {
+    let parts: Vec<String> =
+        message.trim_end_matches('\n').split("\n  ").map(|part: &str| part.replace('\n', " ")).collect();
+    parts.join("\n  ")
 }
 
 /// Shows an abort's message where the launcher will not. One write keeps it in one piece.
 fn show(message: Option<&str>) {
     if let Some(message) = message {
-        let _ = std::io::stderr().write_all(format!("{}\n", one_line(message)).as_bytes());
+        let _ = std::io::stderr().write_all(format!("{}\n", tidied(message)).as_bytes());
     }
 }
 

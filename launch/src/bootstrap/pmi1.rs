@@ -217,7 +217,7 @@ impl Bootstrap for Pmi1 {
     }
 
     fn abort(&mut self, status: i32, message: Option<&str>) {
-        let notice: Notice = Notice::Abort { status, message: message.map(super::one_line) };
+        let notice: Notice = Notice::Abort { status, message: message.map(super::tidied) };
         if self.is_original_process()
             && self.tether.as_ref().is_some_and(|tether: &Tether| tether.send(self.rank, &notice))
         {

@@ -1,0 +1,122 @@
+//! The heap's books, which in a checked job keep blocks apart and freed ones out of use for a while.
+//!
+//! Without that, one element too far, or a stale pointer, would often land in another live block. Both
+//! precautions give way when the heap is full, and equal calls still give equal offsets on every PE.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use oneside_symheap::Allocator;
+
+/// The least that is left unused after each block.
+const GAP: usize = 64;
+/// The most freed blocks, and bytes of them, that are kept out of use. The latest always is.
+const MOST_FREED: usize = 1024;
+const MOST_FREED_BYTES: usize = 64 << 20;
+
+static VERSION: AtomicU64 = AtomicU64::new(0);
+
+/// A number that changes whenever memory stops being allocated.
+#[inline(always)]
+pub fn version() -> u64 {
+    VERSION.load(Ordering::Acquire)
+}
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub offset: usize,
+    /// As the program asked.
+    pub len: usize,
+    pub freed: bool,
+}
+
+/// An [`Allocator`], with the same calls.
+pub struct Books {
+    allocator: Allocator,
+    checked: bool,
+    blocks: BTreeMap<usize, Block>,
+    /// Oldest first.
+    freed: VecDeque<usize>,
+    freed_bytes: usize,
+}
+
+impl Books {
+    pub fn new(capacity: usize) -> Self {
+        VERSION.fetch_add(1, Ordering::Release);
+        Self {
+            allocator: Allocator::new(capacity),
+            checked: super::is_on(),
+            blocks: BTreeMap::new(),
+            freed: VecDeque::new(),
+            freed_bytes: 0,
+        }
+    }
+
+    pub fn allocate(&mut self, len: usize, align: usize) -> Option<usize> {
+        if !self.checked {
+            return self.allocator.allocate(len, align);
+        }
+        let padded: usize = len.saturating_add(GAP);
+        let offset: usize = self.allocator.allocate(padded, align).or_else(|| {
+            self.reuse_all_but(0);
+            self.allocator.allocate(padded, align).or_else(|| self.allocator.allocate(len, align))
+        })?;
+        self.blocks.insert(offset, Block { offset, len, freed: false });
+        Some(offset)
+    }
+
+    pub fn free(&mut self, offset: usize) -> Option<usize> {
+        if !self.checked {
+            return self.allocator.free(offset);
+        }
+        let len: usize = self.len_of(offset)?;
+        self.blocks.insert(offset, Block { offset, len, freed: true });
+        VERSION.fetch_add(1, Ordering::Release);
+        self.freed.push_back(offset);
+        self.freed_bytes += len;
+        while self.freed.len() > MOST_FREED || (self.freed_bytes > MOST_FREED_BYTES && self.freed.len() > 1) {
+            self.reuse_all_but(self.freed.len() - 1);
+        }
+        Some(len)
+    }
+
+    fn reuse_all_but(&mut self, latest: usize) {
+        for offset in self.freed.drain(..self.freed.len() - latest) {
+            self.freed_bytes -= self.blocks.remove(&offset).expect("listed when it was freed").len;
+            self.allocator.free(offset);
+        }
+    }
+
+    pub fn resize(&mut self, offset: usize, len: usize) -> bool {
+        if !self.checked {
+            return self.allocator.resize(offset, len);
+        }
+        let mut resized: bool = self.allocator.resize(offset, len.saturating_add(GAP));
+        if !resized && self.allocator.largest_gap() < len {
+            self.reuse_all_but(0);
+            resized =
+                self.allocator.resize(offset, len.saturating_add(GAP)) || self.allocator.resize(offset, len);
+        }
+        if resized {
+            self.blocks.insert(offset, Block { offset, len, freed: false });
+            VERSION.fetch_add(1, Ordering::Release);
+        }
+        resized
+    }
+
+    pub fn len_of(&self, offset: usize) -> Option<usize> {
+        if !self.checked {
+            return self.allocator.len_of(offset);
+        }
+        self.blocks.get(&offset).filter(|block: &&Block| !block.freed).map(|block: &Block| block.len)
+    }
+
+    pub fn largest_gap(&self) -> usize {
+        self.allocator.largest_gap()
+    }
+
+    /// In a checked job, the last block that starts at or before `offset`.
+    pub(super) fn block_before(&self, offset: usize) -> Option<Block> {
+        self.blocks.range(..=offset).next_back().map(|(_, &block): (&usize, &Block)| block)
+    }
+}

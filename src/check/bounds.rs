@@ -1,0 +1,196 @@
+//! Bounds per allocation, and overlap that the standard forbids.
+//!
+//! Every PE's heap has the same blocks, so this PE's books speak for the target's.
+
+use std::cell::Cell;
+use std::fmt;
+
+use oneside_symheap::{HEAP, Segment};
+use oneside_transports::Shape;
+
+use super::books::{self, Block};
+use crate::error::{ErrorKind, Result};
+use crate::job::Job;
+use crate::raw::Runtime;
+
+/// How many blocks each thread finds without a lock.
+const RECENT: usize = 8;
+
+/// Equal runs of bytes, a stride apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// Of the lowest run.
+    address: usize,
+    run: usize,
+    count: usize,
+    stride: usize,
+}
+
+impl Span {
+    #[inline(always)]
+    pub fn bytes(address: usize, len: usize) -> Self {
+        Self { address, run: len, count: 1, stride: 0 }
+    }
+
+    /// `count` runs from the first at `address`. Their extent does not overflow.
+    pub fn strided(address: usize, run: usize, count: usize, stride: isize) -> Self {
+        let (before, _): (usize, usize) = Shape::extent(run, count, stride).unwrap_or_default();
+        Self { address: address.wrapping_sub(before), run, count, stride: stride.unsigned_abs() }
+    }
+
+    /// From its first byte to its last.
+    #[inline(always)]
+    fn len(self) -> usize {
+        if self.run == 0 || self.count == 0 { 0 } else { (self.count - 1) * self.stride + self.run }
+    }
+
+    #[inline(always)]
+    fn end(self) -> usize {
+        self.address.saturating_add(self.len())
+    }
+
+    /// Whether a byte is in both. Strided spans may interleave without that.
+    fn overlaps(self, other: Self) -> bool {
+        let meets_other = |start: usize| {
+            // The first run of `other` that ends after `start`.
+            let index: usize = match start.checked_sub(other.address + other.run) {
+                Some(past) => past.checked_div(other.stride).map_or(usize::MAX, |runs: usize| runs + 1),
+                None => 0,
+            };
+            index < other.count && other.address + index * other.stride < start + self.run
+        };
+        self.address.max(other.address) < self.end().min(other.end())
+            && (0..self.count).any(|index: usize| meets_other(self.address + index * self.stride))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { address, run, count, stride } = *self;
+        if count == 1 || stride == run {
+            write!(out, "{} bytes at {address:#x}", self.len())
+        } else {
+            write!(out, "{count} runs of {run} bytes, {stride} bytes apart, at {address:#x}")
+        }
+    }
+}
+
+/// Checks that `span`, the argument `name` on `pe`, is in one live block, if it starts in the heap.
+#[inline]
+pub fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> {
+    thread_local! {
+        static VERSION: Cell<u64> = const { Cell::new(0) };
+        /// Live blocks as of that version, by their first address and their end. The latest is first.
+        static BLOCKS: [Cell<(usize, usize)>; RECENT] = const { [const { Cell::new((0, 0)) }; RECENT] };
+    }
+    let heap: Segment = job.segments.0[HEAP];
+    if span.address.wrapping_sub(heap.base) >= heap.len || span.len() == 0 {
+        return Ok(());
+    }
+    BLOCKS.with(|blocks: &[Cell<(usize, usize)>; RECENT]| {
+        let version: u64 = books::version();
+        if VERSION.replace(version) != version {
+            blocks.iter().for_each(|block: &Cell<(usize, usize)>| block.set((0, 0)));
+        }
+        let holds = |(start, end): (usize, usize)| start <= span.address && span.end() <= end;
+        if !blocks.iter().map(Cell::get).any(holds) {
+            let found: (usize, usize) = look_up(heap, name, span, pe)?;
+            blocks
+                .iter()
+                .fold(found, |newer: (usize, usize), slot: &Cell<(usize, usize)>| slot.replace(newer));
+        }
+        Ok(())
+    })
+}
+
+/// The first address and the end of the live block that holds `span`.
+#[cold]
+fn look_up(heap: Segment, name: &str, span: Span, pe: usize) -> Result<(usize, usize)> {
+    let runtime: &Runtime = Runtime::running().ok_or(ErrorKind::NotInitialised)?;
+    let block: Option<Block> = runtime.allocator.lock().block_before(span.address - heap.base);
+    let fault: String = match block.map(|block: Block| (heap.base + block.offset, block.len, block.freed)) {
+        Some((start, len, false)) if span.end() <= start + len => return Ok((start, start + len)),
+        Some((start, len, true)) if span.address < start + len => format!(
+            "is in a freed block of {len} bytes at {start:#x}; use no block after shmem_free or shmem_realloc"
+        ),
+        Some((start, len, false)) => format!(
+            "ends {} bytes past its block of {len} bytes at {start:#x}; check the index, the count and the size of the allocation",
+            span.end() - (start + len)
+        ),
+        _ => "is in no allocated block; check the index, and that the block has not been freed".into(),
+    };
+    Err(ErrorKind::Finding(format!("{name} on PE {pe}, {span}, {fault}")).into())
+}
+
+/// Checks that two arguments on `pe`, each given with its name, share no byte.
+fn apart((name, span): (&str, Span), (other_name, other): (&str, Span), pe: usize) -> Result<()> {
+    if !span.overlaps(other) {
+        return Ok(());
+    }
+    let finding: String = format!(
+        "{name}, {span}, overlaps {other_name}, {other}, on PE {pe}; the standard forbids that, so use separate buffers"
+    );
+    Err(ErrorKind::Finding(finding).into())
+}
+
+/// Checks both sides of a put or a get, each given by its name and first address.
+#[inline(never)]
+pub fn transfer(
+    job: &Job,
+    remote: (&str, usize),
+    local: (&str, usize),
+    shape: Shape,
+    pe: usize,
+) -> Result<()> {
+    let theirs: Span = Span::strided(remote.1, shape.block, shape.count, shape.remote_stride);
+    let own: Span = Span::strided(local.1, shape.block, shape.count, shape.local_stride);
+    inside_block(job, remote.0, theirs, pe)?;
+    inside_block(job, local.0, own, job.pe)?;
+    if pe == job.pe { apart((remote.0, theirs), (local.0, own), pe) } else { Ok(()) }
+}
+
+/// Checks a put of `len` bytes with a signal.
+#[inline(never)]
+pub fn signalled(job: &Job, dest: usize, source: usize, len: usize, signal: usize, pe: usize) -> Result<()> {
+    let signal: Span = Span::bytes(signal, size_of::<u64>());
+    transfer(job, ("dest", dest), ("source", source), Shape::contiguous(len), pe)?;
+    inside_block(job, "the signal", signal, pe)?;
+    apart(("dest", Span::bytes(dest, len)), ("the signal", signal), pe)
+}
+
+/// Checks the buffers of a collective, which may be the very same if it works `in_place`.
+pub fn buffers(job: &Job, dest: Span, source: Span, in_place: bool) -> Result<()> {
+    inside_block(job, "dest", dest, job.pe)?;
+    inside_block(job, "source", source, job.pe)?;
+    if in_place && dest.address == source.address {
+        return Ok(());
+    }
+    apart(("dest", dest), ("source", source), job.pe)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::Span;
+
+    fn span() -> impl Strategy<Value = (Span, BTreeSet<usize>)> {
+        (100..130usize, 0..5usize, 0..5usize, -9..9isize).prop_map(|(address, run, count, stride)| {
+            let starts = (0..count).map(|index| address.wrapping_add_signed(index as isize * stride));
+            (
+                Span::strided(address, run, count, stride),
+                starts.flat_map(|start| start..start + run).collect(),
+            )
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(5000))]
+        #[test]
+        fn spans_overlap_when_they_share_a_byte((a, in_a) in span(), (b, in_b) in span()) {
+            prop_assert_eq!(a.overlaps(b), !in_a.is_disjoint(&in_b));
+        }
+    }
+}

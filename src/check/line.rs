@@ -1,0 +1,88 @@
+//! The file and line from which the program called the library.
+//!
+//! They come from a backtrace, so they are known where the program has debug information.
+
+use std::backtrace::Backtrace;
+use std::cell::Cell;
+
+use crate::error::ErrorKind;
+
+thread_local! {
+    /// The text of this thread's last error, and where it arose.
+    static LAST_ERROR: Cell<Option<(String, Backtrace)>> = const { Cell::new(None) };
+}
+
+/// Notes where an error arose, since a Rust program may carry it far before it ends the job.
+pub fn note_error(error: &ErrorKind) {
+    // Correct calls on constants and private buffers make these two, and drop them.
+    if !matches!(error, ErrorKind::ReadOnly { .. } | ErrorKind::NotSymmetric { .. }) {
+        let noted: (String, Backtrace) = (error.to_string(), Backtrace::force_capture());
+        let _ = LAST_ERROR.try_with(|last: &Cell<Option<(String, Backtrace)>>| last.set(Some(noted)));
+    }
+}
+
+/// What a checked job adds to the `message` with which this thread is ending it.
+pub fn line_of_failure(message: &str) -> String {
+    // A report of several lines is a table, with a place in each row.
+    if !super::is_on() || message.contains('\n') {
+        return String::new();
+    }
+    let noted: Option<(String, Backtrace)> = LAST_ERROR.try_with(Cell::take).ok().flatten();
+    let trace: Backtrace = noted
+        .filter(|(text, _): &(String, Backtrace)| message.contains(text))
+        .map_or_else(Backtrace::force_capture, |(_, trace): (String, Backtrace)| trace);
+    line_in(&trace).map(|line: String| format!("\n    at {line}")).unwrap_or_default()
+}
+
+/// The innermost place in `trace` that is the program's, as `file:line`.
+#[inline(never)]
+pub(super) fn line_in(trace: &Backtrace) -> Option<String> {
+    first_foreign(&format!("{trace:#}"))
+}
+
+/// The standard library gives frames only as text: a function on one line, and `at file:line:column` on
+/// the next if that is known.
+fn first_foreign(trace: &str) -> Option<String> {
+    const STARTS: [&str; 4] = ["__libc_start", "start_thread", "__run_exit_handlers", "clone"];
+    const OWN_FUNCTIONS: [&str; 5] =
+        ["oneside::", "oneside[", "oneside_capi", "oneside_transports", "pshmem"];
+    const OWN_FILES: [&str; 7] = [
+        "/rustc/",
+        "/rustlib/",
+        "/oneside-capi-",
+        "/oneside-transports-",
+        "/shmem.h",
+        "/shmemx.h",
+        "shim/longdouble.c",
+    ];
+    // Inlined functions have bare names, so the library's are told by the folder that this file is in.
+    let root: Option<&str> = trace.lines().find_map(|line: &str| {
+        let file: &str = line.trim_start().strip_prefix("at ")?;
+        Some(&file[..file.find("src/check/")?])
+    });
+    let is_own = |file: &str| {
+        let within: Option<&str> = root.and_then(|root: &str| file.strip_prefix(root));
+        OWN_FILES.iter().any(|part: &&str| file.contains(part))
+            || within.is_some_and(|path: &str| {
+                ["src/", "capi/src/", "transports/src/"].iter().any(|folder: &&str| path.starts_with(folder))
+            })
+    };
+    let mut function: &str = "";
+    for line in trace.lines().map(str::trim_start) {
+        let Some(place) = line.strip_prefix("at ") else {
+            function =
+                line.split_once(" - ").map_or(line, |(_, name): (&str, &str)| name).trim_start_matches('<');
+            if STARTS.iter().any(|start: &&str| function.starts_with(start)) {
+                break;
+            }
+            continue;
+        };
+        if !is_own(place) && !OWN_FUNCTIONS.iter().any(|own: &&str| function.starts_with(own)) {
+            let is_number = |text: &str| text.parse::<u32>().is_ok();
+            let without_column: Option<&str> = place.rsplit_once(':').map(|(rest, _): (&str, &str)| rest);
+            let has_line = |rest: &&str| rest.rsplit(':').next().is_some_and(is_number);
+            return Some(without_column.filter(has_line).unwrap_or(place).to_owned());
+        }
+    }
+    None
+}

@@ -1,0 +1,282 @@
+//! The operations that one chaotic lane holds.
+//!
+//! None is let go before one that a fence puts ahead of it on the same PE. Holding allocates nothing once
+//! the buffers have grown, and letting go takes one pass over a short list.
+
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use super::sources::{Source, Sources};
+use crate::{Amo, Lane, Mode, Remote, Result, Shape, Signal, copy};
+
+/// When more than this is held, all of it goes. The count varies, so that no pair of calls is always cut apart.
+const MOST_HELD: std::ops::Range<usize> = 32..96;
+const MOST_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+enum Operation {
+    /// `data` is an index into the queue's. `source` is an address to watch, or 0.
+    Write { data: usize, source: usize, shape: Shape, signal: Option<Signal> },
+    /// `fetched` is an address, or 0.
+    Atomic { amo: Amo, fetched: usize },
+}
+
+#[derive(Clone, Copy)]
+struct Held {
+    at: Remote,
+    /// The number of fences before it.
+    fences: u64,
+    operation: Operation,
+}
+
+/// Work that is left until quiet.
+enum Deferred {
+    Read { from: Remote, to: usize, shape: Shape },
+    Fetched { pe: usize, to: usize, old: [u8; 8], len: usize },
+}
+
+pub struct Queue {
+    inner: Box<dyn Lane>,
+    random: Rng,
+    fences: u64,
+    /// The `fences` of the operation that was let go last.
+    released_fences: u64,
+    /// In the order of their calls.
+    held: Vec<Held>,
+    most_held: usize,
+    /// The packed payloads of the held writes.
+    data: Vec<u8>,
+    /// Scratch space: indices into `held`.
+    order: Vec<usize>,
+    straggles_until: Option<Instant>,
+    deferred: Vec<Deferred>,
+    sources: Sources,
+    /// How many operations were ever held, and that count at the timer's last visit while it has the queue listed.
+    count: u64,
+    listed: Option<u64>,
+}
+
+impl Queue {
+    pub fn new(inner: Box<dyn Lane>, random: Rng) -> Self {
+        Self {
+            inner,
+            random,
+            fences: 0,
+            released_fences: 0,
+            held: Vec::new(),
+            most_held: MOST_HELD.end,
+            data: Vec::new(),
+            order: Vec::new(),
+            straggles_until: None,
+            deferred: Vec::new(),
+            sources: Sources::default(),
+            count: 0,
+            listed: None,
+        }
+    }
+
+    pub fn inner(&self) -> &dyn Lane {
+        &*self.inner
+    }
+
+    /// Whether the caller has to put it on the timer's list.
+    pub fn needs_listing(&mut self) -> bool {
+        self.listed.is_none() && self.listed.replace(self.count).is_none()
+    }
+
+    /// The timer's visit. False if it has been idle since the last, and is to leave the list.
+    pub fn stays_listed(&mut self) -> bool {
+        self.listed = (!self.held.is_empty() || self.listed != Some(self.count)).then_some(self.count);
+        self.listed.is_some()
+    }
+
+    /// # Safety
+    /// As for [`Lane::write_signal`], with a source that lasts until quiet if it is `watched`.
+    pub unsafe fn hold_write(
+        &mut self,
+        to: Remote,
+        from: *const u8,
+        shape: Shape,
+        signal: Option<Signal>,
+        watched: bool,
+    ) -> Result<()> {
+        self.make_room()?;
+        let (data, Shape { block, count, local_stride, .. }): (usize, Shape) = (self.data.len(), shape);
+        if shape.bytes() > 0 {
+            self.data.reserve(shape.bytes());
+            // SAFETY: the caller's promise, and the copy fills the room that was just reserved.
+            unsafe {
+                copy::strided(
+                    self.data.as_mut_ptr().add(data),
+                    block as isize,
+                    from,
+                    local_stride,
+                    block,
+                    count,
+                );
+                self.data.set_len(data + shape.bytes());
+            }
+        }
+        let source: usize = if watched && shape.bytes() > 0 { from as usize } else { 0 };
+        self.hold(to, Operation::Write { data, source, shape, signal });
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for a non-blocking [`Lane::atomic`].
+    #[inline]
+    pub unsafe fn hold_atomic(&mut self, at: Remote, amo: Amo, fetched: *mut u8) -> Result<()> {
+        self.make_room()?;
+        self.hold(at, Operation::Atomic { amo, fetched: fetched as usize });
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for a non-blocking [`Lane::read`].
+    pub unsafe fn defer_read(&mut self, from: Remote, to: *mut u8, shape: Shape) {
+        self.deferred.push(Deferred::Read { from, to: to as usize, shape });
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self) -> Result<()> {
+        if self.held.len() < self.most_held && self.data.len() < MOST_BYTES {
+            return Ok(());
+        }
+        self.most_held = self.random.usize(MOST_HELD);
+        self.release(|_: usize, _: &Held| true)
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, at: Remote, operation: Operation) {
+        self.count += 1;
+        self.held.push(Held { at, fences: self.fences, operation });
+    }
+
+    /// Lets go, in a random order, what `wanted` accepts by its index. That must include whatever a fence
+    /// puts before any of it.
+    fn release(&mut self, wanted: impl Fn(usize, &Held) -> bool) -> Result<()> {
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        let (mut held, mut order): (Vec<Held>, Vec<usize>) =
+            (std::mem::take(&mut self.held), std::mem::take(&mut self.order));
+        order.clear();
+        order.extend((0..held.len()).filter(|&index: &usize| wanted(index, &held[index])));
+        for run in order.chunk_by_mut(|&a: &usize, &b: &usize| held[a].fences == held[b].fences) {
+            self.random.shuffle(run);
+            self.pass_fences(held[run[0]].fences)?;
+            run.iter().try_for_each(|&index: &usize| self.perform(&held[index]))?;
+        }
+        if order.len() == held.len() {
+            held.clear();
+            self.data.clear();
+            self.straggles_until = None;
+        } else {
+            let mut indices: std::ops::RangeFrom<usize> = 0..;
+            held.retain(|one: &Held| !wanted(indices.next().expect("endless"), one));
+        }
+        (self.held, self.order) = (held, order);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn perform(&mut self, &Held { at, fences, operation }: &Held) -> Result<()> {
+        // SAFETY: the caller of the held operation vouched for its remote side and for a watched source,
+        // and the rest is ours.
+        unsafe {
+            match operation {
+                Operation::Write { data, source, shape, signal } => {
+                    let data: &[u8] = &self.data[data..][..shape.bytes()];
+                    if source != 0 {
+                        let provable: bool = signal.is_some() || fences < self.fences;
+                        self.sources.sent(Source { address: source, shape, pe: at.pe }, data, provable);
+                    }
+                    let packed: Shape = Shape { local_stride: shape.block as isize, ..shape };
+                    match signal {
+                        None => self.inner.write(at, data.as_ptr(), packed, Mode::Blocking),
+                        Some(signal) => {
+                            self.inner.write_signal(at, data.as_ptr(), data.len(), signal, Mode::Blocking)
+                        }
+                    }
+                }
+                Operation::Atomic { amo, fetched: 0 } => {
+                    self.inner.atomic(at, amo, std::ptr::null_mut(), Mode::Blocking)
+                }
+                Operation::Atomic { amo, fetched } => {
+                    let mut old: u64 = 0;
+                    self.inner.atomic(at, amo, (&raw mut old).cast(), Mode::Blocking)?;
+                    let (old, len): ([u8; 8], usize) = (old.to_ne_bytes(), amo.width as usize);
+                    self.deferred.push(Deferred::Fetched { pe: at.pe, to: fetched, old, len });
+                    Ok(())
+                }
+            }
+        }
+    }
+
+    fn pass_fences(&mut self, fences: u64) -> Result<()> {
+        if std::mem::replace(&mut self.released_fences, fences) == fences {
+            Ok(())
+        } else {
+            self.inner.fence()
+        }
+    }
+
+    pub fn fence(&mut self) {
+        self.fences += 1;
+        self.sources.give_back(|_: usize| true);
+    }
+
+    /// Before an access that cannot be held: lets go what a fence puts before it on the PEs it `may_reach`.
+    pub fn make_way(&mut self, may_reach: impl Fn(usize) -> bool) -> Result<()> {
+        let fences: u64 = self.fences;
+        self.release(|_: usize, held: &Held| held.fences < fences && may_reach(held.at.pe))?;
+        self.pass_fences(fences)
+    }
+
+    /// Lets everything go, except for one straggler and what must follow it, if `straggle` gives it time.
+    pub fn stir(&mut self, straggle: impl FnOnce(&mut Rng) -> Option<Instant>) -> Result<()> {
+        if self.held.is_empty() || self.straggles_until.is_some_and(|until: Instant| Instant::now() < until) {
+            return Ok(());
+        }
+        self.straggles_until = if self.straggles_until.is_none() { straggle(&mut self.random) } else { None };
+        if self.straggles_until.is_none() {
+            return self.release(|_: usize, _: &Held| true);
+        }
+        // The last has nothing to be overtaken by.
+        let straggler: usize = self.random.usize(..(self.held.len() - 1).max(1));
+        let Held { at, fences, .. } = self.held[straggler];
+        self.release(|index: usize, held: &Held| {
+            index != straggler && (held.at.pe != at.pe || held.fences <= fences)
+        })
+    }
+
+    /// Delivers all that is held, and gives the number of operations that ever were.
+    pub fn settle(&mut self) -> Result<u64> {
+        self.release(|_: usize, _: &Held| true)?;
+        self.inner.quiet(None)?;
+        Ok(self.count)
+    }
+
+    pub fn quiet(&mut self, only: Option<usize>) -> Result<()> {
+        let covers = |pe: usize| only.is_none_or(|only: usize| only == pe);
+        self.release(|_: usize, held: &Held| covers(held.at.pe))?;
+        self.sources.give_back(covers);
+        let is_due = |work: &mut Deferred| match work {
+            Deferred::Read { from: Remote { pe, .. }, .. } | Deferred::Fetched { pe, .. } => covers(*pe),
+        };
+        for work in self.deferred.extract_if(.., is_due) {
+            // SAFETY: the callers lent their memory until this quiet.
+            unsafe {
+                match work {
+                    Deferred::Read { from, to, shape } => {
+                        self.inner.read(from, to as *mut u8, shape, Mode::Nbi)?
+                    }
+                    Deferred::Fetched { to, old, len, .. } => copy::bytes(to as *mut u8, old.as_ptr(), len),
+                }
+            }
+        }
+        self.inner.quiet(only)?;
+        self.sources.verdict()
+    }
+}
