@@ -113,8 +113,9 @@ impl Channel {
         if sequence <= self.asked.max(self.acked) {
             return;
         }
-        if self.open.is_empty() && (self.posted == self.unacked.len() || sequence > self.newest()) {
-            self.start_packet();
+        if sequence > self.newest() || self.open.is_empty() && self.posted == self.unacked.len() {
+self.seal();
+self.start_packet();
         }
         self.seal();
         self.asked = self.newest();

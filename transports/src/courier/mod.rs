@@ -261,10 +261,7 @@ impl Courier {
     /// Has `pe` acknowledge packet `sequence` promptly. With `None`, a new packet, whose number is returned.
     pub fn ask(&self, pe: usize, sequence: Option<u64>) -> Result<u64> {
         let channel: &mut Channel = &mut self.peer(pe).channel.lock();
-        let sequence: u64 = sequence.unwrap_or_else(|| {
-            channel.seal();
-            channel.newest() + 1
-        });
+        let sequence: u64 = sequence.unwrap_or(channel.newest() + 1);
         self.change(pe, channel, |channel: &mut Channel| channel.ask(sequence))?;
         Ok(sequence)
     }
