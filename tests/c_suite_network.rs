@@ -45,7 +45,7 @@ macro_rules! providers {
             /// As on hardware: every put is a write, however small.
             #[test]
             fn unbatched() {
-                let atomics = if $provider == "tcp" { "host" } else { "nic" };
+                let atomics = if ["tcp", "udp"].contains(&$provider) { "host" } else { "nic" };
                 over($provider, 2, &[("SHMEM_OFI_BATCH", "off"), ("SHMEM_OFI_ATOMICS", atomics)]);
             }
         }

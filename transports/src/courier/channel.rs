@@ -114,8 +114,8 @@ impl Channel {
             return;
         }
         if sequence > self.newest() || self.open.is_empty() && self.posted == self.unacked.len() {
-self.seal();
-self.start_packet();
+            self.seal();
+            self.start_packet();
         }
         self.seal();
         self.asked = self.newest();

@@ -199,6 +199,8 @@ pub static PROFILES: [Profile; 11] = [
     Profile {
         name: "udp",
         providers: &["udp;ofi_rxd"],
+        // It offers them, and crashes in its own progress on some.
+        atomics: false,
         // It completes an injected operation without the context.
         inject: false,
         // A packet that arrives before its buffer makes rxd lose its place in any longer transfer from that

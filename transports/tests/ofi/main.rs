@@ -14,7 +14,8 @@ type Step = (&'static str, fn(&Pe));
 fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
     let Some(config) = library.config(provider) else { return };
     // Asking for atomics changes what else a provider offers, so each library and mode runs both ways.
-    let nic_atomics = provider != "tcp" && matches!(library, Library::System) == (mr_mode == MrMode::Basic);
+    let nic_atomics = !["tcp", "udp"].contains(&provider)
+        && matches!(library, Library::System) == (mr_mode == MrMode::Basic);
     let config = Config { mr_mode, nic_atomics, ..config };
     pair(test, |number| {
         let before = lifetime::Surroundings::now();
