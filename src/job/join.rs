@@ -200,6 +200,7 @@ impl Job {
             pace,
             chaos: seed.map(chaos).transpose()?,
             network,
+            pins_memory,
             crowded,
             ring,
             inbox,

@@ -50,6 +50,8 @@ pub struct Job {
     pub pace: Pace,
     pub chaos: Option<Arc<Chaos>>,
     pub network: Option<Network>,
+    /// A provider holds the heap's pages, and would not see any that replaced them.
+    pub pins_memory: bool,
     crowded: bool,
     ring: Arc<Courier>,
     inbox: Arc<Inbox>,

@@ -47,7 +47,7 @@ impl Runtime {
         // SAFETY: the block is in the heap's mapping, and no PE knows of it yet.
         unsafe {
             match fill {
-                Fill::Zeros if len >= PUNCHED => discard(block, len),
+                Fill::Zeros if len >= PUNCHED && !self.job.pins_memory => discard(block, len),
                 Fill::Zeros => block.write_bytes(0, len),
                 Fill::Any => {}
             }
@@ -76,7 +76,7 @@ impl Runtime {
     /// The `len` bytes were a block, which no PE uses any more.
     unsafe fn retire(&self, block: *mut u8, len: usize) {
         self.forget_objects(block as usize, len);
-        if len >= RETURNED {
+        if len >= RETURNED && !self.job.pins_memory {
             // SAFETY: the caller's promise.
             unsafe { discard(block, len) };
         }
@@ -156,7 +156,9 @@ impl Runtime {
     pub(super) unsafe fn clear_heap(&self) {
         *self.allocator.lock() = Books::new(self.heap().len);
         self.forget_objects(self.heap().base, self.heap().len);
-        // SAFETY: the caller's promise.
-        unsafe { discard(self.heap().base as *mut u8, self.heap().len) };
+        if !self.job.pins_memory {
+            // SAFETY: the caller's promise.
+            unsafe { discard(self.heap().base as *mut u8, self.heap().len) };
+        }
     }
 }
