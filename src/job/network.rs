@@ -33,6 +33,7 @@ pub fn config(settings: &Settings, one_node: bool) -> Config {
         },
         stx_max: settings.number(settings::OFI_STX_MAX).unwrap_or(1) as usize,
         nic_atomics: settings.is(settings::OFI_ATOMICS, "nic"),
+        retransmits: settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32,
         one_node,
     }
 }

@@ -94,6 +94,7 @@ table! {
         "Who performs atomics: the target's CPU, or the provider, even between the PEs of a node.";
     OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,
         "Whether small operations share packets. `auto` is on for software providers and in BATCH sessions.";
+    OFI_RETRANSMITS: Number(0, 1000), "5", Pe, "How often a read or write that failed is sent again, on `rdm` endpoints.";
     OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
     CHECK: Number(0, 1), "0", Job,
         "1 looks for bugs: weak delivery, bounds per allocation, agreement of collectives, and deadlock.";

@@ -62,6 +62,9 @@ pub struct Config {
     pub stx_max: usize,
     /// `SHMEM_OFI_ATOMICS=nic`: the provider performs atomics, and is refused if it cannot.
     pub nic_atomics: bool,
+    /// `SHMEM_OFI_RETRANSMITS`: how often a provider that retransmits by itself (gni, on reliable endpoints)
+    /// sends a failed read or write again.
+    pub retransmits: u32,
     /// Every PE is on this node, so loopback is the default domain. Otherwise it has to be named.
     pub one_node: bool,
 }
@@ -76,6 +79,7 @@ impl Default for Config {
             endpoint: EndpointKind::Rdm,
             stx_max: 4,
             nic_atomics: false,
+            retransmits: 5,
             one_node: true,
         }
     }

@@ -8,7 +8,7 @@ use std::{ptr, slice};
 use super::handle::Handle;
 use super::offer::Offer;
 use super::profile::Wake;
-use super::sys;
+use super::{retransmit, sys};
 use crate::{Error, Result};
 
 /// Room for every operation in flight, and for a burst of arrivals.
@@ -41,6 +41,11 @@ impl Domain {
             })
         }
         .map_err(offer.cannot("open the domain"))?;
+        if offer.profile.retransmits {
+            // SAFETY: only gni's row says so.
+            unsafe { retransmit::set_limit(&handle, offer.retransmits) }
+                .map_err(offer.cannot("set its limit on retransmissions"))?;
+        }
 
         let mut table: sys::fi_av_attr =
             sys::fi_av_attr { type_: sys::FI_AV_TABLE, count: npes, ..Default::default() };

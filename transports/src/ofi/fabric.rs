@@ -37,7 +37,7 @@ pub struct Shared {
     /// `None` once closed.
     engine: Mutex<Option<Engine>>,
     inbox: Mutex<Inbox>,
-    pub limits: PortLimits,
+    limits: PortLimits,
 }
 
 impl Shared {
@@ -255,6 +255,11 @@ impl Link for Fabric {
         let alone: bool = private && engine.counts.ports_opened > 0;
         let slot: usize = if alone { engine.slots.take(&engine.domain, &mut engine.counts) } else { MAIN };
         engine.counts.ports_opened += 1;
-        Ok(Some(Box::new(FabricPort { shared: Arc::clone(&self.shared), slot })))
+        let mut limits: PortLimits = self.shared.limits;
+        // Packets leave by the main slot, and must not overtake the data word of a write that has completed.
+        if slot != MAIN && !engine.domain.offer.profile.data_precedes_completion {
+            limits.data_bits = 0;
+        }
+        Ok(Some(Box::new(FabricPort { shared: Arc::clone(&self.shared), slot, limits })))
     }
 }

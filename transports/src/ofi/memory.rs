@@ -43,12 +43,11 @@ impl Memory {
         counts: &mut Counts,
     ) -> Result<Self> {
         let offer: &Offer = &domain.offer;
-        let key_bits: u32 =
-            offer.profile.key_bits.min(8 * offer.info.domain().mr_key_size.clamp(1, 8) as u32);
+        let key_bits: u32 = (8 * offer.info.domain().mr_key_size.clamp(1, 8) as u32).min(63);
         let mut memory: Self = Self {
             regions: Vec::new(),
             windows: Default::default(),
-            seed,
+            seed: seed & ((1 << key_bits.min(offer.profile.key_bits)) - 1),
             key_mask: (1 << key_bits) - 1,
             local_keys: 0,
         };
@@ -141,9 +140,9 @@ impl Memory {
         (!needed).then_some(ptr::null_mut())
     }
 
-    /// Distinct for distinct numbers within the mask, and the same on every PE.
+    /// Distinct for distinct numbers, and the same on every PE.
     fn key(&self, number: u64) -> u64 {
-        (self.seed ^ number) & self.key_mask
+        self.seed ^ number
     }
 }
 

@@ -23,6 +23,7 @@ mod operation;
 mod peers;
 mod port;
 mod profile;
+mod retransmit;
 mod select;
 mod shield;
 mod slots;

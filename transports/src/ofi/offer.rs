@@ -25,6 +25,7 @@ pub struct Offer {
     /// The MR mode bits to obey, with the old name for basic mode spelt out.
     pub mr_bits: c_int,
     pub choice: Choice,
+    pub retransmits: u32,
 }
 
 impl Offer {
@@ -52,7 +53,7 @@ impl Offer {
                 [4, 0].into_iter().flat_map(|size: usize| attempts.map(|bits: c_int| (size, bits)))
             {
                 let mut hints: Info = hints(library, profile, provider, config);
-                hints.domain_mut().mr_mode = mr_bits;
+                hints.domain_mut().mr_mode = if profile.echoes_modes { mr_bits & !EITHER } else { mr_bits };
                 hints.domain_mut().cq_data_size = data_size;
                 let offers: Vec<Self> = library
                     .query(Some(&hints))
@@ -87,7 +88,7 @@ impl Offer {
             pins_memory: profile.pins_memory,
             software: profile.software,
         };
-        Self { library, profile, info, mr_bits, choice }
+        Self { library, profile, info, mr_bits, choice, retransmits: config.retransmits }
     }
 
     /// Whether the provider demands this `FI_MR_*` bit.
@@ -135,7 +136,9 @@ fn hints(library: Library, profile: &Profile, provider: &str, config: &Config) -
         | profile.caps
         | if config.nic_atomics { sys::FI_ATOMIC } else { 0 }
         | if profile.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
-    hints.top_mut().mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
+    if !profile.echoes_modes {
+        hints.top_mut().mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
+    }
     hints.endpoint_mut().type_ = match config.endpoint {
         EndpointKind::Rdm => sys::FI_EP_RDM,
         EndpointKind::Dgram => sys::FI_EP_DGRAM,

@@ -17,12 +17,13 @@ use crate::{Amo, Error, Result, Width};
 pub struct FabricPort {
     pub shared: Arc<Shared>,
     pub slot: usize,
+    pub limits: PortLimits,
 }
 
 impl FabricPort {
     fn request(&self, verb: Verb, transfer: Transfer<'_>, max_len: usize) -> Result<Request> {
         let (count, len): (usize, usize) = (transfer.pieces.len(), operation::total(transfer.pieces));
-        let max_pieces: usize = self.shared.limits.max_pieces;
+        let max_pieces: usize = self.limits.max_pieces;
         if !(1..=max_pieces).contains(&count) || len > max_len {
             return Err(Error::Broken(format!(
                 "a {} of {len} bytes in {count} pieces is outside the limits of {max_len} bytes in {max_pieces}",
@@ -42,11 +43,11 @@ impl FabricPort {
 
 impl Port for FabricPort {
     fn limits(&self) -> PortLimits {
-        self.shared.limits
+        self.limits
     }
 
     unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
-        let limits: &PortLimits = &self.shared.limits;
+        let limits: &PortLimits = &self.limits;
         let (local, max_len): (Local<'_>, usize) =
             if how.copy { (Local::Copied, limits.max_copy) } else { (Local::Lent, limits.max_transfer) };
         let mut request: Request = self.request(Verb::Write, transfer, max_len)?;
@@ -63,7 +64,7 @@ impl Port for FabricPort {
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
-        let request: Request = self.request(Verb::Read, transfer, self.shared.limits.max_transfer)?;
+        let request: Request = self.request(Verb::Read, transfer, self.limits.max_transfer)?;
         // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
         unsafe { self.shared.engine()?.start(request, transfer.pieces, Local::Lent, Some(tally)) }
     }
@@ -76,7 +77,7 @@ impl Port for FabricPort {
         fetched: *mut u8,
         tally: &Arc<Tally>,
     ) -> Result<Post> {
-        if !self.shared.limits.atomics {
+        if !self.limits.atomics {
             return Err(Error::Broken(
                 "the provider performs atomics only with SHMEM_OFI_ATOMICS=nic".into(),
             ));

@@ -45,8 +45,12 @@ pub struct Profile {
     pub leaves_node: bool,
     /// Basic mode is the better default.
     pub prefers_basic: bool,
-    /// The most bits in a requested key.
+    /// The most random bits in a requested key. With none, a segment's key is its number.
     pub key_bits: u32,
+    /// It hands back optional mode bits as if it needed them, so it is offered none.
+    pub echoes_modes: bool,
+    /// It retransmits by itself, up to a limit that gni's domain operations set.
+    pub retransmits: bool,
     /// It has RMA on datagram endpoints.
     pub dgram: bool,
     /// It has shared transmit contexts.
@@ -65,6 +69,9 @@ pub struct Profile {
     pub ordered_writes: usize,
     /// The most bits of remote CQ data on a write.
     pub data_bits: u32,
+    /// A completed write's CQ data is in the target's queue, so no packet can overtake it. Otherwise that
+    /// holds only for packets of the same endpoint.
+    pub data_precedes_completion: bool,
     /// The most pieces in a write or read.
     pub max_pieces: usize,
     /// The most bytes in a write or read.
@@ -91,6 +98,8 @@ pub const UNKNOWN: Profile = Profile {
     leaves_node: true,
     prefers_basic: false,
     key_bits: 63,
+    echoes_modes: false,
+    retransmits: false,
     dgram: false,
     stx: false,
     max_slots: usize::MAX,
@@ -100,6 +109,7 @@ pub const UNKNOWN: Profile = Profile {
     job_key: false,
     ordered_writes: 0,
     data_bits: 64,
+    data_precedes_completion: false,
     max_pieces: usize::MAX,
     max_transfer: 1 << 30,
     max_packet: 16 << 10,
@@ -110,8 +120,13 @@ pub const UNKNOWN: Profile = Profile {
 };
 
 const HARDWARE: Profile = Profile { automatic: true, ..UNKNOWN };
-const SOFTWARE: Profile =
-    Profile { software: true, pins_memory: false, ordered_writes: usize::MAX, ..UNKNOWN };
+const SOFTWARE: Profile = Profile {
+    software: true,
+    pins_memory: false,
+    ordered_writes: usize::MAX,
+    data_precedes_completion: true,
+    ..UNKNOWN
+};
 
 /// Every provider that we know, best first.
 pub static PROFILES: [Profile; 11] = [
@@ -131,8 +146,11 @@ pub static PROFILES: [Profile; 11] = [
         name: "gni",
         providers: &["gni"],
         prefers_basic: true,
-        // The PEs of a node divide a few thousand keys among them.
-        key_bits: 4,
+        // The PEs of a node divide 192 keys among them, and each one's are shifted into its share.
+        key_bits: 0,
+        // Under `FI_MR_LOCAL` we would need keys for local buffers too. Without, it uses keys of its own.
+        echoes_modes: true,
+        retransmits: true,
         dgram: true,
         stx: true,
         // Without RMA events it drops CQ data silently.
@@ -154,7 +172,7 @@ pub static PROFILES: [Profile; 11] = [
         ordered_writes: 4 << 10,
         max_pieces: 1,
         receive: Receive::Multi,
-        environment: &[("PSM2_MULTI_EP", "1"), ("HFI_NO_CPUAFFINITY", "1")],
+        environment: &[("PSM2_MULTI_EP", "1"), ("HFI_NO_CPUAFFINITY", "1"), ("FI_PSM2_NAME_SERVER", "0")],
         ..HARDWARE
     },
     // Each endpoint takes a hardware context, of which a PE may have only one.
