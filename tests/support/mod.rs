@@ -7,6 +7,7 @@ mod cache;
 mod job;
 mod program;
 mod stage;
+pub mod stand_in;
 pub mod suite;
 pub mod tools;
 

@@ -1,0 +1,131 @@
+//! The providers for hardware, through the strict stand-in of `tests/gni`. Nothing here runs on hardware.
+
+mod support;
+
+use support::suite::{self, Config};
+use support::{Job, Program, stand_in, tools};
+
+type Env<'a> = &'a [(&'a str, &'a str)];
+
+/// The cases that use each verb, each kind of local memory, order, and private contexts.
+const PART: &[&str] = &["rma_sizes", "signal_", "order_", "amo_forms", "thread_private"];
+
+/// Calls `run` with the settings that put every other PE behind the stand-in for `provider`.
+fn with(provider: &str, extra: Env, run: impl FnOnce(Env)) {
+    if tools::have_libfabric() {
+        let path = stand_in::provider_path();
+        let env = [
+            ("FI_PROVIDER_PATH", path.as_str()),
+            ("STAND_IN_FOR", provider),
+            ("SHMEM_TRANSPORT", "ofi"),
+            ("SHMEM_OFI_PROVIDER", provider),
+            ("SHMEM_OFI_DOMAIN", "stand-in"),
+        ];
+        run(&[&env, extra].concat());
+    }
+}
+
+fn job(program: &str, env: Env) -> Job {
+    env.iter().fold(Job::new(Program::new(program).build()).pes(2), |job, (name, value)| job.env(name, value))
+}
+
+macro_rules! suites {
+    ($($name:ident: $provider:literal, $mode:literal, $pes:literal, $cases:expr $(, $setting:literal = $value:literal)*;)*) => {$(
+        #[test]
+        fn $name() {
+            with($provider, &[("SHMEM_OFI_MR_MODE", $mode), $(($setting, $value)),*], |env| {
+                suite::run($pes, Config { env, cases: $cases, ..Config::SHM })
+            });
+        }
+    )*};
+}
+
+suites! {
+    gni_rdm_basic: "gni", "basic", 3, &[];
+    gni_rdm_scalable: "gni", "scalable", 2, &[];
+    gni_dgram_basic: "gni", "basic", 2, &[], "SHMEM_OFI_ENDPOINT" = "dgram";
+    gni_dgram_scalable: "gni", "scalable", 2, &[], "SHMEM_OFI_ENDPOINT" = "dgram";
+    gni_nic_atomics: "gni", "scalable", 2, &["amo_", "lock_"], "SHMEM_OFI_ATOMICS" = "nic";
+    gni_retransmits_up_to_the_limit: "gni", "basic", 2, PART, "STAND_IN_ERRORS" = "5";
+    verbs: "verbs", "auto", 2, PART;
+    cxi_basic: "cxi", "basic", 2, PART;
+    cxi_scalable: "cxi", "scalable", 2, PART;
+    efa: "efa", "auto", 2, PART, "SHMEM_OFI_ATOMICS" = "nic";
+    opx: "opx", "auto", 2, PART;
+}
+
+#[test]
+fn gni_on_libfabric_2() {
+    let Some(library) = tools::conda("lib/libfabric.so.1") else { return };
+    with("gni", &[("SHMEM_OFI_LIBRARY", &library)], |env| {
+        suite::run(2, Config { env, cases: &["signal_"], ..Config::SHM })
+    });
+}
+
+#[test]
+fn the_stand_in_enforces_each_rule() {
+    if tools::have_libfabric() {
+        let job = Job::new(stand_in::rule_breaker()).env("FI_PROVIDER_PATH", stand_in::provider_path());
+        let rules = job.run().succeeded().stdout;
+        assert!(!rules.is_empty());
+        rules.lines().for_each(|rule| drop(job.clone().args([rule]).run().succeeded()));
+    }
+}
+
+#[test]
+fn gni_is_chosen_by_default_and_shares_transmit_contexts() {
+    with("gni", &[("SHMEM_OFI_PROVIDER", ""), ("SHMEM_DEBUG", "1")], |env| {
+        let outcome = job("tests/gni/signals.c", env).run().succeeded();
+        for part in ["provider gni", "rdm, basic MR (pinned)", "local_registrations=0 ", "stx_opened=2 "] {
+            assert!(outcome.stderr.contains(part), "no {part:?} in {outcome}");
+        }
+    });
+}
+
+#[test]
+fn a_signal_on_a_private_context_is_not_overtaken() {
+    for provider in ["gni", "verbs"] {
+        with(provider, &[], |env| drop(job("tests/gni/signals.c", env).run().succeeded()));
+    }
+}
+
+#[test]
+fn pinned_pages_are_never_given_back() {
+    with("gni", &[], |env| drop(job("tests/gni/pinned.c", env).run().succeeded()));
+}
+
+/// Asserts that a job which writes to PE 1 ends with a message that has all of `words`.
+#[track_caller]
+fn fails(provider: &str, extra: Env, words: &[&str]) {
+    with(provider, extra, |env| {
+        let outcome = job("tests/gni/signals.c", env).run();
+        let line = outcome.only_error().filter(|_| outcome.failed_cleanly());
+        assert!(
+            line.is_some_and(|line| words.iter().all(|word| line.contains(word))),
+            "{words:?}: {outcome}"
+        );
+    });
+}
+
+const FAILED_WRITE: &[&str] = &["write", "PE 1", "code 11 from gni"];
+
+#[test]
+fn a_write_fails_past_the_limit_on_retransmissions() {
+    fails("gni", &[("STAND_IN_ERRORS", "6")], FAILED_WRITE);
+}
+
+#[test]
+fn a_datagram_write_fails_at_once() {
+    fails("gni", &[("STAND_IN_ERRORS", "1"), ("SHMEM_OFI_ENDPOINT", "dgram")], FAILED_WRITE);
+}
+
+#[test]
+fn a_forced_mr_mode_that_the_provider_lacks_is_refused() {
+    for (provider, lacks, has) in
+        [("opx", "basic", "scalable"), ("verbs", "scalable", "basic"), ("efa", "scalable", "basic")]
+    {
+        let cause =
+            format!("SHMEM_OFI_PROVIDER={provider}: it lacks SHMEM_OFI_MR_MODE={lacks}, and has {has}");
+        fails(provider, &[("SHMEM_OFI_MR_MODE", lacks)], &[&cause]);
+    }
+}

@@ -1,0 +1,158 @@
+/* A strict stand-in for libfabric's hardware providers, which carries its traffic over tcp on loopback.
+ *
+ * It is gni of libfabric 1.20.2, or what STAND_IN_FOR names: verbs, cxi, efa or opx. It refuses or drops what
+ * that provider would, and uses each freedom that the provider has against its caller. It shows that a caller
+ * keeps the rules, and nothing about hardware. STAND_IN_ERRORS presets gni's count of injected errors.
+ *
+ * Its own limits: a domain has one completion queue, one address vector and one list of receives; only the
+ * `*msg` forms of the verbs exist; the caller serialises all calls; closed objects are not freed. */
+#ifndef GNI_PROVIDER_H
+#define GNI_PROVIDER_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include "../extension.h"
+
+#define API FI_VERSION(1, 17)
+#define BASIC_BITS (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
+#define INJECT_SIZE 64
+#define MAX_PEERS 64
+#define MAX_MESSAGE (16 << 10)
+#define PAGE 4096
+/* gni divides 192 keys among the PEs of a node, here taken to be 64. */
+#define KEYS_PER_PE 3
+
+/* One provider's rules. */
+struct model {
+    const char *name;
+    /* The layer whose name libfabric appends, if any. */
+    const char *layer;
+    /* It has gni's shared contexts, datagram endpoints, domain operations and two MR modes. */
+    bool gni;
+    uint64_t caps, mode;
+    int mr_required, mr_optional;
+    bool orders_writes, refuses_write_data;
+    size_t data_size, max_endpoints;
+};
+extern const struct model *model;
+
+struct address {
+    struct sockaddr_in inner;
+    uint64_t key_shift;
+};
+
+enum verb { SEND, WRITE, READ, FETCH, COMPARE, DATA_WORD, RECEIVE };
+
+struct operation {
+    struct fi_context2 inner_context;
+    TAILQ_ENTRY(operation) link;
+    enum verb verb;
+    struct endpoint *endpoint;
+    fi_addr_t peer;
+    struct iovec local;
+    struct fi_rma_iov remote;
+    uint64_t flags, data;
+    void *context;
+    uint32_t failures;
+    /* The poll at which a late data word leaves. */
+    uint64_t due;
+    enum fi_datatype datatype;
+    enum fi_op op;
+    uint64_t operand, comparand;
+    char injected[INJECT_SIZE];
+};
+TAILQ_HEAD(operations, operation);
+
+/* What one endpoint has on its way to one peer. */
+struct connection {
+    struct operations waiting;
+    size_t started;
+};
+
+struct endpoint {
+    struct fid_ep fid;
+    struct domain *domain;
+    uint64_t caps;
+    size_t number, min_multi_recv;
+    bool datagram, wants_stx, has_stx, enabled;
+    struct connection connections[MAX_PEERS];
+};
+
+struct region {
+    struct fid_mr fid;
+    LIST_ENTRY(region) link;
+    struct domain *domain;
+    char *base;
+    /* Only the first `live` bytes can be used yet. */
+    size_t len, live;
+    uint64_t access, key, inner_key;
+    bool bound;
+    struct fid_mr *inner;
+};
+
+struct event {
+    TAILQ_ENTRY(event) link;
+    struct fi_cq_err_entry entry;
+    char payload[];
+};
+TAILQ_HEAD(events, event);
+
+struct domain {
+    struct fid_domain fid;
+    struct fid_cq queue;
+    struct fid_av table;
+    int mr_mode;
+    uint32_t max_tries, injected_errors;
+    uint64_t key_shift, registrations, polls;
+    size_t endpoints, peers;
+    uint64_t peer_key_shifts[MAX_PEERS];
+    LIST_HEAD(, region) regions;
+    struct operations ready, late, receives;
+    struct events arrivals, completions;
+    struct {
+        struct fid_fabric *fabric;
+        struct fid_domain *domain;
+        struct fid_av *table;
+        struct fid_cq *queue;
+        struct fid_ep *endpoint;
+    } inner;
+};
+
+/* Says on standard error which rule was broken, and returns the negative of `code`. */
+int refuse(int code, const char *rule);
+/* Zeroed memory. */
+void *allocate(size_t size);
+int close_nothing(struct fid *fid);
+
+int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
+int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint, void *context);
+int open_stx(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx, void *context);
+
+extern struct fi_ops_mr region_maker;
+/* Checks the descriptor that came with a local buffer. */
+int check_descriptor(struct domain *domain, void *descriptor, struct iovec buffer, uint64_t access);
+/* Turns the caller's name for a peer's memory into the inner provider's. */
+struct fi_rma_iov translate(struct domain *domain, fi_addr_t peer, struct fi_rma_iov remote);
+
+extern struct fi_ops_msg message_verbs;
+extern struct fi_ops_rma rma_verbs;
+extern struct fi_ops_atomic atomic_verbs;
+
+extern struct fi_ops_cq queue_ops;
+/* Posts the inner provider's receive buffers. */
+void start_receiving(struct domain *domain);
+/* Takes over an operation that has passed the checks. */
+void submit(struct operation *operation);
+
+#endif
