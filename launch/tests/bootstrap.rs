@@ -166,3 +166,53 @@ fn an_mpich_program_runs_under_oshrun() {
     assert_eq!(oshrun(&format!("-n 3 {program}")).ends(0, "").stdout, "3\n3\n3\n");
     oshrun(&format!("-n 3 {program} abort")).says(5, "MPI_Abort");
 }
+
+/// A directory with the stand-in for Cray's PMI library.
+fn cray_stand_in() -> Option<tempfile::TempDir> {
+    let directory = tempfile::tempdir().unwrap();
+    if bash("cc -print-file-name=libpmi2.so.0").stdout.trim() == "libpmi2.so.0" {
+        skip("Cray's PMI on a stand-in: install libpmi2-0");
+        return None;
+    }
+    let mut cc = command("cc", "-Wall -Wextra -Werror -shared -fPIC");
+    cc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cray_pmi.c")).arg("-l:libpmi2.so.0");
+    run(cc.arg("-o").arg(directory.path().join("libpmi.so.0"))).ends(0, "");
+    Some(directory)
+}
+
+#[test]
+fn cray_pmi_on_a_stand_in() {
+    let Some(directory) = cray_stand_in() else { return };
+    let aprun = |steps: &str| {
+        let script = format!(
+            "[ $PMI_RANK != 1 ] || export STARTED_BY_MPI=1
+             LD_LIBRARY_PATH={} HIDDEN_PMI_FD=$PMI_FD ALPS_APP_PE=$PMI_RANK exec env -u PMI_FD $PROBE {steps}",
+            directory.path().display()
+        );
+        cluster_with("slurm-pmi2", "2 2 bash -c", &[&script])
+    };
+    let Some(ran) = aprun("exchange fork fence") else { return };
+    assert_eq!(ran.status, 0, "{ran:?}");
+    let expected: Vec<_> = (0..4).map(|pe| format!("Cray PMI {pe}/4 leader {}", pe / 2 * 2)).collect();
+    assert_eq!(ran.lines(), expected);
+
+    let ran = aprun("fence 3:abort=7 3:exit=7 sleep=100").unwrap();
+    assert!([7, 137].contains(&ran.status) && ran.stderr.contains("probe: PE 3 gives up\n"), "{ran:?}");
+}
+
+#[test]
+fn a_cray_launcher_without_its_library_is_refused() {
+    let empty = tempfile::tempdir().unwrap();
+    for name in ["libpmi.so.0", "libpmi.so", "libpmi2.so.0"] {
+        std::fs::write(empty.path().join(name), "").unwrap();
+    }
+    let with = |directory: &tempfile::TempDir, sign: &str| {
+        bash(&format!("LD_LIBRARY_PATH={} {sign} $PROBE exchange", directory.path().display()))
+    };
+    for sign in ["ALPS_APP_PE=0", "PALS_RANKID=3", "PMI_CONTROL_PORT=1"] {
+        with(&empty, sign).says(1, sign).says(1, "cannot be loaded").says(1, "cray-pmi");
+    }
+    // With no server, Slurm's library makes a job of one.
+    let Some(foreign) = cray_stand_in() else { return };
+    with(&foreign, "ALPS_APP_PE=1").says(1, "rank 0 and size 1");
+}

@@ -10,6 +10,8 @@ pub(super) enum Launcher {
     None,
     Pmi1(Inherited),
     Pmix,
+    /// With the variable that shows it, as `name=value`.
+    Cray(String),
     Unusable(Error),
 }
 
@@ -26,12 +28,8 @@ const SIZES: [(&str, &str); 5] = [
     ("JSM_NAMESPACE_SIZE", USE_ANOTHER),
 ];
 
-/// Variables of launchers that do not say how many tasks there are.
-const SIGNS: [(&str, &str); 3] = [
-    ("PMI_PORT", "run mpiexec without -pmi-port, so that it passes PMI_FD"),
-    ("PALS_RANKID", "run mpiexec with --pmi=pmix"),
-    ("ALPS_APP_PE", USE_ANOTHER),
-];
+/// Variables of the launchers that Cray's PMI library talks to: `aprun`, PALS, and Slurm's Cray plugins.
+const CRAY_SIGNS: [&str; 3] = ["ALPS_APP_PE", "PALS_RANKID", "PMI_CONTROL_PORT"];
 
 pub(super) fn launcher() -> Launcher {
     let pmi_fd: Option<String> = variable("PMI_FD");
@@ -47,6 +45,11 @@ pub(super) fn launcher() -> Launcher {
              MPI_Finalize, or unset the PMI_ variables to run as one PE"
         )));
     }
+    if let Some(sign) =
+        CRAY_SIGNS.into_iter().find_map(|name: &str| Some(format!("{name}={}", variable(name)?)))
+    {
+        return Launcher::Cray(sign);
+    }
     let refusal = |name: &str, value: String, way_out: &str| -> Launcher {
         Launcher::Unusable(Error(format!(
             "{name}={value} shows a launcher, but it offers neither PMI_FD nor PMIx, so the PEs cannot find each other; {way_out}"
@@ -55,12 +58,20 @@ pub(super) fn launcher() -> Launcher {
     let several = |(name, way_out): (&str, &str)| -> Option<Launcher> {
         Some(refusal(name, variable(name).filter(|size: &String| size != "1")?, way_out))
     };
-    let present = |(name, way_out): (&str, &str)| Some(refusal(name, variable(name)?, way_out));
-    SIGNS
-        .into_iter()
-        .find_map(present)
+    variable("PMI_PORT")
+        .map(|port: String| {
+            refusal("PMI_PORT", port, "run mpiexec without -pmi-port, so that it passes PMI_FD")
+        })
         .or_else(|| SIZES.into_iter().find_map(several))
         .unwrap_or(Launcher::None)
+}
+
+/// Whether the environment shows that this process is one of several.
+pub(super) fn shows_several() -> bool {
+    let differs = |name: &str, alone: &str| variable(name).is_some_and(|value: String| value != alone);
+    SIZES.iter().any(|(name, _): &(&str, &str)| differs(name, "1"))
+        || differs("ALPS_APP_PE", "0")
+        || differs("PALS_RANKID", "0")
 }
 
 /// The value of a variable that is set and not empty.

@@ -1,5 +1,7 @@
 //! A PE's talk with whichever launcher started it.
 
+mod chunks;
+mod cray;
 mod detect;
 mod nodes;
 mod pmi1;
@@ -21,6 +23,13 @@ impl Error {
         Self(format!("the launcher cannot store the key {key:?}; use a short alphanumeric one"))
     }
 
+    fn closed(pe: usize) -> Self {
+        Self(format!(
+            "PE {pe}: the connection to the launcher is closed; call shmem_init before MPI_Finalize, \
+             and not in a forked child"
+        ))
+    }
+
     fn unpublished(pe: usize, key: &str) -> Self {
         Self(format!(
             "PE {pe} published nothing under {key:?}; check that all PEs run the same program and library"
@@ -33,7 +42,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// What the runtime needs of a launcher.
 pub trait Bootstrap: Send {
-    /// The launcher's protocol, for people: "PMI-1", "PMIx" or "none".
+    /// The launcher's protocol, for people: "PMI-1", "PMIx", "Cray PMI" or "none".
     fn protocol(&self) -> &'static str;
 
     /// This PE's number.
@@ -74,6 +83,7 @@ pub fn connect() -> Result<Box<dyn Bootstrap>> {
         Launcher::None => Ok(Box::new(single::Single::default())),
         Launcher::Pmi1(socket) => Ok(Box::new(pmi1::Pmi1::connect(socket)?)),
         Launcher::Pmix => pmix::connect(),
+        Launcher::Cray(sign) => Ok(Box::new(cray::Cray::connect(&sign)?)),
         Launcher::Unusable(error) => Err(error),
     }
 }

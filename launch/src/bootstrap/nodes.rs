@@ -12,7 +12,7 @@ fn leaders<Node: Hash + Eq>(nodes: Vec<Node>) -> Vec<u32> {
 }
 
 /// Reads `(vector,(first node,nodes,PEs on each),...)`, which repeats until all PEs are placed.
-pub(super) fn from_mapping(mapping: &str, size: usize) -> Option<Vec<u32>> {
+fn from_mapping(mapping: &str, size: usize) -> Option<Vec<u32>> {
     let blocks: &str = mapping.strip_prefix("(vector,(")?.strip_suffix("))")?;
     let mut pattern: Vec<u32> = Vec::new();
     for block in blocks.split("),(") {
@@ -23,6 +23,11 @@ pub(super) fn from_mapping(mapping: &str, size: usize) -> Option<Vec<u32>> {
         pattern.extend(places.take(size - pattern.len()));
     }
     Some(leaders(pattern.into_iter().cycle().take(size).collect()))
+}
+
+/// Goes by PMI's process `mapping`, or by host names if that is empty or unreadable. Collective.
+pub(super) fn find(job: &mut dyn Bootstrap, mapping: &str) -> Result<Vec<u32>> {
+    from_mapping(mapping, job.size()).map_or_else(|| exchange(job, None), Ok)
 }
 
 /// Has each PE publish the launcher's number for its `node`, or else its host name. Collective.

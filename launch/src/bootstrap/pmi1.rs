@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
+use super::chunks::Chunks;
 use super::detect::variable;
 use super::{Bootstrap, Error, Result, nodes};
 use crate::descriptor::{Inherited, send_all};
@@ -30,8 +31,7 @@ pub(super) struct Pmi1 {
     /// A forked child has another, and must not speak for the PE.
     pid: u32,
     store: String,
-    max_key: usize,
-    max_value: usize,
+    chunks: Chunks,
     leaders: Option<Vec<u32>>,
     finalized: bool,
 }
@@ -57,8 +57,7 @@ impl Pmi1 {
             size,
             pid: std::process::id(),
             store: String::new(),
-            max_key: 0,
-            max_value: 0,
+            chunks: Chunks::default(),
             leaders: None,
             finalized: false,
         };
@@ -81,10 +80,12 @@ impl Pmi1 {
                 .ok_or_else(|| self.unexpected("get_maxes", &maxes))?
                 - 1)
         };
-        (self.max_key, self.max_value) = (limit("keylen_max")?, limit("vallen_max")?);
+        let (max_key, max_value): (usize, usize) = (limit("keylen_max")?, limit("vallen_max")?);
         let reply: String = self.require("get_my_kvsname", "my_kvsname", timeout)?;
         self.store =
             field(&reply, "kvsname").ok_or_else(|| self.unexpected("get_my_kvsname", &reply))?.into();
+        let overhead: usize = "cmd=put kvsname= key= value=\n".len() + self.store.len() + max_key.min(256);
+        self.chunks = Chunks { max_key, max_value: MAX_LINE.saturating_sub(overhead).clamp(1, max_value) };
         Ok(())
     }
 
@@ -100,12 +101,7 @@ impl Pmi1 {
     /// Sends `request` and returns the reply, which must be an `expected`.
     fn ask(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
         let rank: usize = self.rank;
-        let socket: BorrowedFd<'_> = self.socket().ok_or_else(|| {
-            Error(format!(
-                "PE {rank}: the connection to the launcher is closed; call shmem_init before MPI_Finalize, \
-                 and not in a forked child"
-            ))
-        })?;
+        let socket: BorrowedFd<'_> = self.socket().ok_or_else(|| Error::closed(rank))?;
         let reply: String = send_all(socket, format!("cmd={request}\n").as_bytes())
             .and_then(|()| read_line(socket, timeout))
             .map_err(|error: io::Error| {
@@ -134,16 +130,6 @@ impl Pmi1 {
             self.ask(&format!("get kvsname={} key={name}", self.store), "get_result", None)?;
         Ok(field(&reply, "value").filter(|_| succeeded(&reply)).map(str::to_owned))
     }
-
-    /// The launcher's key for one chunk of what `pe` puts under `key`.
-    fn chunk_name(&self, pe: usize, key: &str, chunk: usize) -> Result<String> {
-        let name: String = format!("os-{key}-{pe}-{chunk}");
-        if name.len() > self.max_key || !name.bytes().all(|byte: u8| byte.is_ascii_graphic() && byte != b'=')
-        {
-            return Err(Error::bad_key(key));
-        }
-        Ok(name)
-    }
 }
 
 impl Bootstrap for Pmi1 {
@@ -164,29 +150,15 @@ impl Bootstrap for Pmi1 {
             return Ok(leaders.clone());
         }
         let mapping: String = self.lookup(PROCESS_MAPPING)?.unwrap_or_default();
-        let leaders: Vec<u32> = match nodes::from_mapping(&mapping, self.size) {
-            Some(leaders) => leaders,
-            None => nodes::exchange(self, None)?,
-        };
+        let leaders: Vec<u32> = nodes::find(self, &mapping)?;
         Ok(self.leaders.insert(leaders).clone())
     }
 
-    /// A value travels as hexadecimal digits and a full stop, cut into chunks that fit.
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        let text: String = hex::encode(value) + ".";
-        let overhead: usize =
-            "cmd=put kvsname= key= value=\n".len() + self.store.len() + self.max_key.min(256);
-        let room: usize = MAX_LINE.saturating_sub(overhead).clamp(1, self.max_value);
-        for (chunk, start) in (0..text.len()).step_by(room).enumerate() {
-            let name: String = self.chunk_name(self.rank, key, chunk)?;
-            let digits: &str = &text[start..text.len().min(start + room)];
-            self.require(
-                &format!("put kvsname={} key={name} value={digits}", self.store),
-                "put_result",
-                None,
-            )?;
-        }
-        Ok(())
+        self.chunks.put(self.rank, key, value, |name: &str, digits: &str| {
+            self.require(&format!("put kvsname={} key={name} value={digits}", self.store), "put_result", None)
+                .map(drop)
+        })
     }
 
     fn fence(&mut self) -> Result<()> {
@@ -194,15 +166,7 @@ impl Bootstrap for Pmi1 {
     }
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
-        let mut text: String = String::new();
-        let mut chunk: usize = 0;
-        while !text.ends_with('.') {
-            text += &self
-                .lookup(&self.chunk_name(pe, key, chunk)?)?
-                .ok_or_else(|| Error::unpublished(pe, key))?;
-            chunk += 1;
-        }
-        hex::decode(&text[..text.len() - 1]).map_err(|_| self.unexpected("get", "a damaged value"))
+        self.chunks.get(pe, key, |name: &str| self.lookup(name))
     }
 
     fn set_active(&mut self, active: bool) {

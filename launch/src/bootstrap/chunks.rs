@@ -1,0 +1,56 @@
+//! Bytes in a launcher's store of short strings: hexadecimal digits and a full stop, cut into chunks that fit.
+
+use super::{Error, Result};
+
+/// The limits of a store, without a C string's terminator.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Chunks {
+    pub max_key: usize,
+    pub max_value: usize,
+}
+
+impl Chunks {
+    /// Hands `store` the name and the text of each chunk of what `pe` puts under `key`.
+    pub fn put(
+        self,
+        pe: usize,
+        key: &str,
+        value: &[u8],
+        store: impl Fn(&str, &str) -> Result<()>,
+    ) -> Result<()> {
+        let text: String = hex::encode(value) + ".";
+        for (chunk, start) in (0..text.len()).step_by(self.max_value).enumerate() {
+            store(&self.name(pe, key, chunk)?, &text[start..text.len().min(start + self.max_value)])?;
+        }
+        Ok(())
+    }
+
+    /// What `pe` put under `key`, from the chunks that `lookup` finds by name.
+    pub fn get(
+        self,
+        pe: usize,
+        key: &str,
+        lookup: impl Fn(&str) -> Result<Option<String>>,
+    ) -> Result<Vec<u8>> {
+        let mut text: String = String::new();
+        let mut chunk: usize = 0;
+        while !text.ends_with('.') {
+            text += &lookup(&self.name(pe, key, chunk)?)?.ok_or_else(|| Error::unpublished(pe, key))?;
+            chunk += 1;
+        }
+        hex::decode(&text[..text.len() - 1]).map_err(|_: hex::FromHexError| {
+            Error(format!(
+                "the launcher damaged what PE {pe} published under {key:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix"
+            ))
+        })
+    }
+
+    fn name(self, pe: usize, key: &str, chunk: usize) -> Result<String> {
+        let name: String = format!("os-{key}-{pe}-{chunk}");
+        if name.len() > self.max_key || !name.bytes().all(|byte: u8| byte.is_ascii_graphic() && byte != b'=')
+        {
+            return Err(Error::bad_key(key));
+        }
+        Ok(name)
+    }
+}

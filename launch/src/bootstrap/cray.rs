@@ -1,0 +1,239 @@
+//! A PE's end of Cray's PMI library: `aprun`, PALS's `mpiexec`, and Slurm's Cray plugins.
+//!
+//! It uses the library's PMI-2 calls. The library is loaded only here, and never unloaded. If an MPI library
+//! in this process has started it, that one also finalizes it.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::{env, process};
+
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+
+use super::chunks::Chunks;
+use super::{Bootstrap, Error, Result, detect, nodes};
+use crate::pmi_line::PROCESS_MAPPING;
+
+/// Later systems keep the PMI-2 calls in a library of their own.
+const LIBRARIES: [&str; 3] = ["libpmi.so.0", "libpmi.so", "libpmi2.so.0"];
+/// The launcher has started every PE already, so the library must not fork them as it is loaded.
+const LOAD_QUIETLY: [&str; 2] = ["PMI_NO_FORK", "PMI_NO_PREINITIALIZE"];
+const WAY_OUT: &str = "load the cray-pmi module and add its directory to LD_LIBRARY_PATH, or use a launcher \
+                       with PMIx (mpiexec --pmi=pmix, srun --mpi=pmix)";
+/// `PMI2_MAX_VALLEN`, which counts the terminator.
+const MAX_TEXT: usize = 1024;
+const CHUNKS: Chunks = Chunks { max_key: 63, max_value: MAX_TEXT - 1 };
+/// `PMI2_ID_NULL`.
+const ANY_SOURCE: c_int = -1;
+
+type GetNumber = unsafe extern "C" fn(*mut c_int) -> c_int;
+
+struct Calls {
+    initialized: unsafe extern "C" fn() -> c_int,
+    init: unsafe extern "C" fn(*mut c_int, *mut c_int, *mut c_int, *mut c_int) -> c_int,
+    rank: GetNumber,
+    size: GetNumber,
+    job_id: unsafe extern "C" fn(*mut c_char, c_int) -> c_int,
+    attribute: unsafe extern "C" fn(*const c_char, *mut c_char, c_int, *mut c_int) -> c_int,
+    put: unsafe extern "C" fn(*const c_char, *const c_char) -> c_int,
+    fence: unsafe extern "C" fn() -> c_int,
+    get: unsafe extern "C" fn(*const c_char, c_int, *const c_char, *mut c_char, c_int, *mut c_int) -> c_int,
+    finalize: unsafe extern "C" fn() -> c_int,
+    abort: unsafe extern "C" fn(c_int, *const c_char) -> c_int,
+}
+
+impl Calls {
+    fn load(name: &str) -> std::result::Result<Self, libloading::Error> {
+        // SAFETY: a library of this name has the PMI interface, which fixes the type of each symbol. It is
+        // leaked, so they stay valid.
+        unsafe {
+            let library: &Library = Box::leak(Box::new(Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL)?));
+            Ok(Self {
+                initialized: *library.get(b"PMI2_Initialized")?,
+                init: *library.get(b"PMI2_Init")?,
+                rank: *library.get(b"PMI2_Job_GetRank").or_else(|_| library.get(b"PMI_Get_rank"))?,
+                size: *library.get(b"PMI2_Info_GetSize").or_else(|_| library.get(b"PMI_Get_size"))?,
+                job_id: *library.get(b"PMI2_Job_GetId")?,
+                attribute: *library.get(b"PMI2_Info_GetJobAttr")?,
+                put: *library.get(b"PMI2_KVS_Put")?,
+                fence: *library.get(b"PMI2_KVS_Fence")?,
+                get: *library.get(b"PMI2_KVS_Get")?,
+                finalize: *library.get(b"PMI2_Finalize")?,
+                abort: *library.get(b"PMI2_Abort")?,
+            })
+        }
+    }
+
+    /// The first library that has them all, or why each one has not.
+    fn find() -> std::result::Result<Self, String> {
+        for name in LOAD_QUIETLY.into_iter().filter(|name: &&str| env::var_os(name).is_none()) {
+            // SAFETY: Rust code reads the environment under std's lock. C code that reads it on another thread
+            // must already stay clear of init, in which PMI libraries use `setenv` themselves.
+            unsafe { env::set_var(name, "1") };
+        }
+        let mut causes: Vec<String> = Vec::new();
+        for name in LIBRARIES {
+            match Self::load(name) {
+                Ok(calls) => return Ok(calls),
+                Err(cause) => causes.push(cause.to_string()),
+            }
+        }
+        Err(causes.join(", "))
+    }
+}
+
+pub(super) struct Cray {
+    calls: Calls,
+    rank: usize,
+    size: usize,
+    job: CString,
+    /// A forked child has another, and must not speak for the PE.
+    pid: u32,
+    started_here: bool,
+    finalized: bool,
+    leaders: Option<Vec<u32>>,
+}
+
+impl Cray {
+    /// `sign` is the variable that showed the launcher.
+    pub(super) fn connect(sign: &str) -> Result<Self> {
+        let refuse = |why: String| Error(format!("{sign} shows a Cray launcher, but {why}; {WAY_OUT}"));
+        let calls: Calls = Calls::find()
+            .map_err(|why: String| refuse(format!("its PMI library cannot be loaded: {why}")))?;
+        let [mut spawned, mut size, mut rank, mut application]: [c_int; 4] = [-1; 4];
+        // SAFETY: it may be called at any time.
+        let started_here: bool = unsafe { (calls.initialized)() } == 0;
+        // SAFETY: every pointer is to a live local, and the library is asked for numbers only once started.
+        let code: c_int = unsafe {
+            if started_here {
+                (calls.init)(&mut spawned, &mut size, &mut rank, &mut application)
+            } else {
+                (calls.rank)(&mut rank) | (calls.size)(&mut size)
+            }
+        };
+        // Another launcher's library finds no server, and makes each process a job of its own.
+        if code != 0 || !(0..size).contains(&rank) || (size == 1 && detect::shows_several()) {
+            return Err(refuse(format!("the PMI library gives status {code}, rank {rank} and size {size}")));
+        }
+        // SAFETY: the library is started, and `text` gives the room that it names.
+        let job: CString = text(|buffer: *mut c_char, room: c_int| unsafe { (calls.job_id)(buffer, room) })
+            .ok_or_else(|| refuse("the PMI library knows no job".into()))?;
+        Ok(Self {
+            calls,
+            rank: rank as usize,
+            size: size as usize,
+            job,
+            pid: process::id(),
+            started_here,
+            finalized: false,
+            leaders: None,
+        })
+    }
+
+    /// The library, while we may call it.
+    fn calls(&self) -> Result<&Calls> {
+        // SAFETY: it may be called at any time.
+        if self.finalized || self.pid != process::id() || unsafe { (self.calls.initialized)() } == 0 {
+            return Err(Error::closed(self.rank));
+        }
+        Ok(&self.calls)
+    }
+
+    fn check(&self, call: &str, code: c_int) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        Err(Error(format!(
+            "PE {}: {call} failed with status {code}; see the launcher's messages for the cause",
+            self.rank
+        )))
+    }
+}
+
+impl Bootstrap for Cray {
+    fn protocol(&self) -> &'static str {
+        "Cray PMI"
+    }
+
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn node_leaders(&mut self) -> Result<Vec<u32>> {
+        if self.leaders.is_none() {
+            let (calls, name, mut found): (&Calls, CString, c_int) =
+                (self.calls()?, c_string(PROCESS_MAPPING), 0);
+            // SAFETY: the name is a C string, and `text` gives the room that it names.
+            let mapping: Option<CString> = text(|buffer: *mut c_char, room: c_int| unsafe {
+                (calls.attribute)(name.as_ptr(), buffer, room, &mut found)
+            });
+            let mapping: CString = mapping.filter(|_: &CString| found != 0).unwrap_or_default();
+            self.leaders = Some(nodes::find(self, &mapping.to_string_lossy())?);
+        }
+        Ok(self.leaders.clone().unwrap_or_default())
+    }
+
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        let calls: &Calls = self.calls()?;
+        CHUNKS.put(self.rank, key, value, |name: &str, digits: &str| {
+            // SAFETY: both are C strings within the library's limits, and live until the call has returned.
+            self.check("PMI2_KVS_Put", unsafe {
+                (calls.put)(c_string(name).as_ptr(), c_string(digits).as_ptr())
+            })
+        })
+    }
+
+    fn fence(&mut self) -> Result<()> {
+        // SAFETY: the library is started.
+        self.check("PMI2_KVS_Fence", unsafe { (self.calls()?.fence)() })
+    }
+
+    fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
+        let calls: &Calls = self.calls()?;
+        CHUNKS.get(pe, key, |name: &str| {
+            // SAFETY: the job and the name are C strings, and `text` gives the room that it names.
+            let digits: Option<CString> = text(|buffer: *mut c_char, room: c_int| unsafe {
+                (calls.get)(self.job.as_ptr(), ANY_SOURCE, c_string(name).as_ptr(), buffer, room, &mut 0)
+            });
+            Ok(digits.map(|digits: CString| digits.to_string_lossy().into_owned()))
+        })
+    }
+
+    fn set_active(&mut self, _: bool) {}
+
+    fn finalize(&mut self) {
+        if self.started_here
+            && let Ok(calls) = self.calls()
+        {
+            // SAFETY: the library is started, and is not called again.
+            unsafe { (calls.finalize)() };
+        }
+        self.finalized = true;
+    }
+
+    fn abort(&mut self, status: i32, message: Option<&str>) {
+        super::show(message);
+        if let Ok(calls) = self.calls() {
+            super::let_output_drain();
+            // SAFETY: the library is started, and the reason is a C string. It may end this process itself.
+            unsafe { (calls.abort)(status, c"ended by OpenSHMEM".as_ptr()) };
+        }
+        self.finalized = true;
+    }
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text).expect("names and digits hold no NUL")
+}
+
+/// The text that `call` writes, given a buffer and its size, if it succeeds and writes any.
+fn text(call: impl FnOnce(*mut c_char, c_int) -> c_int) -> Option<CString> {
+    let mut buffer: [u8; MAX_TEXT + 1] = [0; MAX_TEXT + 1];
+    let code: c_int = call(buffer.as_mut_ptr().cast(), MAX_TEXT as c_int);
+    CStr::from_bytes_until_nul(&buffer)
+        .ok()
+        .filter(|text: &&CStr| code == 0 && !text.is_empty())
+        .map(CStr::to_owned)
+}
