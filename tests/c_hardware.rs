@@ -111,7 +111,11 @@ const FAILED_WRITE: &[&str] = &["write", "PE 1", "code 11 from gni"];
 
 #[test]
 fn a_write_fails_past_the_limit_on_retransmissions() {
-    fails("gni", &[("STAND_IN_ERRORS", "6")], FAILED_WRITE);
+    let limit = ("SHMEM_OFI_RETRANSMITS", "9");
+    with("gni", &[limit, ("STAND_IN_ERRORS", "9")], |env| {
+        drop(job("tests/gni/signals.c", env).run().succeeded())
+    });
+    fails("gni", &[limit, ("STAND_IN_ERRORS", "10")], FAILED_WRITE);
 }
 
 #[test]
