@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::{Signal, SymVec, World};
+use crate::check::{self, About};
 use crate::error::{Error, ErrorKind, Result};
 use crate::raw::{Cmp, SignalOp};
 
@@ -56,7 +57,9 @@ impl World {
     /// # Ok(()) });
     /// ```
     pub fn channel<T: Pod>(&self, to: usize, len: usize) -> Result<(Sender<'_, T>, Receiver<'_, T>)> {
+        let about: About = check::about(|| format!("{len} elements of {}", std::any::type_name::<T>()));
         self.agree("channel", len);
+        drop(about);
         let mut senders: Vec<Option<usize>> = vec![None; self.npes()];
         for (from, to) in self.all_gather(to).into_iter().enumerate() {
             let sender: &mut Option<usize> =

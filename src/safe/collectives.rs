@@ -3,6 +3,7 @@
 //! On one node each is a meeting whose tag every PE checks. Between nodes each has a pattern of messages of
 //! its own, so PEs in different ones could wait for ever or run on; there they start with a meeting.
 
+use std::any::type_name;
 use std::hash::Hash;
 
 use bytemuck::Pod;
@@ -11,6 +12,7 @@ use super::Team;
 use super::engine::end;
 use super::engine::request::{Callback, Fold, Prefix, Request};
 use super::world::EndOnUnwind;
+use crate::check::{self, About};
 use crate::error::Error;
 use crate::op::Op;
 use crate::raw::Operator;
@@ -47,6 +49,8 @@ impl Team<'_> {
 
     /// Copies `values` from the PE `root` to the others. Collective; completes no puts.
     pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) {
+        let _about: About =
+            check::about(|| format!("{} elements of {}, root {root}", values.len(), type_name::<T>()));
         let len: usize = size_of_val(values);
         let request: Request =
             Request::Broadcast { team: self.handle, buffer: values.as_mut_ptr().cast(), len, root };
@@ -108,6 +112,9 @@ impl Team<'_> {
     ) {
         const { assert!(size_of::<T>() > 0, "there is nothing to combine in a zero-sized type") };
         let (count, size): (usize, usize) = (values.len(), size_of::<T>());
+        let _about: About = check::about(|| {
+            format!("{count} elements of {}, by {}", type_name::<T>(), type_name::<Identity>())
+        });
         let identity: u64 = Operator::identity_of::<T, Identity>();
         let run = |operator: &Operator<'_>| {
             let mut kernel = |Fold(into, from, count): Fold| {
@@ -139,6 +146,7 @@ impl Team<'_> {
 
     fn join<T: Pod>(&self, call: &'static str, values: &[T], uniform: bool) -> Vec<T> {
         const { assert!(size_of::<T>() > 0, "there is nothing to collect in a zero-sized type") };
+        let _about: About = check::about(|| format!("elements of {}", type_name::<T>()));
         let mut all: Vec<T> = Vec::new();
         let mut room = |total: usize| {
             all.resize(total, T::zeroed());
@@ -184,6 +192,9 @@ impl Team<'_> {
                 end(1, "alltoall", Error::bad_argument("the stride", stride, way_out));
             }
         }
+        let _about: About = check::about(|| {
+            format!("{count} elements of {}, strides {dest_stride} and {source_stride}", type_name::<T>())
+        });
         let (strides, size): ([usize; 2], usize) = ([dest_stride, source_stride], size_of::<T>());
         let (dest, source): (*mut u8, *const u8) = (dest.as_mut_ptr().cast(), source.as_ptr().cast());
         // SAFETY: both slices are borrowed and were found long enough, and any bits are a valid `T`.

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use super::world::EndOnUnwind;
 use super::{Indices, SymVec, World};
+use crate::check::{self, About};
 use crate::error::Result;
 
 /// Reads other PEs' parts of a frozen vector. See [`World::frozen`].
@@ -30,12 +31,16 @@ impl<T: Pod> Reader<'_, T> {
 
 impl World {
     fn epoch<R>(&self, call: &'static str, vector: u64, body: impl FnOnce() -> R) -> R {
-        self.agree(call, (vector, "begin"));
+        let agree = |edge: &str| {
+            let _about: About = check::about(|| format!("the {edge} of an epoch on allocation {vector}"));
+            self.agree(call, (vector, edge));
+        };
+        agree("start");
         // Unwinding would hand this PE its vector back while the others still hold slices.
         let guard: EndOnUnwind<'_> = EndOnUnwind(call);
         let output: R = body();
         std::mem::forget(guard);
-        self.agree(call, (vector, "end"));
+        agree("end");
         output
     }
 

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use super::engine::Engine;
 use super::engine::request::{Answer, Handle, Request};
+use crate::check::{self, About};
 use crate::collective::fingerprint;
 use crate::error::{Error, Result};
 
@@ -94,6 +95,7 @@ impl Team<'_> {
     /// A team of the `size` PEs `start`, `start + stride`, ... Others get `None`. If those are not distinct
     /// PEs of this team, all get an error. Collective; completes no puts.
     pub fn split(&self, start: usize, stride: isize, size: usize) -> Result<Option<Team<'_>>> {
+        let _about: About = check::about(|| format!("start {start}, stride {stride}, size {size}"));
         self.meet("split", (start, stride, size));
         if crate::raw::Members::all(self.size).every(start as isize, stride, size as isize).is_none() {
             let way_out: String = format!("name distinct PEs from 0 to {}", self.size - 1);
@@ -115,6 +117,7 @@ impl Team<'_> {
     /// Lays the PEs out in rows of `width`, and gives this PE's row and column. If that is 0, all get an
     /// error. Collective; completes no puts.
     pub fn split_2d(&self, width: usize) -> Result<(Team<'_>, Team<'_>)> {
+        let _about: About = check::about(|| format!("width {width}"));
         self.meet("split_2d", width);
         if width == 0 {
             return Err(Error::bad_argument("width", width, "give 1 or more"));

@@ -31,8 +31,10 @@ impl Launch {
         let mut job: Job = copies_of_this_program(pes);
         // The harness names each test's thread after it. A documentation test is a program of its own.
         if let Some(test) = std::thread::current().name().filter(|&name: &&str| name != "main") {
-            job.args =
-                [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(OsString::from).into();
+            // On the main thread, since the checker takes one that only waits for the test to be running.
+            job.args = [test, "--exact", "--include-ignored", "--nocapture", "--quiet", "--test-threads=1"]
+                .map(OsString::from)
+                .into();
         }
         job.capture = true;
         job.timeout = Some(Duration::from_secs(120));

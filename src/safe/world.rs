@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use super::engine::request::{Answer, Prefix, Request};
 use super::engine::{Engine, end};
 use super::{Signal, SymVec, Team};
+use crate::check::{self, About};
 use crate::error::{Error, Result};
 use crate::op;
 
@@ -115,6 +116,7 @@ impl World {
     /// A zeroed vector with `len` elements on every PE. Collective, and a barrier. If the heap is full,
     /// every PE gets the error.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<SymVec<'_, T>> {
+        let _about: About = check::about(|| format!("{len} elements of {}", type_name::<T>()));
         crate::observe::during(|| "alloc", || self.reclaim());
         let number: u64 = self.allocations.replace(self.allocations.get() + 1);
         let (size, align): (usize, usize) = (size_of::<T>(), align_of::<T>());
