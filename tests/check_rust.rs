@@ -1,10 +1,12 @@
 //! `SHMEM_CHECK=1` on Rust programs: each report names the call, its values, and a line of this file.
 
+use std::time::Duration;
+
 use oneside::testing::Launch;
 use oneside::{Cmp, Result, op};
 
 fn checked() -> Launch {
-    Launch::new(2).env("SHMEM_CHECK", "1")
+    Launch::new(2).env("SHMEM_CHECK", "1").timeout(Duration::from_secs(30))
 }
 
 /// The place `lines` below the caller.

@@ -6,7 +6,7 @@
 use std::ffi::{CStr, CString};
 use std::fs::{self, DirEntry};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
@@ -15,6 +15,12 @@ const INHERITED: &CStr = c"oneside-helper";
 const OWN_PREFIX: &str = "oneside-";
 
 static ROSTER: Mutex<Vec<Arc<Duty>>> = Mutex::new(Vec::new());
+static FIRST_IS_HARNESS: AtomicBool = AtomicBool::new(false);
+
+/// The calling thread runs a test. Unless it is the first thread, that one only waits for it to end.
+pub fn overlook_harness() {
+    FIRST_IS_HARNESS.store(rustix::thread::gettid() != rustix::process::getpid(), Ordering::Relaxed);
+}
 
 /// The chores of one of the library's threads, which counts as the program's while it has any.
 #[derive(Default)]
@@ -78,7 +84,11 @@ pub(super) fn all_threads(is_blocked: impl Fn(i32) -> bool) -> bool {
         let status: String = fs::read_to_string(task.path().join("stat")).ok()?;
         let (name, state): (&str, &str) = status.split_once('(')?.1.rsplit_once(") ")?;
         // The first thread has the executable's name, whatever that is, and lingers after `pthread_exit`.
-        let is_own: bool = name.starts_with(OWN_PREFIX) && thread as u32 != std::process::id();
+        let is_own: bool = if thread as u32 == std::process::id() {
+            FIRST_IS_HARNESS.load(Ordering::Relaxed)
+        } else {
+            name.starts_with(OWN_PREFIX)
+        };
         Some(is_blocked(thread) || is_own || state.starts_with('Z'))
     };
     let is_idle = |duty: &Arc<Duty>| {

@@ -55,8 +55,7 @@ pub fn is_forked_child() -> bool {
 /// Ends the job with status 1, and a message that names this PE and `call`.
 #[cold]
 pub fn fail(call: &str, error: impl Display) -> ! {
-    let message: String = error.to_string();
-    fail_with(1, call, format_args!("{message}{}", crate::check::line_of_failure(&message)))
+    fail_with(1, call, error)
 }
 
 /// Ends the job with `status`, and a message that names this PE and `call`.
@@ -66,7 +65,10 @@ pub fn fail_with(status: i32, call: &str, error: impl Display) -> ! {
     let pe: Option<usize> =
         pe.or_else(|| launcher::with(|launcher: &mut dyn Bootstrap| Ok(launcher.rank())).ok());
     let who: String = pe.map(|pe: usize| format!("PE {pe}: ")).unwrap_or_default();
-    end(status, Some(&format!("oneside: {who}{call}: {error}")))
+    let message: String = format!("oneside: {who}{call}: {error}");
+    // A panic has named its own line.
+    let line: String = if status == 1 { crate::check::line_of_failure(&message) } else { String::new() };
+    end(status, Some(&(message + &line)))
 }
 
 /// Ends the job with `status`. Without a message, this PE's exit handlers run.

@@ -31,10 +31,8 @@ impl Launch {
         let mut job: Job = copies_of_this_program(pes);
         // The harness names each test's thread after it. A documentation test is a program of its own.
         if let Some(test) = std::thread::current().name().filter(|&name: &&str| name != "main") {
-            // On the main thread, since the checker takes one that only waits for the test to be running.
-            job.args = [test, "--exact", "--include-ignored", "--nocapture", "--quiet", "--test-threads=1"]
-                .map(OsString::from)
-                .into();
+            job.args =
+                [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(OsString::from).into();
         }
         job.capture = true;
         job.timeout = Some(Duration::from_secs(120));
@@ -86,6 +84,7 @@ impl Launch {
         let number: String = LAUNCHES.replace(LAUNCHES.get() + 1).to_string();
         match std::env::var(LAUNCH_VARIABLE) {
             Ok(wanted) if wanted == number => {
+                crate::check::overlook_harness();
                 run_as_pe(body);
                 std::process::exit(0)
             }
