@@ -68,6 +68,7 @@ fn spares_the_innocent(settings: Settings) {
     let cases = [
         "slow_pe",
         "slow_thread",
+        "slow_handler",
         "pointer",
         "source_reused_after_answer",
         "unaided",

@@ -55,10 +55,11 @@ fn first_foreign(trace: &str) -> Option<String> {
         "/shmemx.h",
         "shim/longdouble.c",
     ];
-    // Inlined functions have bare names, so the library's are told by the folder that this file is in.
+    // Inlined functions have bare names, so the library's are told by the folder that holds these.
+    const LANDMARKS: [&str; 3] = ["src/check/line.rs", "src/check/stuck.rs", "src/safe/engine/"];
     let root: Option<&str> = trace.lines().find_map(|line: &str| {
         let file: &str = line.trim_start().strip_prefix("at ")?;
-        Some(&file[..file.find("src/check/")?])
+        Some(&file[..LANDMARKS.iter().find_map(|landmark: &&str| file.find(landmark))?])
     });
     let is_own = |file: &str| {
         let within: Option<&str> = root.and_then(|root: &str| file.strip_prefix(root));

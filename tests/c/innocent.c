@@ -2,7 +2,7 @@
 #include "common.h"
 
 #include <pthread.h>
-#include <shmem.h>
+#include <shmemx.h>
 
 /* Longer than the checker takes to find a deadlock. */
 #define LONG_US 1200000
@@ -13,7 +13,8 @@ static uint64_t arrived;
 
 static void slow_pe(void)
 {
-    if (me == 1) nap_us(LONG_US);
+    if (me == 1)
+        nap_us(LONG_US);
     shmem_barrier_all();
 }
 
@@ -27,11 +28,29 @@ static void *set_flag_late(void *unused)
 /* Only a thread that never calls the library keeps the job alive. */
 static void slow_thread(void)
 {
-    if (me != 1) return;
+    if (me != 1)
+        return;
     pthread_t thread;
     REQUIRE(pthread_create(&thread, NULL, set_flag_late, NULL) == 0);
     shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 1);
     pthread_join(thread, NULL);
+}
+
+static void handle_late(shmemx_am_token_t token, const void *payload, size_t size, int pe, void *unused)
+{
+    (void)token, (void)payload, (void)size, (void)pe;
+    set_flag_late(unused);
+}
+
+/* Only a handler, on the library's thread, keeps the job alive. */
+static void slow_handler(void)
+{
+    shmemx_am_register(0, handle_late, NULL);
+    shmem_barrier_all();
+    if (me == 0)
+        shmemx_am_request(0, NULL, 0, 1);
+    if (me == 1)
+        shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 1);
 }
 
 /* The flag is stored through a pointer, which the first try asks for only after its fence. */
@@ -42,8 +61,10 @@ static void pointer(void)
             shmem_long_p(data, try, 1);
             shmem_fence();
             long *theirs = shmem_ptr(&flag, 1);
-            if (theirs != NULL) __atomic_store_n(theirs, try, __ATOMIC_RELEASE);
-            if (theirs == NULL) shmem_long_atomic_set(&flag, try, 1);
+            if (theirs != NULL)
+                __atomic_store_n(theirs, try, __ATOMIC_RELEASE);
+            if (theirs == NULL)
+                shmem_long_atomic_set(&flag, try, 1);
             shmem_long_wait_until(&answer, SHMEM_CMP_EQ, try);
         } else if (me == 1) {
             shmem_long_wait_until(&flag, SHMEM_CMP_EQ, try);
@@ -73,9 +94,12 @@ static void source_reused_after_answer(void)
 /* Neither PE calls the library while it waits, so only the timer can deliver. */
 static void unaided(void)
 {
-    if (me == 0) shmem_long_atomic_set(&flag, 1, 1);
-    while (me < 2 && __atomic_load_n(&flag, __ATOMIC_ACQUIRE) == 0) nap_us(100);
-    if (me == 1) shmem_long_atomic_set(&flag, 1, 0);
+    if (me == 0)
+        shmem_long_atomic_set(&flag, 1, 1);
+    while (me < 2 && __atomic_load_n(&flag, __ATOMIC_ACQUIRE) == 0)
+        nap_us(100);
+    if (me == 1)
+        shmem_long_atomic_set(&flag, 1, 0);
 }
 
 static void allowed_overlap(void)
@@ -90,8 +114,10 @@ static void allowed_overlap(void)
 
 static void equivalent_calls(void)
 {
-    if (me == 0) shmem_sync_all();
-    if (me != 0) shmem_team_sync(SHMEM_TEAM_WORLD);
+    if (me == 0)
+        shmem_sync_all();
+    if (me != 0)
+        shmem_team_sync(SHMEM_TEAM_WORLD);
 }
 
 /* For a heap of 1 MiB. */
@@ -99,21 +125,34 @@ static void full_heap(void)
 {
     for (int round = 0; round < 4; round++) {
         void *blocks[4];
-        for (size_t i = 0; i < COUNT_OF(blocks); i++) REQUIRE((blocks[i] = shmem_malloc(MIB / 4)) != NULL);
-        for (size_t i = 0; i < COUNT_OF(blocks); i++) shmem_free(blocks[i]);
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            REQUIRE((blocks[i] = shmem_malloc(MIB / 4)) != NULL);
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            shmem_free(blocks[i]);
     }
 }
 
 int main(int argc, char **argv)
 {
-#define CASE(name) {#name, name}
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(slow_pe), CASE(slow_thread),     CASE(pointer),          CASE(source_reused_after_answer),
-                 CASE(unaided), CASE(allowed_overlap), CASE(equivalent_calls), CASE(full_heap)};
+    } cases[] = {CASE(slow_pe),
+                 CASE(slow_thread),
+                 CASE(slow_handler),
+                 CASE(pointer),
+                 CASE(source_reused_after_answer),
+                 CASE(unaided),
+                 CASE(allowed_overlap),
+                 CASE(equivalent_calls),
+                 CASE(full_heap)};
     size_t chosen = 0;
-    while (chosen < COUNT_OF(cases) && !(argc == 2 && same(argv[1], cases[chosen].name))) chosen++;
+    while (chosen < COUNT_OF(cases) && !(argc == 2 && same(argv[1], cases[chosen].name)))
+        chosen++;
     REQUIRE(chosen < COUNT_OF(cases));
     shmem_init();
     me = shmem_my_pe();
