@@ -77,6 +77,7 @@ fn spares_the_innocent(settings: Settings) {
         "full_heap",
     ];
     let job = checked(Program::test("innocent"), settings).env("SHMEM_SYMMETRIC_SIZE", "1M");
+    checked(Program::new("examples/gups/gups.c").build(), settings).args(["12"]).run().succeeded();
     for mut running in cases.map(|case| job.clone().args([case]).spawn()) {
         let outcome = running.wait().succeeded();
         assert!(outcome.only_error().is_some_and(|line| line.contains("SHMEM_CHAOS=")), "{outcome}");
