@@ -7,7 +7,7 @@ const pes = new Map(data.pes.map((pe) => [pe.pe, pe]));
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 const most = (items, value) => items.reduce((top, item) => Math.max(top, value(item)), 0);
 const VERBS = ["put", "get", "atomic"];
-const RAMP = [[250, 232, 150], [120, 198, 150], [40, 140, 175], [45, 70, 150], [30, 15, 70]];
+const RAMP = [[240, 200, 70], [120, 198, 150], [40, 140, 175], [45, 70, 150], [30, 15, 70]];
 const COLOURS = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e6b800", "#7a8591"];
 const BUSY = "#e4e8ec";
 // The most PEs that the heat map shows after a click.
