@@ -147,6 +147,8 @@ fn a_job_that_fails_leaves_what_it_had_recorded() {
         );
         let data = profile(&folder);
         assert_eq!(find(&data["sizes"], "min", 512)["put"]["bytes"], 6000);
+        let stuck = if ending == "misuse" { json!(["shmem_long_wait_until"]) } else { json!([]) };
+        assert_eq!(data["pes"][1]["unfinished_calls"], stuck);
         assert!(
             items(&data["pes"]).iter().all(|pe| pe["finished"] == false) && folder.path().join(PAGE).exists()
         );

@@ -194,8 +194,8 @@ function showWaits() {
     ["Waits least", (call) => `PE ${call.each.reduce((a, b) => (b.ns < a.ns ? b : a)).pe}`],
     ["Bytes", (call) => (call.total("bytes") ? bytes(call.total("bytes")) : "")],
   ]);
-  const order = data.pes.filter((pe) => pe.barrier_ns > 0).sort((a, b) => a.barrier_ns - b.barrier_ns);
-  if (order.length > 1) {
+  const order = data.pes.filter((pe) => pe.barrier_ns > 0 || !pe.finished).sort((a, b) => a.barrier_ns - b.barrier_ns);
+  if (order[0]?.barrier_ns < order.at(-1)?.barrier_ns) {
     const next = order.slice(1, 4).map((pe) => `PE ${pe.pe} (${time(pe.barrier_ns)})`).join(", ");
     add(byId("late"), "strong", `PE ${order[0].pe} is latest to barriers`);
     byId("late").append(`: it waits ${time(order[0].barrier_ns)} in them, against ${time(order.at(-1).barrier_ns)}`);

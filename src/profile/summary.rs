@@ -42,10 +42,11 @@ pub fn summary(report: &Report, page: &Path) -> String {
     if !calls.is_empty() {
         lines.push(format!("waiting: {}", Vec::from_iter(calls.iter().take(3).map(share)).join(", ")));
     }
-    let waits =
-        || pes().map(|pe: &Pe| (pe.barrier_time(), pe.header.pe)).filter(|&(time, _): &(u64, u64)| time > 0);
-    if let Some(((least, late), (most, early))) =
-        waits().min().zip(waits().max()).filter(|_| waits().count() > 1)
+    // A PE that finished without any barrier was in none of their teams. One that did not may be holding them up.
+    let takes_part = |pe: &&Pe| pe.barrier_time() > 0 || !pe.header.finished;
+    let waits = || pes().filter(takes_part).map(|pe: &Pe| (pe.barrier_time(), pe.header.pe));
+    if let (Some((least, late)), Some((most, early))) = (waits().min(), waits().max())
+        && least < most
     {
         lines.push(format!(
             "PE {late} is latest to barriers: it waits {}, and PE {early} waits {}",

@@ -76,7 +76,7 @@ int main(int argc, char **argv)
         } else if (same(ending, "exit")) {
             shmem_global_exit(7);
         }
-        shmem_long_p(&total, 0, pes);
+        shmem_long_wait_until(&arrived, -5, 0);
     }
     shmem_finalize();
     return 0;
