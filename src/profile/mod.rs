@@ -212,6 +212,8 @@ pub(crate) fn tell(summary: Result<String>) {
 }
 
 /// Switches this PE's recording for `SHMEM_PROFILE` on or off, in all its threads. It starts on. Local.
+///
+/// A Rust library inside a C program is recorded with that program, and switched by `shmem_pcontrol` alone.
 pub fn set_profiling(on: bool) {
     if let Some(recorder) = RECORDER.get() {
         recorder.pulse();
