@@ -13,6 +13,20 @@
 //! ```
 //!
 //! Run it with `SHMEM_NPES=4 cargo run`, or under `oshrun`, `mpiexec`, `prterun` or `srun`.
+//!
+//! | To | See |
+//! |---|---|
+//! | start a job, or test on several PEs | [`run`], [`testing`] |
+//! | allocate | [`World::alloc`], [`World::cell`] |
+//! | copy, or update atomically | [`SymVec`], [`Indices`], [`Atomic`], [`Global`] |
+//! | use a PE's own part as a slice | [`World::exclusive`], [`World::frozen`] |
+//! | overlap transfers | [`Scope`], [`Context`] |
+//! | wait for another PE | [`Signal`], [`World::channel`], [`Lock`] |
+//! | reduce, broadcast or exchange | [`Team`], [`op`] |
+//!
+//! A *local* call involves no other PE's program. A *collective* one is made by every PE of a team, in the same
+//! order; if they disagree, the job ends with a message. So does a failure of the network. Other failures are
+//! an [`Error`].
 
 mod check;
 mod collective;
@@ -42,3 +56,11 @@ pub use self::safe::*;
 
 /// The library's name and version, and the version of the standard that it implements.
 pub const VERSION: &str = concat!("Oneside ", env!("CARGO_PKG_VERSION"), " (OpenSHMEM 1.6)");
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/safety.md")]
+struct Safety;

@@ -4,14 +4,17 @@
 //!
 //! The updates are atomic, so unlike HPCC this tolerates no wrong word.
 
+#![forbid(unsafe_code)]
+
+#[path = "../arguments/mod.rs"]
+mod arguments;
+
 use std::error::Error;
 use std::ops::Range;
 use std::time::Instant;
 
 use oneside::{SymVec, World, op};
 
-const DEFAULT_LOG_SIZE: u32 = 22;
-const MAX_LOG_SIZE: u32 = 48;
 const UPDATES_PER_WORD: usize = 4;
 
 /// The stream is the powers of x modulo x^64 + x^2 + x + 1, over GF(2).
@@ -45,14 +48,8 @@ fn count_wrong_words(words: &mut [u64], own: Range<usize>, size: usize) -> usize
 }
 
 fn gups(world: &World) -> Result<(), Box<dyn Error>> {
-    let log_size: u32 = match &std::env::args().skip(1).collect::<Vec<String>>()[..] {
-        [] => Some(DEFAULT_LOG_SIZE),
-        [text] => text.parse().ok().filter(|&log_size: &u32| log_size <= MAX_LOG_SIZE),
-        _ => None,
-    }
-    .ok_or(format!(
-        "usage: gups [log2 of the table's size in words: 0 to {MAX_LOG_SIZE}, default {DEFAULT_LOG_SIZE}]"
-    ))?;
+    let [log_size]: [usize; 1] =
+        arguments::numbers("gups", [("log2 of the table's size in words", 0..=48, 22)])?;
 
     // PE p holds words p * block and up, so the last PEs may hold fewer than `block`, or none.
     let size: usize = 1 << log_size;

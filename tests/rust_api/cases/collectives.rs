@@ -2,7 +2,7 @@
 
 use oneside::{Result, Team, World, op};
 
-crate::cases![on_the_world, on_other_teams, teams_in_threads, on_a_part];
+super::cases![on_the_world, on_other_teams, teams_in_threads, on_a_part];
 
 fn every_collective(team: &Team, len: usize) {
     let (me, npes) = (team.pe(), team.npes());

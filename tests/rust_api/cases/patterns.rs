@@ -2,9 +2,9 @@
 
 use oneside::{Cmp, Distribution, ErrorKind, Result, SignalOp, Strided, World};
 
-use crate::neighbours;
+use super::neighbours;
 
-crate::cases![ranges, strided, vectored, global_views, waits, channels, closed_channels, locks];
+super::cases![ranges, strided, vectored, global_views, waits, channels, closed_channels, locks];
 
 fn ranges(world: &World) -> Result<()> {
     let (vector, right) = (world.alloc::<u16>(6)?, neighbours(world).1);

@@ -2,9 +2,9 @@
 
 use oneside::{Cmp, ErrorKind, Pod, Result, SignalOp, World, Zeroable, op};
 
-use crate::neighbours;
+use super::neighbours;
 
-crate::cases![sizes, own_structs, refusals, contended_atomics, every_atomic, signal_follows_payload, threads];
+super::cases![sizes, own_structs, refusals, contended_atomics, every_atomic, signal_follows_payload, threads];
 
 fn sizes(world: &World) -> Result<()> {
     let (left, right) = neighbours(world);

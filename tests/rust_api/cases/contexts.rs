@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use oneside::{Cmp, Result, SignalOp, Strided, World};
 
-use crate::neighbours;
+use super::neighbours;
 
-crate::cases![scopes_complete, unwinding_completes, a_context_for_each_thread, a_context_of_a_team];
+super::cases![scopes_complete, unwinding_completes, a_context_for_each_thread, a_context_of_a_team];
 
 fn scopes_complete(world: &World) -> Result<()> {
     let (left, right) = neighbours(world);

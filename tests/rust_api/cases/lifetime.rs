@@ -2,9 +2,9 @@
 
 use oneside::{ErrorKind, Result, World};
 
-use crate::neighbours;
+use super::neighbours;
 
-crate::cases![full_heap, blocks_are_reused, an_early_drop_keeps_the_block, empty_vectors];
+super::cases![full_heap, blocks_are_reused, an_early_drop_keeps_the_block, empty_vectors];
 
 fn full_heap(world: &World) -> Result<()> {
     for len in [1 << 30, usize::MAX] {

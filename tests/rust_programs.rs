@@ -1,0 +1,128 @@
+//! Whole Rust programs: the proxy applications, self-launch, and a library inside a C program.
+
+mod support;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use support::{Job, Outcome, Program, root, stage};
+
+const SHM: &[(&str, &str)] = &[("SHMEM_TRANSPORT", "shm")];
+const CHAOS: &[(&str, &str)] = &[("SHMEM_CHAOS", "1")];
+const TCP: &[(&str, &str)] =
+    &[("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
+
+fn succeed(command: &mut Command) {
+    let output = command.current_dir(root()).output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn example(file: &str) -> PathBuf {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+        succeed(Command::new(env!("CARGO")).args(["build", "--examples", "--target-dir"]).arg(target));
+        target.join("debug/examples")
+    });
+    BUILT.join(file)
+}
+
+fn with(job: Job, settings: &[(&str, &str)]) -> Job {
+    settings.iter().fold(job, |job, (name, value)| job.env(name, value))
+}
+
+#[track_caller]
+fn verified(outcome: Outcome, pes: usize) {
+    let outcome = outcome.succeeded();
+    let figure = outcome.stdout.lines().find_map(|line| line.split_once("/s: ")?.1.parse::<f64>().ok());
+    assert!(figure.is_some_and(f64::is_finite) && outcome.stdout.ends_with("\nerrors: 0\n"), "{outcome}");
+    assert!(outcome.stdout.contains(&format!(" {pes} PEs ")), "{outcome}");
+}
+
+/// It launches itself.
+fn application(name: &str, args: &[&str]) {
+    for (pes, settings) in [(1, SHM), (2, SHM), (8, SHM), (3, CHAOS), (3, TCP)] {
+        let job = Job::new(example(name)).env("SHMEM_NPES", pes.to_string());
+        verified(with(job, settings).args(args).run(), pes);
+    }
+    for args in [&["many"][..], &["8", "8", "8"]] {
+        let outcome = Job::new(example(name)).env("SHMEM_NPES", "2").args(args).run();
+        assert!(outcome.failed_cleanly() && outcome.stderr.matches("usage").count() == 1, "{outcome}");
+    }
+}
+
+#[test]
+fn gups() {
+    application("gups", &["11"]);
+}
+
+#[test]
+fn heat() {
+    application("heat", &["13", "30"]);
+}
+
+#[test]
+fn sort() {
+    application("sort", &["5000"]);
+}
+
+#[test]
+fn cg() {
+    application("cg", &["4"]);
+}
+
+#[test]
+fn heat_in_c() {
+    let heat = Program::new("examples/heat/heat.c").link_flag("-Wl,--no-as-needed,-lm").build();
+    for (pes, settings) in [(1, SHM), (8, SHM), (3, CHAOS), (3, TCP)] {
+        verified(with(Job::new(&heat).pes(pes), settings).args(["13", "30"]).run(), pes);
+    }
+    assert!(Job::new(&heat).pes(3).args(["2"]).run().failed_cleanly());
+}
+
+#[test]
+fn a_launcher_overrules_self_launch() {
+    verified(Job::new(example("gups")).args(["8"]).env("SHMEM_NPES", "5").pes(2).run(), 2);
+    verified(Job::new(example("gups")).args(["8"]).run(), 1);
+}
+
+/// Links `host.c` with one form of the Rust library, and one of the C library.
+fn host(name: &str, rust: &str, c: &str) -> Job {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    succeed(
+        Command::new("cc")
+            .args(["-Wall", "-Wextra", "-Werror", "tests/rust_hosted/host.c", "-I"])
+            .args([stage().join("include"), example(rust), stage().join(c)])
+            .arg(format!("-Wl,--gc-sections,--strip-debug,-rpath,{}", stage().join("lib").display()))
+            .args(["-pthread", "-ldl", "-lm", "-o"])
+            .arg(&program),
+    );
+    Job::new(program).env("SHMEM_SYMMETRIC_SIZE", "32M")
+}
+
+#[test]
+fn a_library_shares_the_runtime_of_a_c_program() {
+    for (name, rust, c, settings) in [
+        ("host-a-so", "libhosted.a", "lib/libshmem.so", SHM),
+        ("host-a-a", "libhosted.a", "lib/libshmem.a", CHAOS),
+        ("host-so-so", "libhosted.so", "lib/libshmem.so", TCP),
+        ("host-so-a", "libhosted.so", "lib/libshmem.a", SHM),
+    ] {
+        let outcome = with(host(name, rust, c), settings).pes(3).args(["share"]).run().succeeded();
+        assert!(outcome.stdout.ends_with("empty_vectors\ndone\n"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_library_that_fails_ends_the_c_program() {
+    let job = host("host-failing", "libhosted.so", "lib/libshmem.so").pes(2);
+    for (way, expected) in [
+        ("panic", "PE 1: run: the PE panicked"),
+        ("early", "call shmem_init first"),
+        ("alone", "is in a different collective"),
+    ] {
+        let outcome = job.clone().args([way]).run();
+        assert!(outcome.failed_cleanly() && outcome.stderr.contains(expected), "{outcome}");
+        assert!(!outcome.stdout.contains("done"), "{outcome}");
+    }
+}
