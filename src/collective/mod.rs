@@ -108,7 +108,7 @@ impl Team {
 
     /// As [`Team::sync`], but no PE passes unless all give the same `tag`.
     #[inline]
-    pub fn meet(&self, tag: u64) -> Result<()> {
+    pub(crate) fn meet(&self, tag: u64) -> Result<()> {
         if check::is_on() { check::agree(self, tag, format_args!("")) } else { self.meet_on(tag) }
     }
 

@@ -25,5 +25,6 @@ macro_rules! transports {
 transports! {
     shm: SHMEM_TRANSPORT = "shm";
     chaos: SHMEM_CHAOS = "1";
+    checked: SHMEM_CHECK = "1";
     tcp: SHMEM_TRANSPORT = "ofi", SHMEM_OFI_PROVIDER = "tcp", SHMEM_OFI_DOMAIN = "lo";
 }
