@@ -1,0 +1,6 @@
+fn main() {
+    oneside::run(|world| {
+        let mut vector = world.alloc::<u64>(1).unwrap();
+        world.exclusive(&mut vector, |_, _| vector.write(0, 0, 1).unwrap());
+    });
+}

@@ -1,0 +1,6 @@
+fn main() {
+    oneside::run(|world| {
+        let vector = world.alloc::<u64>(1).unwrap();
+        let _ = vector[0];
+    });
+}
