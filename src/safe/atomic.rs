@@ -102,6 +102,7 @@ macro_rules! arithmetic {
     )*};
 }
 
+#[expect(clippy::should_implement_trait, reason = "`add` is the standard's name, and gives no sum")]
 impl<T: Integer> Atomic<'_, T> {
     /// Sets it to `new` if it is `expected`, and gives the old value either way. Local, and complete on return.
     #[inline(always)]
