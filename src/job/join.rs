@@ -161,7 +161,9 @@ impl Job {
         let identity: Identity = Identity { pe, npes, key_seed, job };
         // SAFETY: a node's memory, and the executable's, are mapped for good.
         let opened: Option<Opened> = config
-            .map(|config: ofi::Config| unsafe { Opened::new(&config, identity, node.segments(), launcher) })
+            .map(|config: ofi::Config| unsafe {
+                Opened::new(&config, &settings, identity, node.segments(), launcher)
+            })
             .transpose()?;
         launcher.fence()?;
 
@@ -177,7 +179,8 @@ impl Job {
             pace,
             host: inbox.clone(),
         };
-        let ring: Arc<Courier> = Arc::new(Courier::new(Arc::new(node.ring_link()), setup.clone()));
+        let ring: Arc<Courier> =
+            Arc::new(Courier::new(network::with_faults(node.ring_link(), &settings, pe)?, setup.clone()));
         ring.serve("oneside-ring", Duties { batches: false, peer_timeout: None })?;
         let network: Option<Network> =
             opened.map(|opened: Opened| opened.connect(setup, &settings, launcher)).transpose()?;

@@ -8,6 +8,7 @@ mod join;
 pub mod launcher;
 mod library;
 pub mod network;
+mod nics;
 mod scratch;
 
 use std::cell::Cell;
@@ -266,6 +267,13 @@ impl Job {
     pub fn drain(&self) {
         if let Some(network) = &self.network {
             network.courier.drain(LAST_WORDS);
+        }
+    }
+
+    /// Waits for this PE's messages to near PEs, if faults may be holding them up. No PE may have exited.
+    pub fn drain_ring(&self) {
+        if self.settings.is_given(crate::settings::FAULTS) {
+            self.ring.drain(LAST_WORDS);
         }
     }
 

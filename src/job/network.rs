@@ -1,26 +1,39 @@
 //! This PE's way to PEs that are not near, as the settings describe it.
+//!
+//! One domain without faults is the courier's link as it is. Anything else goes through [`Rails`].
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_symheap::Segments;
 use oneside_transports::courier::{Courier, Duties, Setup};
+use oneside_transports::faults::{Faults, Faulty, Injector};
 use oneside_transports::lanes::{Batching, LinkedLane, Policy};
+use oneside_transports::link::{Link, Rail};
 use oneside_transports::ofi::{Config, EndpointKind, Fabric, Identity, MrMode};
+use oneside_transports::rails::{self, MAX_RAILS, Rails};
 
-use super::exit;
-use crate::error::Result;
+use super::{exit, nics};
+use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
 
 const CARD_KEY: &str = "fabric";
 
-/// What the settings ask of libfabric.
+/// The domains that the settings name.
+fn named_domains(settings: &Settings) -> Vec<String> {
+    let list: String = settings.text(settings::OFI_DOMAIN).unwrap_or_default();
+    list.split(',').map(str::trim).filter(|name: &&str| !name.is_empty()).map(String::from).collect()
+}
+
+/// What the settings ask of libfabric, for the first rail.
 pub fn config(settings: &Settings, one_node: bool) -> Config {
+    let domains: Vec<String> = named_domains(settings);
     Config {
         library: settings.text(settings::OFI_LIBRARY).map(PathBuf::from),
         provider: settings.text(settings::OFI_PROVIDER),
-        domain: settings.text(settings::OFI_DOMAIN),
+        domain: domains.first().cloned(),
         mr_mode: match () {
             () if settings.is(settings::OFI_MR_MODE, "basic") => MrMode::Basic,
             () if settings.is(settings::OFI_MR_MODE, "scalable") => MrMode::Scalable,
@@ -32,56 +45,172 @@ pub fn config(settings: &Settings, one_node: bool) -> Config {
             EndpointKind::Rdm
         },
         stx_max: settings.number(settings::OFI_STX_MAX).unwrap_or(1) as usize,
-        nic_atomics: settings.is(settings::OFI_ATOMICS, "nic"),
         retransmits: settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32,
+        // Only a command can be sent again over another rail.
+        nic_atomics: settings.is(settings::OFI_ATOMICS, "nic") && domains.len() < 2,
         one_node,
     }
 }
 
-/// An open fabric whose address has been published, before the launcher's fence.
-pub(super) struct Opened(Fabric);
+/// This PE's source of faults, if the settings ask for any.
+fn injector(settings: &Settings, pe: usize) -> Result<Option<Arc<Injector>>> {
+    let Some(value) = settings.text(settings::FAULTS) else { return Ok(None) };
+    let Ok(faults) = value.parse::<Faults>() else {
+        return Err(ErrorKind::BadSetting {
+            name: "SHMEM_FAULTS".into(),
+            value,
+            valid: Faults::SYNTAX.into(),
+        }
+        .into());
+    };
+    Ok(Some(Injector::new(faults.fork(pe as u64))))
+}
+
+/// `link`, with the faults that the settings ask for.
+pub(super) fn with_faults(
+    link: impl Link + 'static,
+    settings: &Settings,
+    pe: usize,
+) -> Result<Arc<dyn Link>> {
+    Ok(match injector(settings, pe)? {
+        Some(injector) => Arc::new(Faulty::new(Arc::new(link), injector)),
+        None => Arc::new(link),
+    })
+}
+
+/// The fabric of each rail, with their addresses published, before the launcher's fence.
+pub(super) struct Opened(Vec<Fabric>);
 
 impl Opened {
     /// # Safety
     /// The segments stay mapped for good.
     pub unsafe fn new(
         config: &Config,
+        settings: &Settings,
         identity: Identity,
         segments: Segments,
         launcher: &mut dyn Bootstrap,
     ) -> Result<Self> {
-        // SAFETY: the caller's promise, and symmetric memory is never behind a plain reference.
-        let fabric: Fabric = unsafe { Fabric::open(config, identity, segments) }?;
-        launcher.put(CARD_KEY, &fabric.card())?;
-        Ok(Self(fabric))
+        let mut domains: Vec<String> = named_domains(settings);
+        if domains.len() > MAX_RAILS {
+            let way_out: String = format!("name at most {MAX_RAILS} rails");
+            return Err(Error::bad_argument("SHMEM_OFI_DOMAIN", domains.join(","), way_out));
+        }
+        if domains.is_empty() {
+            domains = nics::nearest_domains(config);
+            domains.truncate(if config.nic_atomics { 1 } else { MAX_RAILS });
+        }
+        let open = |rail: usize| {
+            let config: Config = Config { domain: domains.get(rail).cloned(), ..config.clone() };
+            // SAFETY: the caller's promise, and symmetric memory is never behind a plain reference.
+            Ok(unsafe { Fabric::open(&config, identity, segments) }?)
+        };
+        let fabrics: Vec<Fabric> = (0..domains.len().max(1)).map(open).collect::<Result<_>>()?;
+        // One value holds every rail's card, each after its length.
+        let framed = |card: Vec<u8>| [(card.len() as u16).to_le_bytes().into(), card].concat();
+        launcher.put(CARD_KEY, &fabrics.iter().map(Fabric::card).flat_map(framed).collect::<Vec<u8>>())?;
+        Ok(Self(fabrics))
+    }
+
+    /// Connects the rails that every PE has.
+    fn meet(self, npes: usize, named: bool, launcher: &mut dyn Bootstrap) -> Result<Vec<Arc<Fabric>>> {
+        let mut cards: Vec<Vec<Vec<u8>>> = vec![Vec::new(); self.0.len()];
+        for pe in 0..npes {
+            let published: Vec<u8> = launcher.get(pe, CARD_KEY)?;
+            let mut rest: &[u8] = &published;
+            let unframe = || {
+                let (len, tail): (&[u8; 2], &[u8]) = rest.split_first_chunk()?;
+                let card: &[u8];
+                (card, rest) = tail.split_at_checked(u16::from_le_bytes(*len).into())?;
+                Some(card.to_vec())
+            };
+            let theirs: Vec<Vec<u8>> = std::iter::from_fn(unframe).collect();
+            if theirs.is_empty() || named && theirs.len() != cards.len() {
+                return Err(ErrorKind::Disagreement(format!(
+                    "this PE has {} rails, but PE {pe} has {}; name as many in SHMEM_OFI_DOMAIN on every PE",
+                    cards.len(),
+                    theirs.len()
+                ))
+                .into());
+            }
+            cards.truncate(theirs.len());
+            cards
+                .iter_mut()
+                .zip(theirs)
+                .for_each(|(rail, card): (&mut Vec<Vec<u8>>, Vec<u8>)| rail.push(card));
+        }
+        let connect = |(mut fabric, cards): (Fabric, Vec<Vec<u8>>)| {
+            fabric.connect(cards)?;
+            Ok(Arc::new(fabric))
+        };
+        self.0.into_iter().zip(cards).map(connect).collect()
     }
 
     /// Learns the others' addresses, after the fence.
-    pub fn connect(
-        mut self,
-        setup: Setup,
-        settings: &Settings,
-        launcher: &mut dyn Bootstrap,
-    ) -> Result<Network> {
-        let cards = (0..setup.npes).map(|pe: usize| launcher.get(pe, CARD_KEY));
-        self.0.connect(cards.collect::<std::result::Result<_, _>>()?)?;
-        let fabric: Arc<Fabric> = Arc::new(self.0);
+    pub fn connect(self, setup: Setup, settings: &Settings, launcher: &mut dyn Bootstrap) -> Result<Network> {
+        let fabrics: Vec<Arc<Fabric>> =
+            self.meet(setup.npes, settings.is_given(settings::OFI_DOMAIN), launcher)?;
+        let injector: Option<Arc<Injector>> = injector(settings, setup.pe)?;
+        let rails: Option<Arc<Rails>> = (fabrics.len() > 1 || injector.is_some())
+            .then(|| Arc::new(join_rails(&fabrics, injector.as_ref(), &setup, settings)));
+        let link: Arc<dyn Link> = match &rails {
+            Some(rails) => rails.clone(),
+            None => fabrics[0].clone(),
+        };
         let batching: Batching = match () {
             () if settings.is(settings::OFI_BATCH, "on") => Batching::On,
             () if settings.is(settings::OFI_BATCH, "off") => Batching::Off,
             () => Batching::Auto,
         };
-        let courier: Arc<Courier> = Arc::new(Courier::new(fabric.clone(), setup));
+        let courier: Arc<Courier> = Arc::new(Courier::new(link, setup));
         courier.serve(
             "oneside-network",
             Duties { batches: true, peer_timeout: settings.duration(settings::PEER_TIMEOUT) },
         )?;
-        Ok(Network { policy: Policy { batching, nic_atomics: fabric.choice().atomics }, fabric, courier })
+        Ok(Network {
+            policy: Policy { batching, nic_atomics: fabrics[0].choice().atomics },
+            fabrics,
+            rails,
+            injector,
+            courier,
+        })
     }
 }
 
+fn join_rails(
+    fabrics: &[Arc<Fabric>],
+    injector: Option<&Arc<Injector>>,
+    setup: &Setup,
+    settings: &Settings,
+) -> Rails {
+    let rail = |fabric: &Arc<Fabric>| -> Arc<dyn Rail> {
+        match injector {
+            Some(injector) => Arc::new(Faulty::new(Arc::clone(fabric), Arc::clone(injector))),
+            None => fabric.clone(),
+        }
+    };
+    let reliable: bool = fabrics[0].choice().endpoint == EndpointKind::Rdm;
+    let setup: rails::Setup = rails::Setup {
+        pe: setup.pe,
+        npes: setup.npes,
+        secret: setup.secret,
+        names: fabrics.iter().map(|fabric: &Arc<Fabric>| fabric.choice().domain.clone()).collect(),
+        threshold: settings.number(settings::OFI_STRIPE_THRESHOLD).unwrap_or_default() as usize,
+        retransmits: reliable.then(|| settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32),
+        rail_timeout: settings.duration(settings::OFI_RAIL_TIMEOUT),
+        peer_timeout: settings.duration(settings::PEER_TIMEOUT),
+        is_down: nics::is_down,
+        warn: |text: &str| {
+            drop(std::io::stderr().write_all(format!("oneside: PE 0: warning: {text}\n").as_bytes()))
+        },
+    };
+    Rails::new(fabrics.iter().map(rail).collect(), setup)
+}
+
 pub struct Network {
-    fabric: Arc<Fabric>,
+    fabrics: Vec<Arc<Fabric>>,
+    rails: Option<Arc<Rails>>,
+    injector: Option<Arc<Injector>>,
     pub courier: Arc<Courier>,
     pub policy: Policy,
 }
@@ -98,12 +227,21 @@ impl Network {
 
     /// What was chosen, in one line.
     pub fn describe(&self) -> String {
-        self.fabric.choice().to_string()
+        self.each_rail(|fabric: &Fabric| fabric.choice().to_string())
     }
 
     /// The registrations and verbs so far, as `name=count` pairs.
     pub fn counts(&self) -> String {
-        format!("{} foreign_packets={}", self.fabric.counts(), self.courier.foreign_packets())
+        let verbs: String = self.each_rail(|fabric: &Fabric| fabric.counts().to_string());
+        let mut parts: Vec<String> =
+            vec![verbs, format!("foreign_packets={}", self.courier.foreign_packets())];
+        parts.extend(self.rails.as_deref().map(Rails::counts));
+        parts.extend(self.injector.as_deref().map(Injector::to_string));
+        parts.join(" ")
+    }
+
+    fn each_rail(&self, text: impl Fn(&Fabric) -> String) -> String {
+        self.fabrics.iter().map(Arc::as_ref).map(text).collect::<Vec<String>>().join(" | ")
     }
 
     /// The name of each rail, and the bytes that this PE has sent or fetched on it.
@@ -111,12 +249,12 @@ impl Network {
         let rail = |fabric: &Arc<Fabric>| {
             (format!("{} {}", fabric.choice().provider, fabric.choice().domain), fabric.counts().bytes)
         };
-        [&self.fabric].into_iter().map(rail).collect()
+        self.fabrics.iter().map(rail).collect()
     }
 
-    /// Closes the fabric, as the process exits. Some providers would otherwise leave files behind.
+    /// Closes the fabrics, as the process exits. Some providers would otherwise leave files behind.
     pub fn close(&self) {
         self.courier.set_resting(true);
-        self.fabric.close();
+        self.fabrics.iter().for_each(|fabric: &Arc<Fabric>| fabric.close());
     }
 }

@@ -108,6 +108,7 @@ impl Runtime {
         self.job.extensions().stop();
         before_last()?;
         self.context.quiet()?;
+        self.job.drain_ring();
         let tag: u64 = fingerprint("finalize");
         self.world().meet(tag)?;
         crate::profile::finish(self.world())?;

@@ -86,7 +86,11 @@ table! {
         "How long a PE may be silent on the network before the job ends. A PE that computes is not silent.";
     OFI_PROVIDER: Text("tcp, sockets, udp, shm, psm2, gni, verbs, cxi, efa, opx, or a full libfabric name"), Job,
         "The provider. By default the best hardware one, or else tcp.";
-    OFI_DOMAIN: Text("a device or interface"), Pe, "The domain. `oshinfo` lists them.";
+    OFI_DOMAIN: Text("a device or interface, or several with commas"), Pe,
+        "The domain; `oshinfo` lists them. Several are rails. By default the NICs nearest the PE, or one interface on tcp.";
+    OFI_STRIPE_THRESHOLD: Bytes, "64K", Pe, "Puts and gets of at least this size are striped over the rails.";
+    OFI_RAIL_TIMEOUT: Time, "2s", Pe,
+        "How long a rail may be silent, while its peer answers on another, before the job gives it up.";
     OFI_MR_MODE: Word(&["auto", "basic", "scalable"]), "auto", Job, "How registered memory is named.";
     OFI_ENDPOINT: Word(&["rdm", "dgram"]), "rdm", Job, "The type of endpoint. `dgram` needs a provider with RMA on it.";
     OFI_STX_MAX: Number(1, 1024), "4", Pe, "The most transmit contexts that a PE opens. Contexts share them.";
@@ -101,6 +105,8 @@ table! {
     CHAOS: Number(0, u64::MAX), Pe,
         "Delays and reorders operations as far as the standard allows, at random from this seed. \
          `SHMEM_CHECK` does that too, and prints its seed.";
+    FAULTS: Text(oneside_transports::faults::Faults::SYNTAX), Job,
+        "Injects errors, dropped completions, busy replies and lost packets into the transports, for testing.";
     PROFILE: Text("a folder"), Job,
         "Records traffic and waits, and writes a report into this folder. `oshrun --profile DIR` sets it.";
     PROFILE_TIMELINE: Number(100, 1_000_000), Pe,

@@ -1,0 +1,256 @@
+//! A link that fails on purpose, at random from a seed.
+//!
+//! It breaks no promise of [`Link`]: a lost packet is followed by [`Arrival::Loss`], and an operation whose
+//! completion is dropped fails only once it is really over. With threads, the seed fixes the sequence of
+//! draws, but not which operation gets which.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use oneside_symheap::Place;
+use parking_lot::Mutex;
+
+use crate::link::{Arrival, Link, Port, PortLimits, Post, Rail, Tally, Transfer, Write};
+use crate::{Amo, Error, Result};
+
+/// A seed, and how likely each fault is. Parses from text such as `seed=7,error=0.01,busy=0.1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Faults {
+    seed: u64,
+    /// By [`Fault`].
+    rates: [f64; 4],
+}
+
+#[derive(Clone, Copy)]
+enum Fault {
+    /// A read, write or atomic fails without effect.
+    Error,
+    /// One takes effect, and is reported as timed out.
+    Drop,
+    /// Any verb is refused for now.
+    Busy,
+    /// A packet vanishes.
+    Loss,
+}
+
+const NAMES: [&str; 4] = ["error", "drop", "busy", "loss"];
+
+impl Faults {
+    /// The valid texts, in words.
+    pub const SYNTAX: &str = "a list such as seed=7,error=0.01,drop=0.01,busy=0.05,loss=0.001, \
+                              with rates from 0 to 1, and below 1 for busy and loss";
+
+    /// The same rates, with draws of their own for each `stream`.
+    pub fn fork(self, stream: u64) -> Self {
+        Self { seed: fastrand::Rng::with_seed(self.seed).u64(..) ^ stream, ..self }
+    }
+}
+
+impl FromStr for Faults {
+    type Err = ();
+
+    fn from_str(text: &str) -> std::result::Result<Self, ()> {
+        let mut faults: Self = Self::default();
+        for item in text.split(',') {
+            let (name, value): (&str, &str) = item.split_once('=').ok_or(())?;
+            match (name.trim(), value.trim()) {
+                ("seed", seed) => faults.seed = seed.parse().map_err(drop)?,
+                (name, rate) => {
+                    let index: usize = NAMES.iter().position(|&known: &&str| known == name).ok_or(())?;
+                    let rate: f64 = rate.parse().map_err(drop)?;
+                    // A link that is always busy, or loses every packet, could only hang.
+                    let fits: bool =
+                        (0.0..1.0).contains(&rate) || rate == 1.0 && index < Fault::Busy as usize;
+                    faults.rates[index] = fits.then_some(rate).ok_or(())?;
+                }
+            }
+        }
+        Ok(faults)
+    }
+}
+
+/// Draws faults, and counts them. Prints the counts as `name=value` pairs.
+pub struct Injector {
+    rates: [f64; 4],
+    random: Mutex<fastrand::Rng>,
+    counts: [AtomicU64; 4],
+}
+
+impl Injector {
+    /// One can serve several links.
+    pub fn new(faults: Faults) -> Arc<Self> {
+        let random: Mutex<fastrand::Rng> = Mutex::new(fastrand::Rng::with_seed(faults.seed));
+        Arc::new(Self { rates: faults.rates, random, counts: Default::default() })
+    }
+
+    fn strikes(&self, fault: Fault) -> bool {
+        let strikes: bool = self.random.lock().f64() < self.rates[fault as usize];
+        self.counts[fault as usize].fetch_add(strikes.into(), Ordering::Relaxed);
+        strikes
+    }
+}
+
+impl fmt::Display for Injector {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pair =
+            |(name, count): (&&str, &AtomicU64)| format!("injected_{name}={}", count.load(Ordering::Relaxed));
+        out.write_str(&NAMES.iter().zip(&self.counts).map(pair).collect::<Vec<String>>().join(" "))
+    }
+}
+
+/// An operation that will be reported as timed out, once it is over.
+struct Dropped {
+    real: Arc<Tally>,
+    reported: Arc<Tally>,
+    error: Error,
+}
+
+/// `L`, with faults.
+pub struct Faulty<L> {
+    link: Arc<L>,
+    injector: Arc<Injector>,
+    lost: AtomicBool,
+    dropped: Arc<Mutex<Vec<Dropped>>>,
+}
+
+impl<L> Faulty<L> {
+    /// Wraps `link`.
+    pub fn new(link: Arc<L>, injector: Arc<Injector>) -> Self {
+        Self { link, injector, lost: AtomicBool::new(false), dropped: Arc::default() }
+    }
+}
+
+impl<L: Link> Link for Faulty<L> {
+    fn max_packet(&self) -> usize {
+        self.link.max_packet()
+    }
+
+    fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
+        if self.injector.strikes(Fault::Busy) {
+            return Ok(Post::Busy);
+        }
+        if self.injector.strikes(Fault::Loss) {
+            self.lost.store(true, Ordering::Release);
+            self.link.wake();
+            return Ok(Post::Accepted);
+        }
+        self.link.send(pe, packet)
+    }
+
+    fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
+        let mut happened: bool = self.link.poll(sink)?;
+        for over in self.dropped.lock().extract_if(.., |each: &mut Dropped| each.real.is_settled()) {
+            over.reported.fail(over.error);
+            happened = true;
+        }
+        if self.lost.swap(false, Ordering::Acquire) {
+            sink(Arrival::Loss);
+            happened = true;
+        }
+        Ok(happened)
+    }
+
+    fn sleep(&self, timeout: Duration) {
+        if !self.lost.load(Ordering::Acquire) {
+            self.link.sleep(timeout);
+        }
+    }
+
+    fn wake(&self) {
+        self.link.wake();
+    }
+
+    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
+        let (injector, dropped): (Arc<Injector>, Arc<Mutex<Vec<Dropped>>>) =
+            (Arc::clone(&self.injector), Arc::clone(&self.dropped));
+        let wrap =
+            |port: Box<dyn Port>| -> Box<dyn Port> { Box::new(FaultyPort { port, injector, dropped }) };
+        Ok(self.link.open_port(private)?.map(wrap))
+    }
+}
+
+impl<L: Rail> Rail for Faulty<L> {
+    fn sever(&self) {
+        self.link.sever();
+        self.dropped.lock().clear();
+    }
+}
+
+struct FaultyPort {
+    port: Box<dyn Port>,
+    injector: Arc<Injector>,
+    dropped: Arc<Mutex<Vec<Dropped>>>,
+}
+
+impl FaultyPort {
+    fn start(
+        &self,
+        operation: &'static str,
+        pe: usize,
+        tally: &Arc<Tally>,
+        post: impl FnOnce(&Arc<Tally>) -> Result<Post>,
+    ) -> Result<Post> {
+        let failure = |what: &str, code: i32| Error::Failed {
+            operation,
+            pe,
+            cause: format!("{what}, code {code} from SHMEM_FAULTS"),
+        };
+        if self.injector.strikes(Fault::Busy) {
+            return Ok(Post::Busy);
+        }
+        if self.injector.strikes(Fault::Error) {
+            tally.begin();
+            tally.fail(failure("Input/output error", libc::EIO));
+            return Ok(Post::Accepted);
+        }
+        if !self.injector.strikes(Fault::Drop) {
+            return post(tally);
+        }
+        let real: Arc<Tally> = Arc::default();
+        let posted: Post = post(&real)?;
+        if posted == Post::Accepted {
+            tally.begin();
+            let error: Error = failure("Timed out", libc::ETIMEDOUT);
+            self.dropped.lock().push(Dropped { real, reported: Arc::clone(tally), error });
+        }
+        Ok(posted)
+    }
+}
+
+impl Port for FaultyPort {
+    fn limits(&self) -> PortLimits {
+        // A write lands although the one before it failed.
+        PortLimits { ordered_writes: 0, fence: false, ..self.port.limits() }
+    }
+
+    unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
+        // SAFETY: the caller's promise; its tally ends no sooner than the write.
+        self.start("write", transfer.pe, tally, |tally: &Arc<Tally>| unsafe {
+            self.port.write(transfer, how, tally)
+        })
+    }
+
+    unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
+        // SAFETY: the caller's promise; its tally ends no sooner than the read.
+        self.start("read", transfer.pe, tally, |tally: &Arc<Tally>| unsafe {
+            self.port.read(transfer, tally)
+        })
+    }
+
+    unsafe fn atomic(
+        &self,
+        pe: usize,
+        place: Place,
+        amo: Amo,
+        fetched: *mut u8,
+        tally: &Arc<Tally>,
+    ) -> Result<Post> {
+        // SAFETY: the caller's promise; its tally ends no sooner than the atomic.
+        self.start("atomic", pe, tally, |tally: &Arc<Tally>| unsafe {
+            self.port.atomic(pe, place, amo, fetched, tally)
+        })
+    }
+}

@@ -1,0 +1,303 @@
+//! Several links as one: stripes reads and writes, sends again what failed, and outlives a lost rail.
+//!
+//! Every byte lands once. A write whose fate is unknown goes again only after its target has said that it
+//! did not land and no longer can. Packets need no such care, as the courier drops repeats. The result
+//! keeps no order and has no data words, so lanes wait at fences and send signals as commands.
+//!
+//! Over a single link it only retransmits.
+
+mod health;
+mod note;
+mod port;
+mod state;
+mod stripes;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use self::note::{ChunkId, Heard, Note};
+use self::port::StripedPort;
+use self::state::{Event, State};
+use crate::link::{Arrival, Link, Port, Post, Rail};
+use crate::{Error, Result};
+
+/// The most rails of a PE.
+pub const MAX_RAILS: usize = 16;
+
+/// Packets from this size on take turns among the rails. Smaller ones keep to the first, which is polled most.
+const LARGE_PACKET: usize = 4096;
+/// One poll in so many visits the idle rails and reads the clock: a visit can cost a system call.
+const SWEEP: u32 = 8;
+/// A rail counts as idle after so many polls without traffic.
+const WARM_POLLS: u32 = 64;
+/// Only the first rail can end a sleep, so it is this short while another has traffic.
+const WARM_SLEEP: Duration = Duration::from_micros(100);
+/// Bounds the last polls of a retired rail, should a peer not have stopped using it.
+const LAST_POLLS: usize = 4096;
+
+/// The rules of one PE's rails, and what they need from the runtime.
+pub struct Setup {
+    /// This PE.
+    pub pe: usize,
+    /// The number of PEs.
+    pub npes: usize,
+    /// The courier's secret.
+    pub secret: u64,
+    /// The name of each rail.
+    pub names: Vec<String>,
+    /// Transfers of at least this many bytes are cut up.
+    pub threshold: usize,
+    /// How often a read or write that failed goes again. `None` for datagrams, which fail at once.
+    pub retransmits: Option<u32>,
+    /// How long a rail may be silent while its peer answers on another. `None` for ever.
+    pub rail_timeout: Option<Duration>,
+    /// How long the courier lets a peer be silent.
+    pub peer_timeout: Option<Duration>,
+    /// Whether the system reports the named rail as down.
+    pub is_down: fn(&str) -> bool,
+    /// Tells the user of a lost rail. It is called on PE 0 alone.
+    pub warn: fn(&str),
+}
+
+/// What is known of a peer since the last tick, a bit for each rail on which it was heard.
+#[derive(Default)]
+struct Signs {
+    heard: AtomicU32,
+    /// There has been traffic with it, so its rails are worth testing.
+    wanted: AtomicBool,
+}
+
+/// All that needs no lock. `send` uses nothing else, as the courier calls it under locks of its own.
+struct Shared {
+    rails: Vec<Arc<dyn Rail>>,
+    setup: Setup,
+    template: Note,
+    /// The rails that are not retired, a bit each. Never 0.
+    usable: AtomicU32,
+    /// For each rail, the polls that it has left before it counts as idle.
+    warmth: Box<[AtomicU32]>,
+    signs: Box<[Signs]>,
+    /// A rail has reported an error, which may have cost packets.
+    doubtful: AtomicBool,
+}
+
+/// The rails in `mask`, lowest first.
+fn each(mask: u32) -> impl Iterator<Item = usize> + Clone {
+    (0..(u32::BITS - mask.leading_zeros()) as usize).filter(move |rail: &usize| mask >> rail & 1 != 0)
+}
+
+impl Shared {
+    fn all(&self) -> u32 {
+        (1 << self.rails.len()) - 1
+    }
+
+    fn usable(&self) -> u32 {
+        self.usable.load(Ordering::Relaxed)
+    }
+
+    fn is_usable(&self, rail: usize) -> bool {
+        self.usable() >> rail & 1 != 0
+    }
+
+    fn first(&self) -> usize {
+        self.usable().trailing_zeros() as usize
+    }
+
+    fn warm(&self, rail: usize) {
+        self.warmth[rail].store(WARM_POLLS, Ordering::Relaxed);
+    }
+
+    fn want(&self, pe: usize) {
+        self.signs[pe].wanted.store(true, Ordering::Relaxed);
+    }
+
+    fn hear(&self, pe: usize, rail: usize) {
+        self.signs[pe].heard.fetch_or(1 << rail, Ordering::Relaxed);
+    }
+
+    /// An error on one of several rails says too little: its peer may have finished, or retired it. The
+    /// heartbeats decide.
+    fn tolerate<T>(&self, outcome: Result<T>, instead: T) -> Result<T> {
+        if outcome.is_ok() || self.rails.len() == 1 {
+            return outcome;
+        }
+        self.doubtful.store(true, Ordering::Relaxed);
+        Ok(instead)
+    }
+}
+
+/// What only the polling thread uses.
+#[derive(Default)]
+struct Poller {
+    events: Vec<Event>,
+    /// The retired rails that are due to be closed.
+    closing: u32,
+}
+
+/// This PE's end of its rails. Rail `n` of each PE reaches rail `n` of every other.
+pub struct Rails {
+    shared: Arc<Shared>,
+    state: Arc<Mutex<State>>,
+    poller: Mutex<Poller>,
+    until_sweep: AtomicU32,
+    turn: AtomicUsize,
+    max_packet: usize,
+}
+
+impl Rails {
+    /// Joins 1 to [`MAX_RAILS`] links that have RMA.
+    pub fn new(rails: Vec<Arc<dyn Rail>>, setup: Setup) -> Self {
+        assert!((1..=MAX_RAILS).contains(&rails.len()) && rails.len() == setup.names.len());
+        let max_packet: usize =
+            rails.iter().map(|rail: &Arc<dyn Rail>| rail.max_packet()).fold(usize::MAX, usize::min);
+        let shared: Arc<Shared> = Arc::new(Shared {
+            template: Note::template(setup.pe, setup.secret),
+            usable: AtomicU32::new((1 << rails.len()) - 1),
+            warmth: rails.iter().map(|_: &Arc<dyn Rail>| AtomicU32::new(0)).collect(),
+            signs: (0..setup.npes).map(|_: usize| Signs::default()).collect(),
+            doubtful: AtomicBool::new(false),
+            rails,
+            setup,
+        });
+        Self {
+            state: Arc::new(Mutex::new(State::new(Arc::clone(&shared)))),
+            shared,
+            poller: Mutex::default(),
+            until_sweep: AtomicU32::new(0),
+            turn: AtomicUsize::new(0),
+            max_packet,
+        }
+    }
+
+    /// What has been carried, sent again and given up, as `name=count` pairs.
+    pub fn counts(&self) -> String {
+        self.state.lock().counts()
+    }
+
+    /// Polls one rail. What is not for the courier goes to `events`.
+    fn poll_rail(
+        &self,
+        rail: usize,
+        events: &mut Vec<Event>,
+        sink: &mut dyn FnMut(Arrival<'_>),
+    ) -> Result<bool> {
+        let shared: &Shared = &self.shared;
+        let traffic = |pe: usize| {
+            shared.hear(pe, rail);
+            shared.want(pe);
+        };
+        let polled: Result<bool> = shared.rails[rail].poll(&mut |arrival: Arrival<'_>| match arrival {
+            Arrival::Packet(packet) => match shared.template.classify(packet, shared.setup.npes) {
+                Some(Heard::Note(note)) => events.push(Event::Note { rail, note }),
+                Some(Heard::Packet(pe)) => {
+                    traffic(pe);
+                    sink(arrival);
+                }
+                None => sink(arrival),
+            },
+            Arrival::Data(word) => {
+                let chunk: ChunkId = ChunkId(word as u32);
+                if chunk.source() < shared.setup.npes {
+                    traffic(chunk.source());
+                    events.push(Event::Landed { rail, chunk });
+                }
+            }
+            Arrival::Loss => sink(arrival),
+        });
+        shared.tolerate(polled, false)
+    }
+}
+
+impl Link for Rails {
+    fn max_packet(&self) -> usize {
+        self.max_packet
+    }
+
+    fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
+        let usable: u32 = self.shared.usable();
+        let count: usize = usable.count_ones() as usize;
+        let turn: usize =
+            if packet.len() < LARGE_PACKET { 0 } else { self.turn.fetch_add(1, Ordering::Relaxed) % count };
+        self.shared.want(pe);
+        for rail in each(usable).cycle().skip(turn).take(count) {
+            if self.shared.tolerate(self.shared.rails[rail].send(pe, packet), Post::Accepted)?
+                == Post::Accepted
+            {
+                self.shared.warm(rail);
+                return Ok(Post::Accepted);
+            }
+        }
+        Ok(Post::Busy)
+    }
+
+    fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
+        let Poller { events, closing } = &mut *self.poller.lock();
+        let left: u32 = self.until_sweep.load(Ordering::Relaxed);
+        self.until_sweep.store(left.checked_sub(1).unwrap_or(SWEEP - 1), Ordering::Relaxed);
+        let (sweep, first): (bool, usize) = (left == 0, self.shared.first());
+        let mut happened: bool = false;
+        for (rail, warmth) in self.shared.warmth.iter().enumerate() {
+            let warm: u32 = warmth.load(Ordering::Relaxed);
+            if rail == first || sweep || warm > 0 {
+                let stirred: bool = self.poll_rail(rail, events, sink)?;
+                warmth.store(if stirred { WARM_POLLS } else { warm.saturating_sub(1) }, Ordering::Relaxed);
+                happened |= stirred;
+            }
+        }
+        let closed: u32 = std::mem::take(closing);
+        for rail in each(closed) {
+            // Whatever has landed must be on record before any peer is told that it has not.
+            for _ in 0..LAST_POLLS {
+                if !self.poll_rail(rail, events, sink)? {
+                    break;
+                }
+            }
+            self.shared.rails[rail].sever();
+            events.push(Event::Closed { rail });
+        }
+        let mut lost: bool = closed != 0;
+        if happened || sweep || lost {
+            let mut state: MutexGuard<'_, State> = self.state.lock();
+            events.drain(..).map(|event: Event| state.take(event)).fold(Ok(()), Result::and)?;
+            if sweep {
+                *closing = state.due_to_close();
+                // Only at a tick, or a peer that has exited would be sent the same packets without pause.
+                lost |= state.tick()? && self.shared.doubtful.swap(false, Ordering::Relaxed);
+            }
+            happened |= state.advance()?;
+        }
+        if lost {
+            sink(Arrival::Loss);
+        }
+        Ok(happened || lost)
+    }
+
+    fn sleep(&self, timeout: Duration) {
+        let first: usize = self.shared.first();
+        let is_warm = |rail: usize| rail != first && self.shared.warmth[rail].load(Ordering::Relaxed) > 0;
+        let any_warm: bool = each(self.shared.usable()).any(is_warm);
+        self.shared.rails[first].sleep(if any_warm { timeout.min(WARM_SLEEP) } else { timeout });
+        self.until_sweep.store(0, Ordering::Relaxed);
+    }
+
+    fn wake(&self) {
+        self.shared.rails[self.shared.first()].wake();
+    }
+
+    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
+        // Under the lock, so that no rail is retired meanwhile.
+        let _state: MutexGuard<'_, State> = self.state.lock();
+        let open = |rail: usize| -> Result<Option<Box<dyn Port>>> {
+            if !self.shared.is_usable(rail) {
+                return Ok(None);
+            }
+            let lacks = || Error::Broken(format!("rail {} has no RMA", self.shared.setup.names[rail]));
+            self.shared.rails[rail].open_port(private)?.ok_or_else(lacks).map(Some)
+        };
+        let ports: Vec<Option<Box<dyn Port>>> = each(self.shared.all()).map(open).collect::<Result<_>>()?;
+        Ok(Some(Box::new(StripedPort::new(ports, Arc::clone(&self.state)))))
+    }
+}

@@ -1,0 +1,340 @@
+//! Cuts transfers into chunks, gives each to a rail that has room, and sees it through.
+//!
+//! A path holds only a few chunks, sized to its speed, so unequal rails add up and the slowest leaves a short
+//! tail. Each run of work counts in its caller's tally, which thus settles when the last chunk has landed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::each;
+use super::note::{self, ChunkId, Note};
+use super::port::Ports;
+use super::state::{Path, Peer, State};
+use crate::link::{Piece, Post, Tally, Transfer, Write};
+use crate::{Error, Result};
+
+pub const SMALLEST_CHUNK: usize = 32 << 10;
+const LARGEST_CHUNK: usize = 1 << 20;
+const CHUNKS_IN_FLIGHT: usize = 4;
+/// A path's chunks grow if one takes less than this from post to completion, and shrink if it takes more.
+const QUICK: Duration = Duration::from_millis(3);
+const SLOW: Duration = Duration::from_millis(12);
+/// The transfers that may wait for one peer before callers do.
+const QUEUE: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Write,
+    Read,
+}
+
+/// What the chunks of one transfer share.
+struct Order {
+    ports: Arc<Ports>,
+    verb: Verb,
+    pe: usize,
+    segment: usize,
+    len: usize,
+    /// The source, if the caller has its own back.
+    copy: Vec<u8>,
+    tally: Arc<Tally>,
+}
+
+/// A part of a transfer. It counts once in the order's tally.
+pub struct Work {
+    order: Arc<Order>,
+    pieces: VecDeque<Piece>,
+    failures: u32,
+}
+
+// SAFETY: its pointers are to its order's copy, or to memory that is lent until the tally ends.
+unsafe impl Send for Work {}
+
+impl Work {
+    /// # Safety
+    /// The pieces are valid for `verb`: during this call with `copy`, and otherwise until `tally` ends.
+    pub unsafe fn new(
+        ports: Arc<Ports>,
+        verb: Verb,
+        transfer: Transfer<'_>,
+        copy: bool,
+        tally: &Arc<Tally>,
+    ) -> Self {
+        let mut pieces: VecDeque<Piece> = transfer.pieces.iter().copied().collect();
+        let len: usize = pieces.iter().map(|piece: &Piece| piece.len).sum();
+        let mut bytes: Vec<u8> = vec![0; if copy { len } else { 0 }];
+        let mut at: *mut u8 = bytes.as_mut_ptr();
+        for piece in pieces.iter_mut().filter(|_: &&mut Piece| copy) {
+            // SAFETY: the caller's promise, and `bytes` is as long as all the pieces.
+            unsafe { crate::copy::bytes(at, piece.local, piece.len) };
+            piece.local = at;
+            at = at.wrapping_add(piece.len);
+        }
+        tally.begin();
+        let Transfer { pe, segment, .. } = transfer;
+        let order: Order = Order { ports, verb, pe, segment, len, copy: bytes, tally: Arc::clone(tally) };
+        Self { order: Arc::new(order), pieces, failures: 0 }
+    }
+
+    /// The pieces of its first `most` bytes, as far as one operation takes them.
+    fn front(&self, mut most: usize) -> Vec<Piece> {
+        let cut = |piece: &Piece| {
+            let len: usize = piece.len.min(most);
+            most -= len;
+            (len > 0).then_some(Piece { len, ..*piece })
+        };
+        self.pieces.iter().take(self.order.ports.limits.max_pieces).map_while(cut).collect()
+    }
+
+    /// Makes what `front` gave into work of its own. If that is all, this is left empty and counts no more.
+    fn split(&mut self, front: Vec<Piece>) -> Self {
+        for cut in &front {
+            let Piece { local, offset, len } = self.pieces.pop_front().expect("`front` came from these");
+            if cut.len < len {
+                let local: *mut u8 = local.wrapping_add(cut.len);
+                self.pieces.push_front(Piece { local, offset: offset + cut.len, len: len - cut.len });
+            }
+        }
+        if !self.pieces.is_empty() {
+            self.order.tally.begin();
+        }
+        Self { order: Arc::clone(&self.order), pieces: front.into(), failures: self.failures }
+    }
+
+    /// Why it failed for good, given its last error.
+    fn failure(&self, last: Option<Error>, why: &str) -> Error {
+        let operation: &'static str = if self.order.verb == Verb::Write { "write" } else { "read" };
+        let cause: String = match last {
+            Some(Error::Failed { cause, .. }) => cause,
+            Some(other) => other.to_string(),
+            None => "its rail was lost".into(),
+        };
+        Error::Failed { operation, pe: self.order.pe, cause: format!("{cause}, {why}") }
+    }
+}
+
+/// A chunk whose operation is over without success. It keeps its slot until the target has answered, so a
+/// rail that only fails attracts no more work.
+struct Doubt {
+    ticket: u64,
+    error: Option<Error>,
+}
+
+/// A chunk on a rail.
+pub struct Flight {
+    work: Work,
+    rail: usize,
+    id: ChunkId,
+    len: usize,
+    started: Instant,
+    tally: Arc<Tally>,
+    doubt: Option<Doubt>,
+}
+
+impl Path {
+    /// How full it is, if it has room.
+    fn load(&self) -> Option<usize> {
+        (self.taken != u32::MAX && self.bytes < CHUNKS_IN_FLIGHT * self.chunk)
+            .then(|| self.bytes * (LARGEST_CHUNK / self.chunk))
+    }
+
+    fn adapt(&mut self, took: Duration) {
+        if took < QUICK {
+            self.chunk = LARGEST_CHUNK.min(self.chunk * 2);
+        } else if took > SLOW {
+            self.chunk = SMALLEST_CHUNK.max(self.chunk / 2);
+        }
+    }
+}
+
+impl State {
+    pub fn has_room(&mut self, pe: usize) -> bool {
+        self.peers.get(pe).queue.len() < QUEUE
+    }
+
+    pub fn submit(&mut self, work: Work) {
+        let pe: usize = work.order.pe;
+        let queue: &mut VecDeque<Work> = &mut self.peers.get(pe).queue;
+        queue.push_back(work);
+        if queue.len() == 1 && !self.feed(pe) {
+            self.waiting.push(pe);
+        }
+    }
+
+    /// Posts queued work, as far as the rails have room.
+    pub fn pump(&mut self) {
+        let mut waiting: Vec<usize> = std::mem::take(&mut self.waiting);
+        waiting.retain(|&pe: &usize| !self.feed(pe));
+        self.waiting = waiting;
+    }
+
+    /// Posts the queue of `pe`, and returns whether that emptied it.
+    fn feed(&mut self, pe: usize) -> bool {
+        let Peer { paths, queue, .. } = self.peers.get(pe);
+        let mut willing: u32 = self.shared.usable();
+        let rails: usize = willing.count_ones() as usize;
+        self.shared.want(pe);
+        while let Some(work) = queue.front_mut() {
+            let loads = each(willing).filter_map(|rail: usize| Some((paths[rail].load()?, rail)));
+            let Some((_, rail)) = loads.min() else { return false };
+            let (path, order): (&mut Path, &Order) = (&mut paths[rail], &work.order);
+            let whole: bool = order.len < self.shared.setup.threshold;
+            let most: usize = if whole { order.len } else { path.chunk.min(order.len.div_ceil(rails)) };
+            let pieces: Vec<Piece> = work.front(most.min(order.ports.limits.max_transfer));
+            let slot: usize = path.taken.trailing_ones() as usize;
+            let id: ChunkId = ChunkId::new(self.shared.setup.pe, slot, path.sent[slot].wrapping_add(1));
+            let transfer: Transfer<'_> = Transfer { pe, segment: order.segment, pieces: &pieces };
+            let data: Option<u64> = order.ports.name_chunks().then_some(id.0.into());
+            let how: Write = Write { copy: !order.copy.is_empty(), data, fence: false };
+            let tally: Arc<Tally> = Arc::default();
+            // SAFETY: the pieces stay valid until the order's tally ends, which waits for this operation to
+            // be over or its rail severed. A copy is within the limit that the caller was given.
+            let posted: Result<Post> = unsafe {
+                match order.verb {
+                    Verb::Write => order.ports.on(rail).write(transfer, how, &tally),
+                    Verb::Read => order.ports.on(rail).read(transfer, &tally),
+                }
+            };
+            self.shared.warm(rail);
+            match posted {
+                Ok(Post::Accepted) => {}
+                Ok(Post::Busy) => {
+                    willing &= !(1 << rail);
+                    continue;
+                }
+                Err(error) => {
+                    tally.begin();
+                    tally.fail(error);
+                }
+            }
+            let len: usize = pieces.iter().map(|piece: &Piece| piece.len).sum();
+            path.taken |= 1 << slot;
+            path.bytes += len;
+            let chunk: Work = work.split(pieces);
+            self.flights.push(Flight {
+                work: chunk,
+                rail,
+                id,
+                len,
+                started: Instant::now(),
+                tally,
+                doubt: None,
+            });
+            if work.pieces.is_empty() {
+                queue.pop_front();
+            }
+        }
+        true
+    }
+
+    /// Deals with the operations that are over. Returns whether there were any.
+    pub fn reap(&mut self) -> bool {
+        let is_over = |flight: &mut Flight| {
+            self.shared.warm(flight.rail);
+            flight.doubt.is_none() && flight.tally.is_settled()
+        };
+        let over: Vec<Flight> = self.flights.extract_if(.., is_over).collect();
+        let any: bool = !over.is_empty();
+        for flight in over {
+            match flight.tally.outcome() {
+                Ok(()) => {
+                    self.shared.hear(flight.work.order.pe, flight.rail);
+                    let path: &mut Path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
+                    if flight.len >= path.chunk {
+                        path.adapt(flight.started.elapsed());
+                    }
+                    self.succeed(flight);
+                }
+                Err(error) if self.shared.setup.retransmits.is_none() => {
+                    let work: Work = self.release(flight, true);
+                    self.abandon(&work, Some(error), "and datagrams are not sent again");
+                }
+                Err(error) => self.question(flight, Some(error)),
+            }
+        }
+        any
+    }
+
+    /// Frees a chunk's slot. `landed` is whether it may have.
+    fn release(&mut self, flight: Flight, landed: bool) -> Work {
+        let path: &mut Path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
+        path.taken &= !(1 << flight.id.slot());
+        path.bytes -= flight.len;
+        if landed && flight.work.order.verb == Verb::Write {
+            path.sent[flight.id.slot()] = flight.id.generation();
+        }
+        flight.work
+    }
+
+    fn succeed(&mut self, flight: Flight) {
+        self.counts.carried[flight.rail] += flight.len as u64;
+        self.release(flight, true).order.tally.end();
+    }
+
+    fn abandon(&mut self, work: &Work, last: Option<Error>, why: &str) {
+        self.counts.abandoned += 1;
+        work.order.tally.fail(work.failure(last, why));
+    }
+
+    /// Asks the target what became of a chunk. For a read, the answer only shows that the rail works.
+    fn question(&mut self, mut flight: Flight, error: Option<Error>) {
+        self.tickets += 1;
+        flight.doubt = Some(Doubt { ticket: self.tickets, error });
+        self.flights.push(flight);
+        self.ask(self.flights.len() - 1);
+    }
+
+    fn ask(&mut self, index: usize) {
+        let Flight { work, rail, id, doubt: Some(doubt), .. } = &self.flights[index] else { return };
+        let mut query: Note = self.note(note::QUERY);
+        (query.rail, query.chunk, query.ticket) = (*rail as u8, *id, doubt.ticket);
+        self.tell(*rail, work.order.pe, query);
+    }
+
+    /// Asks again about every chunk in doubt, and has the rails of all chunks tested.
+    pub fn remind(&mut self) {
+        for index in 0..self.flights.len() {
+            self.shared.want(self.flights[index].work.order.pe);
+            self.ask(index);
+        }
+    }
+
+    /// `rail` has been severed, so what was in flight on it will never complete.
+    pub fn salvage(&mut self, rail: usize) {
+        self.reap();
+        let is_cut_off = |flight: &mut Flight| flight.rail == rail && flight.doubt.is_none();
+        let cut_off: Vec<Flight> = self.flights.extract_if(.., is_cut_off).collect();
+        cut_off.into_iter().for_each(|flight: Flight| self.question(flight, None));
+    }
+
+    /// Takes the target's answer.
+    pub fn resolve(&mut self, ticket: u64, landed: bool) {
+        let is_it =
+            |flight: &Flight| flight.doubt.as_ref().is_some_and(|doubt: &Doubt| doubt.ticket == ticket);
+        let Some(index) = self.flights.iter().position(is_it) else { return };
+        let mut flight: Flight = self.flights.swap_remove(index);
+        let error: Option<Error> = flight.doubt.take().and_then(|doubt: Doubt| doubt.error);
+        let is_write: bool = flight.work.order.verb == Verb::Write;
+        let unknowable: bool = is_write && !flight.work.order.ports.name_chunks();
+        if is_write && landed && !unknowable {
+            self.counts.recovered += 1;
+            return self.succeed(flight);
+        }
+        // The loss of its rail is not the chunk's fault.
+        flight.work.failures += u32::from(self.shared.is_usable(flight.rail));
+        let work: Work = self.release(flight, false);
+        let limit: u32 = self.shared.setup.retransmits.unwrap_or_default();
+        if unknowable {
+            self.abandon(&work, error, "and this provider cannot tell whether it landed");
+        } else if work.failures > limit {
+            self.abandon(&work, error, &format!("after {limit} retransmissions (SHMEM_OFI_RETRANSMITS)"));
+        } else {
+            self.counts.retransmitted += 1;
+            let pe: usize = work.order.pe;
+            let queue: &mut VecDeque<Work> = &mut self.peers.get(pe).queue;
+            self.waiting.extend(queue.is_empty().then_some(pe));
+            queue.push_front(work);
+        }
+    }
+}
