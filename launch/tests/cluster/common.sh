@@ -59,24 +59,33 @@ start_cluster() {
     mkdir -p $state/local
     echo "127.0.0.1 localhost" >$state/hosts
     mount --bind $state/hosts /etc/hosts
-    ip link add bridge0 up type bridge
     local n
     for ((n = 0; n < nodes; n++)); do
         ip netns add "node$n"
-        ip link add "port$n" up master bridge0 type veth peer name r0 netns "node$n"
-        printf '%s\n' "link set lo up" "address add 10.77.0.$((n + 1))/24 dev r0" \
-            "link set r0 addrgenmode none" "link set r0 up" | ip -netns "node$n" -batch -
+        ip -netns "node$n" link set lo up
         echo "10.77.0.$((n + 1)) node$n" >>$state/hosts
         hosts+=${hosts:+,}node$n:$per_node
     done
+    add_network 0
+}
+
+# add_network K: gives node N the interface rK, with 10.77.K.(N+1).
+add_network() {
+    local n
+    ip link add "bridge$1" up type bridge
     for ((n = 0; n < nodes; n++)); do
-        await "the link of node$n" link_is_up "$n"
+        ip link add "port$1-$n" up master "bridge$1" type veth peer name "r$1" netns "node$n"
+        printf '%s\n' "address add 10.77.$1.$((n + 1))/24 dev r$1" "link set r$1 addrgenmode none" \
+            "link set r$1 up" | ip -netns "node$n" -batch -
+    done
+    for ((n = 0; n < nodes; n++)); do
+        await "the link of node$n" link_is_up "$1" "$n"
     done
 }
 
-# libfabric lists an interface only once it is running.
+# link_is_up K N. libfabric lists an interface only once it is running.
 link_is_up() {
-    [[ $(ip -netns "node$1" link show r0) == *"state UP"* && $(bridge link show dev "port$1") == *forwarding* ]]
+    [[ $(ip -netns "node$2" link show "r$1") == *"state UP"* && $(bridge link show dev "port$1-$2") == *forwarding* ]]
 }
 
 # await WHAT command...
@@ -103,4 +112,10 @@ on() {
 run_open_mpi() {
     TMPDIR=$state/local on node0 "$conda/bin/$1" --allow-run-as-root --prtemca plm_ssh_agent "$here/rsh" \
         --prtemca prte_if_include r0 --host "$hosts" --bind-to none -n "$pes" "${program[@]}"
+}
+
+# Runs the program with MPICH's mpiexec.
+run_hydra() {
+    on node0 mpiexec.hydra -launcher rsh -launcher-exec "$here/rsh" -localhost node0 -hosts "$hosts" -n "$pes" \
+        "${program[@]}"
 }
