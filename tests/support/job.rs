@@ -180,6 +180,15 @@ impl Outcome {
         matches!(self.status.code(), Some(1..TIMED_OUT)) && !self.stderr.contains("killed by")
     }
 
+    /// The first count called `name` that PE 0 reported under `SHMEM_DEBUG`.
+    #[track_caller]
+    pub fn count(&self, name: &str) -> u64 {
+        let mut words =
+            self.stderr.lines().filter(|line| line.contains("PE 0: ")).flat_map(|line| line.split(' '));
+        let count = words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')?.parse().ok());
+        count.unwrap_or_else(|| panic!("no count of {name}: {self}"))
+    }
+
     /// The line on standard error, if there is exactly one.
     pub fn only_error(&self) -> Option<&str> {
         self.stderr.lines().next().filter(|_| self.stderr.lines().count() == 1)

@@ -44,7 +44,7 @@ pub fn conda(file: &str) -> Option<String> {
 pub fn cluster(launcher: &str) -> Option<String> {
     let script = root().join("launch/tests/cluster").join(launcher).to_str().unwrap().to_owned();
     let tool = match launcher {
-        "hydra" => "mpiexec.hydra".to_owned(),
+        "hydra" | "rails" => "mpiexec.hydra".to_owned(),
         "prterun" | "mpirun" => conda(&format!("bin/{launcher}"))?,
         _ => "slurmd".to_owned(),
     };

@@ -1,0 +1,127 @@
+//! Striped rails: the suite over them, the order of signals, and the loss of a link.
+
+mod support;
+
+use std::time::Duration;
+
+use support::suite::{self, Config};
+use support::{Job, Program, tools};
+
+/// `tests/c/rails.c` on two PEs, over two rails on loopback.
+fn looped(args: &[&str]) -> Option<Job> {
+    let job = Job::new(Program::test("rails")).pes(2).args(args);
+    let job =
+        job.env("SHMEM_TRANSPORT", "ofi").env("SHMEM_OFI_PROVIDER", "tcp").env("SHMEM_OFI_DOMAIN", "lo,lo");
+    tools::have_libfabric().then(|| job.env("SHMEM_DEBUG", "1"))
+}
+
+/// The same on nodes of one PE, with a shaped link for each rate.
+fn shaped(nodes: &str, rates: &str, args: &[&str]) -> Option<Job> {
+    let job = Job::new(Program::test("rails")).launcher([&tools::cluster("rails")?, nodes, "1"]).args(args);
+    Some(job.env("RAIL_RATES", rates).env("SHMEM_OFI_PROVIDER", "tcp").env("SHMEM_DEBUG", "1"))
+}
+
+#[test]
+fn the_suite_passes_in_either_mr_mode() {
+    for (pes, mode, batch) in [(3, "scalable", "auto"), (2, "basic", "off")] {
+        let env = [
+            ("SHMEM_TRANSPORT", "ofi"),
+            ("SHMEM_OFI_PROVIDER", "tcp"),
+            ("SHMEM_OFI_DOMAIN", "lo,lo"),
+            ("SHMEM_OFI_MR_MODE", mode),
+            ("SHMEM_OFI_BATCH", batch),
+            ("SHMEM_OFI_STRIPE_THRESHOLD", "3000"),
+            // Rails overrule it. This provider would refuse it.
+            ("SHMEM_OFI_ATOMICS", "nic"),
+        ];
+        if tools::have_libfabric() {
+            suite::run(pes, Config { env: &env, ..Config::SHM });
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_large_transfer_uses_both_rails() {
+    for call in ["put", "get", "signal", "vectored_put", "vectored_get"] {
+        let Some(job) = looped(&[call]) else { return };
+        let outcome = job.run().succeeded();
+        let bytes = ["rail0_bytes", "rail1_bytes"].map(|name| outcome.count(name));
+        assert!(bytes[0] + bytes[1] == 1 << 20 && !bytes.contains(&0), "{outcome}");
+    }
+}
+
+#[test]
+fn a_transfer_below_the_threshold_stays_whole() {
+    let Some(job) = looped(&["put"]) else { return };
+    let outcome = job.env("SHMEM_OFI_STRIPE_THRESHOLD", "2M").run().succeeded();
+    assert_eq!(outcome.count("rail0_bytes") * outcome.count("rail1_bytes"), 0, "{outcome}");
+}
+
+#[test]
+fn pes_must_name_as_many_rails() {
+    let Some(job) = looped(&["put"]) else { return };
+    let unequal = "[ $PMI_RANK = 0 ] || SHMEM_OFI_DOMAIN=lo; exec \"$0\" \"$@\"";
+    let oshrun = support::stage().join("bin/oshrun");
+    let outcome = job.launcher([oshrun.to_str().unwrap(), "-n", "2", "sh", "-c", unequal]).run();
+    assert!(
+        outcome.failed_cleanly() && outcome.stderr.contains("name as many in SHMEM_OFI_DOMAIN"),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn a_signal_waits_for_a_rail_that_is_ten_times_slower() {
+    for rates in ["200mbit 20mbit", "20mbit 200mbit"] {
+        let Some(job) = shaped("2", rates, &["signals"]) else { return };
+        let outcome = job.run().succeeded();
+        assert!(outcome.count("rail0_bytes") > 0 && outcome.count("rail1_bytes") > 0, "{outcome}");
+        assert_eq!(outcome.count("rails_lost"), 0, "{outcome}");
+    }
+}
+
+fn survives_the_loss_of(rail: &str, nodes: &str) {
+    let [down, up] = ["down", "up"].map(|state| format!("ip link set {rail} {state}"));
+    let Some(job) = shaped(nodes, "100mbit 100mbit", &["outage", &down, &up]) else { return };
+    let outcome = job.run().succeeded();
+    let warnings: Vec<_> = outcome.stderr.lines().filter(|line| line.contains("warning")).collect();
+    assert!(warnings.len() == 1 && warnings[0].contains(&format!("rail {rail} is lost")), "{outcome}");
+    assert_eq!(outcome.stderr.matches("rails_lost=1").count().to_string(), nodes, "{outcome}");
+    assert!(
+        outcome.stdout.trim().parse::<f64>().unwrap() < 5.0,
+        "the longest round took too long: {outcome}"
+    );
+}
+
+#[test]
+fn the_job_outlives_its_first_rail() {
+    survives_the_loss_of("r1", "2");
+}
+
+#[test]
+fn the_job_outlives_its_second_rail() {
+    survives_the_loss_of("r2", "3");
+}
+
+#[test]
+fn a_brief_outage_loses_no_rail() {
+    let blink = "ip link set r1 down; sleep 0.3; ip link set r1 up";
+    let Some(job) = shaped("2", "100mbit 100mbit", &["outage", blink, "true"]) else { return };
+    let outcome = job.env("SHMEM_OFI_RAIL_TIMEOUT", "10s").run().succeeded();
+    assert_eq!(outcome.count("rails_lost"), 0, "{outcome}");
+}
+
+#[test]
+fn a_stopped_peer_is_not_a_lost_rail() {
+    let pause = "kill -STOP $PPID; sleep 3; kill -CONT $PPID";
+    let Some(job) = looped(&["outage", pause, "true"]) else { return };
+    let outcome = job.run().succeeded();
+    assert_eq!(outcome.stderr.matches("rails_lost=0").count(), 2, "{outcome}");
+}
+
+#[test]
+fn losing_the_last_rail_ends_the_job() {
+    let down = "ip link set r1 down; ip link set r2 down";
+    let Some(job) = shaped("2", "100mbit 100mbit", &["outage", down, "true"]) else { return };
+    let outcome = job.timeout(Duration::from_secs(40)).run();
+    assert!(!outcome.status.success() && outcome.stderr.contains("the last rail is lost"), "{outcome}");
+}
