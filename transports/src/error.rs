@@ -51,6 +51,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether only one read, write or atomic failed. A blocking call or a quiet that returns such an error
+    /// has still waited for all its operations, so their memory is the caller's again.
+    pub fn is_contained(&self) -> bool {
+        matches!(self, Self::Failed { operation: "read" | "write" | "atomic", .. })
+    }
+
     #[doc(hidden)]
     pub fn no_thread(cause: std::io::Error) -> Self {
         Self::Setup(format!("cannot start a thread: {cause}; raise `ulimit -u`"))

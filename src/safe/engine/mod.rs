@@ -70,12 +70,16 @@ impl Deref for Engine {
     }
 }
 
-/// Gives `error` back, unless it is the transport's. That may leave an operation in flight on memory that
-/// the caller is about to get back, so it ends the job.
+/// Gives `error` back, unless the transport itself has failed. That may leave an operation in flight on memory
+/// that the caller is about to get back, so it ends the job.
 #[cold]
 #[inline(never)]
 fn survivable(call: &str, error: Error) -> Error {
-    if matches!(error.kind(), ErrorKind::Transport(_)) { exit::fail(call, error) } else { error }
+    if matches!(error.kind(), ErrorKind::Transport(cause) if !cause.is_contained()) {
+        exit::fail(call, error)
+    } else {
+        error
+    }
 }
 
 /// Ends the job, through the copy of the crate that belongs to it.
