@@ -18,8 +18,8 @@ pub const SMALLEST_CHUNK: usize = 32 << 10;
 const LARGEST_CHUNK: usize = 1 << 20;
 const CHUNKS_IN_FLIGHT: usize = 4;
 /// A path's chunks grow if one takes less than this from post to completion, and shrink if it takes more.
-const QUICK: Duration = Duration::from_millis(3);
-const SLOW: Duration = Duration::from_millis(12);
+const QUICK: Duration = Duration::from_millis(6);
+const SLOW: Duration = Duration::from_millis(18);
 /// The transfers that may wait for one peer before callers do.
 const QUEUE: usize = 64;
 
