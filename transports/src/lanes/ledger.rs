@@ -51,8 +51,9 @@ impl Generations {
         self.closed.iter().chain([&self.current]).find_map(|tally: &Arc<Tally>| tally.unreported())
     }
 
+    /// The closed generations that are still to be waited for.
     pub fn closed(&self) -> impl Iterator<Item = Arc<Tally>> {
-        self.closed.iter().cloned()
+        self.closed.iter().filter(|tally: &&Arc<Tally>| !is_spent(tally)).cloned()
     }
 }
 
