@@ -9,6 +9,7 @@
 mod health;
 mod note;
 mod port;
+mod speed;
 mod state;
 mod stripes;
 

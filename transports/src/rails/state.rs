@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::Shared;
 use super::note::{self, ChunkId, Note, SLOTS};
-use super::stripes::{Flight, SMALLEST_CHUNK, Work};
+use super::speed::Speed;
+use super::stripes::{Flight, Work};
 use crate::Result;
 use crate::link::Post;
 
@@ -37,8 +38,7 @@ pub struct Path {
     /// The slots that are in use, a bit each, and the bytes in them.
     pub taken: u32,
     pub bytes: usize,
-    /// The size of chunk that suits its speed.
-    pub chunk: usize,
+    pub speed: Speed,
     /// For each slot, the generation that last landed there, and that last landed here.
     pub sent: [u8; SLOTS],
     landed: [u8; SLOTS],
@@ -65,7 +65,7 @@ impl Peers {
         let fresh: Path = Path {
             taken: 0,
             bytes: 0,
-            chunk: SMALLEST_CHUNK,
+            speed: Speed::UNKNOWN,
             sent: [0; SLOTS],
             landed: [0; SLOTS],
             silence: 0,

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::each;
 use super::note::{self, ChunkId, Note};
@@ -14,12 +14,7 @@ use super::state::{Path, Peer, State};
 use crate::link::{Piece, Post, Tally, Transfer, Write};
 use crate::{Error, Result};
 
-pub const SMALLEST_CHUNK: usize = 32 << 10;
-const LARGEST_CHUNK: usize = 1 << 20;
 const CHUNKS_IN_FLIGHT: usize = 4;
-/// A path's chunks grow if one takes less than this from post to completion, and shrink if it takes more.
-const QUICK: Duration = Duration::from_millis(6);
-const SLOW: Duration = Duration::from_millis(18);
 /// The transfers that may wait for one peer before callers do.
 const QUEUE: usize = 64;
 
@@ -51,6 +46,10 @@ pub struct Work {
 // SAFETY: its pointers are to its order's copy, or to memory that is lent until the tally ends.
 unsafe impl Send for Work {}
 
+fn total<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> usize {
+    pieces.into_iter().map(|piece: &Piece| piece.len).sum()
+}
+
 impl Work {
     /// # Safety
     /// The pieces are valid for `verb`: during this call with `copy`, and otherwise until `tally` ends.
@@ -62,7 +61,7 @@ impl Work {
         tally: &Arc<Tally>,
     ) -> Self {
         let mut pieces: VecDeque<Piece> = transfer.pieces.iter().copied().collect();
-        let len: usize = pieces.iter().map(|piece: &Piece| piece.len).sum();
+        let len: usize = total(&pieces);
         let mut bytes: Vec<u8> = vec![0; if copy { len } else { 0 }];
         let mut at: *mut u8 = bytes.as_mut_ptr();
         for piece in pieces.iter_mut().filter(|_: &&mut Piece| copy) {
@@ -133,18 +132,14 @@ pub struct Flight {
 }
 
 impl Path {
-    /// How full it is, if it has room.
-    fn load(&self) -> Option<usize> {
-        (self.taken != u32::MAX && self.bytes < CHUNKS_IN_FLIGHT * self.chunk)
-            .then(|| self.bytes * (LARGEST_CHUNK / self.chunk))
+    /// How long it needs for what it holds, if it has room for more.
+    fn backlog(&self) -> Option<u64> {
+        (self.taken != u32::MAX && self.bytes < CHUNKS_IN_FLIGHT * self.speed.chunk()).then(|| self.finish(0))
     }
 
-    fn adapt(&mut self, took: Duration) {
-        if took < QUICK {
-            self.chunk = LARGEST_CHUNK.min(self.chunk * 2);
-        } else if took > SLOW {
-            self.chunk = SMALLEST_CHUNK.max(self.chunk / 2);
-        }
+    /// How long it would need with `more` bytes.
+    fn finish(&self, more: usize) -> u64 {
+        self.speed.time(self.bytes + more)
     }
 }
 
@@ -175,13 +170,24 @@ impl State {
         let mut willing: u32 = self.shared.usable();
         let rails: usize = willing.count_ones() as usize;
         self.shared.want(pe);
-        while let Some(work) = queue.front_mut() {
-            let loads = each(willing).filter_map(|rail: usize| Some((paths[rail].load()?, rail)));
-            let Some((_, rail)) = loads.min() else { return false };
-            let (path, order): (&mut Path, &Order) = (&mut paths[rail], &work.order);
+        while let (queued, Some(work)) = (queue.len(), queue.front_mut()) {
+            let backlogs = each(willing).filter_map(|rail: usize| Some((paths[rail].backlog()?, rail)));
+            let Some((_, rail)) = backlogs.min() else { return false };
+            let order: &Order = &work.order;
             let whole: bool = order.len < self.shared.setup.threshold;
-            let most: usize = if whole { order.len } else { path.chunk.min(order.len.div_ceil(rails)) };
+            let most: usize =
+                if whole { order.len } else { paths[rail].speed.chunk().min(order.len.div_ceil(rails)) };
             let pieces: Vec<Piece> = work.front(most.min(order.ports.limits.max_transfer));
+            let (len, left): (usize, usize) = (total(&pieces), total(&work.pieces));
+            // Near the end, a slow rail would still be busy when a faster one had done all the rest. An
+            // idle one always gets a chunk, or a bad measurement would never be corrected.
+            let is_sooner =
+                |other: usize| paths[other].bytes > 0 && paths[other].finish(left) < paths[rail].finish(len);
+            if queued == 1 && !whole && paths[rail].bytes > 0 && each(willing).any(is_sooner) {
+                willing &= !(1 << rail);
+                continue;
+            }
+            let path: &mut Path = &mut paths[rail];
             let slot: usize = path.taken.trailing_ones() as usize;
             let id: ChunkId = ChunkId::new(self.shared.setup.pe, slot, path.sent[slot].wrapping_add(1));
             let transfer: Transfer<'_> = Transfer { pe, segment: order.segment, pieces: &pieces };
@@ -208,7 +214,6 @@ impl State {
                     tally.fail(error);
                 }
             }
-            let len: usize = pieces.iter().map(|piece: &Piece| piece.len).sum();
             path.taken |= 1 << slot;
             path.bytes += len;
             let chunk: Work = work.split(pieces);
@@ -241,9 +246,7 @@ impl State {
                 Ok(()) => {
                     self.shared.hear(flight.work.order.pe, flight.rail);
                     let path: &mut Path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
-                    if flight.len >= path.chunk {
-                        path.adapt(flight.started.elapsed());
-                    }
+                    path.speed.record(flight.len, flight.started);
                     self.succeed(flight);
                 }
                 Err(error) if self.shared.setup.retransmits.is_none() => {
