@@ -1,5 +1,6 @@
 # make           build the C library, its headers and the commands
 # make install   install them under PREFIX, and under DESTDIR if that is set
+# make dist      pack an installation that runs from wherever it is unpacked
 # make demo      run GUPS on four PEs, in Rust and in C
 # make test      run every test
 
@@ -12,7 +13,7 @@ export CARGO DESTDIR PREFIX
 export ONESIDE_TREE := $(TARGET)/tree
 export ONESIDE_STAGE := $(TARGET)/stage
 
-.PHONY: all install stage demo test clean
+.PHONY: all install stage dist demo test clean
 
 all:
 	@capi/package/assemble "$$ONESIDE_TREE"
@@ -24,6 +25,12 @@ install: all
 # The installation that the demo and the tests use.
 stage: all
 	@capi/package/install "$$ONESIDE_TREE" "$$ONESIDE_STAGE"
+
+dist: all
+	@name=oneside-$$("$$ONESIDE_TREE/bin/oshinfo" --version | cut -d ' ' -f 2)-$$(uname -m); \
+	tar -czf "$$ONESIDE_TREE/../$$name.tar.gz" -C "$$ONESIDE_TREE" --owner=0 --group=0 --mode=go=u-w \
+	    --transform "s,^,$$name/,S" bin include lib share && \
+	echo "$$(dirname "$$ONESIDE_TREE")/$$name.tar.gz"
 
 demo: stage
 	SHMEM_NPES=4 $(CARGO) run --release --example gups

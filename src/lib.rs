@@ -40,6 +40,7 @@ mod model;
 pub mod observe;
 pub mod op;
 mod profile;
+#[doc(hidden)]
 pub mod raw;
 mod safe;
 mod settings;

@@ -210,6 +210,7 @@ impl Job {
             settings,
         }));
         exit::register(job);
+        launcher.end_exchange();
         job.extensions().attach(job);
         if let Some(seed) = seed.filter(|_: &u64| checked) {
             crate::check::start(job, seed)?;

@@ -63,6 +63,9 @@ pub trait Bootstrap: Send {
     /// What `pe` put under `key`.
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>>;
 
+    /// Nothing more will be put or got. Collective.
+    fn end_exchange(&mut self) {}
+
     /// Tells `oshrun` whether others now depend on this PE: true at each outermost init, false after
     /// the matching finalize. Other launchers are told nothing.
     fn set_active(&mut self, active: bool);

@@ -6,7 +6,7 @@
 #[allow(dead_code, non_camel_case_types, non_snake_case, clippy::undocumented_unsafe_blocks)]
 mod sys;
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
@@ -34,6 +34,8 @@ struct Pmix {
     pid: u32,
     leaders: Option<Vec<u32>>,
     finalized: bool,
+    /// It was finalized early, and an abort has to start it again.
+    left_to_mpi: bool,
 }
 
 pub(super) fn connect() -> Result<Box<dyn Bootstrap>> {
@@ -55,6 +57,18 @@ fn load() -> std::result::Result<&'static sys::Library, libloading::Error> {
     Ok(Box::leak(Box::new(library)))
 }
 
+fn open_mpi_is_yet_to_start() -> bool {
+    let program: Library = Library::this();
+    let mut started: c_int = 0;
+    // SAFETY: the first symbol is only looked for, and the second has this type and may be called at any time.
+    unsafe {
+        program.get::<*const c_void>(b"ompi_mpi_comm_world\0").is_ok()
+            && program
+                .get::<unsafe extern "C" fn(*mut c_int) -> c_int>(b"PMPI_Initialized\0")
+                .is_ok_and(|ask| ask(&mut started) == 0 && started == 0)
+    }
+}
+
 impl Pmix {
     fn init(library: &'static sys::Library) -> Result<Self> {
         let mut me: pmix_proc_t = pmix_proc_t::default();
@@ -67,8 +81,15 @@ impl Pmix {
                 describe(library, status)
             )));
         }
-        let mut pmix: Self =
-            Self { library, me, size: 0, pid: std::process::id(), leaders: None, finalized: false };
+        let mut pmix: Self = Self {
+            library,
+            me,
+            size: 0,
+            pid: std::process::id(),
+            leaders: None,
+            finalized: false,
+            left_to_mpi: false,
+        };
         let size: Option<u32> = pmix.lookup(sys::RANK_WILDCARD, sys::PMIX_JOB_SIZE)?.and_then(Value::number);
         pmix.size = size.filter(|&size: &u32| me.rank < size).ok_or_else(|| {
             Error(format!(
@@ -170,6 +191,14 @@ impl Bootstrap for Pmix {
         value.and_then(Value::bytes).ok_or_else(|| Error::unpublished(pe, key))
     }
 
+    /// Open MPI 5 fails to start if it finds PMIx running, so PMIx is left to it.
+    fn end_exchange(&mut self) {
+        if open_mpi_is_yet_to_start() {
+            self.finalize();
+            self.left_to_mpi = true;
+        }
+    }
+
     fn set_active(&mut self, _active: bool) {}
 
     /// Fences first: a get can hang once the daemon of the PE that it names has gone.
@@ -191,6 +220,12 @@ impl Bootstrap for Pmix {
 
     fn abort(&mut self, status: i32, message: Option<&str>) {
         super::show(message);
+        if self.left_to_mpi
+            && self.pid == std::process::id()
+            && let Ok(again) = Self::init(self.library)
+        {
+            *self = again;
+        }
         let Ok(library) = self.library() else { return };
         self.finalized = true;
         super::let_output_drain();

@@ -1,0 +1,125 @@
+//! Programs that bring other runtimes and tools: MPI, OpenMP, debuggers, sanitizers and clang.
+
+mod support;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use support::{Job, root, stage, tools};
+use tempfile::TempDir;
+
+/// Builds a file of `tests/c` with `oshcc` over `compiler`.
+fn build(folder: &TempDir, compiler: &str, source: &str, flags: &[&str]) -> PathBuf {
+    let executable = folder.path().join("program");
+    let mut oshcc = Command::new(stage().join("bin/oshcc"));
+    oshcc
+        .env("SHMEM_CC", compiler)
+        .env("OMPI_CC", "gcc")
+        .args(["-g", "-Wall", "-Wextra", "-Werror"])
+        .args(flags);
+    let output = oshcc.arg(root().join("tests/c").join(source)).arg("-o").arg(&executable).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    executable
+}
+
+#[track_caller]
+fn finishes(job: Job, pes: usize) {
+    let outcome = job.timeout(Duration::from_secs(180)).run().succeeded();
+    assert!((0..pes).all(|pe| outcome.stdout.contains(&format!("PE {pe} is done\n"))), "{outcome}");
+}
+
+fn in_every_order(program: &Path, launcher: &[&str]) {
+    for order in [["mpi", "mpi"], ["mpi", "shmem"], ["shmem", "mpi"], ["shmem", "shmem"]] {
+        // Keeps both MPIs on shared memory.
+        let job = Job::new(program)
+            .env("UCX_TLS", "sm,self")
+            .env("OMPI_MCA_pml", "ob1")
+            .env("OMPI_MCA_btl", "self,sm");
+        finishes(job.launcher(launcher).args(order), 2);
+    }
+}
+
+#[test]
+fn with_mpich() {
+    if tools::have("MPICH", "command -v mpicc.mpich") {
+        let folder = tempfile::tempdir().unwrap();
+        let program = build(&folder, "mpicc.mpich", "with_mpi.c", &[]);
+        in_every_order(
+            &program,
+            &["mpiexec.hydra", "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo", "-n", "2"],
+        );
+        in_every_order(&program, &[stage().join("bin/oshrun").to_str().unwrap(), "-n", "2"]);
+    }
+}
+
+#[test]
+fn with_open_mpi() {
+    if let (Some(mpicc), Some(mpirun)) = (tools::conda("bin/mpicc"), tools::conda("bin/mpirun")) {
+        let folder = tempfile::tempdir().unwrap();
+        let program = build(&folder, &mpicc, "with_mpi.c", &[]);
+        in_every_order(&program, &[&mpirun, "--allow-run-as-root", "--oversubscribe", "-n", "2"]);
+    }
+}
+
+fn openmp(folder: &TempDir, compiler: &str, flags: &[&str]) -> PathBuf {
+    build(folder, compiler, "openmp.c", &[&["-fopenmp"], flags].concat())
+}
+
+#[test]
+fn openmp_threads_have_a_context_each() {
+    let folder = tempfile::tempdir().unwrap();
+    let job = Job::new(openmp(&folder, "gcc", &[])).pes(3);
+    finishes(job.clone(), 3);
+    if tools::have_libfabric() {
+        finishes(job.env("SHMEM_TRANSPORT", "ofi"), 3);
+    }
+}
+
+#[test]
+fn built_with_clang() {
+    if tools::have("clang and its OpenMP", "echo '#include <omp.h>' | clang -fopenmp -fsyntax-only -xc -") {
+        let folder = tempfile::tempdir().unwrap();
+        finishes(Job::new(openmp(&folder, "clang", &["-O2"])).pes(3), 3);
+    }
+}
+
+#[test]
+fn under_gdb() {
+    if tools::have("gdb", "command -v gdb") {
+        let folder = tempfile::tempdir().unwrap();
+        let commands = ["break shmem_finalize", "run", "print cells[3]", "backtrace", "continue"];
+        let gdb = Job::new("gdb")
+            .args(["-nx", "-batch", "-iex", "set breakpoint pending on"])
+            .args(commands.map(|each| format!("-ex={each}")));
+        let outcome =
+            gdb.args([openmp(&folder, "gcc", &[])]).env("DEBUGINFOD_URLS", "").pes(2).run().succeeded();
+        for part in ["$1 = 1000\n", " in main (", " is done\n"] {
+            assert_eq!(outcome.stdout.matches(part).count(), 2, "{part:?} in {outcome}");
+        }
+    }
+}
+
+/// A correct run is silent, and a get into too small a buffer is caught.
+fn is_checked_by(job: Job, finding: &str) {
+    finishes(job.clone().pes(2), 2);
+    let outcome = job.args(["overrun"]).pes(2).timeout(Duration::from_secs(180)).run();
+    assert!(!outcome.status.success() && outcome.stderr.contains(finding), "{outcome}");
+}
+
+#[test]
+fn under_valgrind() {
+    if tools::have("valgrind", "command -v valgrind") {
+        let folder = tempfile::tempdir().unwrap();
+        let valgrind = Job::new("valgrind")
+            .args(["-q", "--error-exitcode=9", "--fair-sched=yes"])
+            .env("OMP_WAIT_POLICY", "passive");
+        is_checked_by(valgrind.args([openmp(&folder, "gcc", &[])]), "Invalid write");
+    }
+}
+
+#[test]
+fn under_address_sanitizer() {
+    let folder = tempfile::tempdir().unwrap();
+    is_checked_by(Job::new(openmp(&folder, "gcc", &["-fsanitize=address"])), "heap-buffer-overflow");
+}
