@@ -31,7 +31,6 @@
 mod check;
 mod collective;
 mod error;
-mod extensions;
 pub mod info;
 mod job;
 #[cfg(test)]
@@ -53,6 +52,7 @@ pub use self::collective::schedule;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::profile::set_profiling;
 pub use self::raw::{Cmp, SignalOp, Word};
+pub use self::safe::extensions;
 pub use self::safe::*;
 
 /// The library's name and version, and the version of the standard that it implements.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::{Job, exit};
-use crate::extensions::{self, Extensions};
+use crate::raw::extensions::{self, Extensions};
 
 type Queues = FxHashMap<(usize, u64), VecDeque<Vec<u8>>>;
 

@@ -12,8 +12,8 @@ use oneside_transports::Lane;
 use oneside_transports::lanes::{NearPe, NearTable};
 
 use super::Team;
+use super::extensions::Counters;
 use crate::error::Result;
-use crate::extensions::Counters;
 use crate::job::Job;
 
 /// A stream of operations on the PEs of a team, which it numbers as the team does. Any number of threads

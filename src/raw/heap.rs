@@ -82,7 +82,7 @@ impl Runtime {
         }
     }
 
-    fn len_of(&self, block: *mut u8) -> Result<usize> {
+    pub(crate) fn len_of(&self, block: *mut u8) -> Result<usize> {
         let len: Option<usize> =
             self.allocator.lock().len_of((block as usize).wrapping_sub(self.heap().base));
         Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)

@@ -7,6 +7,7 @@ mod active_set;
 mod atomic;
 mod compare;
 mod context;
+pub(crate) mod extensions;
 mod heap;
 mod lock;
 mod members;
@@ -19,16 +20,16 @@ pub use oneside_transports::{AmoOp, Mode};
 pub use self::atomic::Word;
 pub use self::compare::{Cmp, Condition, Conditions, Operands};
 pub use self::context::Context;
+pub use self::extensions::{
+    Buffer, Counter, Counters, Filter, Handler, Keep, MAX_PAYLOAD, Mailbox, Operation, Outbox, Reply,
+    Request, Status, TriggeredPut,
+};
 pub use self::heap::Fill;
 pub(crate) use self::members::Members;
 pub use self::rma::{SignalOp, Strides};
 pub use self::runtime::Runtime;
 pub use self::team::Team;
 pub use crate::collective::{Operator, RootDest};
-pub use crate::extensions::{
-    Buffer, Counter, Counters, Filter, Handler, Keep, MAX_PAYLOAD, Mailbox, Operation, Outbox, Reply,
-    Request, Status, TriggeredPut,
-};
 pub use crate::job::Statics;
 pub use crate::job::exit::{end, fail};
 

@@ -35,6 +35,7 @@ impl World {
             let _about: About = check::about(|| format!("the {edge} of an epoch on allocation {vector}"));
             self.agree(call, (vector, edge));
         };
+        self.refuse_pinned(call, self.blocks.borrow()[&vector]);
         agree("start");
         // Unwinding would hand this PE its vector back while the others still hold slices.
         let guard: EndOnUnwind<'_> = EndOnUnwind(call);

@@ -7,6 +7,7 @@ mod collectives;
 mod context;
 mod engine;
 mod epoch;
+pub mod extensions;
 mod global;
 mod indices;
 mod launch;

@@ -27,7 +27,7 @@ pub struct World {
     all: Team<'static>,
     allocations: Cell<u64>,
     /// The block of each vector that some PE may still use, by number. The same on every PE.
-    blocks: RefCell<BTreeMap<u64, usize>>,
+    pub(super) blocks: RefCell<BTreeMap<u64, usize>>,
     /// Those of them that this PE has dropped.
     pub(super) dropped: Mutex<Vec<u64>>,
 }
@@ -141,6 +141,7 @@ impl World {
     fn reclaim(&self) {
         struct Reclaim;
         let mut dropped: Vec<u64> = self.dropped.lock().clone();
+        dropped.retain(|number: &u64| !self.is_pinned(self.blocks.borrow()[number]));
         // What was done to a vector before it was dropped must not land in its successor.
         or_end("alloc", self.quiet());
         let mut any: [u8; 1] = [u8::from(!dropped.is_empty())];

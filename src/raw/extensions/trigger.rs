@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use oneside_transports::wait::Bell;
 use parking_lot::MutexGuard;
 
 use super::request::Ticket;
@@ -15,7 +16,7 @@ use super::{Counter, Extensions, Keep, Operation, Request, Status};
 use crate::check::Watch;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::raw::{Context, Mode};
+use crate::raw::{Context, Mode, Runtime};
 
 /// A bell is rung without a fence, so the watcher also looks this often.
 const NAP: Duration = Duration::from_millis(1);
@@ -114,28 +115,46 @@ impl Extensions {
             }
             drop(triggers);
             waiting.poll(|| "triggered puts, until their counters reach their thresholds".into());
-            self.job().node.bells().data.sleep(NAP, || self.triggers.lock().due().is_some());
+            let has_work = || {
+                let triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+                triggers.armed.is_empty() || triggers.due().is_some()
+            };
+            let bell: &Bell = &self.job().node.bells().data;
+            if crate::check::is_on() {
+                // The checker has to see this wait. Otherwise its spinning would only take the program's core.
+                self.job().wait_for(
+                    || "the counter of a triggered put".into(),
+                    bell,
+                    || has_work().then_some(()),
+                );
+            } else {
+                bell.sleep(NAP, has_work);
+            }
         }
-    }
-
-    /// Whether a put that has not started names any of `memory`. Those that are due complete first.
-    #[expect(dead_code, reason = "for the safe API")]
-    pub fn is_pinned(&self, memory: Range<usize>) -> bool {
-        let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
-        triggers.fire_due(self);
-        triggers.armed.values().any(|Armed(put, _): &Armed| {
-            let ends: [usize; 2] = [put.dest as usize, put.source as usize];
-            (put.len > 0 && ends.iter().any(|address: &usize| memory.contains(address)))
-                || [put.trigger, put.counter]
-                    .iter()
-                    .any(|&at: &*const Counter| memory.contains(&(at as usize)))
-        })
     }
 
     pub(super) fn drop_triggers(&self) {
         let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
         triggers.fire_due(self);
         std::mem::take(&mut triggers.armed).values().for_each(|armed: &Armed| armed.1.close());
+    }
+}
+
+impl Runtime {
+    /// Whether a put that has not started names any of the heap's `block`. Those that are due complete first.
+    pub(crate) fn is_pinned(&self, block: *mut u8) -> bool {
+        let mut triggers: MutexGuard<'_, Triggers> = self.job.extensions().triggers.lock();
+        triggers.fire_due(self.job.extensions());
+        if triggers.armed.is_empty() {
+            return false;
+        }
+        let memory: Range<usize> = block as usize..block as usize + self.len_of(block).unwrap_or_default();
+        triggers.armed.values().any(
+            |&Armed(TriggeredPut { dest, source, len, trigger, counter, .. }, _): &Armed| {
+                let data: [usize; 2] = if len == 0 { [0; 2] } else { [dest as usize, source as usize] };
+                data.iter().chain(&[trigger as usize, counter as usize]).any(|at: &usize| memory.contains(at))
+            },
+        )
     }
 }
 

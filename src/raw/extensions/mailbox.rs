@@ -19,7 +19,8 @@ use crate::raw::Team;
 /// Batches shrink as PEs grow in number, to keep all of a PE's open ones within this.
 const ALL_BATCHES: usize = 4 << 20;
 const SMALLEST_BATCH: usize = 512;
-const LARGEST_BATCH: usize = 32 << 10;
+/// With its trailer it is one packet on a ring, and a window of them leaves the ring room.
+const LARGEST_BATCH: usize = 16_000;
 const LARGEST_ITEM: usize = 1 << 20;
 /// The batches that one PE may have unhandled at another.
 const WINDOW: u64 = 8;
