@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::{Job, Program};
+use support::{Job, Program, tools};
 
 fn job(pes: usize, provider: Option<&str>) -> Job {
     let job = Job::new(Program::test("extensions")).pes(pes).env("SHMEM_SYMMETRIC_SIZE", "16M");
@@ -20,15 +20,25 @@ fn on_shared_memory() {
 
 #[test]
 fn on_each_provider() {
+    if !tools::have_libfabric() {
+        return;
+    }
     for provider in ["tcp", "sockets", "udp", "shm"] {
         job(2, Some(provider)).run().each_pe_printed(2, |pe| format!("PE {pe}"));
     }
 }
 
 #[test]
-#[ignore = "needs SHMEM_FAULTS"]
 fn a_counting_context_survives_failures() {
-    job(2, Some("tcp")).env("SHMEM_FAULTS", "seed=1,error=0.3").args(["failures"]).run().succeeded();
+    if !tools::have_libfabric() {
+        return;
+    }
+    job(2, Some("tcp"))
+        .env("SHMEM_FAULTS", "seed=1,error=0.3")
+        .env("SHMEM_OFI_RETRANSMITS", "0")
+        .args(["failures"])
+        .run()
+        .succeeded();
 }
 
 #[test]

@@ -116,22 +116,23 @@ fn an_epoch_refuses_a_pinned_vector() {
 }
 
 #[test]
-#[ignore = "needs SHMEM_FAULTS"]
 fn failures_are_counted_exactly() {
-    launch(2, &TCP).env("SHMEM_FAULTS", "seed=5,error=0.3").run(|world| -> Result<()> {
-        let ([_, next], endpoint, vector) = (ring(world), world.endpoint()?, world.alloc::<u8>(1 << 16)?);
-        let mut buffer = vec![0; 1 << 16];
-        for operation in [Operation::Read, Operation::Write] {
-            let mut attempt = || match operation {
-                Operation::Read => endpoint.get(&vector, next, 0, &mut buffer, None),
-                _ => endpoint.put(&vector, next, 0, &buffer, None),
-            };
-            let (failed, counter) =
-                ((0..100).filter(|_| attempt().is_err()).count() as u64, endpoint.counter(operation));
-            assert!(failed > 0, "no {operation:?} failed");
-            assert_eq!((counter.read(), counter.failures()), (100 - failed, failed));
-            assert!(matches!(counter.wait(100).unwrap_err().kind(), ErrorKind::CountedFailure { .. }));
-        }
-        Ok(())
-    });
+    launch(2, &TCP).env("SHMEM_FAULTS", "seed=5,error=0.3").env("SHMEM_OFI_RETRANSMITS", "0").run(
+        |world| -> Result<()> {
+            let ([_, next], endpoint, vector) = (ring(world), world.endpoint()?, world.alloc::<u8>(1 << 16)?);
+            let mut buffer = vec![0; 1 << 16];
+            for operation in [Operation::Read, Operation::Write] {
+                let mut attempt = || match operation {
+                    Operation::Read => endpoint.get(&vector, next, 0, &mut buffer, None),
+                    _ => endpoint.put(&vector, next, 0, &buffer, None),
+                };
+                let (failed, counter) =
+                    ((0..100).filter(|_| attempt().is_err()).count() as u64, endpoint.counter(operation));
+                assert!(failed > 0, "no {operation:?} failed");
+                assert_eq!((counter.read(), counter.failures()), (100 - failed, failed));
+                assert!(matches!(counter.wait(100).unwrap_err().kind(), ErrorKind::CountedFailure { .. }));
+            }
+            Ok(())
+        },
+    );
 }

@@ -47,10 +47,10 @@ fn tcp() {
 }
 
 #[test]
-#[ignore = "needs SHMEM_FAULTS"]
-fn lost_packets_and_busy_links() {
+fn faults_that_can_be_survived() {
     for settings in [&[][..], &TCP] {
-        every_case(launch(2, settings).env("SHMEM_FAULTS", "seed=3,busy=0.1,loss=0.005"));
+        let launch = launch(2, settings).env("SHMEM_OFI_RETRANSMITS", "100");
+        every_case(launch.env("SHMEM_FAULTS", "seed=3,error=0.1,drop=0.1,busy=0.1,loss=0.005"));
     }
 }
 

@@ -134,30 +134,33 @@ fn a_sender_keeps_64_mib_and_then_waits() {
 
 /// From symmetric memory a long message moves by an RMA read, which can fail.
 #[test]
-#[ignore = "needs SHMEM_FAULTS"]
 fn a_failed_rendezvous_is_never_silent() {
-    launch(2, &TCP).env("SHMEM_FAULTS", "seed=2,error=0.3,drop=0.2").run(|world| -> Result<()> {
-        let ([previous, next], endpoint, mut vector) =
-            (ring(world), world.endpoint()?, world.alloc::<u8>(MIB)?);
-        world.exclusive(&mut vector, |world, mine| -> Result<()> {
-            for len in SIZES.repeat(10) {
-                let receiving = endpoint.start_receive(ANY, vec![0_u8; len])?;
-                mine[..len].copy_from_slice(&pattern(world.pe(), len));
-                world.barrier();
-                let _counted = endpoint.send(next, 0, &mine[..len]);
-                match receiving.wait() {
-                    Ok((_, buffer)) => assert!(buffer == pattern(previous, len)),
-                    Err(error) => assert!(matches!(error.kind(), ErrorKind::Transport(_)) && len > 16 << 10),
+    launch(2, &TCP).env("SHMEM_FAULTS", "seed=2,error=0.3,drop=0.2").env("SHMEM_OFI_RETRANSMITS", "0").run(
+        |world| -> Result<()> {
+            let ([previous, next], endpoint, mut vector) =
+                (ring(world), world.endpoint()?, world.alloc::<u8>(MIB)?);
+            world.exclusive(&mut vector, |world, mine| -> Result<()> {
+                for len in SIZES.repeat(10) {
+                    let receiving = endpoint.start_receive(ANY, vec![0_u8; len])?;
+                    mine[..len].copy_from_slice(&pattern(world.pe(), len));
+                    world.barrier();
+                    let _counted = endpoint.send(next, 0, &mine[..len]);
+                    match receiving.wait() {
+                        Ok((_, buffer)) => assert!(buffer == pattern(previous, len)),
+                        Err(error) => {
+                            assert!(matches!(error.kind(), ErrorKind::Transport(_)) && len > 16 << 10)
+                        }
+                    }
                 }
-            }
+                Ok(())
+            })?;
+            let [sends, receives] = [Operation::Send, Operation::Receive].map(|operation| {
+                let counter = endpoint.counter(operation);
+                assert_eq!(counter.read() + counter.failures(), 70);
+                world.reduce(counter.failures(), op::Sum)
+            });
+            assert!(sends > 0 && sends == receives);
             Ok(())
-        })?;
-        let [sends, receives] = [Operation::Send, Operation::Receive].map(|operation| {
-            let counter = endpoint.counter(operation);
-            assert_eq!(counter.read() + counter.failures(), 70);
-            world.reduce(counter.failures(), op::Sum)
-        });
-        assert!(sends > 0 && sends == receives);
-        Ok(())
-    });
+        },
+    );
 }
