@@ -73,6 +73,12 @@ impl Library {
         format!("{}.{}", version >> 16, version & 0xffff)
     }
 
+    /// Whether its major and minor version are at least these.
+    pub fn is_at_least(&self, (major, minor): (u32, u32)) -> bool {
+        // SAFETY: it takes no arguments.
+        (unsafe { (self.version)() }) >= major << 16 | minor
+    }
+
     /// The words and the number of an error code of either sign.
     pub fn describe(&self, code: c_int) -> String {
         // SAFETY: it gives a C string for any code.

@@ -102,7 +102,11 @@ impl Offer {
     }
 
     pub fn receive(&self) -> Receive {
-        if self.data_takes_receive() { Receive::Plain } else { self.profile.receive }
+        if self.data_takes_receive() || !self.library.is_at_least(self.profile.multi_receive_since) {
+            Receive::Plain
+        } else {
+            self.profile.receive
+        }
     }
 
     pub fn max_packet(&self) -> usize {

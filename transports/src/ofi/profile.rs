@@ -82,6 +82,8 @@ pub struct Profile {
     pub max_in_flight: usize,
     /// How packets land.
     pub receive: Receive,
+    /// The version of libfabric before which they land as [`Receive::Plain`] instead.
+    pub multi_receive_since: (u32, u32),
     /// How to wait.
     pub wake: Wake,
     /// Variables to set while it opens, unless the user has.
@@ -115,6 +117,7 @@ pub const UNKNOWN: Profile = Profile {
     max_packet: 16 << 10,
     max_in_flight: 512,
     receive: Receive::Plain,
+    multi_receive_since: (0, 0),
     wake: Wake::Nap,
     environment: &[],
 };
@@ -194,6 +197,9 @@ pub static PROFILES: [Profile; 11] = [
         atomics: false,
         max_packet: (64 << 10) + 256,
         receive: Receive::MultiPacked,
+        // Before 1.18.1 a posted buffer resumes only one of the connections that waited for it, however
+        // much room it has. The others are never read again.
+        multi_receive_since: (1, 19),
         wake: Wake::Sockets,
         ..SOFTWARE
     },

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use oneside_transports::link::{Link, Post};
+use oneside_transports::ofi::Fabric;
 
-use crate::harness::{Library, PATIENCE, Pe, pair, pattern};
+use crate::harness::{Library, PATIENCE, Pe, open, pair, pattern, segments, wait};
 
 /// Both PEs send to both at once, so that two senders fill each buffer, and poll only when refused.
 pub fn flood(pe: &Pe) {
@@ -54,6 +55,46 @@ pub fn sleeping_receiver(pe: &Pe) {
         fastest = fastest.min(start.elapsed());
     }
     assert!(fastest < Duration::from_millis(80), "{fastest:?}");
+}
+
+/// More senders at once than the receive buffers have room for, and then no more traffic.
+#[test]
+fn no_sender_is_forgotten_when_buffers_run_out() {
+    const SENDERS: usize = 40;
+    let Some(config) = Library::System.config("tcp") else { return };
+    pair("packets::no_sender_is_forgotten_when_buffers_run_out", |number| {
+        if number == 1 {
+            return;
+        }
+        let segments = segments();
+        let mut receiver = open(&config, 0, segments);
+        let mut senders: Vec<_> = (0..SENDERS).map(|_| open(&config, 1, segments)).collect();
+        receiver.connect(vec![receiver.card(), senders[0].card()]).unwrap();
+        for sender in &mut senders {
+            sender.connect(vec![receiver.card(), sender.card()]).unwrap();
+        }
+        let poll = |fabric: &Fabric| {
+            let mut arrived = 0;
+            fabric.poll(&mut |_| arrived += 1).unwrap();
+            arrived
+        };
+        let mut arrived = 0;
+        // The first round makes the connections, so that in the second the receiver polls only at the end.
+        for (round, len) in [(1, 1), (2, receiver.max_packet())] {
+            for sender in &senders {
+                wait(|| {
+                    sender.send(0, &vec![7; len]).unwrap() == Post::Accepted || {
+                        arrived += poll(sender) + poll(&receiver);
+                        false
+                    }
+                });
+            }
+            wait(|| {
+                arrived += senders.iter().chain([&receiver]).map(poll).sum::<usize>();
+                arrived == round * SENDERS
+            });
+        }
+    });
 }
 
 #[test]
