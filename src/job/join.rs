@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use oneside_launch::bootstrap::Bootstrap;
+use oneside_launch::launcher::MAX_PES;
 use oneside_symheap::{HEAP, Image, page_size, statics};
 use oneside_transports::courier::{Courier, Duties, Setup};
 use oneside_transports::lanes::{Chaos, ChaosSetup, NearPe, NearTable};
@@ -115,6 +116,13 @@ impl Job {
                 "SHMEM_TRANSPORT",
                 "shm, but the job has several nodes",
                 "unset it, or give auto or ofi",
+            ));
+        }
+        if neighbours.len() > MAX_PES {
+            return Err(Error::bad_argument(
+                "the number of PEs on this node",
+                neighbours.len(),
+                format!("run at most {MAX_PES} on each"),
             ));
         }
         let all_far: bool = settings.is(settings::TRANSPORT, "ofi");
