@@ -12,6 +12,8 @@ mod port;
 mod speed;
 mod state;
 mod stripes;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
@@ -190,7 +192,7 @@ impl Rails {
             shared.hear(pe, rail);
             shared.want(pe);
         };
-        let polled: Result<bool> = shared.rails[rail].poll(&mut |arrival: Arrival<'_>| match arrival {
+        shared.rails[rail].poll(&mut |arrival: Arrival<'_>| match arrival {
             Arrival::Packet(packet) => match shared.template.classify(packet, shared.setup.npes) {
                 Some(Heard::Note(note)) => events.push(Event::Note { rail, note }),
                 Some(Heard::Packet(pe)) => {
@@ -207,8 +209,7 @@ impl Rails {
                 }
             }
             Arrival::Loss => sink(arrival),
-        });
-        shared.tolerate(polled, false)
+        })
     }
 }
 
@@ -243,16 +244,17 @@ impl Link for Rails {
         for (rail, warmth) in self.shared.warmth.iter().enumerate() {
             let warm: u32 = warmth.load(Ordering::Relaxed);
             if rail == first || sweep || warm > 0 {
-                let stirred: bool = self.poll_rail(rail, events, sink)?;
+                let stirred: bool = self.shared.tolerate(self.poll_rail(rail, events, sink), false)?;
                 warmth.store(if stirred { WARM_POLLS } else { warm.saturating_sub(1) }, Ordering::Relaxed);
                 happened |= stirred;
             }
         }
         let closed: u32 = std::mem::take(closing);
         for rail in each(closed) {
-            // Whatever has landed must be on record before any peer is told that it has not.
+            // Whatever has landed must be on record before any peer is told that it has not. A dying rail
+            // reports errors, and arrivals may be queued behind them.
             for _ in 0..LAST_POLLS {
-                if !self.poll_rail(rail, events, sink)? {
+                if !self.shared.tolerate(self.poll_rail(rail, events, sink), true)? {
                     break;
                 }
             }

@@ -1,0 +1,73 @@
+//! An order of completions that no real provider can be made to give.
+
+use super::*;
+
+/// A rail whose queue holds errors, and behind them the id of a chunk that has landed.
+struct Scripted {
+    errors: Mutex<u32>,
+    landed: Mutex<Option<ChunkId>>,
+    sent: Mutex<Vec<Note>>,
+}
+
+impl Link for Scripted {
+    fn max_packet(&self) -> usize {
+        4096
+    }
+
+    fn send(&self, _: usize, packet: &[u8]) -> Result<Post> {
+        self.sent.lock().push(bytemuck::pod_read_unaligned(packet));
+        Ok(Post::Accepted)
+    }
+
+    fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
+        let mut errors = self.errors.lock();
+        if *errors > 0 {
+            *errors -= 1;
+            return Err(Error::Broken("connection reset".into()));
+        }
+        Ok(self.landed.lock().take().map(|chunk| sink(Arrival::Data(chunk.0.into()))).is_some())
+    }
+
+    fn sleep(&self, _: Duration) {}
+
+    fn open_port(&self, _: bool) -> Result<Option<Box<dyn Port>>> {
+        Ok(None)
+    }
+}
+
+impl Rail for Scripted {
+    fn sever(&self) {
+        *self.landed.lock() = None;
+    }
+}
+
+#[test]
+fn a_chunk_queued_behind_errors_on_a_closing_rail_counts_as_landed() {
+    let chunk = ChunkId::new(1, 0, 1);
+    let [live, dying] = [(0, None), (3, Some(chunk))].map(|(errors, landed)| {
+        Arc::new(Scripted { errors: Mutex::new(errors), landed: Mutex::new(landed), sent: Mutex::default() })
+    });
+    let setup = Setup {
+        pe: 0,
+        npes: 2,
+        secret: 7,
+        names: vec!["live".into(), "dying".into()],
+        threshold: 4096,
+        retransmits: Some(5),
+        rail_timeout: None,
+        peer_timeout: None,
+        is_down: |_| false,
+        warn: |_| {},
+    };
+    let rails = Rails::new(vec![live.clone(), dying], setup);
+    rails.state.lock().retire(0b10).unwrap();
+    rails.poller.lock().closing = 0b10;
+    rails.poll(&mut |_| {}).unwrap();
+
+    let mut query = Note::template(1, 7);
+    (query.kind, query.rail, query.chunk) = (note::QUERY, 1, chunk);
+    let mut state = rails.state.lock();
+    state.take(Event::Note { rail: 0, note: query }).unwrap();
+    state.advance().unwrap();
+    assert_eq!(live.sent.lock().last().unwrap().kind, note::LANDED);
+}
