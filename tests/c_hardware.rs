@@ -90,6 +90,14 @@ fn a_signal_on_a_private_context_is_not_overtaken() {
 }
 
 #[test]
+fn a_private_contexts_write_goes_again_over_rails() {
+    let extra = [("SHMEM_OFI_DOMAIN", "stand-in,stand-in"), ("SHMEM_FAULTS", "seed=1,error=0.2,drop=0.2")];
+    with("gni", &extra, |env| {
+        drop(job("tests/gni/signals.c", env).env("SHMEM_OFI_RETRANSMITS", "100").run().succeeded())
+    });
+}
+
+#[test]
 fn pinned_pages_are_never_given_back() {
     with("gni", &[], |env| drop(job("tests/gni/pinned.c", env).run().succeeded()));
 }

@@ -290,7 +290,7 @@ impl Link for Rails {
         self.shared.rails[self.shared.first()].wake();
     }
 
-    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
+    fn open_port(&self, _private: bool) -> Result<Option<Box<dyn Port>>> {
         // Under the lock, so that no rail is retired meanwhile.
         let _state: MutexGuard<'_, State> = self.state.lock();
         let open = |rail: usize| -> Result<Option<Box<dyn Port>>> {
@@ -298,7 +298,9 @@ impl Link for Rails {
                 return Ok(None);
             }
             let lacks = || Error::Broken(format!("rail {} has no RMA", self.shared.setup.names[rail]));
-            self.shared.rails[rail].open_port(private)?.ok_or_else(lacks).map(Some)
+            // Never private: a query must leave by the endpoint of its chunk, to come behind it, and on
+            // hardware no other endpoint's writes carry ids.
+            self.shared.rails[rail].open_port(false)?.ok_or_else(lacks).map(Some)
         };
         let ports: Vec<Option<Box<dyn Port>>> = each(self.shared.all()).map(open).collect::<Result<_>>()?;
         Ok(Some(Box::new(StripedPort::new(ports, Arc::clone(&self.state)))))
