@@ -127,6 +127,19 @@ fn a_write_fails_past_the_limit_on_retransmissions() {
 }
 
 #[test]
+fn a_read_goes_again_on_one_rail_up_to_the_limit() {
+    with("verbs", &[("SHMEM_OFI_RETRANSMITS", "3")], |env| {
+        let get =
+            |failures| job("tests/c/rails.c", env).args(["get"]).env("STAND_IN_FAILING_READS", failures);
+        assert_eq!(get("3").env("SHMEM_DEBUG", "1").run().succeeded().count("failed"), 3);
+        let outcome = get("4").run();
+        let words = ["read to PE 1", "code 11", "after 3 retransmissions"];
+        let says_all = |line: &str| words.iter().all(|word| line.contains(word));
+        assert!(outcome.failed_cleanly() && outcome.only_error().is_some_and(says_all), "{outcome}");
+    });
+}
+
+#[test]
 fn a_datagram_write_fails_at_once() {
     fails("gni", &[("STAND_IN_ERRORS", "1"), ("SHMEM_OFI_ENDPOINT", "dgram")], FAILED_WRITE);
 }

@@ -114,6 +114,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     domain->mr_mode = mr_mode;
     domain->max_tries = 5;
     domain->injected_errors = atoi(getenv("STAND_IN_ERRORS") ?: "0");
+    domain->failing_reads = atoi(getenv("STAND_IN_FAILING_READS") ?: "0");
     domain->key_shift = model->gni ? (getpid() % 64) * KEYS_PER_PE : 0;
     TAILQ_INIT(&domain->ready);
     TAILQ_INIT(&domain->late);

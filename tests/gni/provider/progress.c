@@ -127,6 +127,12 @@ static void launch(struct domain *domain)
     while ((next = TAILQ_FIRST(&domain->ready))) {
         bool rma = next->verb == WRITE || next->verb == READ,
              atomic = next->verb == FETCH || next->verb == COMPARE;
+        if (next->verb == READ && domain->failing_reads > 0) {
+            domain->failing_reads--;
+            TAILQ_REMOVE(&domain->ready, next, link);
+            finish(next, FI_EIO, TRANSACTION_ERROR);
+            continue;
+        }
         bool fails = (rma || atomic) && next->failures < domain->injected_errors;
         ssize_t code = fails ? -FI_ECANCELED : forward(domain->inner.endpoint, next);
         if (code == -FI_EAGAIN)

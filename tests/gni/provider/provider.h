@@ -113,7 +113,7 @@ struct domain {
     struct fid_cq queue;
     struct fid_av table;
     int mr_mode;
-    uint32_t max_tries, injected_errors;
+    uint32_t max_tries, injected_errors, failing_reads;
     uint64_t key_shift, registrations, polls;
     size_t endpoints, peers;
     uint64_t peer_key_shifts[MAX_PEERS];

@@ -11,7 +11,7 @@ use std::{ptr, thread};
 
 use oneside_symheap::{Segment, Segments};
 
-use super::config::Identity;
+use super::config::{EndpointKind, Identity};
 use super::contexts::Contexts;
 use super::counts::Counts;
 use super::domain::{Domain, Reading};
@@ -126,6 +126,7 @@ impl Engine {
             descriptors: [ptr::null_mut(); MAX_PIECES],
             borrowed: Vec::new(),
             tally: tally.cloned(),
+            retransmits: 0,
         };
         operation.pieces[..pieces.len()].copy_from_slice(pieces);
         // SAFETY: the caller's promise.
@@ -242,14 +243,39 @@ impl Engine {
         };
         let offer: &Offer = &self.domain.offer;
         let why: String = offer.library.describe(failure.err);
-        let error: Error = failed(
-            &operation.request,
-            format!("{why}, code {} from {}", failure.prov_errno, offer.choice.provider),
-        );
+        let mut cause: String = format!("{why}, code {} from {}", failure.prov_errno, offer.choice.provider);
+        if operation.retransmits > 0 {
+            cause += &format!(", after {} retransmissions (SHMEM_OFI_RETRANSMITS)", operation.retransmits);
+        }
+        let error: Error = failed(&operation.request, cause);
         self.counts.failed += 1;
+        if self.read_again(index) {
+            return None;
+        }
         let Some(tally) = self.retire(index) else { return Some(error) };
         tally.fail(error);
         None
+    }
+
+    /// Posts a failed read again, within the limit. Returns whether the provider took it: one that has just
+    /// let go of it is busy only if its connection is gone.
+    ///
+    /// A write cannot go again from here. It may have landed and been overwritten since, and later writes may
+    /// count on the provider's order.
+    fn read_again(&mut self, index: usize) -> bool {
+        let offer: &Offer = &self.domain.offer;
+        let is_ours: bool = offer.choice.endpoint == EndpointKind::Rdm && !offer.profile.retransmits;
+        let Some(operation) = &mut self.records[index] else { return false };
+        if !is_ours || operation.request.verb != Verb::Read || operation.retransmits >= offer.retransmits {
+            return false;
+        }
+        operation.retransmits += 1;
+        let endpoint: *mut sys::fid_ep = self.slots.endpoint(operation.request.slot).get();
+        // SAFETY: `&mut self` is the lock. The provider has given the context back, and the tally has not
+        // ended, so the stage and the pieces are still held.
+        let accepted: bool = 0 == unsafe { operation.post(endpoint, self.contexts.get(index)) };
+        self.counts.read += u64::from(accepted);
+        accepted
     }
 
     /// Gives what is still in flight a last chance to leave. Arrivals are dropped.

@@ -64,6 +64,8 @@ pub struct Operation {
     /// Registrations that last as long as the operation.
     pub borrowed: Vec<Region>,
     pub tally: Option<Arc<Tally>>,
+    /// How often it has been posted again.
+    pub retransmits: u32,
 }
 
 // SAFETY: its pointers are to memory that is lent until completion, on whichever thread that is seen.
