@@ -110,6 +110,15 @@ fn an_unreachable_peer_is_named() {
 }
 
 #[test]
+fn a_late_finalize_after_start_pes_is_harmless() {
+    if tools::have_libfabric() {
+        let job = Job::new(Program::test("legacy")).pes(2).args(["atexit"]).env("SHMEM_TRANSPORT", "ofi");
+        let job = job.env("SHMEM_OFI_PROVIDER", "tcp").env("SHMEM_OFI_DOMAIN", "lo");
+        job.run().each_pe_printed(1, |_| "sum 3".into());
+    }
+}
+
+#[test]
 fn a_computing_peer_is_not_dead() {
     let Some(job) = job("tcp", 2, &["silence", "compute"]) else { return };
     job.env("SHMEM_PEER_TIMEOUT", "2s").run().succeeded();

@@ -101,9 +101,14 @@ impl Runtime {
             return Ok(());
         }
         let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
-        if INITS.load(Ordering::Relaxed) > 1 {
-            INITS.fetch_sub(1, Ordering::Release);
-            return self.barrier_all();
+        match INITS.load(Ordering::Relaxed) {
+            // An exit handler of the program's, after ours has finalized and closed the network.
+            0 => return Ok(()),
+            1 => {}
+            _ => {
+                INITS.fetch_sub(1, Ordering::Release);
+                return self.barrier_all();
+            }
         }
         self.job.extensions().stop();
         before_last()?;

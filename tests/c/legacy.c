@@ -34,8 +34,11 @@ FITS_ANY_PSYNC(ALLTOALLS);
 
 static long number;
 
-int main(void)
+int main(int argc, char **argv)
 {
+    /* Registered first, so it runs after the library has finalized by itself. */
+    if (argc > 1 && same(argv[1], "atexit"))
+        REQUIRE(atexit(shmem_finalize) == 0);
     REQUIRE(same(_SHMEM_VENDOR_STRING, SHMEM_VENDOR_STRING));
     start_pes(0);
     start_pes(0);
