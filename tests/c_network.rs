@@ -119,6 +119,13 @@ fn a_late_finalize_after_start_pes_is_harmless() {
 }
 
 #[test]
+fn an_exit_handler_from_before_init_may_finalize() {
+    let Some(script) = tools::cluster("hydra") else { return };
+    let job = Job::new(Program::test("lifecycle")).launcher([&script, "2", "1"]).silent_stdin();
+    job.args(["atexit"]).run().each_pe_printed(2, |pe| format!("PE {pe}"));
+}
+
+#[test]
 fn a_computing_peer_is_not_dead() {
     let Some(job) = job("tcp", 2, &["silence", "compute"]) else { return };
     job.env("SHMEM_PEER_TIMEOUT", "2s").run().succeeded();

@@ -23,6 +23,8 @@ static INITS: AtomicUsize = AtomicUsize::new(0);
 static LIFETIME: Mutex<()> = Mutex::new(());
 static FINALIZE_AT_EXIT: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
+/// The process is exiting with status 0, and only a later exit handler can still finalize.
+static OWES_FINALIZE: AtomicBool = AtomicBool::new(false);
 
 /// This PE's part in its job.
 pub struct Runtime {
@@ -225,7 +227,23 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         INITS.store(1, Ordering::Release);
         // SAFETY: the program has ended.
         unsafe { runtime.finalize(|| Ok(())) }.unwrap_or_else(|error: Error| exit::fail("exit", error));
+    } else if status == 0 {
+        // Naming it makes a static link take it.
+        std::hint::black_box(&AFTER_HANDLERS);
+        OWES_FINALIZE.store(true, Ordering::Relaxed);
     } else {
         exit::desert(status);
+    }
+}
+
+/// Runs after every exit handler, including those that the program registered before init.
+#[used]
+// SAFETY: the section holds pointers to functions of this type.
+#[unsafe(link_section = ".fini_array")]
+static AFTER_HANDLERS: extern "C" fn() = after_handlers;
+
+extern "C" fn after_handlers() {
+    if OWES_FINALIZE.load(Ordering::Relaxed) && Runtime::running().is_some() && !exit::is_forked_child() {
+        exit::desert(0);
     }
 }

@@ -1,4 +1,4 @@
-/* Starting and stopping the library: `lifecycle hello | again`. */
+/* Starting and stopping the library: `lifecycle hello | again | atexit`. */
 #include "common.h"
 
 #include <shmem.h>
@@ -34,6 +34,12 @@ static void work(int round)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && same(argv[1], "atexit")) {
+        REQUIRE(atexit(shmem_finalize) == 0);
+        shmem_init();
+        printf("PE %d\n", shmem_my_pe());
+        return 0;
+    }
     REQUIRE(argc == 2 && (same(argv[1], "hello") || same(argv[1], "again")));
     int rounds = same(argv[1], "again") ? 4 : 1, me = -1, npes = -1;
     for (int round = 0; round < rounds; round++) {
