@@ -259,6 +259,14 @@ impl Queue {
     }
 
     pub fn quiet(&mut self, only: Option<usize>) -> Result<()> {
+        // Even after a failure, what did start has to be over.
+        let started: Result<()> = self.start_all(only);
+        self.inner.quiet(only).and(started)?;
+        self.sources.verdict()
+    }
+
+    /// Starts what is held or deferred for `only`, or for every PE.
+    fn start_all(&mut self, only: Option<usize>) -> Result<()> {
         let covers = |pe: usize| only.is_none_or(|only: usize| only == pe);
         self.release(|_: usize, held: &Held| covers(held.at.pe))?;
         self.sources.give_back(covers);
@@ -276,7 +284,61 @@ impl Queue {
                 }
             }
         }
-        self.inner.quiet(only)?;
-        self.sources.verdict()
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use oneside_symheap::Place;
+
+    use super::*;
+    use crate::Error;
+
+    /// A write fails if another is in flight.
+    struct Narrow(Arc<AtomicBool>);
+
+    impl Lane for Narrow {
+        unsafe fn write(&self, to: Remote, _: *const u8, _: Shape, _: Mode) -> Result<()> {
+            let failure = Error::Failed { operation: "write", pe: to.pe, cause: String::new() };
+            if self.0.swap(true, Ordering::Relaxed) { Err(failure) } else { Ok(()) }
+        }
+
+        unsafe fn read(&self, _: Remote, _: *mut u8, _: Shape, _: Mode) -> Result<()> {
+            unreachable!()
+        }
+
+        unsafe fn write_signal(&self, _: Remote, _: *const u8, _: usize, _: Signal, _: Mode) -> Result<()> {
+            unreachable!()
+        }
+
+        unsafe fn atomic(&self, _: Remote, _: Amo, _: *mut u8, _: Mode) -> Result<()> {
+            unreachable!()
+        }
+
+        fn fence(&self) -> Result<()> {
+            Ok(())
+        }
+
+        fn quiet(&self, _: Option<usize>) -> Result<()> {
+            self.0.store(false, Ordering::Relaxed);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_quiet_that_fails_leaves_nothing_in_flight() {
+        let in_flight = Arc::new(AtomicBool::new(false));
+        let mut queue = Queue::new(Box::new(Narrow(Arc::clone(&in_flight))), Rng::with_seed(1));
+        for offset in 0..2 {
+            let to = Remote { pe: 1, place: Place { segment: 0, offset } };
+            // SAFETY: the byte is readable, and the lane touches nothing.
+            unsafe { queue.hold_write(to, &7, Shape::contiguous(1), None, false) }.unwrap();
+        }
+        assert!(queue.quiet(None).unwrap_err().is_contained());
+        assert!(!in_flight.load(Ordering::Relaxed));
     }
 }
