@@ -178,3 +178,15 @@ fn wait_for(patience: Duration, done: impl Fn() -> bool) -> bool {
     }
     done()
 }
+
+/// Gives `error` back, unless the transport itself has failed. That may leave an operation in flight on memory
+/// that the caller is about to get back, so it ends the job.
+#[cold]
+#[inline(never)]
+pub(crate) fn survivable(call: &str, error: crate::Error) -> crate::Error {
+    if matches!(error.kind(), crate::ErrorKind::Transport(cause) if !cause.is_contained()) {
+        fail(call, error)
+    } else {
+        error
+    }
+}

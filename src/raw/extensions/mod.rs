@@ -31,7 +31,7 @@ pub use self::request::{Keep, Request, Status};
 pub use self::trigger::TriggeredPut;
 use self::worker::Worker;
 use crate::collective::fingerprint;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::{Job, exit};
 use crate::raw::{Context, Members, Team};
 
@@ -104,7 +104,9 @@ impl Extensions {
                 empty.insert(Context::new(all.expect("a PE is in its own job"), false)?)
             }
         };
-        operation(context).and(context.quiet())
+        // The quiet is judged apart, as the operation's error would hide its own.
+        let judge = |error: Error| exit::survivable("a transfer of the extensions", error);
+        operation(context).map_err(judge).and(context.quiet().map_err(judge))
     }
 
     /// A name for the next object that `team` makes together, with its top bit set.

@@ -9,9 +9,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::perform::perform;
 use super::request::{Answer, Callback, Failure, Request, Text};
-use super::survivable;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::exit;
+use crate::job::exit::{self, survivable};
 use crate::observe;
 use crate::raw::Runtime;
 

@@ -11,8 +11,8 @@ use std::ops::Deref;
 use self::host::Entry;
 use self::request::{Answer, Request, Text};
 pub(super) use self::stream::Stream;
-use crate::error::{Error, ErrorKind, Result};
-use crate::job::exit;
+use crate::error::{Error, Result};
+use crate::job::exit::{self, survivable};
 use crate::observe;
 use crate::raw::Runtime;
 
@@ -67,18 +67,6 @@ impl Deref for Engine {
     #[inline(always)]
     fn deref(&self) -> &Runtime {
         self.own()
-    }
-}
-
-/// Gives `error` back, unless the transport itself has failed. That may leave an operation in flight on memory
-/// that the caller is about to get back, so it ends the job.
-#[cold]
-#[inline(never)]
-fn survivable(call: &str, error: Error) -> Error {
-    if matches!(error.kind(), ErrorKind::Transport(cause) if !cause.is_contained()) {
-        exit::fail(call, error)
-    } else {
-        error
     }
 }
 

@@ -5,9 +5,10 @@
 
 use bytemuck::Pod;
 
+use super::Engine;
 use super::request::{Handle, Request};
-use super::{Engine, survivable};
 use crate::error::{Error, Result};
+use crate::job::exit::survivable;
 use crate::raw::{AmoOp, Context, Mode, SignalOp, Strides, Word};
 
 /// Whoever holds one keeps its context open.

@@ -8,7 +8,8 @@ use bytemuck::Pod;
 use super::counter::Home;
 use super::pending::{self, Lent};
 use super::{Counter, Filter, MultiReceive, Operation, Received, Receiving, Sending};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::job::exit::survivable;
 use crate::observe::during;
 use crate::raw::{self, Buffer, Context, Counters, Keep, Mode, Request, Runtime, TriggeredPut};
 use crate::safe::{SymVec, Team};
@@ -75,6 +76,7 @@ impl<'world> Endpoint<'world> {
                 None => self.context.put(dest, bytes.as_ptr(), bytes.len(), pe, Mode::Blocking),
             }
         }
+        .map_err(|error: Error| survivable("put", error))
     }
 
     /// Copies the elements from `at` on `pe` to `dest`, and `counter` there then counts it. Local, and
@@ -96,6 +98,7 @@ impl<'world> Endpoint<'world> {
                 None => self.context.get(dest, source, len, pe, Mode::Blocking),
             }
         }
+        .map_err(|error: Error| survivable("get", error))
     }
 
     /// As [`Endpoint::put`], once `trigger` has reached `threshold`, with no further call. A counter's puts go
