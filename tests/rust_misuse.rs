@@ -117,3 +117,42 @@ fn a_launch_that_runs_no_test_fails() {
     let launch = misnamed.spawn(|| Launch::new(2).run(|_| ())).unwrap();
     launch.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
+
+/// PEs between which every RMA fails.
+fn failing_link() -> Launch {
+    let [_, tcp] = launches();
+    tcp.timeout(std::time::Duration::from_secs(30))
+        .env("SHMEM_FAULTS", "error=1")
+        .env("SHMEM_OFI_RETRANSMITS", "0")
+}
+
+#[test]
+fn a_failed_message_does_not_leave_a_channel_waiting() {
+    for len in [4 << 10, 1 << 20] {
+        failing_link().fails_with("from SHMEM_FAULTS", |world| -> Result<()> {
+            let (mut sender, mut receiver) = world.channel::<u8>((world.pe() + 1) % world.npes(), len)?;
+            let _ = sender.send(&vec![1; len]);
+            drop(sender);
+            let _ = receiver.recv(&mut vec![0; len]);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_failure_while_taking_a_lock_ends_the_job() {
+    // One of the two is not the lock's home.
+    for taker in 0..2 {
+        failing_link().env("SHMEM_OFI_BATCH", "off").fails_with("from SHMEM_FAULTS", |world| -> Result<()> {
+            let (lock, vector) = (world.lock()?, world.alloc::<u8>(1)?);
+            if world.pe() == taker {
+                (0..world.npes()).try_for_each(|pe| vector.write(pe, 0, 1))?;
+                world.fence()?;
+                if lock.lock().is_err() {
+                    world.exit(0);
+                }
+            }
+            Ok(())
+        });
+    }
+}

@@ -2,11 +2,13 @@
 //!
 //! Messages use the receiver's slots in turn. A slot's signal grows by one more than the length of each
 //! message in it, so no order between puts is needed. The sender's own signal counts the slots given back.
+//! A failed transfer may or may not have counted, so it ends the job.
 
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::world::or_end;
 use super::{Signal, SymVec, World};
 use crate::check::{self, About};
 use crate::error::{Error, ErrorKind, Result};
@@ -105,13 +107,8 @@ impl<T: Pod> Sender<'_, T> {
             return Err(ErrorKind::Disconnected { pe: self.to }.into());
         }
         let slot: usize = self.sent as usize % SLOTS;
-        slots.put_signal(
-            self.to,
-            slot * len,
-            message,
-            &filled[slot],
-            SignalOp::Add(message.len() as u64 + 1),
-        )?;
+        let growth: SignalOp = SignalOp::Add(message.len() as u64 + 1);
+        or_end("send", slots.put_signal(self.to, slot * len, message, &filled[slot], growth));
         self.sent += 1;
         Ok(())
     }
@@ -137,21 +134,20 @@ impl<T: Pod> Receiver<'_, T> {
         slots.get(self.own, slot * len, dest.get_mut(..count).ok_or(too_short)?)?;
         self.seen[slot] = now;
         self.received += 1;
-        returned.update(self.from, SignalOp::Add(1)).map(|()| count)
+        or_end("recv", returned.update(self.from, SignalOp::Add(1)));
+        Ok(count)
     }
 }
 
 impl<T: Pod> Drop for Sender<'_, T> {
     fn drop(&mut self) {
-        // Neither can fail: the PE was checked, and a failure of the transport ends the job.
-        let _ = self.shared.slots.runtime.stream().fence();
-        let _ = self.shared.filled[self.sent as usize % SLOTS].update(self.to, SignalOp::Add(CLOSED));
+        or_end("drop", self.shared.slots.runtime.stream().fence());
+        or_end("drop", self.shared.filled[self.sent as usize % SLOTS].update(self.to, SignalOp::Add(CLOSED)));
     }
 }
 
 impl<T: Pod> Drop for Receiver<'_, T> {
     fn drop(&mut self) {
-        // As above.
-        let _ = self.shared.returned.update(self.from, SignalOp::Add(CLOSED));
+        or_end("drop", self.shared.returned.update(self.from, SignalOp::Add(CLOSED)));
     }
 }

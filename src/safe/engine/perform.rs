@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use oneside_symheap::HEAP;
 
 use super::request::{Answer, Fold, Handle, Prefix, Request};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::job::exit;
 use crate::raw::{
     AmoOp, Cmp, Condition, Conditions, Context, Fill, Mode, Operands, Operator, RootDest, Runtime, Team, Word,
@@ -85,8 +85,17 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, request: &Request) -> Resul
                 };
                 return perform(runtime, (words, count), (cmp, value), block);
             }
-            Request::Lock { word, block: true } => return runtime.set_lock(word).and(one(1)),
-            Request::Lock { word, block: false } => return one(runtime.try_lock(word)?.into()),
+            Request::Lock { word, block } => {
+                let taken: Result<bool> =
+                    if block { runtime.set_lock(word).map(|()| true) } else { runtime.try_lock(word) };
+                // This PE may be in the lock's queue, where those behind it would wait for ever.
+                if let Err(error) = &taken
+                    && matches!(error.kind(), ErrorKind::Transport(_))
+                {
+                    exit::fail(call, error)
+                }
+                return one(taken?.into());
+            }
             Request::Unlock { word } => runtime.clear_lock(word)?,
             Request::Meet { team, tag } => of(team).meet(tag)?,
             Request::Barrier { team } => runtime.barrier(of(team))?,
