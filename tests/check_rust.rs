@@ -71,3 +71,21 @@ fn a_missing_barrier_gives_stale_data() {
         Ok(())
     });
 }
+
+#[test]
+fn a_deadlock_is_found_while_profiling() {
+    let folder = tempfile::tempdir().unwrap();
+    checked().env("SHMEM_PROFILE", folder.path()).fails_with("nothing is in flight", |world| -> Result<()> {
+        world.signal()?.wait_until(Cmp::Eq, 1);
+        Ok(())
+    });
+    assert!(folder.path().join("oneside-profile.html").exists());
+}
+
+#[test]
+fn a_skipped_round_is_a_deadlock() {
+    checked().fails_with("PE 0: Mailbox::round", |world| -> Result<()> {
+        let mut mailbox = world.mailbox::<u8>()?;
+        if world.pe() == 0 { mailbox.round(|_| Ok(()), |_, _, _| Ok(())) } else { Ok(()) }
+    });
+}

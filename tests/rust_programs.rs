@@ -10,6 +10,7 @@ use support::{Job, Outcome, Program, root, stage};
 
 const SHM: &[(&str, &str)] = &[("SHMEM_TRANSPORT", "shm")];
 const CHAOS: &[(&str, &str)] = &[("SHMEM_CHAOS", "1")];
+const CHECK: &[(&str, &str)] = &[("SHMEM_CHECK", "1")];
 const TCP: &[(&str, &str)] =
     &[("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
 
@@ -21,7 +22,9 @@ fn succeed(command: &mut Command) {
 fn example(file: &str) -> PathBuf {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-        succeed(Command::new(env!("CARGO")).args(["build", "--examples", "--target-dir"]).arg(target));
+        succeed(
+            Command::new(env!("CARGO")).args(["build", "--lib", "--examples", "--target-dir"]).arg(target),
+        );
         target.join("debug/examples")
     });
     BUILT.join(file)
@@ -41,7 +44,7 @@ fn verified(outcome: Outcome, pes: usize) {
 
 /// It launches itself.
 fn application(name: &str, args: &[&str]) {
-    for (pes, settings) in [(1, SHM), (2, SHM), (8, SHM), (3, CHAOS), (3, TCP)] {
+    for (pes, settings) in [(1, SHM), (2, SHM), (8, SHM), (3, CHAOS), (3, CHECK), (3, TCP)] {
         let job = Job::new(example(name)).env("SHMEM_NPES", pes.to_string());
         verified(with(job, settings).args(args).run(), pes);
     }
@@ -69,6 +72,55 @@ fn sort() {
 #[test]
 fn cg() {
     application("cg", &["4"]);
+}
+
+/// Runs a copy of an application that has `wrong` in place of `right`.
+fn notices(name: &str, [right, wrong]: [&str; 2], args: &[&str]) {
+    let (folder, built) = (tempfile::tempdir().unwrap(), example(".."));
+    let (source, program) = (folder.path().join("main.rs"), folder.path().join(name));
+    let text = std::fs::read_to_string(root().join(format!("examples/{name}/main.rs"))).unwrap();
+    assert_eq!(text.matches(right).count(), 1, "{right}");
+    let text = text.replace(right, wrong).replace("\"../", &format!("\"{}/examples/", root().display()));
+    std::fs::write(&source, text).unwrap();
+    succeed(
+        Command::new("rustc")
+            .args(["--edition=2024", "-Cstrip=debuginfo"])
+            .arg(format!("--extern=oneside={}/liboneside.rlib", built.display()))
+            .arg(format!("-Ldependency={}/deps", built.display()))
+            .args([&source, Path::new("-o"), &program]),
+    );
+    let outcome = Job::new(program).env("SHMEM_NPES", "2").args(args).run();
+    let expected = if name == "sort" { "not the same ones" } else { "points are wrong" };
+    assert!(outcome.failed_cleanly() && outcome.stderr.contains(expected), "{outcome}");
+}
+
+#[test]
+fn heat_notices_a_wrong_halo() {
+    notices("heat", ["halos.send(&new,", "halos.send(&old,"], &["13", "30"]);
+}
+
+#[test]
+fn sort_notices_a_lost_key() {
+    notices("sort", ["?, theirs)?", "?, &theirs[1..])?"], &["5000"]);
+}
+
+#[test]
+fn cg_notices_a_wrong_face() {
+    notices("cg", ["&vector[top]", "&vector[bottom.clone()]"], &["4"]);
+}
+
+#[test]
+fn a_job_can_be_checked_and_profiled_at_once() {
+    for settings in [SHM, TCP] {
+        let folder = tempfile::tempdir().unwrap();
+        let job = with(Job::new(example("heat")), &[CHECK, settings].concat()).env("SHMEM_NPES", "2");
+        verified(job.env("SHMEM_PROFILE", folder.path()).args(["13", "30"]).run(), 2);
+        let text = std::fs::read(folder.path().join("oneside-profile.json")).unwrap();
+        let data: serde_json::Value = serde_json::from_slice(&text).unwrap();
+        // Each of the 31 halos of 15 numbers counts once, in however many parts it is delivered.
+        let to_other = data["pes"][0]["peers"][1].as_array().unwrap();
+        assert_eq!(to_other[..3], [1, 31, 31 * 15 * 8]);
+    }
 }
 
 #[test]

@@ -117,6 +117,11 @@ mod tests {
     }
 
     #[test]
+    fn the_checker_finds_nothing_wrong() {
+        Launch::new(3).env("SHMEM_CHECK", "1").run(|world| bfs(world, 6));
+    }
+
+    #[test]
     fn a_wrong_tree_is_noticed() {
         Launch::new(2).run(|world| -> oneside::Result<()> {
             let (edges, mut mailbox) = (Kronecker { scale: 7 }, world.mailbox()?);
