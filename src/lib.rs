@@ -59,6 +59,10 @@ pub use self::safe::*;
 pub const VERSION: &str = concat!("Oneside ", env!("CARGO_PKG_VERSION"), " (OpenSHMEM 1.6)");
 
 #[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
 struct Guide;
 

@@ -131,3 +131,13 @@ fn the_soak_notices_one_lost_atomic() {
         Job::new(Program::new("benches/soak.c").sabotaged().build()).pes(4).args(["20000", "11"]).run();
     assert!(outcome.failed_cleanly() && outcome.stderr.contains("soak: seed 11, PE 0"), "{outcome}");
 }
+
+#[test]
+fn one_rail_tracks_its_writes_only_when_asked_to_retransmit() {
+    if support::tools::have_libfabric() {
+        let job = Job::new(Program::test("network")).args(["verbs", "put"]).pes(2);
+        let job = job.env("SHMEM_TRANSPORT", "ofi").env("SHMEM_DEBUG", "1");
+        assert!(!job.run().succeeded().stderr.contains("retransmitted="));
+        assert!(job.env("SHMEM_OFI_RETRANSMITS", "3").run().succeeded().stderr.contains("retransmitted=0"));
+    }
+}

@@ -65,7 +65,8 @@ fn c_and_rust_programs_build_from_a_git_url() {
         export CARGO_TARGET_DIR="$PWD/target" CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
         make -s -C source install PREFIX="$PWD/prefix" >&2
         cargo new -q --vcs none app
-        cp source/examples/gups/main.rs app/src/main.rs
+        cp source/examples/gups/main.rs app/src
+        cp -R source/examples/arguments app
         cp source/Cargo.lock app
         echo "oneside = { git = \"file://$PWD/source\" }" >>app/Cargo.toml
         (cd app && cargo build -q --release)

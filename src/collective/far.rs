@@ -34,6 +34,8 @@ pub struct Far {
     /// The PEs that have yet to say that they have read what was lent to them.
     borrowers: Vec<usize>,
     unsynced: usize,
+    /// A work buffer that changes right after a send. It is never lent, even if `malloc` took it from statics.
+    reused: usize,
 }
 
 /// The island of each rank, numbered in order of their lowest ranks.
@@ -57,8 +59,14 @@ impl Far {
     /// `None` if the team has one island.
     pub fn new(team: &Team) -> Option<Self> {
         team.job.network.as_ref()?;
-        let mut far: Self =
-            Self { leaders: Vec::new(), island: 0, lane: None, borrowers: Vec::new(), unsynced: 0 };
+        let mut far: Self = Self {
+            leaders: Vec::new(),
+            island: 0,
+            lane: None,
+            borrowers: Vec::new(),
+            unsynced: 0,
+            reused: 0,
+        };
         for (rank, island) in islands(team).enumerate() {
             if island == far.leaders.len() {
                 far.leaders.push(rank);
@@ -76,9 +84,10 @@ impl Far {
 
     /// Sends the `len` bytes at `from`. They may be lent until [`Far::reclaim`].
     unsafe fn send(&mut self, team: &Team, rank: usize, tag: u64, from: *const u8, len: usize) -> Result<()> {
+        let may_lend: bool = len >= RENDEZVOUS && from as usize != self.reused;
         let (pe, tag): (usize, [u8; 8]) = (team.members.pe(rank), tag.to_le_bytes());
         if let Some(Place { segment, offset }) =
-            team.job.segments.locate(from as usize, len).filter(|_: &Place| len >= RENDEZVOUS)
+            team.job.segments.locate(from as usize, len).filter(|_: &Place| may_lend)
         {
             self.borrowers.push(pe);
             return team.job.send(
@@ -275,9 +284,10 @@ impl Far {
             steps.extend(schedule::barrier(team.rank, team.size()));
             self.unsynced = 0;
         }
-        // A private buffer is never lent, so it may change right after a send.
+
         let mut space: Vec<u128> = aligned(len);
         let work: *mut u8 = space.as_mut_ptr().cast();
+        self.reused = work as usize;
         // SAFETY: the caller's promise, and `work` has room.
         unsafe {
             copy::bytes(work, source, len);
@@ -365,6 +375,7 @@ impl Far {
         let (size, len): (usize, usize) = (team.size(), source.count * source.size);
         let mut space: Vec<u8> = vec![0; if source.stride == 1 && dest.stride == 1 { 0 } else { len }];
         let packed: Runs = Runs { base: space.as_mut_ptr(), stride: 1, ..source };
+        self.reused = packed.base as usize;
         let far = |rank: usize| {
             Some(rank % size).filter(|&rank: &usize| !team.job.near.contains(team.members.pe(rank)))
         };

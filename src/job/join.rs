@@ -25,6 +25,7 @@ const CHARTER_KEY: &str = "charter";
 const MEETING_KEY: &str = "meeting";
 const SCRATCH: usize = 1 << 30;
 const PINNED_HEAP: usize = 256 << 20;
+const VALGRIND_BUDGET: usize = 256 << 20;
 
 /// Whether the executable's globals are symmetric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +57,11 @@ impl Charter {
         let limit = |resource: Resource, share: u64| {
             getrlimit(resource).current.map_or(usize::MAX, |most: u64| (most / share) as usize)
         };
-        let budget: usize = limit(Resource::As, 3).min(limit(Resource::Fsize, 2)) / most_per_node;
+        let mut budget: usize = limit(Resource::As, 3).min(limit(Resource::Fsize, 2)) / most_per_node;
+        // Its search for leaks reads, and so allocates, every page of every heap.
+        if std::env::var("LD_PRELOAD").is_ok_and(|libraries: String| libraries.contains("vgpreload")) {
+            budget = budget.min(VALGRIND_BUDGET);
+        }
         charter.scratch = SCRATCH.min(budget / 4);
         charter.heap = settings.number(settings::SYMMETRIC_SIZE).unwrap_or_default() as usize;
         if !settings.is_given(settings::SYMMETRIC_SIZE) {

@@ -151,7 +151,9 @@ impl Opened {
         let fabrics: Vec<Arc<Fabric>> =
             self.meet(setup.npes, settings.is_given(settings::OFI_DOMAIN), launcher)?;
         let injector: Option<Arc<Injector>> = injector(settings, setup.pe)?;
-        let rails: Option<Arc<Rails>> = (fabrics.len() > 1 || injector.is_some())
+        // Sending a write again costs every write an id and its order, so one rail does it only on request.
+        let retransmits: bool = settings.is_given(settings::OFI_RETRANSMITS) && fabrics[0].choice().software;
+        let rails: Option<Arc<Rails>> = (fabrics.len() > 1 || injector.is_some() || retransmits)
             .then(|| Arc::new(join_rails(&fabrics, injector.as_ref(), &setup, settings)));
         let link: Arc<dyn Link> = match &rails {
             Some(rails) => rails.clone(),

@@ -72,7 +72,7 @@ macro_rules! table {
 table! {
     SYMMETRIC_SIZE or "SMA_SYMMETRIC_SIZE": Bytes, "4G", Job,
         "The size of each PE's heap. Untouched pages cost nothing. The default shrinks to fit `ulimit -v` \
-         and `ulimit -f`, and to 256M on a provider that pins memory.";
+         and `ulimit -f`, to 192M under valgrind, and to 256M on a provider that pins memory.";
     VERSION or "SMA_VERSION": Present, Pe, "Prints the library's version at start-up.";
     INFO or "SMA_INFO": Present, Pe, "Prints every setting at start-up.";
     DEBUG or "SMA_DEBUG": Present, Pe,
@@ -98,7 +98,9 @@ table! {
         "Who performs atomics: the target's CPU, or the provider, even between the PEs of a node.";
     OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,
         "Whether small operations share packets. `auto` is on for software providers and in BATCH sessions.";
-    OFI_RETRANSMITS: Number(0, 1000), "5", Pe, "How often a read or write that failed is sent again, on `rdm` endpoints.";
+    OFI_RETRANSMITS: Number(0, 1000), "5", Job,
+        "How often a read or write that failed is sent again, on `rdm` endpoints. One rail of a software \
+         provider repeats writes only if this is set.";
     OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
     CHECK: Number(0, 1), "0", Job,
         "1 looks for bugs: weak delivery, bounds per allocation, agreement of collectives, and deadlock.";

@@ -43,16 +43,34 @@ pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
 /// `from` is readable and `to` writable for `len` bytes.
 #[inline(always)]
 pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
-    // `memmove` stores a short run twice. The second store could undo the reset of a flag by a PE that
+    // `memmove` stores words of a short run twice. The second store could undo the reset of a flag by a PE that
     // has already seen the first.
     // SAFETY: the caller's promise.
     unsafe {
         match len {
-            9.. => _ = opaque_memmove()(to.cast(), from.cast(), len),
+            65.. => _ = opaque_memmove()(to.cast(), from.cast(), len),
+            9.. => short(to, from, len),
             8 => store(to.cast(), load::<u64>(from.cast())),
             4 => store(to.cast(), load::<u32>(from.cast())),
             2 => store(to.cast(), load::<u16>(from.cast())),
             _ => (0..len).for_each(|at: usize| store(to.add(at), load(from.add(at)))),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`bytes`].
+unsafe fn short(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: the caller's promise. Going upwards is right unless `to` lies inside the source.
+    unsafe {
+        if !len.is_multiple_of(4) || to.addr().wrapping_sub(from.addr()) < len {
+            opaque_memmove()(to.cast(), from.cast(), len);
+            return;
+        }
+        (0..len / 8)
+            .for_each(|word: usize| store(to.cast::<u64>().add(word), load(from.cast::<u64>().add(word))));
+        if !len.is_multiple_of(8) {
+            store(to.add(len - 4).cast(), load::<u32>(from.add(len - 4).cast()));
         }
     }
 }

@@ -85,7 +85,16 @@ pub struct Node {
 
 impl Node {
     /// Makes the node's memory, as its first PE. `meeting` is needed if there are others.
-    pub fn host(setup: NodeSetup<'_>, meeting: Option<Meeting>) -> Result<Self> {
+    pub fn host(setup: NodeSetup<'_>, mut meeting: Option<Meeting>) -> Result<Self> {
+        let node: Result<Self> = Self::host_at(setup, meeting.as_mut());
+        if node.is_err() {
+            // Hanging up would have the guests report that before this PE could report the cause.
+            std::mem::forget(meeting);
+        }
+        node
+    }
+
+    fn host_at(setup: NodeSetup<'_>, meeting: Option<&mut Meeting>) -> Result<Self> {
         Self::join(setup, |setup: &NodeSetup<'_>, len: usize, own: Option<BorrowedFd<'_>>, take: Take<'_>| {
             let file: OwnedFd = sparse_file("oneside-node", len)?;
             take(NODE_FILE, file.as_fd())?;
@@ -93,7 +102,7 @@ impl Node {
                 .into_iter()
                 .chain(own.map(|own: BorrowedFd<'_>| (0, own)))
                 .collect();
-            meeting.map_or(Ok(()), |meeting: Meeting| {
+            meeting.map_or(Ok(()), |meeting: &mut Meeting| {
                 meeting.host(setup.secret, setup.pes.len() - 1, &files, take)
             })
         })

@@ -27,6 +27,7 @@ pub(super) const NODE_FILE: u64 = u64::MAX;
 pub struct Meeting {
     listener: OwnedFd,
     name: Vec<u8>,
+    guests: Vec<OwnedFd>,
 }
 
 fn socket() -> io::Result<OwnedFd> {
@@ -81,7 +82,7 @@ impl Meeting {
         let listener: OwnedFd = socket()?;
         rustix::net::bind(&listener, &SocketAddrUnix::new_abstract_name(&name)?)?;
         rustix::net::listen(&listener, i32::MAX)?;
-        Ok(Self { listener, name })
+        Ok(Self { listener, name, guests: Vec::new() })
     }
 
     /// What the other PEs need in order to find it.
@@ -91,7 +92,7 @@ impl Meeting {
 
     /// Awaits `guests` PEs and hands out the files. `take` gets each guest's index and statics.
     pub(super) fn host(
-        self,
+        &mut self,
         secret: u64,
         guests: usize,
         own: &[(u64, BorrowedFd<'_>)],
@@ -105,13 +106,13 @@ impl Meeting {
     }
 
     fn hand_out(
-        self,
+        &mut self,
         secret: u64,
         guests: usize,
         own: &[(u64, BorrowedFd<'_>)],
         take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut sockets: Vec<OwnedFd> = Vec::new();
+        let sockets: &mut Vec<OwnedFd> = &mut self.guests;
         let mut statics: Vec<(u64, OwnedFd)> = Vec::new();
         while sockets.len() < guests {
             let guest: OwnedFd =
