@@ -21,7 +21,7 @@ const RADIX: usize = 8;
 /// A stamp is the meeting's number above this many bits of round.
 const ROUND_BITS: u32 = 6;
 /// About what it takes for a few PEs to have their turns on a core.
-const CORE_KEPT: Duration = Duration::from_micros(20);
+const CORE_KEPT: Duration = Duration::from_micros(5);
 
 /// An atomic word, so that the model can stand in its own.
 trait Word {

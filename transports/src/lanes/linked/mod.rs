@@ -118,7 +118,11 @@ impl LinkedLane {
     ) -> Result<()> {
         let (port, limits): &(Box<dyn Port>, PortLimits) =
             self.port.as_ref().expect("chosen because there is one");
-        let most: usize = if how.copy { limits.max_copy } else { usize::MAX };
+        let most: usize = match how {
+            Write { copy: true, .. } => limits.max_copy,
+            Write { data: None, .. } if order::is_stream(limits) => order::STREAM_PIECE,
+            _ => usize::MAX,
+        };
         self.run(to.pe, wait, |own: Option<&Arc<Tally>>| {
             Self::transfers(
                 to,

@@ -16,6 +16,13 @@ use crate::link::{PortLimits, Post, Tally};
 /// Only so many large writes go at a time, so that a sign of life is never queued behind minutes of data.
 const LARGE_PIECE: usize = 1 << 20;
 const LARGE_IN_FLIGHT: usize = 16;
+/// Where the CPU copies through a stream, two such pieces in flight keep both ends busy and the data in cache.
+pub(super) const STREAM_PIECE: usize = 512 << 10;
+const STREAM_IN_FLIGHT: usize = 2;
+
+pub(super) fn is_stream(limits: &PortLimits) -> bool {
+    limits.software && limits.ordered_writes >= STREAM_PIECE
+}
 
 /// What a port operation is, as far as order goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,9 +111,12 @@ impl LinkedLane {
                 let shared: &Arc<Tally> =
                     if verb == Verb::Read { &ledger.reads.current } else { &ledger.writes.current };
                 let tally: &Arc<Tally> = own.unwrap_or(shared);
-                if matches!(verb, Verb::Write { bytes: LARGE_PIECE.., .. })
-                    && tally.pending() >= LARGE_IN_FLIGHT
-                {
+                let window: usize = match verb {
+                    Verb::Write { bytes: STREAM_PIECE, .. } if is_stream(limits) => STREAM_IN_FLIGHT,
+                    Verb::Write { bytes: LARGE_PIECE.., .. } => LARGE_IN_FLIGHT,
+                    _ => usize::MAX,
+                };
+                if tally.pending() >= window {
                     return false;
                 }
                 match post(tally, overtakes) {
