@@ -32,6 +32,7 @@ fn each_call_uses_its_own_verb_and_segments_are_registered_once() {
         ("small_put", "none: it is a command", "scalable", "auto"),
         ("strided_put", "write", "scalable", "auto"),
         ("get", "read", "basic", "auto"),
+        ("small_get", "read", "scalable", "off"),
         ("signal", "writedata", "scalable", "auto"),
         ("wide_signal", "write", "scalable", "auto"),
     ];

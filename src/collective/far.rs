@@ -34,6 +34,8 @@ pub struct Far {
     /// The PEs that have yet to say that they have read what was lent to them.
     borrowers: Vec<usize>,
     unsynced: usize,
+    /// Where elements wait to be combined. Kept, since fresh pages cost more than the combining.
+    incoming: Vec<u128>,
     /// A work buffer that changes right after a send. It is never lent, even if `malloc` took it from statics.
     reused: usize,
 }
@@ -65,6 +67,7 @@ impl Far {
             lane: None,
             borrowers: Vec::new(),
             unsynced: 0,
+            incoming: Vec::new(),
             reused: 0,
         };
         for (rank, island) in islands(team).enumerate() {
@@ -164,10 +167,13 @@ impl Far {
                     Step::Combine(from, range) => {
                         let (operator, len): (&Operator<'_>, usize) =
                             (operator.expect("only reductions combine"), range.len());
-                        let mut space: Vec<u128> = aligned(len);
-                        let theirs: *mut u8 = space.as_mut_ptr().cast();
+                        if self.incoming.len() < len.div_ceil(16) {
+                            self.incoming = aligned(len);
+                        }
+                        let theirs: *mut u8 = self.incoming.as_mut_ptr().cast();
                         self.receive(team, rank_of(self, from), tag, theirs, len)?;
-                        if from < me {
+                        // Order keeps the bits alike where two PEs combine the same range, which is then small.
+                        if from < me && len < schedule::LARGE {
                             operator.fold(theirs, at(&range), len);
                             copy::bytes(at(&range), theirs, len);
                         } else {

@@ -25,6 +25,8 @@ static void verbs(const char *kind)
         if (me == 0 && same(kind, "strided_put"))
             shmem_char_ibput(block, local, 8 * KIB, 4 * KIB, 4 * KIB, 4, 1);
         if (me == 0 && same(kind, "get"))
+            shmem_getmem(local, block, sizeof local, 1);
+        if (me == 0 && same(kind, "small_get"))
             shmem_getmem(local, block, 8, 1);
         if (me == 0 && same(kind, "signal"))
             shmem_putmem_signal(block, local, 8, &signal_word, 1, SHMEM_SIGNAL_ADD, 1);

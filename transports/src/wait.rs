@@ -134,8 +134,13 @@ impl Pace {
             let now: Instant = Instant::now();
             if now < awake_until {
                 std::thread::yield_now();
-                if advance() {
-                    awake_until = now + AWAKE;
+                // After traffic more is likely, and a yield between polls would add to its latency.
+                let mut eager: u32 = 1;
+                while eager > 0 && !ready() {
+                    eager -= 1;
+                    if advance() {
+                        (awake_until, eager) = (Instant::now() + AWAKE, polls / 2);
+                    }
                 }
                 continue;
             }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use self::order::Verb;
-use super::ledger::{Books, Ledger};
+use super::ledger::Books;
 use crate::courier::{Courier, Request, Urgency, Writer};
 use crate::link::{Piece, Port, PortLimits, Tally, Transfer, Write};
 use crate::wire::{Blocks, Command};
@@ -176,15 +176,6 @@ impl LinkedLane {
             .parts(self.courier.max_payload())
             .try_for_each(|(local, remote, part): (isize, isize, Shape)| put(local, remote, part))
     }
-
-    /// Whether a blocking read should queue behind commands, which spares a round trip after a fence.
-    fn has_open_commands(&self, pe: usize) -> bool {
-        self.books
-            .lock()
-            .ledgers
-            .get(&pe)
-            .is_some_and(|ledger: &Ledger| !self.courier.is_acked(pe, ledger.last_command))
-    }
 }
 
 impl Lane for LinkedLane {
@@ -201,9 +192,8 @@ impl Lane for LinkedLane {
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
         let blocking: bool = mode == Mode::Blocking;
-        let alone = || blocking && shape.count == 1 && !self.has_open_commands(from.pe);
-        let port: Option<&(Box<dyn Port>, PortLimits)> =
-            self.port_for(shape.block).or_else(|| self.port.as_ref().filter(|_| alone()));
+
+        let port: Option<&(Box<dyn Port>, PortLimits)> = self.port_for(shape.block);
         self.run(from.pe, blocking, |own: Option<&Arc<Tally>>| match port {
             Some((port, limits)) => {
                 Self::transfers(from, to, shape, limits, usize::MAX, |transfer: Transfer<'_>, _: usize| {
