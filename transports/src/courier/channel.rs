@@ -52,6 +52,8 @@ pub(super) struct Channel {
     pub asked: u64,
     /// An operation has left alone since the last flush, so those that follow are batched.
     pub in_burst: bool,
+    /// Somebody has asked for an acknowledgement since the last operation that left alone.
+    awaited: bool,
 
     /// Replies come in the order of their requests.
     requests: VecDeque<Request>,
@@ -108,8 +110,19 @@ impl Channel {
         }
     }
 
+    /// Closes the packet of a lone operation. If a quiet followed the last one, another is likely, and asking
+    /// now spares it a packet of its own.
+    pub fn seal_alone(&mut self) {
+        if self.awaited {
+            self.ask(self.newest());
+        }
+        self.seal();
+        self.awaited = false;
+    }
+
     /// Sees to it that packet `sequence` will be acknowledged promptly. One past the newest makes a new one.
     pub fn ask(&mut self, sequence: u64) {
+        self.awaited = true;
         if sequence <= self.asked.max(self.acked) {
             return;
         }

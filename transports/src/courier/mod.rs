@@ -205,8 +205,10 @@ impl Courier {
         }
         let was_stalled: bool = channel.has_backlog();
         write(&mut Writer { channel, max_packet: self.max_packet });
-        if urgency == Urgency::Now || (urgency == Urgency::UnlessInBurst && !channel.in_burst) {
-            channel.seal();
+        match urgency {
+            Urgency::Now => channel.seal(),
+            Urgency::UnlessInBurst if !channel.in_burst => channel.seal_alone(),
+            _ => {}
         }
         if urgency != Urgency::Now && !channel.in_burst {
             channel.in_burst = true;
