@@ -33,7 +33,7 @@ pub const MAX_RAILS: usize = 16;
 /// Packets from this size on take turns among the rails. Smaller ones keep to the first, which is polled most.
 const LARGE_PACKET: usize = 4096;
 /// One poll in so many visits the idle rails and reads the clock: a visit can cost a system call.
-const SWEEP: u32 = 8;
+const SWEEP: u32 = 32;
 /// A rail counts as idle after so many polls without traffic.
 const WARM_POLLS: u32 = 64;
 /// Only the first rail can end a sleep, so it is this short while another has traffic.
