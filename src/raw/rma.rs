@@ -204,7 +204,7 @@ impl Context {
         // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
         unsafe {
             match self.reach(&self.near, source as usize, len, pe) {
-                Some((_, near)) if !dest.is_null() => copy::bytes(dest.cast(), near, len),
+                Some((_, near)) if !dest.is_null() => copy::fetch(dest.cast(), near, len),
                 _ => {
                     return self.read(
                         dest.cast(),
