@@ -265,10 +265,11 @@ impl Queue {
         self.sources.verdict()
     }
 
-    /// Starts what is held or deferred for `only`, or for every PE.
+    /// Starts what is held or deferred for `only`, or for every PE. Even after a failure, none of it keeps the
+    /// caller's memory.
     fn start_all(&mut self, only: Option<usize>) -> Result<()> {
         let covers = |pe: usize| only.is_none_or(|only: usize| only == pe);
-        self.release(|_: usize, held: &Held| covers(held.at.pe))?;
+        let mut outcome: Result<()> = self.release(|_: usize, held: &Held| covers(held.at.pe));
         self.sources.give_back(covers);
         let is_due = |work: &mut Deferred| match work {
             Deferred::Read { from: Remote { pe, .. }, .. } | Deferred::Fetched { pe, .. } => covers(*pe),
@@ -278,13 +279,13 @@ impl Queue {
             unsafe {
                 match work {
                     Deferred::Read { from, to, shape } => {
-                        self.inner.read(from, to as *mut u8, shape, Mode::Nbi)?
+                        outcome = outcome.and(self.inner.read(from, to as *mut u8, shape, Mode::Nbi))
                     }
                     Deferred::Fetched { to, old, len, .. } => copy::bytes(to as *mut u8, old.as_ptr(), len),
                 }
             }
         }
-        Ok(())
+        outcome
     }
 }
 
@@ -307,8 +308,10 @@ mod tests {
             if self.0.swap(true, Ordering::Relaxed) { Err(failure) } else { Ok(()) }
         }
 
-        unsafe fn read(&self, _: Remote, _: *mut u8, _: Shape, _: Mode) -> Result<()> {
-            unreachable!()
+        unsafe fn read(&self, _: Remote, to: *mut u8, _: Shape, _: Mode) -> Result<()> {
+            // SAFETY: the caller's promise.
+            unsafe { to.write(9) };
+            Ok(())
         }
 
         unsafe fn write_signal(&self, _: Remote, _: *const u8, _: usize, _: Signal, _: Mode) -> Result<()> {
@@ -338,7 +341,11 @@ mod tests {
             // SAFETY: the byte is readable, and the lane touches nothing.
             unsafe { queue.hold_write(to, &7, Shape::contiguous(1), None, false) }.unwrap();
         }
+        let (from, mut fetched) = (Remote { pe: 1, place: Place { segment: 0, offset: 0 } }, 0);
+        // SAFETY: the byte outlives the queue's use of it.
+        unsafe { queue.defer_read(from, &raw mut fetched, Shape::contiguous(1)) };
         assert!(queue.quiet(None).unwrap_err().is_contained());
+        assert!(fetched == 9 && queue.deferred.is_empty());
         assert!(!in_flight.load(Ordering::Relaxed));
     }
 }
