@@ -23,10 +23,11 @@
 //! | overlap transfers | [`Scope`], [`Context`] |
 //! | wait for another PE | [`Signal`], [`World::channel`], [`Lock`] |
 //! | reduce, broadcast or exchange | [`Team`], [`op`] |
+//! | send messages, count, trigger, or batch small items | [`extensions`] |
 //!
 //! A *local* call involves no other PE's program. A *collective* one is made by every PE of a team, in the same
-//! order; if they disagree, the job ends with a message. So does a failure of the network. Other failures are
-//! an [`Error`].
+//! order; if they disagree, the job ends with a message. So does the loss of a PE. Other failures are an
+//! [`Error`].
 
 mod check;
 mod collective;
@@ -50,7 +51,6 @@ pub use num_complex::Complex;
 #[doc(hidden)]
 pub use self::collective::schedule;
 pub use self::error::{Error, ErrorKind, Result};
-pub use self::profile::set_profiling;
 pub use self::raw::{Cmp, SignalOp, Word};
 pub use self::safe::extensions;
 pub use self::safe::*;

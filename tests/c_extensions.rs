@@ -48,6 +48,7 @@ fn misuse_is_reported() {
         ("no handler", "the handler is 7, which is not registered"),
         ("no counters", "SHMEMX_CTX_COUNTING"),
         ("no minimum", "shmemx_recv_multi: min_free is 0"),
+        ("pinned", "which a triggered put still names"),
         ("no such PE", "shmemx_send: PE 2 is out of range"),
     ] {
         let outcome = job(2, None).args([misuse]).run();

@@ -28,7 +28,7 @@ fn run_suite(pes: usize, extra: &[(&str, &str)]) {
 /// Two PEs of `tests/c/<program>.c`.
 fn job(program: &str) -> Option<Job> {
     let job = Job::new(Program::test(program)).launcher(launcher()?.into_iter().chain(["2".into()]));
-    Some(SETTINGS.iter().fold(job, |job, (name, value)| job.env(name, value)))
+    Some(job.envs(&SETTINGS))
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn assert_one_line_names(outcome: &Outcome, parts: &[&str]) {
 #[track_caller]
 fn assert_heap_size(env: &[(&str, &str)], bytes: usize) {
     let job = allocate(&[bytes, bytes + bytes / 16 + 8 * MIB]).pes(PES);
-    let outcome = env.iter().fold(job, |job, (name, value)| job.env(name, value)).run().succeeded();
+    let outcome = job.envs(env).run().succeeded();
     assert_eq!(outcome.stdout, "fits NULL\n".repeat(PES), "{outcome}");
 }
 

@@ -9,18 +9,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use support::suite::{self, Config};
-use support::{Job, Outcome, Program, root, stage, tools};
-
-type Settings = &'static [(&'static str, &'static str)];
-
-const SHM: Settings = &[("SHMEM_TRANSPORT", "shm")];
-const TCP: Settings =
-    &[("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
+use support::{Job, Outcome, Program, SHM, Settings, TCP, root, stage, tools};
 
 fn checked(program: impl AsRef<Path>, settings: Settings) -> Job {
     let oshrun = stage().join("bin/oshrun");
     let job = Job::new(program).launcher([oshrun.to_str().unwrap(), "--check", "-n", "3"]);
-    settings.iter().fold(job, |job, (name, value)| job.env(name, value))
+    job.envs(settings)
 }
 
 fn exhibit(name: &str) -> Program {

@@ -83,7 +83,7 @@ fn a_deadlock_is_found_while_profiling() {
 }
 
 #[test]
-fn a_skipped_round_is_a_deadlock() {
+fn a_skipped_round_is_named() {
     checked().fails_with("PE 0: Mailbox::round", |world| -> Result<()> {
         let mut mailbox = world.mailbox::<u8>()?;
         if world.pe() == 0 { mailbox.round(|_| Ok(()), |_, _, _| Ok(())) } else { Ok(()) }

@@ -5,14 +5,12 @@ mod support;
 use oneside::testing::Launch;
 use oneside::{Cmp, SignalOp};
 use support::suite::{self, Config};
-use support::{Job, Outcome, Program, tools};
+use support::{Job, Outcome, Program, TCP, tools};
 
 const MIXED: &str = "seed=5,error=0.02,drop=0.02,busy=0.05,loss=0.002";
-const TCP: [(&str, &str); 3] =
-    [("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
 
 fn over_tcp(job: Job, faults: &str) -> Option<Job> {
-    let job = TCP.iter().fold(job, |job, (name, value)| job.env(name, value));
+    let job = job.envs(TCP);
     tools::have_libfabric().then(|| job.env("SHMEM_FAULTS", faults))
 }
 
@@ -30,7 +28,7 @@ fn assert_ends_with(outcome: Outcome, parts: &[&str]) {
 #[test]
 fn the_suite_passes_over_a_faulty_network() {
     if tools::have_libfabric() {
-        suite::run(2, Config { env: &[&TCP[..], &[("SHMEM_FAULTS", MIXED)]].concat(), ..Config::SHM });
+        suite::run(2, Config { env: &[TCP, &[("SHMEM_FAULTS", MIXED)]].concat(), ..Config::SHM });
     }
 }
 
@@ -81,7 +79,7 @@ fn past_the_limit_rust_gets_an_error_and_no_signal_fires() {
     if !tools::have_libfabric() {
         return;
     }
-    let launch = TCP.iter().fold(Launch::new(2), |launch, (name, value)| launch.env(name, value));
+    let launch = Launch::new(2).envs(TCP);
     launch.env("SHMEM_FAULTS", "error=1").env("SHMEM_OFI_BATCH", "off").run(|world| {
         let (vector, signal) = (world.alloc::<u8>(1 << 20).unwrap(), world.signal().unwrap());
         let mut bytes = vec![7; 1 << 20];
@@ -100,6 +98,7 @@ fn past_the_limit_rust_gets_an_error_and_no_signal_fires() {
             world.fence().unwrap();
             fails(signal.update(1, SignalOp::Add(1)), "write to PE 1");
             world.quiet().unwrap();
+            fails(world.scope(|scope| scope.get(&vector, 1, 0, &mut bytes)), "read to PE 1");
             signal.update(1, SignalOp::Add(100)).unwrap();
         } else {
             assert_eq!(signal.wait_until(Cmp::Ne, 0), 100);

@@ -6,14 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use oneside::testing::Launch;
 use oneside::{Result, World, op};
+use oneside_test_kit::{SHM, TCP, can_run};
 
 const MISMATCH: &str = "is in a different collective, or in this one with different arguments";
 
 /// Three PEs, on each transport.
-fn launches() -> [Launch; 2] {
-    let launch = Launch::new(3).env("SHMEM_SYMMETRIC_SIZE", "16M");
-    let tcp = [("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
-    [launch.clone(), tcp.into_iter().fold(launch, |launch, (name, value)| launch.env(name, value))]
+fn launches() -> impl Iterator<Item = Launch> {
+    let launch = |settings| Launch::new(3).env("SHMEM_SYMMETRIC_SIZE", "16M").envs(settings);
+    [SHM, TCP].into_iter().filter(|settings| can_run(settings)).map(launch)
 }
 
 /// In each body, `odd` is true on one PE.
@@ -119,17 +119,16 @@ fn a_launch_that_runs_no_test_fails() {
 }
 
 /// PEs between which every RMA fails.
-fn failing_link() -> Launch {
-    let [_, tcp] = launches();
-    tcp.timeout(std::time::Duration::from_secs(30))
-        .env("SHMEM_FAULTS", "error=1")
-        .env("SHMEM_OFI_RETRANSMITS", "0")
+fn failing_link() -> Option<Launch> {
+    let tcp = launches().nth(1)?.timeout(std::time::Duration::from_secs(30));
+    Some(tcp.env("SHMEM_FAULTS", "error=1").env("SHMEM_OFI_RETRANSMITS", "0"))
 }
 
 #[test]
 fn a_failed_message_does_not_leave_a_channel_waiting() {
     for len in [4 << 10, 1 << 20] {
-        failing_link().fails_with("from SHMEM_FAULTS", |world| -> Result<()> {
+        let Some(launch) = failing_link() else { return };
+        launch.fails_with("from SHMEM_FAULTS", |world| -> Result<()> {
             let (mut sender, mut receiver) = world.channel::<u8>((world.pe() + 1) % world.npes(), len)?;
             let _ = sender.send(&vec![1; len]);
             drop(sender);
@@ -143,7 +142,8 @@ fn a_failed_message_does_not_leave_a_channel_waiting() {
 fn a_failure_while_taking_a_lock_ends_the_job() {
     // One of the two is not the lock's home.
     for taker in 0..2 {
-        failing_link().env("SHMEM_OFI_BATCH", "off").fails_with("from SHMEM_FAULTS", |world| -> Result<()> {
+        let Some(launch) = failing_link() else { return };
+        launch.env("SHMEM_OFI_BATCH", "off").fails_with("from SHMEM_FAULTS", |world| -> Result<()> {
             let (lock, vector) = (world.lock()?, world.alloc::<u8>(1)?);
             if world.pe() == taker {
                 (0..world.npes()).try_for_each(|pe| vector.write(pe, 0, 1))?;

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use support::{Job, Outcome, Program, root, stage};
+use support::tools::can_run;
+use support::{Job, Outcome, Program, SHM, TCP, root, stage};
 
-const SHM: &[(&str, &str)] = &[("SHMEM_TRANSPORT", "shm")];
 const CHAOS: &[(&str, &str)] = &[("SHMEM_CHAOS", "1")];
 const CHECK: &[(&str, &str)] = &[("SHMEM_CHECK", "1")];
-const TCP: &[(&str, &str)] =
-    &[("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
 
 fn succeed(command: &mut Command) {
     let output = command.current_dir(root()).output().unwrap();
@@ -30,10 +28,6 @@ fn example(file: &str) -> PathBuf {
     BUILT.join(file)
 }
 
-fn with(job: Job, settings: &[(&str, &str)]) -> Job {
-    settings.iter().fold(job, |job, (name, value)| job.env(name, value))
-}
-
 #[track_caller]
 fn verified(outcome: Outcome, pes: usize) {
     let outcome = outcome.succeeded();
@@ -45,8 +39,11 @@ fn verified(outcome: Outcome, pes: usize) {
 /// It launches itself.
 fn application(name: &str, args: &[&str]) {
     for (pes, settings) in [(1, SHM), (2, SHM), (8, SHM), (3, CHAOS), (3, CHECK), (3, TCP)] {
+        if !can_run(settings) {
+            continue;
+        }
         let job = Job::new(example(name)).env("SHMEM_NPES", pes.to_string());
-        verified(with(job, settings).args(args).run(), pes);
+        verified(job.envs(settings).args(args).run(), pes);
     }
     for args in [&["many"][..], &["8", "8", "8"]] {
         let outcome = Job::new(example(name)).env("SHMEM_NPES", "2").args(args).run();
@@ -111,9 +108,9 @@ fn cg_notices_a_wrong_face() {
 
 #[test]
 fn a_job_can_be_checked_and_profiled_at_once() {
-    for settings in [SHM, TCP] {
+    for settings in [SHM, TCP].into_iter().filter(|settings| can_run(settings)) {
         let folder = tempfile::tempdir().unwrap();
-        let job = with(Job::new(example("heat")), &[CHECK, settings].concat()).env("SHMEM_NPES", "2");
+        let job = Job::new(example("heat")).envs(CHECK).envs(settings).env("SHMEM_NPES", "2");
         verified(job.env("SHMEM_PROFILE", folder.path()).args(["13", "30"]).run(), 2);
         let text = std::fs::read(folder.path().join("oneside-profile.json")).unwrap();
         let data: serde_json::Value = serde_json::from_slice(&text).unwrap();
@@ -127,7 +124,10 @@ fn a_job_can_be_checked_and_profiled_at_once() {
 fn heat_in_c() {
     let heat = Program::new("examples/heat/heat.c").link_flag("-Wl,--no-as-needed,-lm").build();
     for (pes, settings) in [(1, SHM), (8, SHM), (3, CHAOS), (3, TCP)] {
-        verified(with(Job::new(&heat).pes(pes), settings).args(["13", "30"]).run(), pes);
+        if !can_run(settings) {
+            continue;
+        }
+        verified(Job::new(&heat).pes(pes).envs(settings).args(["13", "30"]).run(), pes);
     }
     assert!(Job::new(&heat).pes(3).args(["2"]).run().failed_cleanly());
 }
@@ -160,8 +160,22 @@ fn a_library_shares_the_runtime_of_a_c_program() {
         ("host-so-so", "libhosted.so", "lib/libshmem.so", TCP),
         ("host-so-a", "libhosted.so", "lib/libshmem.a", SHM),
     ] {
-        let outcome = with(host(name, rust, c), settings).pes(3).args(["share"]).run().succeeded();
+        if !can_run(settings) {
+            continue;
+        }
+        let outcome = host(name, rust, c).envs(settings).pes(3).args(["share"]).run().succeeded();
         assert!(outcome.stdout.ends_with("empty_vectors\ndone\n"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_library_has_the_extensions_on_rails_and_nodes() {
+    let job = host("host-nodes", "libhosted.a", "lib/libshmem.so").args(["share"]);
+    for (launcher, per_node) in [("hydra", "2"), ("rails", "1")] {
+        let Some(cluster) = support::tools::cluster(launcher) else { return };
+        let job = job.clone().launcher([&cluster, "2", per_node]).env("SHMEM_OFI_PROVIDER", "tcp");
+        let outcome = job.env("RAIL_RATES", "4gbit 4gbit").run().succeeded();
+        assert!(outcome.stdout.ends_with("done\n"), "{outcome}");
     }
 }
 

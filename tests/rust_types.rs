@@ -1,5 +1,6 @@
 //! What the compiler refuses. After a change of its wording, run with `TRYBUILD=overwrite` and read the diff.
 
+use oneside::extensions::{self, Active, Counter, Endpoint, Mailbox, Receiving, Sending};
 use oneside::{
     Atomic, Context, Lock, LockGuard, Pod, Private, Receiver, Scope, Sender, Signal, SymVec, Team, World,
 };
@@ -13,6 +14,14 @@ assert_impl_all!(Context<'static, Private>: Send);
 assert_impl_all!(Team<'static>: Send);
 assert_impl_all!(Sender<'static, u8>: Send);
 assert_impl_all!(Receiver<'static, u8>: Send);
+assert_impl_all!(Endpoint<'static>: Send, Sync);
+assert_impl_all!(Counter<'static>: Send, Sync);
+assert_impl_all!(Active<'static, u8>: Send, Sync);
+assert_impl_all!(Sending<'static, u8>: Send);
+assert_impl_all!(Receiving<'static, u8>: Send);
+assert_not_impl_any!(Mailbox<'static, u8>: Send, Sync);
+assert_not_impl_any!(extensions::Sender<'static, u8>: Send, Sync, Clone);
+assert_not_impl_any!(extensions::Outbox<'static, u8>: Send, Sync, Clone);
 assert_not_impl_any!(World: Sync, Clone, std::ops::DerefMut);
 assert_not_impl_any!(Team<'static>: Sync, Clone);
 assert_not_impl_any!(SymVec<'static, u8>: Clone, std::ops::Deref);

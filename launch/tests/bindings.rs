@@ -14,10 +14,10 @@ const COMMITTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/bootstrap/pmix
 fn pmix_bindings_match_the_headers() {
     let flags = Command::new("pkg-config").args(["--cflags-only-I", "pmix"]).output();
     let Some(flags) = flags.ok().filter(|flags| flags.status.success()) else {
-        return common::skip("the PMIx bindings: install libpmix-dev and pkg-config");
+        return oneside_test_kit::skip("the PMIx bindings: install libpmix-dev and pkg-config");
     };
     if std::panic::catch_unwind(bindgen::clang_version).is_err() {
-        return common::skip("the PMIx bindings: install libclang-dev");
+        return oneside_test_kit::skip("the PMIx bindings: install libclang-dev");
     }
     let generated = bindgen::builder()
         .header_contents(

@@ -5,6 +5,7 @@
 mod common;
 
 use common::*;
+use oneside_test_kit::{have_program, skip};
 
 /// Runs a script of `tests/cluster`, unless its tools are missing.
 fn cluster(script: &str, words: &str) -> Option<Ran> {
@@ -128,7 +129,7 @@ fn a_script_may_run_two_programs_in_turn() {
 
 #[test]
 fn the_inner_launcher_wins() {
-    if !have("mpiexec.hydra", "mpich") {
+    if !have_program("mpiexec.hydra") {
         return;
     }
     let ran = bash("mpiexec.hydra -n 1 $OSHRUN -n 2 $PROBE exchange").ends(0, "");
@@ -139,7 +140,7 @@ fn the_inner_launcher_wins() {
 
 #[test]
 fn mpich_may_share_the_connection() {
-    if !have("mpiexec.hydra", "mpich") {
+    if !have_program("mpiexec.hydra") {
         return;
     }
     for steps in
@@ -157,7 +158,7 @@ fn mpich_may_share_the_connection() {
 
 #[test]
 fn an_mpich_program_runs_under_oshrun() {
-    if !have("mpicc.mpich", "mpich and libmpich-dev") {
+    if !have_program("mpicc.mpich") {
         return;
     }
     let directory = tempfile::tempdir().unwrap();

@@ -72,7 +72,7 @@ fn programs_are_found_or_refused_once() {
 fn cpus_are_shared_out_only_when_there_are_enough() {
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
     let cpus: Vec<_> = (0..1024).filter(|&cpu| allowed.is_set(cpu)).take(2).collect();
-    let [a, b] = cpus[..] else { return skip("binding: it needs two CPUs") };
+    let [a, b] = cpus[..] else { return oneside_test_kit::skip("binding: it needs two CPUs") };
     let masks = |options: &str| {
         let ran =
             bash(&format!("taskset -c {a},{b} $OSHRUN {options} grep Cpus_allowed_list /proc/self/status"));

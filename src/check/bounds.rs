@@ -173,6 +173,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::Span;
 
@@ -187,7 +188,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(5000))]
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]
         fn spans_overlap_when_they_share_a_byte((a, in_a) in span(), (b, in_b) in span()) {
             prop_assert_eq!(a.overlaps(b), !in_a.is_disjoint(&in_b));

@@ -19,7 +19,7 @@ pub use self::books::Books;
 pub use self::bounds::{Span, buffers, inside_block, signalled, transfer};
 pub use self::census::{Duty, OwnThreads, overlook_harness};
 pub use self::line::{line_of_failure, note_error};
-pub use self::post::{QUESTION_TAG, count_activity, deliver};
+pub use self::post::{count_activity, deliver};
 pub use self::stuck::{About, Watch, about};
 use crate::error::Result;
 use crate::job::Job;

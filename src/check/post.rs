@@ -12,10 +12,8 @@ use parking_lot::Mutex;
 use super::stuck::UNWATCHED;
 use super::{agreement, deadlock};
 use crate::error::Result;
-use crate::job::Job;
+use crate::job::{Job, tags};
 
-/// Tags of collectives have their top bit set, so they never meet this or the tags of answers below it.
-pub const QUESTION_TAG: u64 = u64::MAX >> 1;
 /// How often PE 0 looks for a deadlock.
 const PATROL: Duration = Duration::from_millis(250);
 
@@ -56,7 +54,7 @@ impl Question {
     }
 }
 
-/// A message with [`QUESTION_TAG`] has come from `asker`.
+/// A message with [`tags::QUESTION`] has come from `asker`.
 pub fn deliver(asker: usize, message: &[u8]) {
     if let Ok(question) = bytemuck::try_pod_read_unaligned(message) {
         let _ = LETTERS.0.send((asker, question));
@@ -79,11 +77,11 @@ pub(super) fn activity() -> u64 {
 /// The answer of each of `pes`, or `None` if one has none.
 pub(super) fn ask(job: &Job, pes: std::ops::Range<usize>, topic: Topic, team: u64) -> Option<Vec<String>> {
     static ASKED: AtomicU64 = AtomicU64::new(0);
-    let answer_tag: u64 = QUESTION_TAG - 1 - ASKED.fetch_add(1, Ordering::Relaxed);
+    let answer_tag: u64 = tags::QUESTION - 1 - ASKED.fetch_add(1, Ordering::Relaxed);
     let question: Question = Question { topic: topic as u64, team, answer_tag };
     UNWATCHED.set(true);
     for pe in pes.clone().filter(|&pe: &usize| pe != job.pe) {
-        job.send(pe, QUESTION_TAG, &[bytemuck::bytes_of(&question)]).ok()?;
+        job.send(pe, tags::QUESTION, &[bytemuck::bytes_of(&question)]).ok()?;
     }
     let answer = |pe: usize| {
         if pe == job.pe {

@@ -11,11 +11,7 @@ use std::time::{Duration, Instant};
 
 use oneside_launch::bootstrap::Bootstrap;
 
-use super::{Job, launcher};
-
-/// Tags of collectives have their top bit set, so they never meet these.
-pub(super) const FLUSH_TAG: u64 = 0;
-pub(super) const FLUSHED_TAG: u64 = 1;
+use super::{Job, launcher, tags};
 
 const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
@@ -91,7 +87,7 @@ pub fn end(status: i32, message: Option<&str>) -> ! {
         if !job.node.claim_ending() {
             thread::sleep(DEFERENCE);
         }
-        in_background(move || others(job).for_each(|pe: usize| drop(job.send(pe, FLUSH_TAG, &[]))));
+        in_background(move || others(job).for_each(|pe: usize| drop(job.send(pe, tags::FLUSH, &[]))));
     }
     let flushed: bool = flush_streams();
     if let Some(job) = listening {
@@ -144,7 +140,7 @@ pub(super) fn flush_for(asker: usize) {
         if let Some((job, _)) = JOB.get() {
             job.set_resting(true);
             flush_streams();
-            let _ = job.send(asker, FLUSHED_TAG, &[]);
+            let _ = job.send(asker, tags::FLUSHED, &[]);
         }
     });
 }

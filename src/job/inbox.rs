@@ -8,17 +8,20 @@ use oneside_transports::wait::{Bell, Progress};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Job, exit};
-use crate::raw::extensions::{self, Extensions};
+use super::{Job, exit, tags};
+use crate::raw::extensions::Extensions;
 
 type Queues = FxHashMap<(usize, u64), VecDeque<Vec<u8>>>;
 
 #[derive(Default)]
-pub(super) struct Inbox(Mutex<Queues>, Extensions);
+pub(super) struct Inbox {
+    queues: Mutex<Queues>,
+    extensions: Extensions,
+}
 
 impl Inbox {
     pub fn take(&self, source: usize, tag: u64) -> Option<Vec<u8>> {
-        let mut queues: parking_lot::MutexGuard<'_, Queues> = self.0.lock();
+        let mut queues: parking_lot::MutexGuard<'_, Queues> = self.queues.lock();
         let Entry::Occupied(mut queue) = queues.entry((source, tag)) else { return None };
         if queue.get().len() == 1 { queue.remove().pop_front() } else { queue.get_mut().pop_front() }
     }
@@ -27,11 +30,11 @@ impl Inbox {
 impl Host for Inbox {
     fn deliver(&self, source: usize, tag: u64, message: Vec<u8>) {
         match tag {
-            exit::FLUSH_TAG => exit::flush_for(source),
-            exit::FLUSHED_TAG => exit::count_flushed(),
-            extensions::TAG => self.1.arrive(source, message),
-            crate::check::QUESTION_TAG => crate::check::deliver(source, &message),
-            _ => self.0.lock().entry((source, tag)).or_default().push_back(message),
+            tags::FLUSH => exit::flush_for(source),
+            tags::FLUSHED => exit::count_flushed(),
+            tags::EXTENSIONS => self.extensions.arrive(source, message),
+            tags::QUESTION => crate::check::deliver(source, &message),
+            _ => self.queues.lock().entry((source, tag)).or_default().push_back(message),
         }
     }
 
@@ -42,7 +45,7 @@ impl Host for Inbox {
 
 impl Job {
     pub(crate) fn extensions(&self) -> &Extensions {
-        &self.inbox.1
+        &self.inbox.extensions
     }
 
     /// Takes in what has come, for a program that polls.

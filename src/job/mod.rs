@@ -10,6 +10,7 @@ mod library;
 pub mod network;
 mod nics;
 mod scratch;
+pub mod tags;
 
 use std::cell::Cell;
 use std::sync::Arc;

@@ -152,7 +152,8 @@ impl Opened {
             self.meet(setup.npes, settings.is_given(settings::OFI_DOMAIN), launcher)?;
         let injector: Option<Arc<Injector>> = injector(settings, setup.pe)?;
         // Sending a write again costs every write an id and its order, so one rail does it only on request.
-        let retransmits: bool = settings.is_given(settings::OFI_RETRANSMITS) && fabrics[0].choice().software;
+        let retransmits: bool =
+            settings.is_given(settings::OFI_RETRANSMITS) && !fabrics[0].choice().retransmits;
         let rails: Option<Arc<Rails>> = (fabrics.len() > 1 || injector.is_some() || retransmits)
             .then(|| Arc::new(join_rails(&fabrics, injector.as_ref(), &setup, settings)));
         let link: Arc<dyn Link> = match &rails {
@@ -186,6 +187,7 @@ fn join_rails(
     settings: &Settings,
 ) -> Rails {
     let rail = |fabric: &Arc<Fabric>| -> Arc<dyn Rail> {
+        fabric.repeat_no_reads();
         match injector {
             Some(injector) => Arc::new(Faulty::new(Arc::clone(fabric), Arc::clone(injector))),
             None => fabric.clone(),

@@ -31,7 +31,6 @@ use crate::job::network::Network;
 use crate::raw::Team;
 use crate::{observe, settings};
 
-const RECORD_TAG: u64 = u32::from_be_bytes(*b"prof") as u64;
 /// How often a PE notes the time and its rails' counts, which are all that a killed one can lose.
 const PULSE: Duration = Duration::from_millis(100);
 
@@ -180,13 +179,17 @@ pub(crate) fn finish(world: &Team) -> Result<()> {
     let own: Vec<u8> = recorder.writer.lock().snapshot();
     if job.pe == 0 {
         // One at a time, so that PE 0 never holds every timeline.
-        let fetch = |pe: usize| job.send(pe, RECORD_TAG, &[]).ok().map(|()| job.receive(pe, RECORD_TAG));
+        let fetch = |pe: usize| {
+            job.send(pe, crate::job::tags::PROFILE, &[])
+                .ok()
+                .map(|()| job.receive(pe, crate::job::tags::PROFILE))
+        };
         let mut records = [own].into_iter().chain((1..job.npes).filter_map(fetch));
         tell(recorder.folder.write_report(&mut records));
         records.for_each(drop);
     } else {
-        job.receive(0, RECORD_TAG);
-        job.send(0, RECORD_TAG, &[&own])?;
+        job.receive(0, crate::job::tags::PROFILE);
+        job.send(0, crate::job::tags::PROFILE, &[&own])?;
     }
     world.meet(fingerprint("profile"))
 }
@@ -211,9 +214,7 @@ pub(crate) fn tell(summary: Result<String>) {
     let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
 }
 
-/// Switches this PE's recording for `SHMEM_PROFILE` on or off, in all its threads. It starts on. Local.
-///
-/// A Rust library inside a C program is recorded with that program, and switched by `shmem_pcontrol` alone.
+/// Switches this PE's recording on or off, in all its threads.
 pub fn set_profiling(on: bool) {
     if let Some(recorder) = RECORDER.get() {
         recorder.pulse();

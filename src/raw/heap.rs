@@ -88,6 +88,14 @@ impl Runtime {
         Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)
     }
 
+    fn refuse_pinned(&self, block: *mut u8) -> Result<()> {
+        if self.pins(block).is_empty() {
+            return Ok(());
+        }
+        let value: String = format!("{block:p}, which a triggered put still names");
+        Err(Error::bad_argument("the block", value, "wait for that put first, or cancel it"))
+    }
+
     /// A block, in words that are the same on every PE.
     fn describe(&self, block: *mut u8, len: usize) -> String {
         format!("the block of {len} bytes at offset {} of the heap", block as usize - self.heap().base)
@@ -111,6 +119,7 @@ impl Runtime {
     /// No PE uses it after this call.
     pub unsafe fn free(&self, block: *mut u8) -> Result<()> {
         // Reported before the barrier, which the others may never reach.
+        self.refuse_pinned(block)?;
         let len: usize = self.unreserve(block)?;
         let _about: check::About = check::about(|| self.describe(block, len));
         self.barrier_all()?;
@@ -126,6 +135,7 @@ impl Runtime {
     /// After success no PE uses the old address.
     pub unsafe fn reallocate(&self, block: *mut u8, len: usize) -> Result<Result<*mut u8>> {
         let old_len: usize = self.len_of(block)?;
+        self.refuse_pinned(block)?;
         let _about: check::About =
             check::about(|| format!("{}, to {len} bytes", self.describe(block, old_len)));
         self.barrier_all()?;

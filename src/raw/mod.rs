@@ -21,8 +21,8 @@ pub use self::atomic::Word;
 pub use self::compare::{Cmp, Condition, Conditions, Operands};
 pub use self::context::Context;
 pub use self::extensions::{
-    Buffer, Counter, Counters, Filter, Handler, Keep, MAX_PAYLOAD, Mailbox, Operation, Outbox, Reply,
-    Request, Status, TriggeredPut,
+    Buffer, Counter, Counters, Cursors, Filter, Handler, Keep, MAX_PAYLOAD, Mailbox, Operation, Outbox,
+    Reply, Request, Status, TriggeredPut,
 };
 pub use self::heap::Fill;
 pub(crate) use self::members::Members;
@@ -32,6 +32,7 @@ pub use self::team::Team;
 pub use crate::collective::{Operator, RootDest};
 pub use crate::job::Statics;
 pub use crate::job::exit::{end, fail};
+pub use crate::profile::set_profiling;
 
 /// Makes the executable's statics reachable by load and store from other PEs of the node. It works only
 /// while the process has one thread, so a constructor should call it. Otherwise they take a slower path.

@@ -26,7 +26,7 @@ pub struct Private(PhantomData<Cell<()>>);
 /// A stream of operations that is ordered and completed apart from others, on the PEs of a team, which it
 /// numbers as the team does. It is `Send`, and `Sync` unless [`Private`]. Dropping it is local.
 pub struct Context<'team, Sharing = Shared> {
-    stream: Stream,
+    pub(super) stream: Stream,
     is_default: bool,
     marker: PhantomData<(&'team (), Sharing)>,
 }
@@ -38,11 +38,19 @@ unsafe impl Sync for Context<'_, Shared> {}
 
 impl Team<'_> {
     fn open<Sharing>(&self, private: bool) -> Result<Context<'_, Sharing>> {
-        // SAFETY: the team is open.
-        let context: usize =
-            unsafe { self.engine.ask("context", &Request::OpenContext { team: self.handle, private }) }?[0];
-        let stream: Stream = Stream { engine: self.engine, context: context as Handle };
-        Ok(Context { stream, is_default: false, marker: PhantomData })
+        // SAFETY: the team is open, and gives a new context.
+        unsafe {
+            let context: usize =
+                self.engine.ask("context", &Request::OpenContext { team: self.handle, private })?[0];
+            Ok(self.adopt_context(context))
+        }
+    }
+
+    /// # Safety
+    /// The engine has just given `handle` as a context of this team.
+    pub(super) unsafe fn adopt_context<Sharing>(&self, handle: usize) -> Context<'_, Sharing> {
+        let stream: Stream = Stream { engine: self.engine, context: handle as Handle };
+        Context { stream, is_default: false, marker: PhantomData }
     }
 
     /// A new context, which threads may share. Local.
@@ -72,15 +80,21 @@ impl World {
     /// assert_eq!(copies[0], [0; 8]);
     /// # Ok(()) });
     /// ```
-    pub fn scope<'env, R>(&self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+    pub fn scope<'env, R>(
+        &self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
+    ) -> Result<R> {
         self.runtime.stream().scope(body)
     }
 }
 
 impl<Sharing> Context<'_, Sharing> {
     /// Lends `body` a scope for non-blocking operations. Local: on return, or before a panic leaves it, all
-    /// of them are complete.
-    pub fn scope<'env, R>(&self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+    /// of them are complete, or have failed. The error is the body's, or else that of the first to fail.
+    pub fn scope<'env, R>(
+        &self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
+    ) -> Result<R> {
         self.stream.scope(body)
     }
 
@@ -132,15 +146,21 @@ pub struct Scope<'scope, 'env: 'scope> {
 }
 
 impl Stream {
-    pub(super) fn scope<'env, R>(self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
-        struct QuietOnExit(Stream);
-        impl Drop for QuietOnExit {
+    pub(super) fn scope<'env, R>(
+        self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
+    ) -> Result<R> {
+        struct QuietOnUnwind(Stream);
+        impl Drop for QuietOnUnwind {
             fn drop(&mut self) {
                 or_end("scope", self.0.quiet("scope"));
             }
         }
-        let _quiet: QuietOnExit = QuietOnExit(self);
-        body(&Scope { stream: self, marker: PhantomData })
+        let guard: QuietOnUnwind = QuietOnUnwind(self);
+        let output: Result<R> = body(&Scope { stream: self, marker: PhantomData });
+        std::mem::forget(guard);
+        let quieted: Result<()> = self.quiet("scope");
+        output.and_then(|output: R| quieted.map(|()| output))
     }
 }
 

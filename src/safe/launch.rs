@@ -8,6 +8,7 @@ use oneside_launch::profile::Watch;
 use oneside_launch::{bootstrap, launcher};
 
 use super::World;
+use super::engine::host::Entry;
 use super::engine::{Engine, end, host};
 use super::world::or_end;
 use crate::error::Error;
@@ -100,7 +101,8 @@ pub(super) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output 
     }
     let start =
         || Engine::Own(or_end("run", crate::observe::during(|| "run", || Runtime::init(Statics::Private))));
-    let engine: Engine = host::find().map_or_else(start, Engine::Hosted);
+    let engine: Engine =
+        host::find().inspect(|_: &Entry| host::stay_loaded()).map_or_else(start, Engine::Hosted);
     // SAFETY: the runtime is finalized below, or by the C program after this call.
     let world: World = unsafe { World::new(engine) };
     let output: R::Output = match catch_unwind(AssertUnwindSafe(|| body(&world).finish())) {

@@ -45,6 +45,11 @@ impl Launch {
         self
     }
 
+    /// Sets several.
+    pub fn envs(self, variables: &[(&str, &str)]) -> Self {
+        variables.iter().fold(self, |launch: Self, (name, value): &(&str, &str)| launch.env(name, value))
+    }
+
     /// Gives the job this long.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.0.timeout = Some(timeout);

@@ -30,6 +30,8 @@ pub struct World {
     pub(super) blocks: RefCell<BTreeMap<u64, usize>>,
     /// Those of them that this PE has dropped.
     pub(super) dropped: Mutex<Vec<u64>>,
+    /// The numbers of its handlers of active messages.
+    pub(super) handlers: RefCell<Vec<u64>>,
 }
 
 pub(super) fn or_end<T>(call: &str, outcome: Result<T>) -> T {
@@ -60,6 +62,7 @@ impl World {
             allocations: Cell::new(0),
             blocks: RefCell::default(),
             dropped: Mutex::default(),
+            handlers: RefCell::default(),
         }
     }
 
@@ -68,7 +71,9 @@ impl World {
     /// # Safety
     /// No vector is used again, not even one that was forgotten.
     pub(super) unsafe fn leave(&self) {
+        self.stop_extensions();
         self.agree("run", "end");
+        self.drop_handlers();
         // SAFETY: the caller's promise, and every PE has now completed its operations.
         self.blocks.take().into_values().for_each(|block: usize| unsafe { self.release("run", block) });
     }

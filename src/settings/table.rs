@@ -99,8 +99,8 @@ table! {
     OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,
         "Whether small operations share packets. `auto` is on for software providers and in BATCH sessions.";
     OFI_RETRANSMITS: Number(0, 1000), "5", Job,
-        "How often a read or write that failed is sent again, on `rdm` endpoints. One rail of a software \
-         provider repeats writes only if this is set.";
+        "How often a read or write that failed is sent again, on `rdm` endpoints. One rail repeats writes \
+         only if this is set, or on gni.";
     OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
     CHECK: Number(0, 1), "0", Job,
         "1 looks for bugs: weak delivery, bounds per allocation, agreement of collectives, and deadlock.";

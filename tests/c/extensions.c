@@ -246,6 +246,11 @@ static void misuse(const char *what)
         shmemx_recv_multi(&byte, 1, 0, 0, 0, &request);
     if (same(what, "no such PE"))
         shmemx_send(&byte, 1, 0, npes);
+    if (same(what, "pinned")) {
+        shmemx_counter_t *trigger = shmem_calloc(1, sizeof *trigger);
+        shmemx_putmem_triggered(NULL, NULL, 0, NULL, next, trigger, 1, &request);
+        shmem_free(trigger);
+    }
 }
 
 int main(int argc, char **argv)

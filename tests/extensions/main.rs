@@ -2,59 +2,45 @@
 
 #![forbid(unsafe_code)]
 
-mod counters;
-mod handlers;
-mod messages;
+mod cases;
+mod limits;
 
 use oneside::testing::Launch;
-use oneside::{Result, World};
+use oneside_test_kit::{SHM, TCP, can_run};
 
-type Case = fn(&World) -> Result<()>;
-
-const TCP: [(&str, &str); 3] =
-    [("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
-
-/// The PEs before and after this one.
-fn ring(world: &World) -> [usize; 2] {
-    [world.npes() - 1, 1].map(|step| (world.pe() + step) % world.npes())
-}
+use self::cases::run_all;
 
 fn launch(pes: usize, settings: &[(&str, &str)]) -> Launch {
-    settings
-        .iter()
-        .fold(Launch::new(pes).env("SHMEM_SYMMETRIC_SIZE", "32M"), |job, (name, to)| job.env(name, to))
-}
-
-fn every_case(launch: Launch) {
-    let cases = [counters::CASES, messages::CASES, handlers::CASES].concat();
-    launch.run(|world| cases.iter().try_for_each(|case| case(world).map(|()| world.barrier())));
+    Launch::new(pes).env("SHMEM_SYMMETRIC_SIZE", "32M").envs(settings)
 }
 
 #[test]
 fn shm() {
-    every_case(launch(1, &[]));
-    every_case(launch(3, &[]));
+    launch(1, SHM).run(run_all);
+    launch(3, SHM).run(run_all);
 }
 
 #[test]
 fn chaos() {
-    every_case(launch(2, &[("SHMEM_CHAOS", "1")]));
+    launch(2, &[("SHMEM_CHAOS", "1")]).run(run_all);
 }
 
 #[test]
 fn tcp() {
-    every_case(launch(3, &TCP));
+    if can_run(TCP) {
+        launch(3, TCP).run(run_all);
+    }
 }
 
 #[test]
 fn faults_that_can_be_survived() {
-    for settings in [&[][..], &TCP] {
+    for settings in [SHM, TCP].into_iter().filter(|settings| can_run(settings)) {
         let launch = launch(2, settings).env("SHMEM_OFI_RETRANSMITS", "100");
-        every_case(launch.env("SHMEM_FAULTS", "seed=3,error=0.1,drop=0.1,busy=0.1,loss=0.005"));
+        launch.env("SHMEM_FAULTS", "seed=3,error=0.1,drop=0.1,busy=0.1,loss=0.005").run(run_all);
     }
 }
 
 #[test]
 fn the_checker_finds_nothing_wrong() {
-    every_case(launch(2, &[("SHMEM_CHECK", "1")]));
+    launch(2, &[("SHMEM_CHECK", "1")]).run(run_all);
 }

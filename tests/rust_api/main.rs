@@ -5,26 +5,22 @@
 mod cases;
 
 use oneside::testing::Launch;
-
-fn suite(pes: usize, settings: &[(&str, &str)]) {
-    let launch = Launch::new(pes).env("SHMEM_SYMMETRIC_SIZE", "32M");
-    settings.iter().fold(launch, |launch, (name, value)| launch.env(name, value)).run(cases::run_all);
-}
+use oneside_test_kit::{SHM, TCP, can_run};
 
 macro_rules! transports {
-    ($($name:ident: $($setting:ident = $value:literal),*;)*) => {$(
+    ($($name:ident: $settings:expr;)*) => {$(
         #[test]
         fn $name() {
-            for pes in [1, 2, 3, 8] {
-                suite(pes, &[$((stringify!($setting), $value)),*]);
+            for pes in [1, 2, 3, 8].into_iter().filter(|_| can_run($settings)) {
+                Launch::new(pes).env("SHMEM_SYMMETRIC_SIZE", "32M").envs($settings).run(cases::run_all);
             }
         }
     )*};
 }
 
 transports! {
-    shm: SHMEM_TRANSPORT = "shm";
-    chaos: SHMEM_CHAOS = "1";
-    checked: SHMEM_CHECK = "1";
-    tcp: SHMEM_TRANSPORT = "ofi", SHMEM_OFI_PROVIDER = "tcp", SHMEM_OFI_DOMAIN = "lo";
+    shm: SHM;
+    chaos: &[("SHMEM_CHAOS", "1")];
+    checked: &[("SHMEM_CHECK", "1")];
+    tcp: TCP;
 }

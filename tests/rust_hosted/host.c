@@ -5,6 +5,7 @@
 #include <string.h>
 
 void run_every_case(void);
+void leave_work_behind(void);
 uint64_t sum_around(void (*callback)(const uint64_t *part));
 void panic_on_pe_1(void);
 
@@ -24,12 +25,15 @@ static void share(void)
     uint64_t *first = shmem_calloc(WORDS, sizeof *first);
     first[0] = 41;
     assert(sum_around(meanwhile) == (uint64_t)WORDS * shmem_n_pes());
+    leave_work_behind();
     run_every_case();
     assert(first[0] == 41 && kept[0] == 42);
     shmem_free(first);
     shmem_free(kept);
     /* All that Rust allocated is free again, even what it forgot. */
     assert(shmem_calloc(31, 1 << 20) == first);
+    /* That would be refused if a triggered put were still armed there. */
+    shmem_free(first);
 }
 
 int main(int argc, char **argv)

@@ -3,11 +3,31 @@
 #[path = "../rust_api/cases/mod.rs"]
 mod cases;
 
+#[path = "../extensions/cases/mod.rs"]
+mod extension_cases;
+
+use std::sync::Arc;
+
+use oneside::extensions::Source;
 use oneside::{Result, op};
 
 #[unsafe(no_mangle)]
 extern "C" fn run_every_case() {
+    oneside::run(extension_cases::run_all);
     oneside::run(cases::run_all);
+}
+
+/// Returns with a request in flight, and with a put that is armed on a vector which is then freed.
+#[unsafe(no_mangle)]
+extern "C" fn leave_work_behind() {
+    let handled = Arc::new(std::sync::OnceLock::new());
+    oneside::run(|world| -> Result<()> {
+        let (vector, trigger, flag) = (world.alloc::<u8>(1)?, world.counter()?, handled.clone());
+        drop(world.endpoint()?.put_triggered(&vector, 0, 0, Source::Owned(vec![1]), None, (&trigger, 1))?);
+        let active = world.active::<u8, u8>(move |_, _| flag.set(()).err().map(|()| Vec::new()), |_, _| ());
+        active.request((world.pe() + 1) % world.npes(), &[])
+    });
+    assert!(Arc::into_inner(handled).expect("the handler is dropped").get().is_some());
 }
 
 /// Calls back into C while a vector is full of ones, and gives the sum over all PEs' parts.

@@ -73,6 +73,11 @@ impl Job {
         self
     }
 
+    /// Sets several.
+    pub fn envs(self, settings: &[(&str, &str)]) -> Self {
+        settings.iter().fold(self, |job, (name, value)| job.env(name, value))
+    }
+
     /// Keeps standard input open and sends nothing, so that a read blocks.
     pub fn silent_stdin(mut self) -> Self {
         self.silent_stdin = true;

@@ -12,5 +12,6 @@ pub mod suite;
 pub mod tools;
 
 pub use job::{Job, Outcome, Running, eventually};
+pub use oneside_test_kit::{SHM, Settings, TCP};
 pub use program::Program;
 pub use stage::{root, stage};

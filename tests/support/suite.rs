@@ -40,6 +40,6 @@ pub fn run(pes: usize, config: Config) {
         [] => job.pes(pes),
         launcher => job.launcher(launcher.iter().copied().chain([pes.to_string().as_str()])),
     };
-    let outcome = config.env.iter().fold(job, |job, (name, value)| job.env(name, value)).run().succeeded();
+    let outcome = job.envs(config.env).run().succeeded();
     assert!(outcome.stdout.ends_with(&format!("\n{cases} cases passed on {pes} PEs\n")), "{outcome}");
 }

@@ -1,43 +1,8 @@
-//! Optional tools. A test that lacks one is skipped, and says so; in CI it fails.
+//! Optional tools, and clusters made of them.
 
-use std::io::Write;
-use std::path::PathBuf;
-use std::process::Command;
-use std::{env, io};
+pub use oneside_test_kit::{can_run, conda, have, have_libfabric, skip};
 
 use super::root;
-
-/// Says that a test is skipped for want of `what`.
-#[track_caller]
-pub fn skip(what: &str) {
-    assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "missing: {what}");
-    // Not `eprintln!`, which the test runner would hide.
-    io::stderr().write_all(format!("SKIPPED: {what}\n").as_bytes()).unwrap();
-}
-
-/// Whether the shell command `probe` succeeds. If not, skips for want of `what`.
-#[track_caller]
-pub fn have(what: &str, probe: &str) -> bool {
-    let found = Command::new("sh").args(["-c", probe]).output().unwrap().status.success();
-    if !found {
-        skip(what);
-    }
-    found
-}
-
-/// Whether the system has libfabric.
-#[track_caller]
-pub fn have_libfabric() -> bool {
-    have("libfabric", "pkg-config --exists libfabric")
-}
-
-/// A file of the conda prefix that has libfabric 2 and Open MPI.
-#[track_caller]
-pub fn conda(file: &str) -> Option<String> {
-    let prefix = env::var_os("ONESIDE_TEST_CONDA").map_or_else(|| root().join("target/conda"), PathBuf::from);
-    let path = prefix.join(file).to_str().unwrap().to_owned();
-    have(&path, &format!("test -e '{path}'")).then_some(path)
-}
 
 /// The script that runs a program under `launcher` on nodes in namespaces, if it works here.
 #[track_caller]

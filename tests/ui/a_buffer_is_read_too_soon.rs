@@ -4,6 +4,8 @@ fn main() {
         world.scope(|scope| {
             scope.get(&vector, 0, 0, &mut copy).unwrap();
             assert!(copy[0] == 0);
-        });
+            Ok(())
+        })
+        .unwrap();
     });
 }

@@ -4,6 +4,8 @@ fn main() {
         world.scope(|scope| {
             scope.write(&vector, 0, 0, 1).unwrap();
             drop(vector);
-        });
+            Ok(())
+        })
+        .unwrap();
     });
 }

@@ -1,6 +1,6 @@
 fn main() {
     oneside::run(|world| {
         let mut kept = None;
-        world.scope(|scope| kept = Some(scope));
+        world.scope(|scope| Ok(kept = Some(scope))).unwrap();
     });
 }

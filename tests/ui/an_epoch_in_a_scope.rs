@@ -4,6 +4,8 @@ fn main() {
         world.context().unwrap().scope(|scope| {
             scope.write(&vector, 0, 0, 1).unwrap();
             world.exclusive(&mut vector, |_, _| ());
-        });
+            Ok(())
+        })
+        .unwrap();
     });
 }

@@ -51,10 +51,10 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether only one read, write or atomic failed. A blocking call or a quiet that returns such an error
-    /// has still waited for all its operations, so their memory is the caller's again.
+    /// Whether only one read, write, atomic or message failed. A blocking call or a quiet that returns such an
+    /// error has still waited for all its operations, so their memory is the caller's again.
     pub fn is_contained(&self) -> bool {
-        matches!(self, Self::Failed { operation: "read" | "write" | "atomic", .. })
+        matches!(self, Self::Failed { operation: "read" | "write" | "atomic" | "message", .. })
     }
 
     #[doc(hidden)]

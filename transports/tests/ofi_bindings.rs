@@ -64,8 +64,7 @@ fn generate() -> Result<String, String> {
 fn the_bindings_match_the_headers() {
     let fresh = match generate() {
         Ok(fresh) => fresh,
-        Err(why) if env::var("CI").is_ok_and(|ci| ci == "true") => panic!("{why}"),
-        Err(why) => return eprintln!("SKIPPED: {why}"),
+        Err(why) => return oneside_test_kit::skip(&why.to_string()),
     };
     if env::var_os("ONESIDE_BLESS").is_some() {
         fs::write(BINDINGS, &fresh).unwrap();

@@ -119,5 +119,5 @@ pub unsafe fn info_get_name(call: Call, name: *mut c_char) {
 }
 
 pub unsafe fn pcontrol(_: Call, level: c_int) {
-    oneside::set_profiling(level != 0);
+    oneside::raw::set_profiling(level != 0);
 }

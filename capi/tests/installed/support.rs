@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+pub use oneside_test_kit::have_program as have;
+
 pub const STRICT: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
 
 /// Compiler, language and standard.
@@ -16,16 +18,6 @@ pub const C11: [Dialect; 2] = [["gcc", "-xc", "-std=c11"], ["clang", "-xc", "-st
 pub const C17: [Dialect; 2] = [["gcc", "-xc", "-std=c17"], ["clang", "-xc", "-std=c17"]];
 pub const CXX11: [Dialect; 2] = [["g++", "-xc++", "-std=c++11"], ["clang++", "-xc++", "-std=c++11"]];
 pub const CXX17: [Dialect; 2] = [["g++", "-xc++", "-std=c++17"], ["clang++", "-xc++", "-std=c++17"]];
-
-/// Whether an optional tool is installed. CI must have them all.
-pub fn have(tool: &str) -> bool {
-    let found = Command::new(tool).arg("--version").output().is_ok();
-    if !found {
-        assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
-        eprintln!("skipped: {tool} is not installed");
-    }
-    found
-}
 
 /// Those of the dialects whose compiler is installed.
 pub fn available(groups: &[[Dialect; 2]]) -> Vec<Dialect> {

@@ -4,7 +4,6 @@
 #![allow(dead_code)]
 
 use std::fs::File;
-use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -31,21 +30,6 @@ pub fn probe() -> &'static str {
         path.to_str().unwrap().into()
     });
     &PATH
-}
-
-/// Says what is not tested, past the harness's capture. In CI that is a failure.
-pub fn skip(what: &str) {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "cannot test {what}");
-    std::io::stderr().write_all(format!("skipped {what}\n").as_bytes()).unwrap();
-}
-
-/// Whether `tool` is in `PATH`. Calls [`skip`] if not.
-pub fn have(tool: &str, package: &str) -> bool {
-    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(tool).exists());
-    if !found {
-        skip(&format!("with {tool}: install {package}"));
-    }
-    found
 }
 
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {

@@ -129,6 +129,11 @@ impl Runtime {
         let _replaced: Option<Handler> = self.job.extensions().active.lock().handlers.insert(id, handler);
     }
 
+    /// Forgets the handler `id`, which no PE may name again. Local.
+    pub fn unregister_handler(&self, id: u64) {
+        let _removed: Option<Handler> = self.job.extensions().active.lock().handlers.remove(&id);
+    }
+
     /// Runs the handler `id` of `pe` with `payload`. Local: it has run after [`Runtime::await_handlers`].
     pub fn request(&self, pe: usize, id: u64, payload: &[u8]) -> Result<()> {
         check_caller().and(check_payload(payload)).and(self.world().pe(pe))?;

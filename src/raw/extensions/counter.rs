@@ -61,6 +61,7 @@ impl Counter {
 
 /// What a context counts. An atomic is a read if it fetches, and otherwise a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub enum Operation {
     /// Gets.
     Read,

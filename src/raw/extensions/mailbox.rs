@@ -1,8 +1,7 @@
 //! Mailboxes: small items, batched for each PE, and handled on the thread that owns the mailbox.
 //!
-//! A batch is an active message whose handler waits for the owner's next call. A sender has credit for a
-//! few at each PE, and handles its own arrivals while it waits for more. A handler's sends never wait, so
-//! no cycle of waits can form.
+//! A batch is an active message whose handler waits for the owner's next call. A sender handles its own
+//! arrivals while it waits for credit. A handler's sends never wait, so no cycle of waits can form.
 //!
 //! A round ends by counting, in waves up a tree. Each PE reports when it is idle. If as many batches had
 //! been handled by one wave as had been sent by the next, then between the two nothing was left anywhere.
@@ -10,114 +9,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::Extensions;
+use super::Outbox;
 use super::packet::{Kind, Trailer};
 use crate::collective::fingerprint;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::raw::Team;
 
-/// Batches shrink as PEs grow in number, to keep all of a PE's open ones within this.
-const ALL_BATCHES: usize = 4 << 20;
-const SMALLEST_BATCH: usize = 512;
-/// With its trailer it is one packet on a ring, and a window of them leaves the ring room.
-const LARGEST_BATCH: usize = 16_000;
 const LARGEST_ITEM: usize = 1 << 20;
-/// The batches that one PE may have unhandled at another.
-const WINDOW: u64 = 8;
 const FAN_IN: usize = 8;
 
 pub(super) type Arrivals = VecDeque<(usize, Kind, Trailer, Vec<u8>)>;
-
-#[derive(Clone, Default)]
-struct Peer {
-    open: Vec<u8>,
-    /// Batches that wait for credit.
-    backlog: VecDeque<Vec<u8>>,
-    /// The credit in use there, and that which this PE has to give back.
-    spent: u64,
-    owed: u64,
-}
-
-/// The sending half of a [`Mailbox`], which its handler is lent.
-pub struct Outbox {
-    team: Arc<Team>,
-    name: u64,
-    batch_len: usize,
-    peers: Vec<Peer>,
-    /// Whether any batch is open.
-    unflushed: bool,
-    backlog: usize,
-    /// Batches to be handled, with their senders.
-    ready: VecDeque<(usize, Vec<u8>)>,
-    round: u64,
-    sent: u64,
-}
-
-impl Outbox {
-    /// Adds `item`, which has the mailbox's size, to the batch for `pe`. True if that filled it. Never waits
-    /// for `pe` to handle anything.
-    #[inline(always)]
-    pub fn push(&mut self, pe: usize, item: &[u8]) -> Result<bool> {
-        let size: usize = self.peers.len();
-        let Some(peer) = self.peers.get_mut(pe) else {
-            return Err(ErrorKind::NoSuchPe { pe: pe as isize, size }.into());
-        };
-        peer.open.extend_from_slice(item);
-        self.unflushed = true;
-        if peer.open.len() < self.batch_len { Ok(false) } else { self.seal(pe).map(|()| true) }
-    }
-
-    fn extensions(&self) -> &'static Extensions {
-        self.team.job.extensions()
-    }
-
-    fn post(&self, pe: usize, kind: Kind, [first, second]: [u64; 2], payload: &[u8]) -> Result<()> {
-        self.extensions().post(self.team.members.pe(pe), kind, self.name, [first, second, 0], payload)
-    }
-
-    #[inline(never)]
-    fn seal(&mut self, pe: usize) -> Result<()> {
-        self.sent += 1;
-        if pe != self.team.rank && self.peers[pe].spent < WINDOW {
-            self.peers[pe].spent += 1;
-            let outcome: Result<()> = self.post(pe, Kind::Batch, [self.round, 0], &self.peers[pe].open);
-            self.peers[pe].open.clear();
-            return outcome;
-        }
-        let next: Vec<u8> = Vec::with_capacity(self.peers[pe].open.len());
-        let batch: Vec<u8> = std::mem::replace(&mut self.peers[pe].open, next);
-        if pe == self.team.rank {
-            self.ready.push_back((pe, batch));
-        } else {
-            self.peers[pe].backlog.push_back(batch);
-            self.backlog += 1;
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.unflushed) {
-            for pe in 0..self.peers.len() {
-                if !self.peers[pe].open.is_empty() {
-                    self.seal(pe)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn credit(&mut self, pe: usize, batches: u64) -> Result<()> {
-        self.peers[pe].spent -= batches;
-        while self.peers[pe].spent < WINDOW
-            && let Some(batch) = self.peers[pe].backlog.pop_front()
-        {
-            self.backlog -= 1;
-            self.peers[pe].spent += 1;
-            self.post(pe, Kind::Batch, [self.round, 0], &batch)?;
-        }
-        Ok(())
-    }
-}
 
 /// One PE's end of a team's many-to-many exchange of items. A handler takes the sender, some whole items, and
 /// the outbox. Dropping it is local.
@@ -137,27 +38,28 @@ type Handle<'a> = dyn FnMut(usize, &[u8], &mut Outbox) + 'a;
 impl Mailbox {
     /// A mailbox for items of `size` bytes. Collective: `kind` must be the same on every PE too.
     pub fn new(team: Arc<Team>, size: usize, kind: &str) -> Result<Self> {
-        let batch_len: usize = (ALL_BATCHES / team.size()).clamp(SMALLEST_BATCH, LARGEST_BATCH);
-        let (name, peers): (u64, Vec<Peer>) =
-            (team.job.extensions().name(&team), vec![Peer::default(); team.size()]);
+        let name: u64 = team.job.extensions().name(&team);
         team.job.extensions().mailboxes.lock().insert(name, Arrivals::new());
-        let ready: VecDeque<(usize, Vec<u8>)> = VecDeque::new();
-        let outbox: Outbox =
-            Outbox { team, name, batch_len, peers, unflushed: false, backlog: 0, ready, round: 0, sent: 0 };
+        let outbox: Outbox = Outbox::new(team, name);
         let mailbox: Self =
             Self { outbox, handled: 0, next_round: Vec::new(), reports: 0, counts: [0; 2], verdict: None };
         mailbox.outbox.team.meet(fingerprint(("mailbox", name, size, kind)))?;
-        if !(1..=LARGEST_ITEM).contains(&size) {
-            return Err(Error::bad_argument(
-                "the size of an item",
-                size,
-                format!("give 1 to {LARGEST_ITEM} bytes"),
-            ));
-        }
-        Ok(mailbox)
+        Self::check_item_size(size).map(|()| mailbox)
     }
 
-    /// Its sending half. After a push that fills a batch, call [`Mailbox::advance`].
+    pub(crate) fn check_item_size(size: usize) -> Result<()> {
+        if (1..=LARGEST_ITEM).contains(&size) {
+            return Ok(());
+        }
+        Err(Error::bad_argument("the size of an item", size, format!("give 1 to {LARGEST_ITEM} bytes")))
+    }
+
+    /// Waits for every PE, and fails unless all are beginning the same round. Optional. Collective.
+    pub fn begin(&self) -> Result<()> {
+        self.outbox.team.meet(fingerprint(("round", self.outbox.name, self.outbox.round)))
+    }
+
+    /// Its sending half. After a push that seals a batch, call [`Mailbox::advance`].
     #[inline(always)]
     pub fn outbox(&mut self) -> &mut Outbox {
         &mut self.outbox
@@ -184,11 +86,7 @@ impl Mailbox {
         while let Some((pe, batch)) = outbox.ready.pop_front() {
             self.handled += 1;
             handle(pe, &batch, outbox);
-            outbox.peers[pe].owed += u64::from(pe != outbox.team.rank);
-            if outbox.peers[pe].owed == WINDOW / 2 {
-                outbox.peers[pe].owed = 0;
-                outbox.post(pe, Kind::BatchCredit, [WINDOW / 2, 0], &[])?;
-            }
+            outbox.repay(pe)?;
         }
         Ok(())
     }
@@ -234,7 +132,7 @@ impl Mailbox {
 
     /// Ends the round. Collective: on return, every item that any PE or handler sent in it has been handled.
     pub fn finish(&mut self, handle: &mut Handle<'_>) -> Result<()> {
-        let (rank, size): (usize, usize) = (self.outbox.team.rank, self.outbox.peers.len());
+        let (rank, size): (usize, usize) = (self.outbox.team.rank, self.outbox.team.size());
         let children: std::ops::Range<usize> = size.min(rank * FAN_IN + 1)..size.min((rank + 1) * FAN_IN + 1);
         let mut handled_before: Option<u64> = None;
         loop {

@@ -211,9 +211,9 @@ impl Extensions {
             }
             Kind::Fetched => {
                 if let Some(offer) = messages.lent.remove(&key) {
-                    let cause: String = "the receiver could not read the message".into();
+                    let cause: String = "the receiver could not read it".into();
                     let failure: Error =
-                        oneside_transports::Error::Failed { operation: "send", pe: source, cause }.into();
+                        oneside_transports::Error::Failed { operation: "message", pe: source, cause }.into();
                     offer.settle(if first == 1 { Ok(()) } else { Err(failure) });
                 }
             }

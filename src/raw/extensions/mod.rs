@@ -11,6 +11,7 @@ mod counter;
 mod mailbox;
 mod matching;
 mod message;
+mod outbox;
 mod packet;
 mod request;
 mod trigger;
@@ -23,16 +24,16 @@ use rustc_hash::FxHashMap;
 
 pub use self::active::{Handler, MAX_PAYLOAD, Reply};
 pub use self::counter::{Counter, Counters, Operation};
-pub use self::mailbox::{Mailbox, Outbox};
+pub use self::mailbox::Mailbox;
 pub use self::message::{Buffer, Filter};
-pub(crate) use self::packet::TAG;
+pub use self::outbox::{Cursors, Outbox};
 use self::packet::{Kind, Trailer};
 pub use self::request::{Keep, Request, Status};
 pub use self::trigger::TriggeredPut;
 use self::worker::Worker;
 use crate::collective::fingerprint;
 use crate::error::{Error, Result};
-use crate::job::{Job, exit};
+use crate::job::{Job, exit, tags};
 use crate::raw::{Context, Members, Team};
 
 /// One PE's state for all the extensions.
@@ -82,7 +83,7 @@ impl Extensions {
 
     fn post(&self, pe: usize, kind: Kind, key: u64, words: [u64; 3], payload: &[u8]) -> Result<()> {
         let trailer: Trailer = Trailer { key, words, kind: kind as u32, generation: *self.generation.read() };
-        self.job().send(pe, TAG, &[payload, bytemuck::bytes_of(&trailer)])
+        self.job().send(pe, tags::EXTENSIONS, &[payload, bytemuck::bytes_of(&trailer)])
     }
 
     /// Posts for a worker, which has no caller to tell of a failure.

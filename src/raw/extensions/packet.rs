@@ -2,9 +2,6 @@
 
 use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 
-/// The tag of the job's messages that carry them.
-pub const TAG: u64 = 2;
-
 /// What a packet is, with the meaning of its key and its words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern)]
 #[repr(u32)]

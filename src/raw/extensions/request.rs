@@ -20,6 +20,7 @@ pub type Keep = Option<Arc<dyn Any + Send + Sync>>;
 
 /// What one message or put came to. Lengths are in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Status {
     /// The other PE, as the context numbers it.
     pub pe: usize,

@@ -23,6 +23,7 @@ const NAP: Duration = Duration::from_millis(1);
 
 /// A put, and when to start it.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct TriggeredPut {
     /// Where it goes.
     pub dest: *mut u8,
@@ -38,6 +39,16 @@ pub struct TriggeredPut {
     pub threshold: u64,
     /// The symmetric counter that counts it at the target, or null.
     pub counter: *const Counter,
+}
+
+impl TriggeredPut {
+    fn names(&self, memory: &Range<usize>) -> bool {
+        let data: [usize; 2] =
+            if self.len == 0 { [0; 2] } else { [self.dest as usize, self.source as usize] };
+        data.iter()
+            .chain(&[self.trigger as usize, self.counter as usize])
+            .any(|at: &usize| memory.contains(at))
+    }
 }
 
 struct Armed(TriggeredPut, Arc<Ticket>);
@@ -141,20 +152,16 @@ impl Extensions {
 }
 
 impl Runtime {
-    /// Whether a put that has not started names any of the heap's `block`. Those that are due complete first.
-    pub(crate) fn is_pinned(&self, block: *mut u8) -> bool {
+    /// The puts that have not started and name any of the heap's `block`. Those that are due complete first.
+    pub(crate) fn pins(&self, block: *mut u8) -> Vec<Request> {
         let mut triggers: MutexGuard<'_, Triggers> = self.job.extensions().triggers.lock();
         triggers.fire_due(self.job.extensions());
         if triggers.armed.is_empty() {
-            return false;
+            return Vec::new();
         }
         let memory: Range<usize> = block as usize..block as usize + self.len_of(block).unwrap_or_default();
-        triggers.armed.values().any(
-            |&Armed(TriggeredPut { dest, source, len, trigger, counter, .. }, _): &Armed| {
-                let data: [usize; 2] = if len == 0 { [0; 2] } else { [dest as usize, source as usize] };
-                data.iter().chain(&[trigger as usize, counter as usize]).any(|at: &usize| memory.contains(at))
-            },
-        )
+        let pin = |Armed(put, ticket): &Armed| put.names(&memory).then(|| Request(Arc::clone(ticket)));
+        triggers.armed.values().filter_map(pin).collect()
     }
 }
 

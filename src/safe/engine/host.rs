@@ -4,6 +4,8 @@
 //! none of the host's state: it sends requests, and the host's code carries them out.
 
 use std::collections::BTreeSet;
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -48,6 +50,19 @@ pub fn find() -> Option<Entry> {
     unsafe { oneside_host_slot_v1 }
 }
 
+/// Keeps this copy's code in the process even after a `dlclose`, as the host may hold its destructors.
+pub fn stay_loaded() {
+    let mut found: MaybeUninit<libc::Dl_info> = MaybeUninit::uninit();
+    // SAFETY: `dladdr` fills `found` if it succeeds, and `RTLD_NOLOAD` runs nothing. An executable is not found
+    // by its name, and needs no help.
+    unsafe {
+        if libc::dladdr(stay_loaded as *const c_void, found.as_mut_ptr()) != 0 {
+            let flags: c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            libc::dlopen(found.assume_init().dli_fname, flags);
+        }
+    }
+}
+
 /// Has the host carry out `request`.
 ///
 /// # Safety
@@ -62,6 +77,11 @@ pub unsafe fn ask(entry: Entry, name: &str, request: &Request) -> Result<Answer>
                 ErrorKind::HeapFull { wanted: bytemuck::cast(wanted), largest }
             }
             Failure::Overaligned { wanted, most } => ErrorKind::Overaligned { wanted, most },
+            Failure::NotSymmetric { address } => ErrorKind::NotSymmetric { address },
+            Failure::Counted { failed, completed, threshold } => {
+                ErrorKind::CountedFailure { failed, completed, threshold }
+            }
+            Failure::WrongLength { pe, len, size } => ErrorKind::WrongLength { pe, len, size },
             // SAFETY: as above.
             Failure::Other(text) => ErrorKind::Host(unsafe { text.get() }.to_owned()),
         });
@@ -77,7 +97,7 @@ pub unsafe fn ask(entry: Entry, name: &str, request: &Request) -> Result<Answer>
     error.map_or(Ok(call.answer), |kind: ErrorKind| Err(kind.into()))
 }
 
-/// A copy of `name` that outlasts the library which gave it, as that may be unloaded.
+/// A copy of `name` that outlasts the call which lent it.
 fn keep(name: &str) -> &'static str {
     static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
     let mut names: MutexGuard<'_, BTreeSet<&'static str>> = NAMES.lock();
@@ -108,6 +128,11 @@ impl HostCall {
                         Failure::HeapFull { wanted: bytemuck::cast(wanted), largest }
                     }
                     ErrorKind::Overaligned { wanted, most } => Failure::Overaligned { wanted, most },
+                    ErrorKind::NotSymmetric { address } => Failure::NotSymmetric { address },
+                    ErrorKind::CountedFailure { failed, completed, threshold } => {
+                        Failure::Counted { failed, completed, threshold }
+                    }
+                    ErrorKind::WrongLength { pe, len, size } => Failure::WrongLength { pe, len, size },
                     _ => Failure::Other(Text::new(&text)),
                 };
                 // SAFETY: the caller's promise.

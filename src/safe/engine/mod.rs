@@ -1,13 +1,16 @@
 //! The runtime that the safe API runs on: this copy's own, or that of the C program around it.
 
+mod extend;
+pub(super) mod extension;
 pub(super) mod host;
 mod perform;
 pub(super) mod request;
 mod stream;
 
 use std::fmt::Display;
-use std::ops::Deref;
+use std::mem::ManuallyDrop;
 
+use self::extension::Extension;
 use self::host::Entry;
 use self::request::{Answer, Request, Text};
 pub(super) use self::stream::Stream;
@@ -47,26 +50,23 @@ impl Engine {
         super::world::or_end(call, unsafe { self.ask(call, request) })
     }
 
-    /// The runtime itself, for what has no request. That ends a hosted job.
-    #[inline(always)]
-    pub fn own(self) -> &'static Runtime {
-        match self {
-            Self::Own(runtime) => runtime,
-            Self::Hosted(_) => end(
-                1,
-                "run",
-                "a Rust library inside a C program has no counters, messages or mailboxes; use the shmemx_ calls",
-            ),
-        }
+    /// As [`Engine::ask`], for the extensions.
+    ///
+    /// # Safety
+    /// As for [`Engine::ask`]. A mailbox, outbox or reply is in no other use.
+    pub unsafe fn extend(self, call: &'static str, request: Extension) -> Result<Answer> {
+        let request: ManuallyDrop<Extension> = ManuallyDrop::new(request);
+        // SAFETY: the caller's promise, and the request is not used again.
+        unsafe { self.ask(call, &Request::Extension { request: &raw const *request }) }
     }
-}
 
-impl Deref for Engine {
-    type Target = Runtime;
-
-    #[inline(always)]
-    fn deref(&self) -> &Runtime {
-        self.own()
+    /// As [`Engine::extend`], but a failure ends the job.
+    ///
+    /// # Safety
+    /// As for [`Engine::extend`].
+    pub unsafe fn insist(self, call: &'static str, request: Extension) -> Answer {
+        // SAFETY: the caller's promise.
+        super::world::or_end(call, unsafe { self.extend(call, request) })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use oneside_symheap::HEAP;
 
+use super::extend::extend;
 use super::request::{Answer, Fold, Handle, Prefix, Request};
 use crate::error::{ErrorKind, Result};
 use crate::job::exit;
@@ -14,6 +15,20 @@ use crate::raw::{
 
 fn lend(team: Arc<Team>) -> usize {
     Arc::into_raw(team) as usize
+}
+
+pub fn to_handle<T>(value: T) -> usize {
+    Box::into_raw(Box::new(value)) as usize
+}
+
+/// # Safety
+/// `handle` holds a count of an `Arc<T>`.
+pub unsafe fn share_of<T>(handle: Handle) -> Arc<T> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Arc::increment_strong_count(handle.cast::<T>());
+        Arc::from_raw(handle.cast())
+    }
 }
 
 fn mode(nbi: bool) -> Mode {
@@ -49,9 +64,7 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, request: &Request) -> Resul
             }
             Request::CloseTeam { team } => drop(Arc::from_raw(team.cast::<Team>())),
             Request::OpenContext { team, private } => {
-                Arc::increment_strong_count(team.cast::<Team>());
-                let context: Context = Context::new(Arc::from_raw(team.cast()), private)?;
-                return one(Box::into_raw(Box::new(context)) as usize);
+                return one(to_handle(Context::new(share_of(team), private)?));
             }
             Request::CloseContext { context } => drop(Box::from_raw(context.cast::<Context>().cast_mut())),
             Request::Reserve { count, size, align } => {
@@ -119,6 +132,8 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, request: &Request) -> Resul
             Request::Alltoall { team, dest, source, strides, count, size } => {
                 of(team).alltoall((dest, strides[0]), (source, strides[1]), (count, size))?
             }
+            Request::SetProfiling { on } => crate::raw::set_profiling(on),
+            Request::Extension { request } => return extend(runtime, request.read()),
         }
     }
     one(0)

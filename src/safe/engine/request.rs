@@ -5,9 +5,10 @@
 
 use std::ffi::c_void;
 
+use super::extension::Extension;
 use crate::raw::{AmoOp, Cmp, SignalOp, Strides};
 
-/// A team or a context, which only the copy that made it looks into.
+/// An object such as a team or a context, which only the copy that made it looks into.
 pub type Handle = *const c_void;
 /// The results of a request, in the order that its variant gives.
 pub type Answer = [usize; 3];
@@ -73,6 +74,9 @@ pub enum Failure {
     HeapFull { wanted: [u64; 2], largest: usize },
     Overaligned { wanted: usize, most: usize },
     Other(Text),
+    NotSymmetric { address: usize },
+    Counted { failed: u64, completed: u64, threshold: u64 },
+    WrongLength { pe: usize, len: usize, size: usize },
 }
 
 /// A null `context` is the default one. An `nbi` operation keeps its local memory until the next quiet.
@@ -241,6 +245,13 @@ pub enum Request {
         strides: [usize; 2],
         count: usize,
         size: usize,
+    },
+    SetProfiling {
+        on: bool,
+    },
+    /// Moves the request out, and so takes over what that owns.
+    Extension {
+        request: *const Extension,
     },
 }
 

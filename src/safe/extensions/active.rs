@@ -3,21 +3,21 @@
 use std::any::type_name;
 use std::borrow::Cow;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use crate::error::Result;
-use crate::observe::during;
-use crate::raw::{Reply, Runtime};
 use crate::safe::World;
-use crate::safe::world::or_end;
+use crate::safe::engine::Engine;
+use crate::safe::engine::extension::{Bytes, Delivery, Extension, Handler};
+use crate::safe::engine::request::Handle;
+use crate::safe::world::EndOnUnwind;
 
 /// A handler on every PE, for requests of `T`s. See [`World::active`].
 pub struct Active<'world, T> {
-    runtime: &'world Runtime,
+    engine: Engine,
     id: u64,
-    request: PhantomData<fn(T)>,
+    marker: PhantomData<fn(T) -> &'world ()>,
 }
 
 fn elements<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
@@ -31,8 +31,8 @@ impl World {
     /// Registers `on_request`, which is given each request and its sender and may return a reply, and
     /// `on_reply`, which is given that on the requester. Collective, and a barrier.
     ///
-    /// A PE's handlers run one at a time on a thread of the library's, whatever the PE is doing, until the job
-    /// ends. A panic in one ends the job.
+    /// A PE's handlers run one at a time on a thread of the library's, whatever the PE is doing, until
+    /// [`run`](crate::run) returns. A panic in one ends the job.
     ///
     /// ```
     /// # oneside::run(|world| -> oneside::Result<()> {
@@ -51,18 +51,32 @@ impl World {
         on_request: impl Fn(usize, &[T]) -> Option<Vec<R>> + Send + Sync + 'static,
         on_reply: impl Fn(usize, &[R]) + Send + Sync + 'static,
     ) -> Active<'_, T> {
-        let runtime: &Runtime = self.runtime.own();
-        let [id, reply_id]: [u64; 2] = [(); 2].map(|()| runtime.job.extensions().name(runtime.world()));
-        let requested = move |pe: usize, payload: &[u8], reply: &mut Reply| {
-            if let Some(answer) = on_request(pe, &elements(payload)) {
-                or_end("replying", reply.send(reply_id, bytemuck::cast_slice(&answer)));
+        let engine: Engine = self.runtime;
+        let reply_id: u64 = self.register(move |pe: usize, reply: &[R], _: Handle| on_reply(pe, reply));
+        let id: u64 = self.register(move |pe: usize, request: &[T], reply: Handle| {
+            if let Some(answer) = on_request(pe, request) {
+                let payload: Bytes = Bytes::new(bytemuck::cast_slice(&answer));
+                // SAFETY: the reply is lent to this call, and the answer outlives the request.
+                unsafe { engine.insist("replying", Extension::Reply { reply, id: reply_id, payload }) };
             }
-        };
-        runtime.register_handler(id, Arc::new(requested));
-        let replied = move |pe: usize, payload: &[u8], _: &mut Reply| on_reply(pe, &elements(payload));
-        runtime.register_handler(reply_id, Arc::new(replied));
+        });
         self.agree("active", (id, type_name::<(T, R)>()));
-        Active { runtime, id, request: PhantomData }
+        Active { engine, id, marker: PhantomData }
+    }
+
+    fn register<T: Pod>(&self, handler: impl Fn(usize, &[T], Handle) + Send + Sync + 'static) -> u64 {
+        let handler: Handler = Handler::new(move |Delivery { pe, bytes, sender }: Delivery| {
+            let guard: EndOnUnwind<'_> = EndOnUnwind("a handler");
+            // SAFETY: the bytes are lent to this call.
+            handler(pe, &elements(unsafe { bytes.get() }), sender);
+            std::mem::forget(guard);
+        });
+        // SAFETY: the team is open.
+        let id: u64 =
+            unsafe { self.runtime.insist("active", Extension::Register { team: self.handle, handler }) }[0]
+                as u64;
+        self.handlers.borrow_mut().push(id);
+        id
     }
 }
 
@@ -70,11 +84,15 @@ impl<T: Pod> Active<'_, T> {
     /// Runs the handler on `pe`, which may be this one, with at most 1 MiB. Local: it has run after
     /// [`Active::quiet`].
     pub fn request(&self, pe: usize, payload: &[T]) -> Result<()> {
-        during(|| "Active::request", || self.runtime.request(pe, self.id, bytemuck::cast_slice(payload)))
+        let payload: Bytes = Bytes::new(bytemuck::cast_slice(payload));
+        // SAFETY: the payload is borrowed.
+        unsafe { self.engine.extend("Active::request", Extension::Call { pe, id: self.id, payload }) }
+            .map(drop)
     }
 
     /// Waits until all of this PE's requests, to any handler, and their replies have been handled. Local.
     pub fn quiet(&self) -> Result<()> {
-        during(|| "Active::quiet", || self.runtime.await_handlers())
+        // SAFETY: the request holds nothing.
+        unsafe { self.engine.extend("Active::quiet", Extension::AwaitHandlers) }.map(drop)
     }
 }

@@ -1,65 +1,71 @@
 //! Counters, of an endpoint's operations or of other PEs'.
 
-use std::sync::Arc;
-
 use crate::error::Result;
-use crate::observe::during;
-use crate::raw::{self, Counters, Keep, Operation, Runtime};
+use crate::raw;
+use crate::safe::engine::Engine;
+use crate::safe::engine::extension::Extension;
+use crate::safe::engine::request::{Answer, Handle};
 use crate::safe::{SymVec, World};
 
 /// How many operations have completed, and how many have failed. See [`World::counter`] and
 /// [`Endpoint::counter`](super::Endpoint::counter).
 pub struct Counter<'world> {
-    pub(super) runtime: &'world Runtime,
-    pub(super) home: Home<'world>,
+    pub(super) engine: Engine,
+    pub(super) raw: *const raw::Counter,
+    /// What keeps it valid: an endpoint's counters, unless they are null, or else a vector.
+    pub(super) counters: Handle,
+    pub(super) _vector: Option<SymVec<'world, [u64; 2]>>,
 }
 
-pub(super) enum Home<'world> {
-    Endpoint(Arc<Counters>, Operation),
-    Symmetric(SymVec<'world, [u64; 2]>),
-}
+// SAFETY: the runtime's counters serve any number of threads.
+unsafe impl Send for Counter<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Counter<'_> {}
 
 impl World {
     /// A counter on every PE, of the puts and gets there that name it. Collective, and a barrier.
     pub fn counter(&self) -> Result<Counter<'_>> {
-        Ok(Counter { runtime: self.runtime.own(), home: Home::Symmetric(self.alloc(1)?) })
+        let words: SymVec<'_, [u64; 2]> = self.alloc(1)?;
+        let raw: *const raw::Counter = words.start.cast();
+        Ok(Counter { engine: self.runtime, raw, counters: std::ptr::null(), _vector: Some(words) })
     }
 }
 
 impl Counter<'_> {
-    pub(super) fn raw(&self) -> &raw::Counter {
-        match &self.home {
-            Home::Endpoint(counters, operation) => counters.of(*operation),
-            // SAFETY: two aligned words are a counter, and this vector is only ever used as one.
-            Home::Symmetric(words) => unsafe { &*words.start.cast() },
-        }
-    }
-
-    /// What keeps it valid, if pinning does not.
-    pub(super) fn keep(&self) -> Keep {
-        match &self.home {
-            Home::Endpoint(counters, _) => Some(Arc::<Counters>::clone(counters)),
-            Home::Symmetric(_) => None,
-        }
+    fn counts(&self) -> Answer {
+        // SAFETY: `self` keeps the counter valid.
+        unsafe { self.engine.insist("Counter::read", Extension::ReadCounter { counter: self.raw }) }
     }
 
     /// The number that have completed. Local.
     pub fn read(&self) -> u64 {
-        self.raw().read(self.runtime)
+        self.counts()[0] as u64
     }
 
     /// The number that have failed. A target does not learn of failures. Local.
     pub fn failures(&self) -> u64 {
-        self.raw().failures()
+        self.counts()[1] as u64
     }
 
     /// Sets both to 0. Local: the triggered puts that it had reached are complete on return.
     pub fn reset(&self) {
-        self.raw().reset(self.runtime);
+        // SAFETY: `self` keeps the counter valid.
+        unsafe { self.engine.insist("Counter::reset", Extension::ResetCounter { counter: self.raw }) };
     }
 
     /// Waits until `threshold` have completed, and gives their number, or an error if any fails first. Local.
     pub fn wait(&self, threshold: u64) -> Result<u64> {
-        during(|| "Counter::wait", || self.raw().wait(self.runtime, threshold))
+        let request: Extension = Extension::AwaitCounter { counter: self.raw, threshold };
+        // SAFETY: `self` keeps the counter valid.
+        Ok(unsafe { self.engine.extend("Counter::wait", request) }?[0] as u64)
+    }
+}
+
+impl Drop for Counter<'_> {
+    fn drop(&mut self) {
+        if !self.counters.is_null() {
+            // SAFETY: they are open, and not used again.
+            unsafe { self.engine.insist("drop", Extension::CloseCounters { counters: self.counters }) };
+        }
     }
 }

@@ -1,18 +1,17 @@
 //! Endpoints: counting contexts, with tagged messages and triggered puts.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::counter::Home;
-use super::pending::{self, Lent};
+use super::pending::{Lent, Pending};
 use super::{Counter, Filter, MultiReceive, Operation, Received, Receiving, Sending};
-use crate::error::{Error, Result};
-use crate::job::exit::survivable;
-use crate::observe::during;
-use crate::raw::{self, Buffer, Context, Counters, Keep, Mode, Request, Runtime, TriggeredPut};
-use crate::safe::{SymVec, Team};
+use crate::error::Result;
+use crate::raw::{Mode, TriggeredPut};
+use crate::safe::engine::Stream;
+use crate::safe::engine::extension::{Bytes, Extension, Share};
+use crate::safe::engine::request::{Answer, Handle};
+use crate::safe::{Context, SymVec, Team};
 
 /// A context that counts its reads, writes, sends and receives. Threads may share it. A message reaches any
 /// endpoint of the same team on its target, and those from one PE are matched in the order of sending.
@@ -28,10 +27,7 @@ use crate::safe::{SymVec, Team};
 /// assert_eq!(endpoint.counter(Operation::Receive).read(), 1);
 /// # Ok(()) });
 /// ```
-pub struct Endpoint<'world> {
-    runtime: &'world Runtime,
-    context: Context,
-}
+pub struct Endpoint<'world>(Context<'world>);
 
 /// What a triggered put carries.
 pub enum Source<'a, T> {
@@ -44,15 +40,23 @@ pub enum Source<'a, T> {
 impl Team<'_> {
     /// A new endpoint, which numbers PEs as this team does. Local.
     pub fn endpoint(&self) -> Result<Endpoint<'_>> {
-        Ok(Endpoint { runtime: self.engine.own(), context: Context::counting(self.raw(), false, false)? })
+        // SAFETY: the team is open, and gives a new context, which borrows it.
+        unsafe {
+            let context: usize =
+                self.engine.extend("endpoint", Extension::OpenEndpoint { team: self.handle })?[0];
+            Ok(Endpoint(self.adopt_context(context)))
+        }
     }
 }
 
 impl<'world> Endpoint<'world> {
     /// Its counter of `operation`. Local.
     pub fn counter(&self, operation: Operation) -> Counter<'world> {
-        let counters: Arc<Counters> = Arc::clone(self.context.counters().expect("it is counting"));
-        Counter { runtime: self.runtime, home: Home::Endpoint(counters, operation) }
+        let Stream { engine, context } = self.0.stream;
+        // SAFETY: the context is open.
+        let [counters, raw, _]: Answer =
+            unsafe { engine.insist("counter", Extension::OpenCounters { context, operation }) };
+        Counter { engine, raw: raw as *const _, counters: counters as Handle, _vector: None }
     }
 
     /// Copies `source` to the elements from `at` on `pe`, where `counter` then counts it. Local, and complete
@@ -65,18 +69,16 @@ impl<'world> Endpoint<'world> {
         source: &[T],
         counter: Option<&Counter<'_>>,
     ) -> Result<()> {
-        let (dest, bytes): (*mut u8, &[u8]) =
-            (vector.address(at, source.len())?.cast(), bytemuck::cast_slice(source));
-        // SAFETY: the elements are in the vector, which is borrowed until they are complete.
+        let (stream @ Stream { engine, context }, dest): (Stream, *mut T) =
+            (self.0.stream, vector.address(at, source.len())?);
+        // SAFETY: the elements are in the vector, which is borrowed until they are complete, as the counter is.
         unsafe {
-            match counter {
-                Some(counter) => {
-                    self.context.put_counted(dest, bytes.as_ptr(), bytes.len(), counter.raw(), pe)
-                }
-                None => self.context.put(dest, bytes.as_ptr(), bytes.len(), pe, Mode::Blocking),
-            }
+            let Some(counter) = counter else { return stream.put(dest, source, pe, Mode::Blocking) };
+            let (dest, source): (*mut u8, Bytes) = (dest.cast(), Bytes::new(bytemuck::cast_slice(source)));
+            engine
+                .extend("put", Extension::PutCounted { context, dest, source, counter: counter.raw, pe })
+                .map(drop)
         }
-        .map_err(|error: Error| survivable("put", error))
     }
 
     /// Copies the elements from `at` on `pe` to `dest`, and `counter` there then counts it. Local, and
@@ -89,16 +91,17 @@ impl<'world> Endpoint<'world> {
         dest: &mut [T],
         counter: Option<&Counter<'_>>,
     ) -> Result<()> {
-        let source: *const u8 = vector.address(at, dest.len())?.cast();
-        let (len, dest): (usize, *mut u8) = (size_of_val(dest), dest.as_mut_ptr().cast());
-        // SAFETY: the elements are in the vector, and any bits are a valid `T`.
+        let (stream @ Stream { engine, context }, source): (Stream, *mut T) =
+            (self.0.stream, vector.address(at, dest.len())?);
+        // SAFETY: the elements are in the vector, the counter is borrowed, and any bits are a valid `T`.
         unsafe {
-            match counter {
-                Some(counter) => self.context.get_counted(dest, source, len, counter.raw(), pe),
-                None => self.context.get(dest, source, len, pe, Mode::Blocking),
-            }
+            let Some(counter) = counter else { return stream.get(dest, source, pe, Mode::Blocking) };
+            let (source, dest): (Bytes, *mut u8) =
+                (Bytes(source.cast(), size_of_val(dest)), dest.as_mut_ptr().cast());
+            engine
+                .extend("get", Extension::GetCounted { context, dest, source, counter: counter.raw, pe })
+                .map(drop)
         }
-        .map_err(|error: Error| survivable("get", error))
     }
 
     /// As [`Endpoint::put`], once `trigger` has reached `threshold`, with no further call. A counter's puts go
@@ -120,20 +123,22 @@ impl<'world> Endpoint<'world> {
                 (count, Some(vector.address(range.start, count)?), Vec::new())
             }
         };
-        let start = |bytes: *mut u8, _: usize, keep: Keep| {
+        let (Stream { engine, context }, dest): (Stream, *mut T) =
+            (self.0.stream, vector.address(at, count)?);
+        let start = |bytes: *mut u8, _: usize, keep: Share| {
             let put: TriggeredPut = TriggeredPut {
-                dest: vector.address(at, count)?.cast(),
+                dest: dest.cast(),
                 source: symmetric.map_or(bytes, <*mut T>::cast).cast_const(),
                 len: count * size_of::<T>(),
                 pe,
-                trigger: trigger.raw(),
+                trigger: trigger.raw,
                 threshold,
-                counter: counter.map_or(std::ptr::null(), |counter: &Counter<'_>| -> *const raw::Counter {
-                    counter.raw()
-                }),
+                counter: counter.map_or(std::ptr::null(), |counter: &Counter<'_>| counter.raw),
             };
+            let request: Extension =
+                Extension::PutTriggered { context, put, counters: trigger.counters, keep };
             // SAFETY: what is symmetric is pinned, and the request owns the rest.
-            unsafe { self.context.put_triggered(put, Some(Arc::new((keep, trigger.keep())))) }
+            unsafe { Pending::start(engine, "put_triggered", request) }
         };
         Lent::new(owned, start).map(Sending)
     }
@@ -141,7 +146,10 @@ impl<'world> Endpoint<'world> {
     /// Sends `message` to `pe`. Local. It waits for the receive only if this PE already keeps 64 MiB that
     /// have not been received, and never if `pe` is this PE.
     pub fn send<T: Pod>(&self, pe: usize, tag: u64, message: &[T]) -> Result<()> {
-        during(|| "send", || self.context.send(pe, tag, bytemuck::cast_slice(message)))
+        let (Stream { engine, context }, message): (Stream, Bytes) =
+            (self.0.stream, Bytes::new(bytemuck::cast_slice(message)));
+        // SAFETY: the context is open, and the message is borrowed.
+        unsafe { engine.extend("send", Extension::Send { context, pe, tag, message }) }.map(drop)
     }
 
     /// Starts sending `message` to `pe`, and never copies a long one to keep it. Local.
@@ -151,9 +159,12 @@ impl<'world> Endpoint<'world> {
         tag: u64,
         message: Vec<T>,
     ) -> Result<Sending<'world, T>> {
-        // SAFETY: the request owns the bytes, and nothing writes them.
-        let start = |bytes: *mut u8, len: usize, keep: Keep| unsafe {
-            self.context.send_nbi(pe, tag, std::slice::from_raw_parts(bytes, len), keep)
+        let Stream { engine, context } = self.0.stream;
+        let start = |bytes: *mut u8, len: usize, keep: Share| {
+            let request: Extension =
+                Extension::StartSend { context, pe, tag, message: Bytes(bytes, len), keep };
+            // SAFETY: the request owns the bytes, and nothing writes them.
+            unsafe { Pending::start(engine, "start_send", request) }
         };
         Lent::new(message, start).map(Sending)
     }
@@ -162,10 +173,33 @@ impl<'world> Endpoint<'world> {
     /// and is [`Truncated`](crate::ErrorKind::Truncated).
     pub fn receive<T: Pod>(&self, filter: Filter, buffer: &mut [T]) -> Result<Received> {
         let (len, start): (usize, *mut u8) = (size_of_val(buffer), buffer.as_mut_ptr().cast());
-        let buffer: Buffer = Buffer { start, len, unit: size_of::<T>(), min_free: None };
-        // SAFETY: this returns only with the outcome, and any bits are a valid `T`.
-        let request: Request = unsafe { self.context.receive(filter, buffer, None) }?;
-        pending::next::<T>("receive", &request).expect("nothing can cancel it")
+        // SAFETY: this returns only with the outcome.
+        let pending: Pending = unsafe { self.lend::<T>(filter, (start, len), None, None) }?;
+        pending.next::<T>("receive").expect("nothing can cancel it")
+    }
+
+    /// # Safety
+    /// The bytes are elements of `T`, which are left alone, and stay, until the result is spent.
+    unsafe fn lend<T: Pod>(
+        &self,
+        Filter { pe, tag }: Filter,
+        (start, len): (*mut u8, usize),
+        min_free: Option<usize>,
+        keep: Option<Share>,
+    ) -> Result<Pending> {
+        let Stream { engine, context } = self.0.stream;
+        let request: Extension = Extension::Receive {
+            context,
+            pe: pe.into(),
+            tag: tag.into(),
+            start,
+            len,
+            unit: size_of::<T>(),
+            min_free: min_free.into(),
+            keep: keep.into(),
+        };
+        // SAFETY: the caller's promise, and any bits are a valid `T`.
+        unsafe { Pending::start(engine, "receive", request) }
     }
 
     fn post<T: Pod + Send>(
@@ -174,9 +208,9 @@ impl<'world> Endpoint<'world> {
         buffer: Vec<T>,
         min_free: Option<usize>,
     ) -> Result<Receiving<'world, T>> {
-        // SAFETY: the request owns the buffer, and any bits are a valid `T`.
-        let start = |start: *mut u8, len: usize, keep: Keep| unsafe {
-            self.context.receive(filter, Buffer { start, len, unit: size_of::<T>(), min_free }, keep)
+        // SAFETY: the request owns the buffer.
+        let start = |start: *mut u8, len: usize, keep: Share| unsafe {
+            self.lend::<T>(filter, (start, len), min_free, Some(keep))
         };
         Lent::new(buffer, start).map(Receiving)
     }

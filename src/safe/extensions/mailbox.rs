@@ -2,14 +2,17 @@
 
 use std::any::type_name;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
 use crate::error::Result;
-use crate::observe::during;
-use crate::raw;
+use crate::raw::{self, Cursors};
 use crate::safe::Team;
-use crate::safe::world::{EndOnUnwind, or_end};
+use crate::safe::engine::Engine;
+use crate::safe::engine::extension::{Bytes, Delivery, Extension};
+use crate::safe::engine::request::{Callback, Handle, Text};
+use crate::safe::world::EndOnUnwind;
 
 /// Carries small items from any PE to any other, in batches, and finds out when all have been handled.
 ///
@@ -27,29 +30,50 @@ use crate::safe::world::{EndOnUnwind, or_end};
 /// # Ok(()) });
 /// ```
 pub struct Mailbox<'world, T> {
-    raw: raw::Mailbox,
+    /// Its rounds are the team's collectives, so its pointers keep it on the team's thread.
+    inlet: Inlet,
     marker: PhantomData<(&'world (), T)>,
 }
 
-type Handle<'a> = dyn FnMut(usize, &[u8], &mut raw::Outbox) + 'a;
+/// Where items go in: the open batches, and the mailbox or outbox that begins new ones.
+#[derive(Clone, Copy)]
+struct Inlet {
+    cursors: Cursors,
+    engine: Engine,
+    handle: Handle,
+}
+
+/// Keeps the senders of two rounds from being swapped, which would let one outlive its round.
+type Invariant<'round> = fn(&'round ()) -> &'round ();
 
 /// How the body of a [round](Mailbox::round) sends.
 pub struct Sender<'round, T> {
-    mailbox: &'round mut raw::Mailbox,
-    handle: &'round mut Handle<'round>,
-    item: PhantomData<T>,
+    inlet: Inlet,
+    handler: Callback<Delivery, ()>,
+    marker: PhantomData<(Invariant<'round>, T)>,
 }
 
 /// How the handler of a [round](Mailbox::round) sends.
-pub struct Outbox<'round, T>(&'round mut raw::Outbox, PhantomData<T>);
+pub struct Outbox<'round, T>(Inlet, PhantomData<(Invariant<'round>, T)>);
 
 impl Team<'_> {
     /// A mailbox for items of up to 1 MiB. Collective; completes no puts.
     pub fn mailbox<T: Pod>(&self) -> Result<Mailbox<'_, T>> {
-        match during(|| "mailbox", || raw::Mailbox::new(self.raw(), size_of::<T>(), type_name::<T>())) {
-            Err(error) if matches!(error.kind(), crate::ErrorKind::BadArgument { .. }) => Err(error),
-            made => Ok(Mailbox { raw: or_end("mailbox", made), marker: PhantomData }),
-        }
+        let (size, kind): (usize, &str) = (size_of::<T>(), type_name::<T>());
+        raw::Mailbox::check_item_size(size).inspect_err(|_: &crate::Error| self.meet("mailbox", kind))?;
+        let mut cursors: MaybeUninit<Cursors> = MaybeUninit::uninit();
+        let request: Extension = Extension::OpenMailbox {
+            team: self.handle,
+            size,
+            kind: Text::new(kind),
+            cursors: cursors.as_mut_ptr(),
+        };
+        // SAFETY: the team is open, and the request sets the cursors.
+        let inlet: Inlet = unsafe {
+            let handle: Handle = self.engine.insist("mailbox", request)[0] as Handle;
+            Inlet { cursors: cursors.assume_init(), engine: self.engine, handle }
+        };
+        Ok(Mailbox { inlet, marker: PhantomData })
     }
 }
 
@@ -63,23 +87,57 @@ impl<T: Pod> Mailbox<'_, T> {
         body: impl FnOnce(&mut Sender<'_, T>) -> Result<R>,
         mut handler: impl FnMut(T, usize, &mut Outbox<'_, T>) -> Result<()>,
     ) -> Result<R> {
+        const CALL: &str = "Mailbox::round";
+        let inlet @ Inlet { engine, handle: mailbox, .. } = self.inlet;
         let mut handled: Result<()> = Ok(());
-        let mut handle = |pe: usize, items: &[u8], outbox: &mut raw::Outbox| {
-            let mut outbox: Outbox<'_, T> = Outbox(outbox, PhantomData);
-            for item in items.chunks_exact(size_of::<T>()) {
+        let mut handle = |Delivery { pe, bytes, sender }: Delivery| {
+            let guard: EndOnUnwind<'_> = EndOnUnwind(CALL);
+            let mut outbox: Outbox<'_, T> = Outbox(Inlet { handle: sender, ..inlet }, PhantomData);
+            // SAFETY: the bytes are lent to this call.
+            for item in unsafe { bytes.get() }.chunks_exact(size_of::<T>()) {
                 if let Err(error) = handler(bytemuck::pod_read_unaligned(item), pe, &mut outbox)
                     && handled.is_ok()
                 {
                     handled = Err(error);
                 }
             }
+            std::mem::forget(guard);
         };
-        let guard: EndOnUnwind<'_> = EndOnUnwind("round");
-        let output: Result<R> =
-            body(&mut Sender { mailbox: &mut self.raw, handle: &mut handle, item: PhantomData });
-        or_end("round", during(|| "Mailbox::round", || self.raw.finish(&mut handle)));
+        let handler: Callback<Delivery, ()> = Callback::new(&mut handle);
+        // SAFETY: the mailbox is open, and borrowed.
+        unsafe { engine.insist(CALL, Extension::BeginRound { mailbox }) };
+        let guard: EndOnUnwind<'_> = EndOnUnwind(CALL);
+        let output: Result<R> = body(&mut Sender { inlet, handler, marker: PhantomData });
+        // SAFETY: as above, and the sender is gone.
+        unsafe { engine.insist(CALL, Extension::FinishRound { mailbox, handler }) };
         std::mem::forget(guard);
         handled.and(output)
+    }
+}
+
+impl<T> Drop for Mailbox<'_, T> {
+    fn drop(&mut self) {
+        // SAFETY: it is open, and not used again.
+        unsafe { self.inlet.engine.insist("drop", Extension::CloseMailbox { mailbox: self.inlet.handle }) };
+    }
+}
+
+impl Inlet {
+    /// Adds `item` to the open batch for `pe`, or else makes the request that `begin` gives.
+    ///
+    /// # Safety
+    /// The mailbox is open, in a round, and for items of `T`. The request is as [`Engine::extend`] asks.
+    #[inline(always)]
+    unsafe fn send<T: Pod>(&self, pe: usize, item: T, begin: impl FnOnce(Bytes) -> Extension) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.cursors.try_push(pe, bytemuck::bytes_of(&item)) {
+                return Ok(());
+            }
+            // A copy, so that the item need have no address on the path above.
+            let copy: T = item;
+            self.engine.extend("Sender::send", begin(Bytes::new(bytemuck::bytes_of(&copy)))).map(drop)
+        }
     }
 }
 
@@ -88,10 +146,9 @@ impl<T: Pod> Sender<'_, T> {
     /// has fallen behind. The item is handled by the end of the round.
     #[inline(always)]
     pub fn send(&mut self, pe: usize, item: T) -> Result<()> {
-        if self.mailbox.outbox().push(pe, bytemuck::bytes_of(&item))? {
-            during(|| "Sender::send", || self.mailbox.advance(self.handle))?;
-        }
-        Ok(())
+        let (mailbox, handler): (Handle, Callback<Delivery, ()>) = (self.inlet.handle, self.handler);
+        // SAFETY: the round lends the mailbox and its handler to this sender, which the handler cannot reach.
+        unsafe { self.inlet.send(pe, item, |item: Bytes| Extension::Post { mailbox, pe, item, handler }) }
     }
 }
 
@@ -100,6 +157,8 @@ impl<T: Pod> Outbox<'_, T> {
     /// handled by the end of the round.
     #[inline(always)]
     pub fn send(&mut self, pe: usize, item: T) -> Result<()> {
-        self.0.push(pe, bytemuck::bytes_of(&item)).map(drop)
+        let outbox: Handle = self.0.handle;
+        // SAFETY: the outbox is lent to the handler.
+        unsafe { self.0.send(pe, item, |item: Bytes| Extension::Forward { outbox, pe, item }) }
     }
 }

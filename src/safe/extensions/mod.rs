@@ -14,33 +14,46 @@ pub use self::counter::Counter;
 pub use self::endpoint::{Endpoint, Source};
 pub use self::mailbox::{Mailbox, Outbox, Sender};
 pub use self::pending::{MultiReceive, Received, Receiving, Sending};
+use super::World;
+use super::engine::end;
+use super::engine::extension::Extension;
+use super::engine::request::Answer;
 pub use crate::raw::{Filter, Operation};
 
-impl super::Team<'_> {
-    fn raw(&self) -> std::sync::Arc<crate::raw::Team> {
-        self.engine.own();
-        // SAFETY: the runtime is this copy's own, whose handle of an open team holds a count of its `Arc`.
-        unsafe {
-            std::sync::Arc::increment_strong_count(self.handle.cast::<crate::raw::Team>());
-            std::sync::Arc::from_raw(self.handle.cast())
-        }
-    }
-}
-
-impl super::World {
+impl World {
     /// Whether a triggered put of this PE's still names the vector at `block`.
     pub(super) fn is_pinned(&self, block: usize) -> bool {
-        matches!(self.runtime, super::engine::Engine::Own(runtime) if runtime.is_pinned(block as *mut u8))
+        let request: Extension = Extension::Pinned { block: block as *mut u8, cancel: false };
+        // SAFETY: the request only compares the address.
+        let [pinned, ..]: Answer = unsafe { self.runtime.insist("alloc", request) };
+        pinned == 1
     }
 
     /// Ends the job if it does, as the put could then write a slice on any PE.
     pub(super) fn refuse_pinned(&self, call: &str, block: usize) {
         if self.is_pinned(block) {
-            super::engine::end(
-                1,
-                call,
-                "the vector is pinned by a triggered put; wait for that first, or cancel it",
-            );
+            end(1, call, "the vector is pinned by a triggered put; wait for that first, or cancel it");
+        }
+    }
+
+    /// Finishes this PE's active messages, and withdraws the triggered puts that name any of its vectors.
+    pub(super) fn stop_extensions(&self) {
+        // SAFETY: the requests hold only addresses, to compare.
+        unsafe {
+            if !self.handlers.borrow().is_empty() {
+                self.runtime.insist("run", Extension::AwaitHandlers);
+            }
+            for &block in self.blocks.borrow().values() {
+                self.runtime.insist("run", Extension::Pinned { block: block as *mut u8, cancel: true });
+            }
+        }
+    }
+
+    /// Drops this world's handlers. Every PE has stopped its extensions.
+    pub(super) fn drop_handlers(&self) {
+        for id in self.handlers.take() {
+            // SAFETY: the request holds nothing.
+            unsafe { self.runtime.insist("run", Extension::Unregister { id }) };
         }
     }
 }

@@ -10,8 +10,10 @@ use bytemuck::Pod;
 use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Result};
-use crate::observe::during;
-use crate::raw::{Keep, Request, Status};
+use crate::raw::Status;
+use crate::safe::engine::Engine;
+use crate::safe::engine::extension::{Extension, Share};
+use crate::safe::engine::request::{Answer, Handle};
 
 /// A message that has been received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,20 +29,59 @@ pub struct Received {
     pub len: usize,
 }
 
-/// Waits for the next outcome of a request on elements of `T`, and makes truncation an error.
-pub(super) fn next<T>(call: &'static str, request: &Request) -> Option<Result<Received>> {
-    let typed = |Status { pe, tag, offset, len, lost }: Status| {
-        let size: usize = size_of::<T>().max(1);
-        match lost {
+/// An operation that goes on after its call has returned, and after this is dropped.
+pub(super) struct Pending(Engine, Handle);
+
+// SAFETY: the runtime's operations serve any number of threads.
+unsafe impl Send for Pending {}
+// SAFETY: as above.
+unsafe impl Sync for Pending {}
+
+impl Pending {
+    /// # Safety
+    /// As for [`Engine::extend`], with a request that gives a pending. The engine outlives the result.
+    pub unsafe fn start(engine: Engine, call: &'static str, request: Extension) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        Ok(Self(engine, unsafe { engine.extend(call, request) }?[0] as Handle))
+    }
+
+    fn is_ready(&self) -> bool {
+        // SAFETY: it is open.
+        let [ready, ..]: Answer = unsafe { self.0.insist("is_ready", Extension::Test { pending: self.1 }) };
+        ready == 1
+    }
+
+    fn cancel(&self) {
+        // SAFETY: it is open.
+        unsafe { self.0.insist("cancel", Extension::Cancel { pending: self.1 }) };
+    }
+
+    /// Waits for its next outcome on elements of `T`, and makes truncation an error.
+    pub fn next<T>(&self, call: &'static str) -> Option<Result<Received>> {
+        let mut status: Status = Status::default();
+        // SAFETY: it is open, and `status` outlives the request.
+        match unsafe { self.0.extend(call, Extension::Await { pending: self.1, status: &raw mut status }) } {
+            Ok([0, ..]) => return None,
+            Ok(_) => {}
+            Err(error) => return Some(Err(error)),
+        }
+        let (Status { pe, tag, offset, len, lost }, size): (Status, usize) = (status, size_of::<T>().max(1));
+        Some(match lost {
             0 => Ok(Received { pe, tag, at: offset / size, len: len / size }),
             _ => Err(ErrorKind::Truncated { pe, tag, kept: len, lost }.into()),
-        }
-    };
-    Some(during(|| call, || request.wait())?.and_then(typed))
+        })
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        // SAFETY: it is open, and not used again.
+        unsafe { self.0.insist("drop", Extension::ClosePending { pending: self.1 }) };
+    }
 }
 
 pub(super) struct Lent<'world, T> {
-    request: Request,
+    request: Pending,
     buffer: Arc<Mutex<Vec<T>>>,
     world: PhantomData<&'world ()>,
 }
@@ -49,18 +90,18 @@ impl<T: Pod + Send> Lent<'_, T> {
     /// Gives `start` the buffer's bytes, and what keeps them where they are.
     pub fn new(
         mut buffer: Vec<T>,
-        start: impl FnOnce(*mut u8, usize, Keep) -> Result<Request>,
+        start: impl FnOnce(*mut u8, usize, Share) -> Result<Pending>,
     ) -> Result<Self> {
         let (len, bytes): (usize, *mut u8) = (size_of_val(&buffer[..]), buffer.as_mut_ptr().cast());
         let buffer: Arc<Mutex<Vec<T>>> = Arc::new(Mutex::new(buffer));
-        let request: Request = start(bytes, len, Some(Arc::<Mutex<Vec<T>>>::clone(&buffer)))?;
+        let request: Pending = start(bytes, len, Share::new(Arc::clone(&buffer)))?;
         Ok(Self { request, buffer, world: PhantomData })
     }
 
     /// Waits until the request is spent, and gives its first outcome and the buffer.
     fn finish(&mut self, call: &'static str) -> (Result<Received>, Vec<T>) {
-        let first: Option<Result<Received>> = next::<T>(call, &self.request);
-        while next::<T>(call, &self.request).is_some() {}
+        let first: Option<Result<Received>> = self.request.next::<T>(call);
+        while self.request.next::<T>(call).is_some() {}
         (first.unwrap_or_else(|| Err(ErrorKind::Cancelled.into())), std::mem::take(&mut self.buffer.lock()))
     }
 }
@@ -134,7 +175,7 @@ impl<T: Pod + Send> MultiReceive<'_, T> {
         let elements = |message: Received| unsafe {
             (message, std::slice::from_raw_parts(buffer.lock().as_ptr().add(message.at), message.len))
         };
-        Some(next::<T>("MultiReceive::wait", request)?.map(elements))
+        Some(request.next::<T>("MultiReceive::wait")?.map(elements))
     }
 
     /// Cancels it, and gives the buffer back once the messages that it has taken are all there. Local.

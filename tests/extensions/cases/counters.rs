@@ -5,7 +5,7 @@ use std::time::Duration;
 use oneside::extensions::{Operation, Source};
 use oneside::{ErrorKind, Result, World};
 
-use crate::{Case, TCP, launch, ring};
+use super::{Case, ring};
 
 pub const CASES: &[Case] =
     &[both_ends_count, triggers_keep_their_order, triggers_need_no_call, pins_outlast_handles];
@@ -95,44 +95,4 @@ fn pins_outlast_handles(world: &World) -> Result<()> {
     writes.wait(2)?;
     world.exclusive(&mut new, |_, mine| assert!(mine.iter().all(|&word| word == 0)));
     Ok(())
-}
-
-#[test]
-fn an_epoch_refuses_a_pinned_vector() {
-    launch(2, &[]).fails_with("a triggered put", |world| -> Result<()> {
-        let (endpoint, mut vector, trigger) = (world.endpoint()?, world.alloc::<u8>(1)?, world.counter()?);
-        if world.pe() == 1 {
-            std::mem::forget(endpoint.put_triggered(
-                &vector,
-                0,
-                0,
-                Source::Owned(vec![1]),
-                None,
-                (&trigger, 1),
-            )?);
-        }
-        world.exclusive(&mut vector, |_, _| std::process::exit(0))
-    });
-}
-
-#[test]
-fn failures_are_counted_exactly() {
-    launch(2, &TCP).env("SHMEM_FAULTS", "seed=5,error=0.3").env("SHMEM_OFI_RETRANSMITS", "0").run(
-        |world| -> Result<()> {
-            let ([_, next], endpoint, vector) = (ring(world), world.endpoint()?, world.alloc::<u8>(1 << 16)?);
-            let mut buffer = vec![0; 1 << 16];
-            for operation in [Operation::Read, Operation::Write] {
-                let mut attempt = || match operation {
-                    Operation::Read => endpoint.get(&vector, next, 0, &mut buffer, None),
-                    _ => endpoint.put(&vector, next, 0, &buffer, None),
-                };
-                let (failed, counter) =
-                    ((0..100).filter(|_| attempt().is_err()).count() as u64, endpoint.counter(operation));
-                assert!(failed > 0, "no {operation:?} failed");
-                assert_eq!((counter.read(), counter.failures()), (100 - failed, failed));
-                assert!(matches!(counter.wait(100).unwrap_err().kind(), ErrorKind::CountedFailure { .. }));
-            }
-            Ok(())
-        },
-    );
 }

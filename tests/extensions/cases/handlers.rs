@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use oneside::{ErrorKind, Result, World, op};
 
-use crate::{Case, launch, ring};
+use super::{Case, ring};
 
 pub const CASES: &[Case] = &[requests_and_replies, a_flood_of_items, chains_of_items, mailbox_errors];
 
@@ -51,7 +51,7 @@ fn a_flood_of_items(world: &World) -> Result<()> {
 }
 
 /// One item in flight at a time, so that every PE often looks idle; and no barrier between rounds.
-fn chains_of_items(world: &World) -> Result<()> {
+pub fn chains_of_items(world: &World) -> Result<()> {
     let ([_, next], mut mailbox, mut hops) = (ring(world), world.mailbox::<[usize; 2]>()?, [0; 6]);
     for (round, hops) in hops.iter_mut().enumerate() {
         mailbox.round(
@@ -81,20 +81,4 @@ fn mailbox_errors(world: &World) -> Result<()> {
         .round(|sender| sender.send(world.pe(), 1_u8), |item, _, outbox| outbox.send(99, item));
     assert!(matches!(stray.unwrap_err().kind(), ErrorKind::NoSuchPe { pe: 99, .. }));
     Ok(())
-}
-
-#[test]
-fn rounds_end_through_a_deeper_tree() {
-    launch(11, &[]).run(chains_of_items);
-}
-
-#[test]
-fn misbehaviour_ends_the_job() {
-    launch(2, &[]).fails_with("different", |world| match world.pe() {
-        0 => world.mailbox::<u32>().map(drop),
-        _ => world.mailbox::<f32>().map(drop),
-    });
-    launch(2, &[]).fails_with("a handler: the PE panicked", |world| {
-        world.active::<u8, u8>(|_, _| panic!("on purpose"), |_, _| ()).request(0, &[])
-    });
 }

@@ -1,25 +1,22 @@
 //! Tagged messages.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
 use oneside::extensions::{Filter, Operation};
-use oneside::{ErrorKind, Result, World, op};
+use oneside::{ErrorKind, Result, World};
 
-use crate::{Case, TCP, launch, ring};
+use super::{Case, ring};
 
 pub const CASES: &[Case] =
     &[every_size_and_order, misfits, a_flood_keeps_its_order, many_into_one, abandoned];
 
-const MIB: usize = 1 << 20;
-const SIZES: [usize; 7] = [1, 63, 4096, 16 << 10, (16 << 10) + 1, (128 << 10) + 3, MIB];
-const ANY: Filter = Filter { pe: None, tag: None };
+pub const MIB: usize = 1 << 20;
+pub const SIZES: [usize; 7] = [1, 63, 4096, 16 << 10, (16 << 10) + 1, (128 << 10) + 3, MIB];
+pub const ANY: Filter = Filter { pe: None, tag: None };
 
 fn tagged(tag: u64) -> Filter {
     Filter { tag: Some(tag), ..ANY }
 }
 
-fn pattern(pe: usize, len: usize) -> Vec<u8> {
+pub fn pattern(pe: usize, len: usize) -> Vec<u8> {
     let mut bytes = (0..251).map(|index| (index + pe + len) as u8).collect::<Vec<_>>().repeat(len / 251 + 1);
     bytes.truncate(len);
     bytes
@@ -109,58 +106,4 @@ fn abandoned(world: &World) -> Result<()> {
     let (message, buffer) = endpoint.start_receive(ANY, vec![0_u8; MIB])?.wait()?;
     assert!(message.tag == 9 && buffer == pattern(1, MIB));
     endpoint.counter(Operation::Receive).wait(2).map(drop)
-}
-
-#[test]
-fn a_sender_keeps_64_mib_and_then_waits() {
-    launch(2, &[]).run(|world| -> Result<()> {
-        let (endpoint, mut buffer, returned) = (world.endpoint()?, vec![0_u8; MIB], AtomicBool::new(false));
-        if world.pe() == 1 {
-            world.barrier();
-            return (0..65).try_for_each(|_| endpoint.receive(ANY, &mut buffer[..1]).map(drop).or(Ok(())));
-        }
-        (0..64).try_for_each(|_| endpoint.send(1, 0, &buffer))?;
-        endpoint.send(0, 0, &buffer)?;
-        std::thread::scope(|scope| {
-            scope.spawn(|| returned.store(endpoint.send(1, 0, &buffer).is_ok(), Ordering::SeqCst));
-            std::thread::sleep(Duration::from_millis(100));
-            assert!(!returned.load(Ordering::SeqCst));
-            world.barrier();
-        });
-        assert!(returned.into_inner());
-        Ok(())
-    });
-}
-
-/// From symmetric memory a long message moves by an RMA read, which can fail.
-#[test]
-fn a_failed_rendezvous_is_never_silent() {
-    launch(2, &TCP).env("SHMEM_FAULTS", "seed=2,error=0.3,drop=0.2").env("SHMEM_OFI_RETRANSMITS", "0").run(
-        |world| -> Result<()> {
-            let ([previous, next], endpoint, mut vector) =
-                (ring(world), world.endpoint()?, world.alloc::<u8>(MIB)?);
-            world.exclusive(&mut vector, |world, mine| -> Result<()> {
-                for len in SIZES.repeat(10) {
-                    let receiving = endpoint.start_receive(ANY, vec![0_u8; len])?;
-                    mine[..len].copy_from_slice(&pattern(world.pe(), len));
-                    world.barrier();
-                    let _counted = endpoint.send(next, 0, &mine[..len]);
-                    match receiving.wait() {
-                        Ok((_, buffer)) => assert!(buffer == pattern(previous, len)),
-                        Err(error) => {
-                            assert!(matches!(error.kind(), ErrorKind::Transport(_)) && len > 16 << 10)
-                        }
-                    }
-                }
-                Ok(())
-            })?;
-            let [sends, receives] = [Operation::Send, Operation::Receive].map(|operation| {
-                let counter = endpoint.counter(operation);
-                assert_eq!(counter.read() + counter.failures(), 70);
-                world.reduce(counter.failures(), op::Sum)
-            });
-            assert!(sends > 0 && sends == receives);
-            Ok(())
-        },
-    );
 }

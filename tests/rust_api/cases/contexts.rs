@@ -32,7 +32,7 @@ fn scopes_complete(world: &World) -> Result<()> {
 fn unwinding_completes(world: &World) -> Result<()> {
     let (mut vector, context) = (world.alloc::<u64>(100)?, world.private_context()?);
     let caught = catch_unwind(AssertUnwindSafe(|| {
-        context.scope(|scope| {
+        context.scope::<()>(|scope| {
             (0..100).for_each(|at| scope.write(&vector, neighbours(world).1, at, 1).unwrap());
             resume_unwind(Box::new(()))
         })
@@ -47,7 +47,7 @@ fn a_context_for_each_thread(world: &World) -> Result<()> {
     let (private, shared, default) = (world.private_context()?, world.context()?, world.default_context());
     std::thread::scope(|threads| {
         let vector = &vector;
-        threads.spawn(move || private.scope(|scope| scope.write(vector, right, 0, 5).unwrap()));
+        threads.spawn(move || private.scope(|scope| scope.write(vector, right, 0, 5)).unwrap());
         for context in [&shared, &shared, &default] {
             threads.spawn(move || {
                 context.scope(|scope| scope.atomic(vector, right, 1).add(1)).unwrap();

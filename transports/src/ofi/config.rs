@@ -121,6 +121,8 @@ pub struct Choice {
     pub pins_memory: bool,
     /// Whether the CPU does the transport's work.
     pub software: bool,
+    /// Whether the provider sends a failed read or write again by itself.
+    pub retransmits: bool,
 }
 
 impl fmt::Display for Choice {

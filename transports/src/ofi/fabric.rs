@@ -134,6 +134,13 @@ impl Fabric {
         Ok(())
     }
 
+    /// Leaves failed reads to a layer above, so that its limit is not multiplied by this one's.
+    pub fn repeat_no_reads(&self) {
+        if let Some(mut engine) = self.shared.lock() {
+            engine.domain.offer.retransmits = 0;
+        }
+    }
+
     /// The verbs used so far.
     pub fn counts(&self) -> Counts {
         self.shared.lock().map_or_else(|| *self.final_counts.lock(), |engine: Locked<'_>| engine.counts)

@@ -87,6 +87,7 @@ impl Offer {
             atomics: config.nic_atomics,
             pins_memory: profile.pins_memory,
             software: profile.software,
+            retransmits: profile.retransmits,
         };
         Self { library, profile, info, mr_bits, choice, retransmits: config.retransmits }
     }

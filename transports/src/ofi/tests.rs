@@ -13,8 +13,7 @@ fn local_buffers_are_copied_or_registered_where_descriptors_are_demanded() {
     let config = Config { provider: Some("tcp".into()), domain: Some("lo".into()), ..Config::default() };
     let mut offer = match select::select(&config) {
         Ok(offer) => offer,
-        Err(why) if std::env::var("CI").is_ok_and(|ci| ci == "true") => panic!("{why}"),
-        Err(why) => return eprintln!("SKIPPED: {why}"),
+        Err(why) => return oneside_test_kit::skip(&why.to_string()),
     };
     offer.mr_bits |= sys::FI_MR_LOCAL;
     let heap = staging::map(1 << 20).unwrap();

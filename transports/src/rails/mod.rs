@@ -32,6 +32,8 @@ pub const MAX_RAILS: usize = 16;
 
 /// Packets from this size on take turns among the rails. Smaller ones keep to the first, which is polled most.
 const LARGE_PACKET: usize = 4096;
+/// After so many packets with no poll between them, nobody is waiting on any one, and small ones take turns too.
+const BURST: u32 = 4;
 /// One poll in so many visits the idle rails and reads the clock: a visit can cost a system call.
 const SWEEP: u32 = 32;
 /// A rail counts as idle after so many polls without traffic.
@@ -146,6 +148,8 @@ pub struct Rails {
     state: Arc<Mutex<State>>,
     poller: Mutex<Poller>,
     until_sweep: AtomicU32,
+    /// The packets sent since the last poll. Threads may miscount.
+    unpolled: AtomicU32,
     turn: AtomicUsize,
     max_packet: usize,
 }
@@ -170,6 +174,7 @@ impl Rails {
             shared,
             poller: Mutex::default(),
             until_sweep: AtomicU32::new(0),
+            unpolled: AtomicU32::new(0),
             turn: AtomicUsize::new(0),
             max_packet,
         }
@@ -221,8 +226,10 @@ impl Link for Rails {
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
         let usable: u32 = self.shared.usable();
         let count: usize = usable.count_ones() as usize;
-        let turn: usize =
-            if packet.len() < LARGE_PACKET { 0 } else { self.turn.fetch_add(1, Ordering::Relaxed) % count };
+        let unpolled: u32 = self.unpolled.load(Ordering::Relaxed);
+        self.unpolled.store(BURST.min(unpolled + 1), Ordering::Relaxed);
+        let is_lone: bool = packet.len() < LARGE_PACKET && unpolled < BURST;
+        let turn: usize = if is_lone { 0 } else { self.turn.fetch_add(1, Ordering::Relaxed) % count };
         self.shared.want(pe);
         for rail in each(usable).cycle().skip(turn).take(count) {
             if self.shared.tolerate(self.shared.rails[rail].send(pe, packet), Post::Accepted)?
@@ -237,6 +244,7 @@ impl Link for Rails {
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
         let Poller { events, closing } = &mut *self.poller.lock();
+        self.unpolled.store(0, Ordering::Relaxed);
         let left: u32 = self.until_sweep.load(Ordering::Relaxed);
         self.until_sweep.store(left.checked_sub(1).unwrap_or(SWEEP - 1), Ordering::Relaxed);
         let (sweep, first): (bool, usize) = (left == 0, self.shared.first());

@@ -1,4 +1,4 @@
-//! An order of completions that no real provider can be made to give.
+//! Orders of events that no real provider can be made to give.
 
 use super::*;
 
@@ -41,17 +41,16 @@ impl Rail for Scripted {
     }
 }
 
-#[test]
-fn a_chunk_queued_behind_errors_on_a_closing_rail_counts_as_landed() {
-    let chunk = ChunkId::new(1, 0, 1);
-    let [live, dying] = [(0, None), (3, Some(chunk))].map(|(errors, landed)| {
-        Arc::new(Scripted { errors: Mutex::new(errors), landed: Mutex::new(landed), sent: Mutex::default() })
-    });
+fn scripted(errors: u32, landed: Option<ChunkId>) -> Arc<Scripted> {
+    Arc::new(Scripted { errors: Mutex::new(errors), landed: Mutex::new(landed), sent: Mutex::default() })
+}
+
+fn join(first: &Arc<Scripted>, second: &Arc<Scripted>) -> Rails {
     let setup = Setup {
         pe: 0,
         npes: 2,
         secret: 7,
-        names: vec!["live".into(), "dying".into()],
+        names: vec!["first".into(), "second".into()],
         threshold: 4096,
         retransmits: Some(5),
         rail_timeout: None,
@@ -59,7 +58,28 @@ fn a_chunk_queued_behind_errors_on_a_closing_rail_counts_as_landed() {
         is_down: |_| false,
         warn: |_| {},
     };
-    let rails = Rails::new(vec![live.clone(), dying], setup);
+    Rails::new(vec![first.clone(), second.clone()], setup)
+}
+
+#[test]
+fn small_packets_are_spread_only_in_a_burst() {
+    let (first, second, packet) = (scripted(0, None), scripted(0, None), Note::template(0, 7));
+    let rails = join(&first, &second);
+    let send = || assert_eq!(rails.send(1, bytemuck::bytes_of(&packet)).unwrap(), Post::Accepted);
+    for _ in 0..10 {
+        send();
+        rails.poll(&mut |_| {}).unwrap();
+    }
+    assert!(second.sent.lock().is_empty());
+    (0..BURST + 20).for_each(|_| send());
+    assert_eq!(second.sent.lock().len(), 10);
+}
+
+#[test]
+fn a_chunk_queued_behind_errors_on_a_closing_rail_counts_as_landed() {
+    let chunk = ChunkId::new(1, 0, 1);
+    let (live, dying) = (scripted(0, None), scripted(3, Some(chunk)));
+    let rails = join(&live, &dying);
     rails.state.lock().retire(0b10).unwrap();
     rails.poller.lock().closing = 0b10;
     rails.poll(&mut |_| {}).unwrap();

@@ -13,7 +13,7 @@ use std::{env, ptr, slice, thread};
 use oneside_symheap::{Segment, Segments};
 use oneside_transports::Result;
 use oneside_transports::link::{Arrival, Link, Port, Post, Tally};
-use oneside_transports::ofi::{self, Config, Fabric, Identity};
+use oneside_transports::ofi::{Config, Fabric, Identity};
 
 const PE_VARIABLE: &str = "ONESIDE_TEST_OFI_PE";
 const FINISHED: &str = "this PE has finished";
@@ -28,32 +28,12 @@ pub enum Library {
 impl Library {
     /// `None` is a skip, which it states.
     pub fn config(self, provider: &str) -> Option<Config> {
-        let conda = env::var_os("ONESIDE_TEST_CONDA")
-            .map_or_else(|| concat!(env!("CARGO_MANIFEST_DIR"), "/../target/conda").into(), PathBuf::from);
-        let config = Config {
-            library: matches!(self, Self::Conda).then(|| conda.join("lib/libfabric.so.1")),
-            provider: Some(provider.into()),
-            domain: (provider != "shm").then(|| "lo".into()),
-            stx_max: 2,
-            ..Config::default()
+        let library = match self {
+            Self::System => oneside_test_kit::have_libfabric().then_some(None)?,
+            Self::Conda => Some(oneside_test_kit::conda("lib/libfabric.so.1")?.into()),
         };
-        // The two libraries need different builds of their dependencies, so this process loads only one.
-        // A PE loads none before its test does.
-        let missing = match &config.library {
-            _ if env::var_os(PE_VARIABLE).is_some() => None,
-            Some(path) => (!path.exists()).then(|| format!("no {}; set ONESIDE_TEST_CONDA", path.display())),
-            None => ofi::choose(&config)
-                .err()
-                .map(|error| error.to_string())
-                .filter(|why| why.starts_with("cannot load")),
-        };
-        if let Some(error) = missing {
-            assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{error}");
-            // Not `eprintln!`, which the test runner would hide.
-            io::stderr().write_all(format!("SKIPPED: {error}\n").as_bytes()).unwrap();
-            return None;
-        }
-        Some(config)
+        let domain = (provider != "shm").then(|| "lo".into());
+        Some(Config { library, provider: Some(provider.into()), domain, stx_max: 2, ..Config::default() })
     }
 }
 

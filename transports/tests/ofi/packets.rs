@@ -96,34 +96,3 @@ fn no_sender_is_forgotten_when_buffers_run_out() {
         }
     });
 }
-
-#[test]
-#[ignore = "a measurement: run it with --release --ignored --nocapture"]
-fn round_trip() {
-    let Some(config) = Library::System.config("tcp") else { return };
-    pair("packets::round_trip", |number| {
-        let pe = Pe::join(number, &config);
-        let send = || {
-            while pe.fabric.send(pe.peer, &[0; 8]).unwrap() == Post::Busy {
-                pe.poll();
-            }
-        };
-        let mut times = Vec::new();
-        for _ in 0..20_000 {
-            let (start, mut arrived) = (Instant::now(), false);
-            if number == 0 {
-                send();
-            }
-            while !arrived {
-                pe.fabric.poll(&mut |_| arrived = true).unwrap();
-            }
-            if number == 1 {
-                send();
-            }
-            times.push(start.elapsed());
-        }
-        times.sort();
-        eprintln!("8-byte round trip: median {:?}, tenth percentile {:?}", times[10_000], times[2_000]);
-        pe.barrier();
-    });
-}

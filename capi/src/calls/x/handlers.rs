@@ -145,12 +145,12 @@ pub unsafe fn mailbox_send(call: Call, handle: MailboxHandle, item: *const c_voi
         let owned: &OwnedMailbox = handle.owned(call);
         let lent: *mut Outbox = owned.lent.get();
         let outbox: &mut Outbox = lent.as_mut().unwrap_or_else(|| (*owned.mailbox.get()).outbox());
-        let filled: oneside::Result<bool> = match owned.item_size {
+        let sealed: oneside::Result<bool> = match owned.item_size {
             // A constant length makes the copy one store.
             8 => outbox.push(rank(pe), bytes(call, "item", item, 8)),
             size => outbox.push(rank(pe), bytes(call, "item", item, size)),
         };
-        if call.check(filled) && lent.is_null() {
+        if call.check(sealed) && lent.is_null() {
             handle.take(call, Mailbox::advance);
         }
     }
