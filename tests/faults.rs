@@ -99,6 +99,12 @@ fn past_the_limit_rust_gets_an_error_and_no_signal_fires() {
             fails(signal.update(1, SignalOp::Add(1)), "write to PE 1");
             world.quiet().unwrap();
             fails(world.scope(|scope| scope.get(&vector, 1, 0, &mut bytes)), "read to PE 1");
+            let nested = world.scope(|outer| {
+                outer.get(&vector, 1, 0, &mut bytes)?;
+                fails(world.quiet(), "read to PE 1");
+                Ok(())
+            });
+            fails(nested, "read to PE 1");
             signal.update(1, SignalOp::Add(100)).unwrap();
         } else {
             assert_eq!(signal.wait_until(Cmp::Ne, 0), 100);

@@ -1,7 +1,7 @@
 //! The lane that counts what passes through it, and changes nothing.
 
 use oneside_transports::lanes::NearTable;
-use oneside_transports::{Amo, Lane, Mode, Remote, Result, Shape, Signal};
+use oneside_transports::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal};
 
 use super::record::{Route, Verb};
 use super::tally::Tally;
@@ -97,6 +97,10 @@ impl Lane for CountingLane {
 
     fn quiet(&self, pe: Option<usize>) -> Result<()> {
         self.inner.quiet(pe)
+    }
+
+    fn failures(&self) -> Failures {
+        self.inner.failures()
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {

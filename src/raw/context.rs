@@ -8,8 +8,8 @@ use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, OnceLock};
 
 use oneside_symheap::{HEAP, Place, Segments};
-use oneside_transports::Lane;
 use oneside_transports::lanes::{NearPe, NearTable};
+use oneside_transports::{Failures, Lane};
 
 use super::Team;
 use super::extensions::Counters;
@@ -134,6 +134,13 @@ impl Context {
     /// Completes every earlier operation on `pe`.
     pub fn quiet_pe(&self, pe: usize) -> Result<()> {
         Ok(self.lane().quiet(Some(self.team.pe(pe)?))?)
+    }
+
+    /// A count that grows with each operation that fails after its call has returned. Given an `earlier`
+    /// count, any such failure since then is an error, even if another call was given it too.
+    pub(crate) fn failures(&self, earlier: Option<u64>) -> Result<u64> {
+        let Failures { count, last } = self.lane.get().map(|lane| lane.failures()).unwrap_or_default();
+        Ok(last.filter(|_| earlier.is_some_and(|earlier: u64| earlier != count)).map_or(Ok(count), Err)?)
     }
 
     /// Starts or stops holding small operations back, so that more of them share a packet.

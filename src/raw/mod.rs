@@ -13,6 +13,8 @@ mod lock;
 mod members;
 mod rma;
 mod runtime;
+mod signal;
+mod strides;
 mod team;
 
 pub use oneside_transports::{AmoOp, Mode};
@@ -26,8 +28,9 @@ pub use self::extensions::{
 };
 pub use self::heap::Fill;
 pub(crate) use self::members::Members;
-pub use self::rma::{SignalOp, Strides};
 pub use self::runtime::Runtime;
+pub use self::signal::SignalOp;
+pub use self::strides::Strides;
 pub use self::team::Team;
 pub use crate::collective::{Operator, RootDest};
 pub use crate::job::Statics;

@@ -1,88 +1,15 @@
-//! Puts, gets and puts with a signal.
+//! Puts and gets.
 
 use std::sync::atomic::{Ordering, fence};
 
 use oneside_symheap::Place;
-use oneside_transports::{Mode, Remote, Shape, Signal, copy};
+use oneside_transports::{Mode, Remote, Shape, copy};
 
-use super::Context;
+use super::{Context, Strides};
 use crate::check;
 use crate::error::{Error, ErrorKind, Result};
 
-/// Blocks of elements, a stride apart on each side. All in elements.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Strides {
-    /// From one block to the next, where they go.
-    pub dest: isize,
-    /// From one block to the next, where they come from.
-    pub source: isize,
-    /// The elements in a block.
-    pub block: usize,
-    /// The number of blocks.
-    pub count: usize,
-}
-
-impl Strides {
-    fn contiguous(count: usize) -> Self {
-        Self { dest: 0, source: 0, block: count, count: 1 }
-    }
-
-    /// The same in bytes, as one block if there are no gaps, or `None` if there is nothing to move.
-    fn shape(self, local: isize, remote: isize, size: usize) -> Result<Option<Shape>> {
-        if self.block == 0 || self.count == 0 {
-            return Ok(None);
-        }
-        let overflow = || ErrorKind::Overflow { count: self.block.saturating_mul(self.count), size };
-        let block: usize = self.block.checked_mul(size).ok_or_else(overflow)?;
-        let all: usize = block
-            .checked_mul(self.count)
-            .filter(|&all: &usize| all <= isize::MAX as usize)
-            .ok_or_else(overflow)?;
-        if self.count == 1 || [local, remote] == [self.block as isize; 2] {
-            return Ok((all > 0).then(|| Shape::contiguous(all)));
-        }
-        let in_bytes = |stride: isize| {
-            let bytes: Option<isize> = stride.checked_mul(size as isize);
-            bytes.filter(|&bytes: &isize| Shape::extent(block, self.count, bytes).is_some()).ok_or_else(
-                || {
-                    Error::bad_argument(
-                        "the stride",
-                        stride,
-                        format!("{} blocks so far apart overflow the address space", self.count),
-                    )
-                },
-            )
-        };
-        let shape: Shape = Shape {
-            block,
-            count: self.count,
-            local_stride: in_bytes(local)?,
-            remote_stride: in_bytes(remote)?,
-        };
-        Ok((all > 0).then_some(shape))
-    }
-}
-
-/// What a put does to its signal word once its payload has landed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum SignalOp {
-    /// Stores this value.
-    Set(u64),
-    /// Adds this value.
-    Add(u64),
-}
-
-impl SignalOp {
-    #[inline(always)]
-    fn at(self, place: Place) -> Signal {
-        let (Self::Set(value) | Self::Add(value)) = self;
-        Signal { place, add: matches!(self, Self::Add(_)), value }
-    }
-}
-
-fn check_local(name: &'static str, pointer: *const u8) -> Result<()> {
+pub(super) fn check_local(name: &'static str, pointer: *const u8) -> Result<()> {
     if pointer.is_null() {
         Err(Error::bad_argument(name, "NULL", "give a buffer, or a count of 0"))
     } else {
@@ -253,67 +180,6 @@ impl Context {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.read(dest.cast(), source as usize, &strides, size_of::<T>(), pe, mode) }
-    }
-
-    /// Writes `count` elements, which may be none, to `dest` on `pe`, and then updates `signal` there.
-    ///
-    /// # Safety
-    /// As for [`Context::put`].
-    #[inline(always)]
-    pub unsafe fn put_signal<T>(
-        &self,
-        dest: *mut T,
-        source: *const T,
-        count: usize,
-        (signal, op): (*mut u64, SignalOp),
-        pe: usize,
-        mode: Mode,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.write_signal(
-                dest as usize,
-                source.cast(),
-                (count, size_of::<T>()),
-                (signal as usize, op),
-                pe,
-                mode,
-            )
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn write_signal(
-        &self,
-        dest: usize,
-        source: *const u8,
-        (count, size): (usize, usize),
-        (signal, op): (usize, SignalOp),
-        pe: usize,
-        mode: Mode,
-    ) -> Result<()> {
-        let (word, signal): (usize, Signal) = (signal, op.at(self.job.locate_words(signal, 1, 8)?));
-        let mut place: Place = signal.place;
-        if count != 0 && size != 0 {
-            place = self.job.locate(dest, count, size)?;
-            check_local("source", source)?;
-        }
-        // SAFETY: both places were checked; the rest is the caller's promise. The update has release
-        // order, so the payload is seen first.
-        unsafe {
-            if let Some(near) = self.near.get(pe)
-                && let (Some(payload), Some(word)) = (near.address(place), near.address(signal.place))
-            {
-                copy::bytes(payload, source, count * size);
-                near.atomic(word, signal.amo());
-                return Ok(());
-            }
-            let pe: usize = self.team.pe(pe)?;
-            if check::is_on() {
-                check::signalled(self.job, dest, source as usize, count * size, word, pe)?;
-            }
-            Ok(self.lane().write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
-        }
     }
 
     /// The place of the first remote block, if all of them are writable symmetric memory.

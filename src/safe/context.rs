@@ -90,7 +90,8 @@ impl World {
 
 impl<Sharing> Context<'_, Sharing> {
     /// Lends `body` a scope for non-blocking operations. Local: on return, or before a panic leaves it, all
-    /// of them are complete, or have failed. The error is the body's, or else that of the first to fail.
+    /// of them are complete, or have failed. The error is the body's, or else that of any operation on this
+    /// context that has failed meanwhile.
     pub fn scope<'env, R>(
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
@@ -156,11 +157,13 @@ impl Stream {
                 or_end("scope", self.0.quiet("scope"));
             }
         }
+        let failures: u64 = self.failures(None)?;
         let guard: QuietOnUnwind = QuietOnUnwind(self);
         let output: Result<R> = body(&Scope { stream: self, marker: PhantomData });
         std::mem::forget(guard);
-        let quieted: Result<()> = self.quiet("scope");
-        output.and_then(|output: R| quieted.map(|()| output))
+        // Another call on the context may have been given the error of one of this scope's operations.
+        let quieted: Result<u64> = self.quiet("scope").and_then(|()| self.failures(Some(failures)));
+        output.and_then(|output: R| quieted.map(|_: u64| output))
     }
 }
 

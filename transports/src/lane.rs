@@ -105,6 +105,22 @@ impl Signal {
     }
 }
 
+/// The operations of a lane that failed after their calls had returned. Each error goes to whichever call
+/// meets it first, so where threads share a lane, only this shows that none was missed.
+#[derive(Clone, Debug, Default)]
+pub struct Failures {
+    /// Grows before any call is given such an error.
+    pub count: u64,
+    /// The latest.
+    pub last: Option<crate::Error>,
+}
+
+impl Failures {
+    pub(crate) fn note(&mut self, error: &crate::Error) {
+        *self = Self { count: self.count + 1, last: Some(error.clone()) };
+    }
+}
+
 /// One context's way to other PEs. Any number of threads may call it at once.
 pub trait Lane: Send + Sync {
     /// Writes remote memory.
@@ -143,6 +159,11 @@ pub trait Lane: Send + Sync {
 
     /// Completes all earlier operations on `pe`, or on every PE.
     fn quiet(&self, pe: Option<usize>) -> Result<()>;
+
+    /// Its failures so far.
+    fn failures(&self) -> Failures {
+        Failures::default()
+    }
 
     /// Says whether the program has asked for small operations to be batched.
     fn set_batching(&self, _on: bool) -> Result<()> {

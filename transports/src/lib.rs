@@ -20,7 +20,7 @@ pub mod wire;
 
 pub use amo::{Amo, AmoOp, Width};
 pub use error::{Error, Result};
-pub use lane::{Lane, Mode, Remote, Shape, Signal};
+pub use lane::{Failures, Lane, Mode, Remote, Shape, Signal};
 
 /// Bytes from the system's random source, fit for keys and secrets.
 pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {

@@ -112,8 +112,8 @@ impl Pace {
     #[inline(never)]
     fn wait_long(self, bell: &Bell, progress: Option<&dyn Progress>, ready: &mut dyn FnMut() -> bool) {
         let advance = || progress.is_some_and(|progress: &dyn Progress| progress.advance());
-        // A poll costs a system call or so, and an answer over a network takes some tens of them.
-        let polls: u32 = if progress.is_some() { 1 + self.spins / 4 } else { 0 };
+        // A poll costs a system call or so, and an answer over a network takes up to hundreds of them.
+        let polls: u32 = if progress.is_some() { 1 + self.spins } else { 0 };
         for _ in 0..polls {
             advance();
             if ready() {

@@ -129,9 +129,11 @@ impl Runtime {
         let _replaced: Option<Handler> = self.job.extensions().active.lock().handlers.insert(id, handler);
     }
 
-    /// Forgets the handler `id`, which no PE may name again. Local.
+    /// Forgets the handler `id`, which no PE may name again, and drops it. Local.
     pub fn unregister_handler(&self, id: u64) {
         let _removed: Option<Handler> = self.job.extensions().active.lock().handlers.remove(&id);
+        // Its last run may have answered, and not yet let go of it.
+        self.job.extensions().handlers.drain();
     }
 
     /// Runs the handler `id` of `pe` with `payload`. Local: it has run after [`Runtime::await_handlers`].

@@ -3,28 +3,8 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::request::{Callback, Handle, Text};
+use super::request::{Callback, Handle, Maybe, Text};
 use crate::raw::{Counter, Cursors, Operation, Status, TriggeredPut};
-
-/// An `Option` with a C layout.
-#[derive(Clone, Copy)]
-#[repr(C, u8)]
-pub enum Maybe<T> {
-    None,
-    Some(T),
-}
-
-impl<T> From<Option<T>> for Maybe<T> {
-    fn from(option: Option<T>) -> Self {
-        option.map_or(Self::None, Self::Some)
-    }
-}
-
-impl<T> Maybe<T> {
-    pub fn get(self) -> Option<T> {
-        if let Self::Some(value) = self { Some(value) } else { None }
-    }
-}
 
 /// Borrowed bytes.
 #[derive(Clone, Copy)]

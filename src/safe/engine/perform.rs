@@ -88,6 +88,9 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, request: &Request) -> Resul
             Request::Fence { context } => on(context).fence()?,
             Request::Quiet { context } => on(context).quiet()?,
             Request::QuietPe { context, pe } => on(context).quiet_pe(pe)?,
+            Request::Failures { context, earlier } => {
+                return one(on(context).failures(earlier.get())? as usize);
+            }
             Request::SetBatching { context, on: batching } => on(context).set_batching(batching)?,
             Request::Wait { words, count, wide, signed, cmp, value, block } => {
                 let perform = match (wide, signed) {

@@ -1,7 +1,8 @@
 //! What the safe API asks of a runtime, in a form that two separately compiled copies of the crate agree on.
 //!
-//! Everything here has a C layout, and is frozen under the name of the entry point: a change to it, or to a
-//! type that it holds, needs a new name. No memory is allocated by one copy and freed by the other.
+//! Everything here has a C layout, and is frozen under the name of the entry point: once released, a change to
+//! it, or to a type that it holds, needs a new name. No memory is allocated by one copy and freed by the
+//! other.
 
 use std::ffi::c_void;
 
@@ -12,6 +13,26 @@ use crate::raw::{AmoOp, Cmp, SignalOp, Strides};
 pub type Handle = *const c_void;
 /// The results of a request, in the order that its variant gives.
 pub type Answer = [usize; 3];
+
+/// An `Option` with a C layout.
+#[derive(Clone, Copy)]
+#[repr(C, u8)]
+pub enum Maybe<T> {
+    None,
+    Some(T),
+}
+
+impl<T> From<Option<T>> for Maybe<T> {
+    fn from(option: Option<T>) -> Self {
+        option.map_or(Self::None, Self::Some)
+    }
+}
+
+impl<T> Maybe<T> {
+    pub fn get(self) -> Option<T> {
+        if let Self::Some(value) = self { Some(value) } else { None }
+    }
+}
 
 /// Borrowed UTF-8.
 #[derive(Clone, Copy)]
@@ -184,6 +205,11 @@ pub enum Request {
     QuietPe {
         context: Handle,
         pe: usize,
+    },
+    /// Gives a count of the context's late failures, or an error if that is not the `earlier` one.
+    Failures {
+        context: Handle,
+        earlier: Maybe<u64>,
     },
     SetBatching {
         context: Handle,

@@ -220,6 +220,16 @@ impl Stream {
     }
 
     #[inline]
+    pub fn failures(self, earlier: Option<u64>) -> Result<u64> {
+        let Some(own) = self.own() else {
+            let request: Request = Request::Failures { context: self.context, earlier: earlier.into() };
+            // SAFETY: the context is open.
+            return Ok(unsafe { self.engine.ask("scope", &request) }?[0] as u64);
+        };
+        own.failures(earlier)
+    }
+
+    #[inline]
     pub fn quiet(self, call: &'static str) -> Result<()> {
         match self.own() {
             Some(own) => crate::observe::during(|| call, || own.quiet())

@@ -3,10 +3,12 @@
 //! All contexts share one courier per link. No lock is held while a thread waits.
 
 mod channel;
+mod peer;
 mod receive;
 mod service;
+mod writer;
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -15,10 +17,12 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::channel::Channel;
 pub use self::channel::Request;
+use self::peer::{PeList, Peer};
 pub use self::service::{Audit, Duties};
+pub use self::writer::Writer;
 use crate::link::{Arrival, Link};
 use crate::wait::{Bell, Bells, Pace, Progress};
-use crate::wire::{self, COMMAND_OVERHEAD, Command, HEADER_LEN, Header, Rules};
+use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, Header, Rules};
 use crate::{Error, Result};
 
 /// The runtime, as a courier sees it.
@@ -58,47 +62,6 @@ pub enum Urgency {
     UnlessInBurst,
     /// In a batch.
     Later,
-}
-
-#[derive(Default)]
-struct Peer {
-    channel: Mutex<Channel>,
-    /// A copy of the channel's, for waiting without its lock.
-    acked: AtomicU64,
-    /// Something other than a command depends on this peer.
-    watched: AtomicBool,
-    /// Whether it is in the list of those to keep awake.
-    passive: AtomicBool,
-    /// The health checks for which it has owed an answer.
-    silence: AtomicU32,
-}
-
-/// A list of PEs that can be seen to be empty without its lock.
-#[derive(Default)]
-struct PeList {
-    any: AtomicBool,
-    pes: Mutex<Vec<usize>>,
-}
-
-impl PeList {
-    fn add(&self, pe: usize) {
-        let mut pes: MutexGuard<'_, Vec<usize>> = self.pes.lock();
-        pes.push(pe);
-        self.any.store(true, Ordering::Release);
-    }
-
-    fn is_empty(&self) -> bool {
-        !self.any.load(Ordering::Acquire)
-    }
-
-    fn take(&self) -> Vec<usize> {
-        if self.is_empty() {
-            return Vec::new();
-        }
-        let mut pes: MutexGuard<'_, Vec<usize>> = self.pes.lock();
-        self.any.store(false, Ordering::Release);
-        std::mem::take(&mut *pes)
-    }
 }
 
 /// One PE's end of the command protocol on one link.
@@ -225,35 +188,6 @@ impl Courier {
         self.wait_on(pe, || self.peer(pe).channel.lock().has_credit());
     }
 
-    /// Sends a message of any length. Those from one PE to another arrive in order. `parts` are joined.
-    pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
-        // All in one go, even beyond the credit, so that no other thread's message comes between its pieces.
-        let write = |writer: &mut Writer<'_>| {
-            let mut left: usize = parts.iter().map(|part: &&[u8]| part.len()).sum();
-            let (mut parts, mut part): (std::slice::Iter<'_, &[u8]>, &[u8]) = (parts.iter(), &[]);
-            loop {
-                let len: usize = left.min(self.max_payload());
-                left -= len;
-                let room: *mut u8 = writer.command(Command::Message { tag, last: left == 0 }, len);
-                // SAFETY: `command` made room for the piece, in a buffer that is initialised and locked.
-                let mut room: &mut [u8] = unsafe { std::slice::from_raw_parts_mut(room, len) };
-                while !room.is_empty() {
-                    if part.is_empty() {
-                        part = parts.next().expect("the parts add up");
-                    }
-                    part = &part[std::io::Write::write(&mut room, part).unwrap_or_default()..];
-                }
-                if left == 0 {
-                    return;
-                }
-            }
-        };
-        while self.try_issue(pe, Urgency::Now, write)?.is_none() {
-            self.await_credit(pe);
-        }
-        Ok(())
-    }
-
     /// Whether `pe` has carried out packet `sequence`.
     #[inline]
     pub fn is_acked(&self, pe: usize, sequence: u64) -> bool {
@@ -377,29 +311,5 @@ impl Progress for Courier {
         if self.polled.swap(false, Ordering::Relaxed) {
             self.service_nap.ring();
         }
-    }
-}
-
-/// Appends commands for one peer.
-pub struct Writer<'a> {
-    channel: &'a mut Channel,
-    max_packet: usize,
-}
-
-impl Writer<'_> {
-    /// Appends `command`, and gives the room for its `payload` bytes, good until the next call.
-    #[inline(always)]
-    pub fn command(&mut self, command: Command, payload: usize) -> *mut u8 {
-        self.channel.append(command, payload, self.max_packet)
-    }
-
-    /// Appends a command that is answered.
-    ///
-    /// # Safety
-    /// The request's blocks are as long as the answer, and writable until its tally ends.
-    #[inline(always)]
-    pub unsafe fn request(&mut self, command: Command, request: Request) {
-        self.command(command, 0);
-        self.channel.expect(request);
     }
 }

@@ -3,7 +3,7 @@
 //! It never competes with a thread that is polling. Because it answers for a busy PE, silence means
 //! that a PE is dead, stopped or unreachable, and never that it is merely slow.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,8 @@ const IDLE: Duration = Duration::from_secs(1);
 const CHECKS_PER_TIMEOUT: u32 = 10;
 
 const MOST_NUDGED: usize = 4;
+/// A thread that streams keeps its core from the service thread, so it raises events itself.
+const BYTES_PER_EVENT: usize = 2 << 20;
 
 /// What the service thread does besides polling.
 #[derive(Clone, Copy, Debug)]
@@ -82,13 +84,21 @@ impl Courier {
         }
     }
 
-    /// Notes that the CPU of `pe` is serving this PE's RMA, which raises no event there.
+    /// Notes that the CPU of `pe` is serving this PE's RMA, of which `written` bytes are on their way. That
+    /// raises no event there.
     #[inline]
-    pub fn keep_awake(&self, pe: usize) {
-        let passive: &AtomicBool = &self.peer(pe).passive;
+    pub fn keep_awake(&self, pe: usize, written: usize) -> Result<()> {
+        let Peer { passive, unannounced, .. } = self.peer(pe);
         if !passive.load(Ordering::Relaxed) && !passive.swap(true, Ordering::Relaxed) {
             self.passive.add(pe);
         }
+        let sum: usize = unannounced.load(Ordering::Relaxed) + written;
+        unannounced.store(if sum < BYTES_PER_EVENT { sum } else { 0 }, Ordering::Relaxed);
+        if sum < BYTES_PER_EVENT { Ok(()) } else { self.raise_event(pe) }
+    }
+
+    fn raise_event(&self, pe: usize) -> Result<()> {
+        self.change(pe, &mut self.peer(pe).channel.lock(), |channel: &mut Channel| channel.ack_due = true)
     }
 
     /// Sends such peers an event, or a thread that waits there would see nothing to stay awake for. Where
@@ -96,9 +106,9 @@ impl Courier {
     fn nudge(&self) -> Result<()> {
         let pes: Vec<usize> = self.passive.take();
         pes.iter().for_each(|&pe: &usize| self.peer(pe).passive.store(false, Ordering::Relaxed));
-        pes.iter().filter(|_: &&usize| pes.len() <= MOST_NUDGED).try_for_each(|&pe: &usize| {
-            self.change(pe, &mut self.peer(pe).channel.lock(), |channel: &mut Channel| channel.ack_due = true)
-        })
+        pes.iter()
+            .filter(|_: &&usize| pes.len() <= MOST_NUDGED)
+            .try_for_each(|&pe: &usize| self.raise_event(pe))
     }
 
     /// Asks the peers that something depends on for a sign of life. Each PE also watches the next, so

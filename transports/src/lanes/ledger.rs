@@ -11,7 +11,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::courier::Audit;
 use crate::link::Tally;
-use crate::{Error, Result};
+use crate::{Error, Failures, Result};
 
 /// Whether a tally can be forgotten: it is over, and any failure has been reported.
 #[inline]
@@ -101,6 +101,7 @@ pub(super) struct Books {
     pub ledgers: HashMap<usize, Ledger, FxBuildHasher>,
     /// The peers on which something may be outstanding.
     pub listed: Vec<usize>,
+    pub failures: Failures,
     /// The last audit found a failure.
     overdue: bool,
 }

@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 
 use super::{DirectLane, LinkedLane};
-use crate::{Amo, Lane, Mode, Remote, Result, Shape, Signal};
+use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal};
 
 /// The three lanes of a context.
 pub struct RoutedLane {
@@ -87,8 +87,12 @@ impl Lane for RoutedLane {
     }
 
     fn quiet(&self, pe: Option<usize>) -> Result<()> {
-        self.ring.get().into_iter().chain(&self.far).try_for_each(|lane: &LinkedLane| lane.quiet(pe))?;
-        self.direct.quiet(pe)
+        let linked = self.ring.get().into_iter().chain(&self.far);
+        linked.map(|lane: &LinkedLane| lane.quiet(pe)).fold(Ok(()), Result::and).and(self.direct.quiet(pe))
+    }
+
+    fn failures(&self) -> Failures {
+        self.far.as_ref().map(LinkedLane::failures).unwrap_or_default()
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {

@@ -18,7 +18,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::queue::Queue;
 use crate::courier::Host;
-use crate::{Amo, Error, Lane, Mode, Remote, Result, Shape, Signal};
+use crate::{Amo, Error, Failures, Lane, Mode, Remote, Result, Shape, Signal};
 
 const TICK: Duration = Duration::from_micros(250);
 /// A straggler is 1 µs late, doubled up to this many times.
@@ -256,6 +256,10 @@ impl Lane for ChaosLane {
 
     fn quiet(&self, only: Option<usize>) -> Result<()> {
         self.queue.lock().quiet(only)
+    }
+
+    fn failures(&self) -> Failures {
+        self.queue.lock().failures()
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use fastrand::Rng;
 
 use super::sources::{Source, Sources};
-use crate::{Amo, Lane, Mode, Remote, Result, Shape, Signal, copy};
+use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal, copy};
 
 /// When more than this is held, all of it goes. The count varies, so that no pair of calls is always cut apart.
 const MOST_HELD: std::ops::Range<usize> = 32..96;
@@ -52,6 +52,7 @@ pub struct Queue {
     straggles_until: Option<Instant>,
     deferred: Vec<Deferred>,
     sources: Sources,
+    failures: Failures,
     /// How many operations were ever held, and that count at the timer's last visit while it has the queue listed.
     count: u64,
     listed: Option<u64>,
@@ -71,6 +72,7 @@ impl Queue {
             straggles_until: None,
             deferred: Vec::new(),
             sources: Sources::default(),
+            failures: Failures::default(),
             count: 0,
             listed: None,
         }
@@ -78,6 +80,11 @@ impl Queue {
 
     pub fn inner(&self) -> &dyn Lane {
         &*self.inner
+    }
+
+    pub fn failures(&self) -> Failures {
+        let Failures { count, last } = self.inner.failures();
+        Failures { count: count + self.failures.count, last: self.failures.last.clone().or(last) }
     }
 
     /// Whether the caller has to put it on the timer's list.
@@ -163,10 +170,23 @@ impl Queue {
             (std::mem::take(&mut self.held), std::mem::take(&mut self.order));
         order.clear();
         order.extend((0..held.len()).filter(|&index: &usize| wanted(index, &held[index])));
+        let (mut outcome, mut failed): (Result<()>, Vec<usize>) = (Ok(()), Vec::new());
         for run in order.chunk_by_mut(|&a: &usize, &b: &usize| held[a].fences == held[b].fences) {
             self.random.shuffle(run);
-            self.pass_fences(held[run[0]].fences)?;
-            run.iter().try_for_each(|&index: &usize| self.perform(&held[index]))?;
+            let (fenced, barred): (Result<()>, usize) = (self.pass_fences(held[run[0]].fences), failed.len());
+            for one in run.iter().map(|&index: &usize| &held[index]) {
+                // Nothing follows a failed operation past a fence. All else goes on.
+                if !failed[..barred].contains(&one.at.pe)
+                    && let Err(error) = fenced.clone().and_then(|()| self.perform(one))
+                {
+                    if !error.is_contained() {
+                        return Err(error);
+                    }
+                    self.failures.note(&error);
+                    failed.push(one.at.pe);
+                    outcome = outcome.and(Err(error));
+                }
+            }
         }
         if order.len() == held.len() {
             held.clear();
@@ -177,7 +197,7 @@ impl Queue {
             held.retain(|one: &Held| !wanted(indices.next().expect("endless"), one));
         }
         (self.held, self.order) = (held, order);
-        Ok(())
+        outcome
     }
 
     #[inline(always)]
@@ -336,7 +356,7 @@ mod tests {
     fn a_quiet_that_fails_leaves_nothing_in_flight() {
         let in_flight = Arc::new(AtomicBool::new(false));
         let mut queue = Queue::new(Box::new(Narrow(Arc::clone(&in_flight))), Rng::with_seed(1));
-        for offset in 0..2 {
+        for offset in 0..3 {
             let to = Remote { pe: 1, place: Place { segment: 0, offset } };
             // SAFETY: the byte is readable, and the lane touches nothing.
             unsafe { queue.hold_write(to, &7, Shape::contiguous(1), None, false) }.unwrap();
@@ -345,6 +365,7 @@ mod tests {
         // SAFETY: the byte outlives the queue's use of it.
         unsafe { queue.defer_read(from, &raw mut fetched, Shape::contiguous(1)) };
         assert!(queue.quiet(None).unwrap_err().is_contained());
+        assert_eq!(queue.failures().count, 2, "each write is tried");
         assert!(fetched == 9 && queue.deferred.is_empty());
         assert!(!in_flight.load(Ordering::Relaxed));
     }

@@ -12,7 +12,7 @@ use super::ledger::Books;
 use crate::courier::{Courier, Request, Urgency, Writer};
 use crate::link::{Piece, Port, PortLimits, Tally, Transfer, Write};
 use crate::wire::{Blocks, Command};
-use crate::{Amo, Lane, Mode, Remote, Result, Shape, Signal, copy, signal_code};
+use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal, copy, signal_code};
 
 /// Blocks up to this size travel as commands where commands are batched.
 const SMALL: usize = 2048;
@@ -325,6 +325,10 @@ impl Lane for LinkedLane {
 
     fn quiet(&self, only: Option<usize>) -> Result<()> {
         self.complete(only)
+    }
+
+    fn failures(&self) -> Failures {
+        self.books.lock().failures.clone()
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {

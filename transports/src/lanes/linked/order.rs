@@ -82,7 +82,7 @@ impl LinkedLane {
         mut post: impl FnMut(&Arc<Tally>, bool) -> Result<Post>,
     ) -> Result<()> {
         if limits.software {
-            self.courier.keep_awake(pe);
+            self.courier.keep_awake(pe, if let Verb::Write { bytes, .. } = verb { bytes } else { 0 })?;
         }
         let mut outcome: Result<Option<Debt>> = Ok(None);
         loop {
@@ -144,7 +144,11 @@ impl LinkedLane {
         let mut outcome: Result<()> = Ok(());
         for debt in debts.iter_mut() {
             for tally in &debt.tallies {
-                outcome = outcome.and(self.settle(debt.pe, tally));
+                self.courier.wait_on(debt.pe, || tally.is_settled());
+                if let Some(error) = tally.unreported() {
+                    self.books.lock().failures.note(error);
+                }
+                outcome = outcome.and(tally.outcome());
             }
             if debt.signals.is_some() {
                 debt.command = self.courier.ask(debt.pe, None)?;
@@ -161,11 +165,6 @@ impl LinkedLane {
         outcome
     }
 
-    fn settle(&self, pe: usize, tally: &Tally) -> Result<()> {
-        self.courier.wait_on(pe, || tally.is_settled());
-        tally.outcome()
-    }
-
     /// Runs `start`, with a tally of its own if `wait`, and then waits for that.
     #[inline(always)]
     pub(super) fn run(
@@ -180,7 +179,8 @@ impl LinkedLane {
         let own: Arc<Tally> = Arc::default();
         // Even after a failure the caller's memory is lent until what did start is over.
         let started: Result<()> = start(Some(&own));
-        started.and(self.settle(pe, &own))
+        self.courier.wait_on(pe, || own.is_settled());
+        started.and(own.outcome())
     }
 
     /// Waits for all earlier operations on `only`, or on every PE.

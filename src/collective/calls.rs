@@ -1,0 +1,288 @@
+//! The collectives that move data: their tags and checks, and how they join the two levels.
+
+use std::hash::Hasher;
+
+use oneside_transports::copy;
+use rustc_hash::FxHasher;
+
+use super::near::Prefix;
+use super::{Entered, Group, Operator, Runs, schedule};
+use crate::check::{self, Span};
+use crate::error::{ErrorKind, Result};
+use crate::profile;
+use crate::raw::Team;
+
+/// As [`fingerprint`](super::fingerprint), but quick enough for every call.
+#[inline(always)]
+fn tag(kind: Kind, arguments: [u64; 3]) -> u64 {
+    let mut hasher: FxHasher = FxHasher::with_seed(kind as usize);
+    arguments.into_iter().for_each(|argument: u64| hasher.write_u64(argument));
+    hasher.finish()
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Broadcast = 1,
+    Reduce,
+    InclusiveScan,
+    ExclusiveScan,
+    Collect,
+    Alltoall,
+}
+
+/// Reductions go in pieces of this size, which bounds the scratch space and the messages that they need.
+const PIECE: usize = 32 << 20;
+
+/// Whether a broadcast writes `dest` on its root too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RootDest {
+    /// It does, as on a team.
+    Written,
+    /// It does not, as on an active set.
+    Untouched,
+}
+
+/// The length of `count` elements of `size` bytes.
+fn bytes(count: usize, size: usize) -> Result<usize> {
+    Ok(count
+        .checked_mul(size)
+        .filter(|&len: &usize| len <= isize::MAX as usize)
+        .ok_or(ErrorKind::Overflow { count, size })?)
+}
+
+impl Team {
+    /// Copies `count` elements of `size` bytes from `source` on `root` to `dest` on every PE. Collective.
+    ///
+    /// # Safety
+    /// `dest` is writable, and `source` readable on the root. They may be equal. Nothing else uses them.
+    pub unsafe fn broadcast(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        (count, size): (usize, usize),
+        root: usize,
+        root_dest: RootDest,
+    ) -> Result<()> {
+        self.pe(root)?;
+        let len: usize = bytes(count, size)?;
+        profile::collective(len);
+        let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, 0]);
+        if check::is_on() {
+            let (to, from): (usize, usize) = match (self.rank == root, root_dest) {
+                (true, RootDest::Written) => (len, len),
+                (true, RootDest::Untouched) => (0, len),
+                (false, _) => (len, 0),
+            };
+            check::agree(self, tag, format_args!("{count} elements of {size} bytes, root {root}"))?;
+            check::buffers(
+                self.job,
+                Span::bytes(dest as usize, to),
+                Span::bytes(source as usize, from),
+                true,
+            )?;
+        }
+        let mut entered: Entered<'_> = self.enter()?;
+        let Group { near, far } = entered.group();
+        // SAFETY: the caller's promise, and each piece is inside both buffers.
+        unsafe {
+            for at in (0..len.max(1)).step_by(PIECE) {
+                let (dest, source, len): (*mut u8, *const u8, usize) =
+                    (dest.wrapping_add(at), source.wrapping_add(at), PIECE.min(len - at));
+                let holder: *mut u8 = if self.rank == root { source.cast_mut() } else { dest };
+                if let Some(far) = far {
+                    far.broadcast(self, tag, holder, len, root)?;
+                }
+                let own_copy = || {
+                    if self.rank == root && root_dest == RootDest::Written && dest != holder {
+                        copy::bytes(dest, source, len);
+                    }
+                };
+                near.broadcast(tag, holder, len, near.index_of(root).unwrap_or(0), own_copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Combines the `count` elements at `source` on all PEs into `dest` on each, which all get the same
+    /// bits. Collective.
+    ///
+    /// # Safety
+    /// `dest` is writable and `source` readable. They are equal or disjoint. Nothing else uses them.
+    pub unsafe fn reduce(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        count: usize,
+        operator: &Operator<'_>,
+    ) -> Result<()> {
+        self.in_pieces(
+            Kind::Reduce,
+            (dest, source),
+            count,
+            operator,
+            |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
+                let (dest, mut source): (*mut u8, *const u8) =
+                    (dest.wrapping_add(at), source.wrapping_add(at));
+                // SAFETY: the caller's promise, and the piece is inside both buffers.
+                unsafe {
+                    if far.is_none() || len < schedule::LARGE || !near.is_alone() {
+                        near.combine(tag, dest, source, len, operator, Prefix::All)?;
+                        source = dest;
+                    }
+                    let Some(far) = far else { return Ok(()) };
+                    far.reduce(self, tag, (dest, source), len, operator)?;
+                    near.broadcast(tag, dest, len, 0, || ())
+                }
+            },
+        )
+    }
+
+    /// As [`Team::reduce`], but each PE gets the combination of those before it, and of its own elements if
+    /// `inclusive`. The first then gets zeros if not.
+    ///
+    /// # Safety
+    /// As for [`Team::reduce`].
+    pub unsafe fn scan(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        count: usize,
+        operator: &Operator<'_>,
+        inclusive: bool,
+    ) -> Result<()> {
+        let (kind, prefix): (Kind, Prefix) = if inclusive {
+            (Kind::InclusiveScan, Prefix::UpToOwn)
+        } else {
+            (Kind::ExclusiveScan, Prefix::BeforeOwn)
+        };
+        self.in_pieces(
+            kind,
+            (dest, source),
+            count,
+            operator,
+            |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
+                let (dest, source): (*mut u8, *const u8) = (dest.wrapping_add(at), source.wrapping_add(at));
+                // SAFETY: the caller's promise, and the piece is inside both buffers.
+                unsafe {
+                    match far {
+                        Some(far) => far.scan(self, tag, (dest, source), len, operator, inclusive),
+                        None => near.combine(tag, dest, source, len, operator, prefix),
+                    }
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn in_pieces(
+        &self,
+        kind: Kind,
+        (dest, source): (*mut u8, *const u8),
+        count: usize,
+        operator: &Operator<'_>,
+        mut each: impl FnMut(&mut Group, u64, usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        let len: usize = bytes(count, operator.size)?;
+        profile::collective(len);
+        let tag: u64 = tag(kind, [count as u64, operator.size as u64, operator.identity]);
+        if check::is_on() {
+            check::agree(self, tag, format_args!("{count} elements of {} bytes", operator.size))?;
+            check::buffers(
+                self.job,
+                Span::bytes(dest as usize, len),
+                Span::bytes(source as usize, len),
+                true,
+            )?;
+        }
+        let mut entered: Entered<'_> = self.enter()?;
+        let group: &mut Group = entered.group();
+        if len <= PIECE {
+            return each(group, tag, 0, len);
+        }
+        let piece: usize = (PIECE / operator.size).max(1) * operator.size;
+        (0..len).step_by(piece).try_for_each(|at: usize| each(group, tag, at, piece.min(len - at)))
+    }
+
+    /// Joins the `count` elements of `size` bytes at `source` on all PEs, in the team's order, on each.
+    /// Unless `uniform`, `count` may differ. `dest` is given the total count, and returns where to put
+    /// them. Collective.
+    ///
+    /// # Safety
+    /// `source` is readable, and what `dest` returns is writable. Nothing else uses them.
+    pub unsafe fn collect(
+        &self,
+        dest: impl FnOnce(usize) -> Result<*mut u8>,
+        source: *const u8,
+        (count, size): (usize, usize),
+        uniform: bool,
+    ) -> Result<()> {
+        let len: usize = bytes(count, size)?;
+        profile::collective(len);
+        let tag: u64 = tag(Kind::Collect, [size as u64, if uniform { count as u64 } else { u64::MAX }, 0]);
+        if check::is_on() {
+            let each: String = if uniform { format!("{count} elements") } else { "elements".into() };
+            check::agree(self, tag, format_args!("{each} of {size} bytes"))?;
+        }
+        let dest = |total: usize| {
+            let dest: *mut u8 = dest(total / size.max(1))?;
+            if check::is_on() {
+                check::buffers(
+                    self.job,
+                    Span::bytes(dest as usize, total),
+                    Span::bytes(source as usize, len),
+                    false,
+                )?;
+            }
+            Ok(dest)
+        };
+        let mut entered: Entered<'_> = self.enter()?;
+        let Group { near, far } = entered.group();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match far {
+                Some(far) => far.collect(self, near, tag, dest, (source, len), uniform),
+                None => near.collect(tag, dest, source, len).map(drop),
+            }
+        }
+    }
+
+    /// Gives each PE its own run of `count` elements of `size` bytes from every PE's `source`, in the
+    /// team's order. The elements of each buffer are its stride of elements apart. Collective.
+    ///
+    /// # Safety
+    /// `dest` is writable and `source` readable, for as many runs as there are PEs. Nothing else uses them.
+    pub unsafe fn alltoall(
+        &self,
+        (dest, dest_stride): (*mut u8, usize),
+        (source, source_stride): (*const u8, usize),
+        (count, size): (usize, usize),
+    ) -> Result<()> {
+        bytes(count.saturating_mul(self.size()), size.saturating_mul(dest_stride.max(source_stride)))?;
+        profile::collective(count.wrapping_mul(self.size()).wrapping_mul(size));
+        let tag: u64 = tag(
+            Kind::Alltoall,
+            [count as u64, size as u64, source_stride as u64 ^ (dest_stride as u64).rotate_left(32)],
+        );
+        let (to, from): (Runs, Runs) = (
+            Runs { base: dest, count, size, stride: dest_stride },
+            Runs { base: source.cast_mut(), count, size, stride: source_stride },
+        );
+        if check::is_on() {
+            let span = |runs: Runs| {
+                Span::strided(runs.base as usize, size, count * self.size(), (runs.stride * size) as isize)
+            };
+            let strides: String = format!("strides {dest_stride} and {source_stride}");
+            check::agree(self, tag, format_args!("{count} elements of {size} bytes, {strides}"))?;
+            check::buffers(self.job, span(to), span(from), false)?;
+        }
+        let mut entered: Entered<'_> = self.enter()?;
+        let Group { near, far } = entered.group();
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(far) = far {
+                far.alltoall(self, tag, to, from)?;
+            }
+            near.alltoall(tag, to, from, self.rank, self.size())
+        }
+    }
+}

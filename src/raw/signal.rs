@@ -1,0 +1,90 @@
+//! Puts with a signal.
+
+use oneside_symheap::Place;
+use oneside_transports::{Mode, Remote, Signal, copy};
+
+use super::Context;
+use super::rma::check_local;
+use crate::check;
+use crate::error::Result;
+
+/// What a put does to its signal word once its payload has landed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum SignalOp {
+    /// Stores this value.
+    Set(u64),
+    /// Adds this value.
+    Add(u64),
+}
+
+impl SignalOp {
+    #[inline(always)]
+    fn at(self, place: Place) -> Signal {
+        let (Self::Set(value) | Self::Add(value)) = self;
+        Signal { place, add: matches!(self, Self::Add(_)), value }
+    }
+}
+
+impl Context {
+    /// Writes `count` elements, which may be none, to `dest` on `pe`, and then updates `signal` there.
+    ///
+    /// # Safety
+    /// As for [`Context::put`].
+    #[inline(always)]
+    pub unsafe fn put_signal<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        (signal, op): (*mut u64, SignalOp),
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.write_signal(
+                dest as usize,
+                source.cast(),
+                (count, size_of::<T>()),
+                (signal as usize, op),
+                pe,
+                mode,
+            )
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn write_signal(
+        &self,
+        dest: usize,
+        source: *const u8,
+        (count, size): (usize, usize),
+        (signal, op): (usize, SignalOp),
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let (word, signal): (usize, Signal) = (signal, op.at(self.job.locate_words(signal, 1, 8)?));
+        let mut place: Place = signal.place;
+        if count != 0 && size != 0 {
+            place = self.job.locate(dest, count, size)?;
+            check_local("source", source)?;
+        }
+        // SAFETY: both places were checked; the rest is the caller's promise. The update has release
+        // order, so the payload is seen first.
+        unsafe {
+            if let Some(near) = self.near.get(pe)
+                && let (Some(payload), Some(word)) = (near.address(place), near.address(signal.place))
+            {
+                copy::bytes(payload, source, count * size);
+                near.atomic(word, signal.amo());
+                return Ok(());
+            }
+            let pe: usize = self.team.pe(pe)?;
+            if check::is_on() {
+                check::signalled(self.job, dest, source as usize, count * size, word, pe)?;
+            }
+            Ok(self.lane().write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
+        }
+    }
+}
