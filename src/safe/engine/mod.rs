@@ -30,6 +30,7 @@ impl Engine {
     ///
     /// # Safety
     /// Its handles came from this engine and are open, and its pointers are as the raw call asks.
+    #[inline(never)]
     pub unsafe fn ask(self, call: &'static str, request: &Request) -> Result<Answer> {
         // SAFETY: the caller's promise.
         unsafe {

@@ -1,4 +1,5 @@
 //! One context's operations. On this copy's own runtime each is the raw call, inlined; otherwise a request.
+//! Requests are built inline too: a stream that a call could see would be stored on the near path as well.
 //!
 //! # Safety
 //! Each unsafe function asks what the raw call of its name asks.
@@ -45,8 +46,15 @@ fn in_bytes<T>(Strides { dest, source, block, count }: Strides) -> Strides {
 impl Stream {
     #[inline(always)]
     fn own(&self) -> Option<&Context> {
-        // SAFETY: an own engine's handle points to a context, which the holder of `self` keeps open.
-        matches!(self.engine, Engine::Own(_)).then(|| unsafe { &*self.context.cast::<Context>() })
+        #[cold]
+        fn hosted<T>() -> Option<T> {
+            None
+        }
+        match self.engine {
+            // SAFETY: an own engine's handle points to a context, which the holder of `self` keeps open.
+            Engine::Own(_) => Some(unsafe { &*self.context.cast::<Context>() }),
+            Engine::Hosted(_) => hosted(),
+        }
     }
 
     #[inline(always)]
@@ -95,7 +103,7 @@ impl Stream {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn put_strided<T>(
         self,
         dest: *mut T,
@@ -116,7 +124,7 @@ impl Stream {
         unsafe { self.engine.ask("put", &request) }.map(drop)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn get_strided<T>(
         self,
         dest: &mut [T],
@@ -185,8 +193,7 @@ impl Stream {
     }
 
     /// Any atomic: the old value goes to `fetched` when `mode` says, unless that is null.
-    #[cold]
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn ask_atomic<T: Word>(
         self,
         word: *mut T,
