@@ -4,6 +4,7 @@
 //! names that PE's successor and says whether the lock has been handed to it. So each waits on its own
 //! memory, and a free lock is all zeros.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
@@ -11,9 +12,10 @@ use std::time::Duration;
 use oneside_transports::AmoOp;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Cmp, Condition, Runtime};
+use super::{Cmp, Condition, Context, Runtime};
 use crate::check::{self, Watch};
 use crate::error::{ErrorKind, Result};
+use crate::job::network::Network;
 
 const GRANTED: u32 = 1 << 31;
 
@@ -82,11 +84,12 @@ impl Queue for SymmetricQueue<'_> {
     }
 
     fn tell(&self, name: u32, bits: u32) -> Result<()> {
+        let network: Option<&Network> = self.runtime.job.network.as_ref();
+        let context: &Context =
+            if network.is_some() { self.runtime.notices()? } else { self.runtime.context() };
         // SAFETY: a lock is touched only by these atomics.
-        unsafe { self.runtime.context().atomic_update(self.own, AmoOp::Or, bits, name as usize - 1) }?;
-        if let Some(network) = &self.runtime.job.network {
-            network.flush();
-        }
+        unsafe { context.atomic_update(self.own, AmoOp::Or, bits, name as usize - 1) }?;
+        network.inspect(|network: &&Network| network.flush());
         Ok(())
     }
 
@@ -148,6 +151,18 @@ impl Claims {
 }
 
 impl Runtime {
+    /// The context on which PEs in a queue tell each other. Nothing quiets it, as each notice is awaited by its
+    /// target: on the default context, every release would first wait for an acknowledgement.
+    fn notices(&self) -> Result<&Context> {
+        if let Some(context) = self.notices.get() {
+            return Ok(context);
+        }
+        let context: Context = Context::new(Arc::clone(self.world()), false)?;
+        // A lone command would ask to be acknowledged.
+        context.set_batching(true)?;
+        Ok(self.notices.get_or_init(|| context))
+    }
+
     fn queue(&self, lock: *mut u64) -> Result<SymmetricQueue<'_>> {
         // The homes of an array of locks are spread over the PEs.
         let home: usize = self.job.locate_words(lock as usize, 1, 8)?.offset / 8 % self.job.npes;

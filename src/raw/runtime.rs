@@ -33,6 +33,7 @@ pub struct Runtime {
     shared: Arc<Team>,
     pub(crate) allocator: Mutex<Books>,
     pub(super) claims: Claims,
+    pub(super) notices: OnceLock<Context>,
     pub(super) warned: AtomicBool,
     pub(super) active_sets: ActiveSets,
 }
@@ -78,6 +79,7 @@ impl Runtime {
             shared: team(Members::listed(near), "shared"),
             allocator: Mutex::new(Books::new(job.segments.0[HEAP].len)),
             claims: Claims::default(),
+            notices: OnceLock::new(),
             warned: AtomicBool::new(false),
             active_sets: ActiveSets::default(),
         })
