@@ -39,7 +39,7 @@ demo: stage
 
 test: stage
 	@if [ -e tests/setup ]; then tests/setup; fi
-	$(CARGO) test --workspace
+	$(CARGO) test --workspace --no-fail-fast
 
 clean:
 	$(CARGO) clean

@@ -128,15 +128,20 @@ fn a_write_fails_past_the_limit_on_retransmissions() {
 
 #[test]
 fn a_read_goes_again_on_one_rail_up_to_the_limit() {
-    with("verbs", &[("SHMEM_OFI_RETRANSMITS", "3")], |env| {
-        let get =
-            |failures| job("tests/c/rails.c", env).args(["get"]).env("STAND_IN_FAILING_READS", failures);
-        assert_eq!(get("3").env("SHMEM_DEBUG", "1").run().succeeded().count("failed"), 3);
-        let outcome = get("4").run();
-        let words = ["read to PE 1", "code 11", "after 3 retransmissions"];
-        let says_all = |line: &str| words.iter().all(|word| line.contains(word));
-        assert!(outcome.failed_cleanly() && outcome.only_error().is_some_and(says_all), "{outcome}");
-    });
+    // By default the transport repeats it, and with the setting the layer that repeats writes too.
+    let whole = ("SHMEM_OFI_STRIPE_THRESHOLD", "2M");
+    for (limit, settings) in [(5, &[][..]), (3, &[("SHMEM_OFI_RETRANSMITS", "3"), whole])] {
+        with("verbs", settings, |env| {
+            let get = |failures: u64| {
+                job("tests/c/rails.c", env).args(["get"]).env("STAND_IN_FAILING_READS", failures.to_string())
+            };
+            assert_eq!(get(limit).env("SHMEM_DEBUG", "1").run().succeeded().count("failed"), limit);
+            let outcome = get(limit + 1).run();
+            let words = ["read to PE 1", "code 11", &format!("after {limit} retransmissions")];
+            let says_all = |line: &str| words.iter().all(|word| line.contains(word));
+            assert!(outcome.failed_cleanly() && outcome.only_error().is_some_and(says_all), "{outcome}");
+        });
+    }
 }
 
 #[test]

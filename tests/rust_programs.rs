@@ -20,8 +20,11 @@ fn succeed(command: &mut Command) {
 fn example(file: &str) -> PathBuf {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+        // For the whole workspace, so that the features are those that `make test` has built with.
         succeed(
-            Command::new(env!("CARGO")).args(["build", "--lib", "--examples", "--target-dir"]).arg(target),
+            Command::new(env!("CARGO"))
+                .args(["build", "--workspace", "--lib", "--examples", "--target-dir"])
+                .arg(target),
         );
         target.join("debug/examples")
     });
