@@ -87,6 +87,8 @@ struct Shared {
     signs: Box<[Signs]>,
     /// A rail has reported an error, which may have cost packets.
     doubtful: AtomicBool,
+    /// Chunks or notes are under way. Otherwise a packet's poll leaves the state alone.
+    working: AtomicBool,
 }
 
 /// The rails in `mask`, lowest first.
@@ -120,7 +122,10 @@ impl Shared {
     }
 
     fn hear(&self, pe: usize, rail: usize) {
-        self.signs[pe].heard.fetch_or(1 << rail, Ordering::Relaxed);
+        let heard: &AtomicU32 = &self.signs[pe].heard;
+        if heard.load(Ordering::Relaxed) >> rail & 1 == 0 {
+            heard.fetch_or(1 << rail, Ordering::Relaxed);
+        }
     }
 
     /// An error on one of several rails says too little: its peer may have finished, or retired it. The
@@ -166,6 +171,7 @@ impl Rails {
             warmth: rails.iter().map(|_: &Arc<dyn Rail>| AtomicU32::new(0)).collect(),
             signs: (0..setup.npes).map(|_: usize| Signs::default()).collect(),
             doubtful: AtomicBool::new(false),
+            working: AtomicBool::new(false),
             rails,
             setup,
         });
@@ -270,7 +276,7 @@ impl Link for Rails {
             events.push(Event::Closed { rail });
         }
         let mut lost: bool = closed != 0;
-        if happened || sweep || lost {
+        if happened && self.shared.working.load(Ordering::Relaxed) || !events.is_empty() || sweep || lost {
             let mut state: MutexGuard<'_, State> = self.state.lock();
             events.drain(..).map(|event: Event| state.take(event)).fold(Ok(()), Result::and)?;
             if sweep {

@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
@@ -209,6 +210,8 @@ impl State {
                 }
             }
         });
+        let is_idle: bool = self.flights.is_empty() && self.waiting.is_empty() && self.outbox.is_empty();
+        self.shared.working.store(!is_idle, Ordering::Relaxed);
         outcome.map(|()| ended)
     }
 }

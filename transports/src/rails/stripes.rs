@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::each;
@@ -149,6 +150,7 @@ impl State {
     }
 
     pub fn submit(&mut self, work: Work) {
+        self.shared.working.store(true, Ordering::Relaxed);
         let pe: usize = work.order.pe;
         let queue: &mut VecDeque<Work> = &mut self.peers.get(pe).queue;
         queue.push_back(work);

@@ -1,6 +1,6 @@
 //! The schedules of the collectives between nodes, in a simulated network of up to 65,536.
 //!
-//! `cargo test --test schedules -- --nocapture` prints what each costs.
+//! `cargo test -p oneside-test-schedules -- --nocapture` prints what each costs.
 
 mod network;
 
