@@ -284,8 +284,9 @@ impl Engine {
         let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
         // At least once: a provider may owe a peer an acknowledgement.
         while let Ok(reading) = self.domain.read(&mut space) {
+            let has_lingered: bool = start.elapsed() >= self.domain.offer.profile.linger;
             match reading {
-                Reading::Entries([]) if self.records.len() == self.free.len() => break,
+                Reading::Entries([]) if has_lingered && self.records.len() == self.free.len() => break,
                 Reading::Entries([]) => thread::sleep(Duration::from_micros(50)),
                 Reading::Entries(entries) => {
                     entries.iter().for_each(|entry: &sys::fi_cq_data_entry| self.complete(entry.op_context))

@@ -3,6 +3,8 @@
 //! A row holds what `fi_getinfo` does not tell, or tells wrongly. Limits here are ceilings on the
 //! provider's own. Rows for hardware follow the providers' sources and manual pages.
 
+use std::time::Duration;
+
 use super::sys;
 
 /// How packets land.
@@ -86,6 +88,8 @@ pub struct Profile {
     pub multi_receive_since: (u32, u32),
     /// How to wait.
     pub wake: Wake,
+    /// How long it stays open at exit, for the last acknowledgements of peers.
+    pub linger: Duration,
     /// Variables to set while it opens, unless the user has.
     pub environment: &'static [(&'static str, &'static str)],
 }
@@ -119,6 +123,7 @@ pub const UNKNOWN: Profile = Profile {
     receive: Receive::Plain,
     multi_receive_since: (0, 0),
     wake: Wake::Nap,
+    linger: Duration::ZERO,
     environment: &[],
 };
 
@@ -216,7 +221,10 @@ pub static PROFILES: [Profile; 11] = [
         name: "sockets",
         providers: &["sockets"],
         stx: true,
-        caps: sys::FI_FENCE,
+        // It has `FI_FENCE`, which is not asked for: a fenced write holds its connection while it waits, so two
+        // peers that each have one cannot answer each other.
+        // It crashes on a send to a peer that has closed.
+        linger: Duration::from_millis(200),
         receive: Receive::Multi,
         ..SOFTWARE
     },
