@@ -51,6 +51,21 @@ fn bytes(count: usize, size: usize) -> Result<usize> {
 }
 
 impl Team {
+    /// Has the checker look at two contiguous buffers, each given with its length.
+    fn check_buffers(
+        &self,
+        dest: (*mut u8, usize),
+        source: (*const u8, usize),
+        in_place: bool,
+    ) -> Result<()> {
+        check::buffers(
+            self.job,
+            Span::bytes(dest.0 as usize, dest.1),
+            Span::bytes(source.0 as usize, source.1),
+            in_place,
+        )
+    }
+
     /// Copies `count` elements of `size` bytes from `source` on `root` to `dest` on every PE. Collective.
     ///
     /// # Safety
@@ -74,12 +89,7 @@ impl Team {
                 (false, _) => (len, 0),
             };
             check::agree(self, tag, format_args!("{count} elements of {size} bytes, root {root}"))?;
-            check::buffers(
-                self.job,
-                Span::bytes(dest as usize, to),
-                Span::bytes(source as usize, from),
-                true,
-            )?;
+            self.check_buffers((dest, to), (source, from), true)?;
         }
         let mut entered: Entered<'_> = self.enter()?;
         let Group { near, far } = entered.group();
@@ -187,12 +197,7 @@ impl Team {
         let tag: u64 = tag(kind, [count as u64, operator.size as u64, operator.identity]);
         if check::is_on() {
             check::agree(self, tag, format_args!("{count} elements of {} bytes", operator.size))?;
-            check::buffers(
-                self.job,
-                Span::bytes(dest as usize, len),
-                Span::bytes(source as usize, len),
-                true,
-            )?;
+            self.check_buffers((dest, len), (source, len), true)?;
         }
         let mut entered: Entered<'_> = self.enter()?;
         let group: &mut Group = entered.group();
@@ -226,12 +231,7 @@ impl Team {
         let dest = |total: usize| {
             let dest: *mut u8 = dest(total / size.max(1))?;
             if check::is_on() {
-                check::buffers(
-                    self.job,
-                    Span::bytes(dest as usize, total),
-                    Span::bytes(source as usize, len),
-                    false,
-                )?;
+                self.check_buffers((dest, total), (source, len), false)?;
             }
             Ok(dest)
         };

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -52,6 +53,10 @@ pub fn find() -> Option<Entry> {
 
 /// Keeps this copy's code in the process even after a `dlclose`, as the host may hold its destructors.
 pub fn stay_loaded() {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if DONE.swap(true, Ordering::Relaxed) {
+        return;
+    }
     let mut found: MaybeUninit<libc::Dl_info> = MaybeUninit::uninit();
     // SAFETY: `dladdr` fills `found` if it succeeds, and `RTLD_NOLOAD` runs nothing. An executable is not found
     // by its name, and needs no help.
