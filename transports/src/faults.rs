@@ -13,7 +13,7 @@ use std::time::Duration;
 use oneside_symheap::Place;
 use parking_lot::Mutex;
 
-use crate::link::{Arrival, Link, Port, PortLimits, Post, Rail, Tally, Transfer, Write};
+use crate::link::{Activity, Arrival, Link, Port, PortLimits, Post, Rail, Tally, Transfer, Write};
 use crate::{Amo, Error, Result};
 
 /// A seed, and how likely each fault is. Parses from text such as `seed=7,error=0.01,busy=0.1`.
@@ -161,6 +161,10 @@ impl<L: Link> Link for Faulty<L> {
 
     fn wake(&self) {
         self.link.wake();
+    }
+
+    fn take_activity(&self, pe: usize) -> Activity {
+        self.link.take_activity(pe)
     }
 
     fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {

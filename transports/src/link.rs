@@ -30,6 +30,18 @@ pub enum Arrival<'a> {
     Loss,
 }
 
+/// What a link has seen of a peer, besides the packets that it has handed over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    /// Nothing.
+    #[default]
+    None,
+    /// It has answered the link's own heartbeats.
+    Answered,
+    /// A read, write or atomic on it has completed. It may have seen nothing of that.
+    Served,
+}
+
 /// One PE's end of a transport.
 pub trait Link: Send + Sync {
     /// The longest packet, in bytes. The same on every PE.
@@ -49,6 +61,16 @@ pub trait Link: Send + Sync {
 
     /// Cuts a long [`Link::sleep`] short, on a link that is given long ones.
     fn wake(&self) {}
+
+    /// What has been seen of `pe` since the last call for it.
+    fn take_activity(&self, _pe: usize) -> Activity {
+        Activity::None
+    }
+
+    /// Adds what the link knows to the error about a silent peer.
+    fn explain_silence(&self, silence: Error) -> Error {
+        silence
+    }
 
     /// Opens a port for one context, or gives `None` if the link has no RMA. A `private` port has a
     /// transmit context to itself while the pool has one left. Any number can be open.

@@ -110,10 +110,7 @@ impl Engine {
         let Some((address, window)) = self.peers.find(request.pe, request.segment) else {
             return Err(failed(&request, "its address is not known".into()));
         };
-        // A share is kept for packets, so that RMA to a stalled peer cannot silence this PE.
-        let limit: usize = self.domain.offer.profile.max_in_flight;
-        let kept: usize = if request.verb == Verb::Send { 0 } else { limit / 4 };
-        if self.records.len() - self.free.len() + kept >= limit {
+        if !self.has_room(&request) {
             return Ok(Post::Busy);
         }
         let mut operation: Operation = Operation {
@@ -157,6 +154,17 @@ impl Engine {
         }
         self.counts.failed += 1;
         Err(failed(&request, self.domain.offer.library.describe(code as c_int)))
+    }
+
+    /// A quarter of the records is kept for packets, and half of that for peers to which none is on its way. So
+    /// traffic that queues for some peers cannot silence this PE towards the others.
+    fn has_room(&self, request: &Request) -> bool {
+        let limit = self.domain.offer.profile.max_in_flight;
+        let room = limit - (self.records.len() - self.free.len());
+        let is_alike = |other: &Operation| other.request.verb == Verb::Send && other.request.pe == request.pe;
+        room > limit / 4
+            || request.verb == Verb::Send
+                && (room > limit / 8 || room > 0 && !self.records.iter().flatten().any(is_alike))
     }
 
     /// Gives the operation local memory that the provider can use.
@@ -230,7 +238,10 @@ impl Engine {
         let Some((index, operation)) = self.find(context) else { return };
         // SAFETY: the provider has just reported success.
         unsafe { operation.deliver() };
+        let pe = operation.request.pe;
         if let Some(tally) = self.retire(index) {
+            // Packets have no tally, and their completions say nothing of the peer.
+            self.peers.set_served(pe, true);
             tally.end();
         }
     }

@@ -24,7 +24,7 @@ use super::shield::Shield;
 use super::slots::MAIN;
 use super::wait::Waiter;
 use super::{select, sys};
-use crate::link::{Arrival, Link, Piece, Port, PortLimits, Post, Rail};
+use crate::link::{Activity, Arrival, Link, Piece, Port, PortLimits, Post, Rail};
 use crate::{Error, Result};
 
 /// How long closing waits for the lock, and then for operations in flight.
@@ -253,6 +253,11 @@ impl Link for Fabric {
 
     fn wake(&self) {
         self.waiter.wake();
+    }
+
+    fn take_activity(&self, pe: usize) -> Activity {
+        let served = self.shared.lock().is_some_and(|mut engine| engine.peers.set_served(pe, false));
+        if served { Activity::Served } else { Activity::None }
     }
 
     fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {

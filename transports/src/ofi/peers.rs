@@ -32,6 +32,7 @@ pub struct Peers {
     addresses: Vec<sys::fi_addr_t>,
     /// One for each PE, or one for all.
     windows: Vec<Windows>,
+    served: Vec<bool>,
 }
 
 /// This PE's card.
@@ -125,7 +126,12 @@ impl Peers {
         } else {
             cards.iter().map(|card: &Card<'_>| bytemuck::pod_read_unaligned(card.windows)).collect()
         };
-        Ok(Self { addresses, windows })
+        Ok(Self { served: vec![false; addresses.len()], addresses, windows })
+    }
+
+    /// Records whether RMA on `pe` has completed lately, and gives the old value.
+    pub fn set_served(&mut self, pe: usize, served: bool) -> bool {
+        self.served.get_mut(pe).is_some_and(|flag| std::mem::replace(flag, served))
     }
 
     pub fn is_empty(&self) -> bool {
