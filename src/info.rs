@@ -17,7 +17,7 @@ pub fn report() -> Result<String> {
         let _ = writeln!(text, "Warning: {warning}");
     }
     text += "\nBetween nodes\n\n";
-    let config: Config = network::config(&settings, false);
+    let config: Config = network::config(&settings, 2, false);
     let _ = match ofi::choose(&config) {
         Ok(choice) => writeln!(text, "Chosen: {choice}\n"),
         Err(why) => writeln!(text, "Nothing can be chosen: {why}\n"),

@@ -137,7 +137,7 @@ impl Job {
             (statics == Statics::Symmetric).then(statics::share).and_then(|outcome| outcome.err());
         let image: Image = Image::of_executable();
         let config: Option<ofi::Config> = (all_far || !one_node)
-            .then(|| library::of_first_pe(network::config(&settings, one_node), launcher))
+            .then(|| library::of_first_pe(network::config(&settings, npes, one_node), launcher))
             .transpose()?;
         let pins_memory: bool = config
             .as_ref()

@@ -28,7 +28,7 @@ fn named_domains(settings: &Settings) -> Vec<String> {
 }
 
 /// What the settings ask of libfabric, for the first rail.
-pub fn config(settings: &Settings, one_node: bool) -> Config {
+pub fn config(settings: &Settings, npes: usize, one_node: bool) -> Config {
     let domains: Vec<String> = named_domains(settings);
     Config {
         library: settings.text(settings::OFI_LIBRARY).map(PathBuf::from),
@@ -49,6 +49,7 @@ pub fn config(settings: &Settings, one_node: bool) -> Config {
         // Only a command can be sent again over another rail.
         nic_atomics: settings.is(settings::OFI_ATOMICS, "nic") && domains.len() < 2,
         one_node,
+        npes,
     }
 }
 

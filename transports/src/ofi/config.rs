@@ -67,6 +67,8 @@ pub struct Config {
     pub retransmits: u32,
     /// Every PE is on this node, so loopback is the default domain. Otherwise it has to be named.
     pub one_node: bool,
+    /// The number of PEs, by which queues are sized.
+    pub npes: usize,
 }
 
 impl Default for Config {
@@ -81,6 +83,7 @@ impl Default for Config {
             nic_atomics: false,
             retransmits: 5,
             one_node: true,
+            npes: 2,
         }
     }
 }

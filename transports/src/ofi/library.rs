@@ -92,13 +92,14 @@ impl Library {
     }
 
     /// Everything that matches `hints`, best first. Call it under a [`Shield`].
-    pub fn query(&self, hints: Option<&Info>) -> Vec<Info> {
+    pub fn query(&self, hints: Option<&Info>, api: (u32, u32)) -> Vec<Info> {
+        let api = if self.is_at_least(api) { api.0 << 16 | api.1 } else { API };
         let hints: *const sys::fi_info = hints.map_or(ptr::null(), |hints: &Info| hints.raw);
         let mut list: *mut sys::fi_info = ptr::null_mut();
         let mut found: Vec<Info> = Vec::new();
         // SAFETY: `hints` is null or live. On success the list is ours, and is walked before it is freed.
         unsafe {
-            if (self.getinfo)(API, ptr::null(), ptr::null(), 0, hints, &mut list) == 0 {
+            if (self.getinfo)(api, ptr::null(), ptr::null(), 0, hints, &mut list) == 0 {
                 let mut entry: *mut sys::fi_info = list;
                 while !entry.is_null() {
                     found.push(self.copy(entry));

@@ -56,7 +56,7 @@ impl Offer {
                 hints.domain_mut().mr_mode = if profile.echoes_modes { mr_bits & !EITHER } else { mr_bits };
                 hints.domain_mut().cq_data_size = data_size;
                 let offers: Vec<Self> = library
-                    .query(Some(&hints))
+                    .query(Some(&hints), profile.api)
                     .into_iter()
                     // A core provider's name also brings up the layers over it.
                     .filter(|info: &Info| info.provider_name() == provider)

@@ -37,6 +37,8 @@ pub struct Profile {
     pub name: &'static str,
     /// What libfabric calls it, in one version or another.
     pub providers: &'static [&'static str],
+    /// The version of the API to ask for, if the library has it. Its layouts must be those of 1.17.
+    pub api: (u32, u32),
     /// Whether it is tried, in the table's order, when no provider is named.
     pub automatic: bool,
     /// The CPU does its work.
@@ -98,6 +100,7 @@ pub struct Profile {
 pub const UNKNOWN: Profile = Profile {
     name: "",
     providers: &[],
+    api: (1, 17),
     automatic: false,
     software: false,
     pins_memory: true,
@@ -149,7 +152,17 @@ pub static PROFILES: [Profile; 11] = [
         receive: Receive::Multi,
         ..HARDWARE
     },
-    Profile { name: "efa", providers: &["efa"], prefers_basic: true, max_packet: 8 << 10, ..HARDWARE },
+    Profile {
+        name: "efa",
+        providers: &["efa"],
+        // Under an older API the provider leaves some devices' RDMA unused, and aborts on others that have none.
+        api: (1, 18),
+        prefers_basic: true,
+        // The fabric `efa-direct` reports a size for it, and refuses it on writes.
+        inject: false,
+        max_packet: 8 << 10,
+        ..HARDWARE
+    },
     Profile {
         name: "gni",
         providers: &["gni"],

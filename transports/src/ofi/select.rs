@@ -75,7 +75,9 @@ fn negotiate(
     providers: &[&str],
     config: &Config,
 ) -> std::result::Result<Offer, String> {
-    let _shield: Shield = Shield::raise(row.environment);
+    // rxm sizes its queue by this, and the default is more than some devices have.
+    let universe = config.npes.clamp(4, 8192).to_string();
+    let _shield = Shield::raise(&[row.environment, &[("FI_UNIVERSE_SIZE", &universe)]].concat());
     let gather = |config: &Config| -> Vec<Offer> {
         providers
             .iter()
@@ -128,7 +130,7 @@ fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<Offer>) -> String 
 /// Each provider and domain once, in libfabric's order.
 fn present(library: Library) -> Vec<(String, String)> {
     let _shield: Shield = Shield::raise(&[]);
-    let found: Vec<Info> = library.query(None);
+    let found: Vec<Info> = library.query(None, profile::UNKNOWN.api);
     distinct(found.iter().map(|info: &Info| (info.provider_name(), info.domain_name())))
 }
 
