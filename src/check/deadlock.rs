@@ -24,7 +24,7 @@ const MOST_ROWS: usize = 256;
 /// The waits of this PE, if all of its threads are in one.
 fn all_blocked() -> Option<Vec<Arc<Stuck>>> {
     let waits: Vec<Arc<Stuck>> = stuck::list();
-    let is_blocked = |thread: i32| waits.iter().any(|wait: &Arc<Stuck>| wait.thread == thread);
+    let is_blocked = |thread| waits.iter().any(|wait: &Arc<Stuck>| wait.thread == thread);
     (!waits.is_empty() && !exit::is_ending() && census::all_threads(is_blocked)).then_some(waits)
 }
 

@@ -5,6 +5,9 @@
 use std::backtrace::Backtrace;
 use std::cell::Cell;
 
+use oneside_process::NoCancel;
+use oneside_process::descriptors::StdioReserved;
+
 use crate::error::ErrorKind;
 
 thread_local! {
@@ -37,6 +40,8 @@ pub fn line_of_failure(message: &str) -> String {
 /// The innermost place in `trace` that is the program's, as `file:line`.
 #[inline(never)]
 pub(super) fn line_in(trace: &Backtrace) -> Option<String> {
+    // It reads the debug information from files.
+    let _guards = (NoCancel::new(), StdioReserved::new());
     first_foreign(&format!("{trace:#}"))
 }
 

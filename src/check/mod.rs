@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use self::agreement::agree;
 pub use self::books::Books;
 pub use self::bounds::{Span, buffers, inside_block, signalled, transfer};
-pub use self::census::{Duty, OwnThreads, overlook_harness};
+pub use self::census::{Duty, overlook_harness};
 pub use self::line::{line_of_failure, note_error};
 pub use self::post::{count_activity, deliver};
 pub use self::stuck::{About, Watch, about};

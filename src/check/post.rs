@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
-use oneside_symheap::BlockedSignals;
+use oneside_process::thread;
 use parking_lot::Mutex;
 
 use super::stuck::UNWATCHED;
@@ -108,8 +108,7 @@ pub(super) fn serve(job: &'static Job) -> Result<()> {
             }
         }
     };
-    let _inherited: BlockedSignals = BlockedSignals::new();
-    let thread: std::io::Result<_> = std::thread::Builder::new().name("oneside-check".into()).spawn(run);
+    let thread: std::io::Result<_> = thread::spawn("check", run);
     Ok(thread.map(drop).map_err(oneside_transports::Error::no_thread)?)
 }
 

@@ -30,7 +30,7 @@ thread_local! {
 pub(super) struct Stuck {
     /// No other wait of this PE has it.
     pub number: u64,
-    pub thread: i32,
+    pub thread: u32,
     pub team: Option<u64>,
     /// How often it has looked and found that it must go on waiting.
     pub polls: AtomicU64,
@@ -119,7 +119,7 @@ impl Watch {
         let name: &str = crate::observe::current_call().unwrap_or("the library");
         let stuck: Arc<Stuck> = Arc::new(Stuck {
             number: NUMBERS.fetch_add(1, Ordering::Relaxed),
-            thread: rustix::thread::gettid().as_raw_pid(),
+            thread: oneside_process::tasks::current(),
             team: TEAM.get(),
             polls: AtomicU64::new(self.polls),
             call: with_values(|values: Option<&str>| match values.unwrap_or(awaited) {

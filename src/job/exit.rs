@@ -164,7 +164,7 @@ fn flush_streams() -> bool {
 }
 
 fn in_background(work: impl FnOnce() + Send + 'static) -> Option<thread::JoinHandle<()>> {
-    thread::Builder::new().name("oneside-exit".into()).spawn(work).ok()
+    oneside_process::thread::spawn("exit", work).ok()
 }
 
 fn wait_for(patience: Duration, done: impl Fn() -> bool) -> bool {

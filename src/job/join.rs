@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_launch::launcher::MAX_PES;
+use oneside_process::descriptors;
 use oneside_symheap::{HEAP, Image, page_size, statics};
 use oneside_transports::courier::{Courier, Duties, Setup};
 use oneside_transports::lanes::{Chaos, ChaosSetup, NearPe, NearTable};
@@ -178,6 +179,9 @@ impl Job {
                 Opened::new(&config, &settings, identity, node.segments(), launcher)
             })
             .transpose()?;
+        if opened.is_some() {
+            descriptors::guard_libraries(|name| name.starts_with("libfabric.so") || name.ends_with("-fi.so"));
+        }
         launcher.fence()?;
 
         let crowded: bool = node.is_crowded();
@@ -194,7 +198,7 @@ impl Job {
         };
         let ring: Arc<Courier> =
             Arc::new(Courier::new(network::with_faults(node.ring_link(), &settings, pe)?, setup.clone()));
-        ring.serve("oneside-ring", Duties { batches: false, peer_timeout: None })?;
+        ring.serve("ring", Duties { batches: false, peer_timeout: None })?;
         let network: Option<Network> =
             opened.map(|opened: Opened| opened.connect(setup, &settings, launcher)).transpose()?;
         let near: Vec<(usize, NearPe)> =

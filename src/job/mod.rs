@@ -16,6 +16,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use oneside_process::NoCancel;
+use oneside_process::descriptors::StdioReserved;
+use oneside_process::thread::OwnThreads;
 use oneside_symheap::{HEAP, Image, Place, Segment, Segments};
 use oneside_transports::Lane;
 use oneside_transports::courier::Courier;
@@ -27,7 +30,7 @@ use self::inbox::Inbox;
 pub use self::join::Statics;
 use self::network::Network;
 pub use self::scratch::{Scratch, ScratchBlock};
-use crate::check::{self, OwnThreads, Watch};
+use crate::check::{self, Watch};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
 
@@ -114,7 +117,9 @@ impl Job {
 
     /// Opens the lane of one context.
     pub fn open_lane(&self, private: bool) -> Result<Box<dyn Lane>> {
-        let _own: Option<OwnThreads> = check::is_on().then(OwnThreads::mark);
+        // A provider may open descriptors and start threads for it.
+        let _guards =
+            self.network.as_ref().map(|_| (NoCancel::new(), StdioReserved::new(), OwnThreads::mark()));
         let ring: Arc<Courier> = Arc::clone(&self.ring);
         let open_ring = move || {
             let policy: Policy = Policy { batching: Batching::Off, nic_atomics: false };

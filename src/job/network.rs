@@ -168,7 +168,7 @@ impl Opened {
         };
         let courier: Arc<Courier> = Arc::new(Courier::new(link, setup));
         courier.serve(
-            "oneside-network",
+            "network",
             Duties { batches: true, peer_timeout: settings.duration(settings::PEER_TIMEOUT) },
         )?;
         Ok(Network {

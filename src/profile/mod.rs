@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use oneside_symheap::BlockedSignals;
+use oneside_process::thread;
 use oneside_transports::Lane;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -149,10 +149,7 @@ pub(crate) fn start(job: &'static Job, world: &Team) -> Result<()> {
         std::thread::sleep(PULSE);
         recorder.pulse();
     };
-    // The program's signals are for the program's threads.
-    let _inherited: BlockedSignals = BlockedSignals::new();
-    let spawned: std::io::Result<()> =
-        std::thread::Builder::new().name("oneside-profile".into()).spawn(beat).map(drop);
+    let spawned: std::io::Result<()> = thread::spawn("profile", beat).map(drop);
     spawned.map_err(|why: std::io::Error| {
         Error::bad_argument(
             "SHMEM_PROFILE",

@@ -140,6 +140,7 @@ impl Writer {
 }
 
 fn extend(file: &File, end: usize, len: usize) -> io::Result<&'static [Number]> {
+    let _uncancelled = oneside_process::NoCancel::new();
     // Were these a hole, a full disk would show as SIGBUS.
     let zeros: Vec<u8> = vec![0; CHUNK];
     (end..end + len).step_by(CHUNK).try_for_each(|at: usize| file.write_all_at(&zeros, at as u64))?;

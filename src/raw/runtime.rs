@@ -5,13 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use oneside_launch::bootstrap::Bootstrap;
+use oneside_process::NoCancel;
+use oneside_process::descriptors::StdioReserved;
+use oneside_process::thread::{self, OwnThreads};
 use oneside_symheap::HEAP;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::active_set::ActiveSets;
 use super::lock::Claims;
 use super::{Context, Members, Team};
-use crate::check::{Books, OwnThreads};
+use crate::check::Books;
 use crate::collective::fingerprint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Job, Statics, exit, launcher};
@@ -49,7 +52,8 @@ impl Runtime {
     pub fn init(statics: Statics) -> Result<&'static Self> {
         let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
         if INITS.load(Ordering::Relaxed) == 0 {
-            let _own: OwnThreads = OwnThreads::mark();
+            let _guards = (NoCancel::new(), StdioReserved::new(), OwnThreads::mark());
+            thread::exit_with_the_program();
             launcher::tell(|launcher: &mut dyn Bootstrap| launcher.set_active(true));
             if RUNTIME.get().is_none() {
                 let _ = RUNTIME.set(Self::new(launcher::with(|launcher: &mut dyn Bootstrap| {

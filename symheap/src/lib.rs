@@ -5,11 +5,9 @@ mod fork;
 mod image;
 mod memory;
 mod segment;
-mod signals;
 pub mod statics;
 
 pub use allocator::{Allocator, GRANULE};
 pub use image::Image;
 pub use memory::{Mapping, discard, page_size, sparse_file};
 pub use segment::{HEAP, MAX_SEGMENTS, Place, Segment, Segments};
-pub use signals::BlockedSignals;

@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags};
 
-use crate::{BlockedSignals, Image, Segment, fork, page_size, sparse_file};
+use crate::{Image, Segment, fork, page_size, sparse_file};
+use oneside_process::BlockedSignals;
 
 static FILE: AtomicI32 = AtomicI32::new(-1);
 /// Tells the file from another that got its number after the program closed every descriptor.

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 
-use oneside_symheap::BlockedSignals;
+use oneside_process::thread;
 
 use crate::check::Duty;
 use crate::job::exit;
@@ -44,9 +44,7 @@ fn start() -> (Sender<Chore>, Arc<Duty>) {
             own.finish();
         }
     };
-    // The program's signals are for the program's threads.
-    let _inherited: BlockedSignals = BlockedSignals::new();
-    if let Err(cause) = std::thread::Builder::new().name("oneside-worker".into()).spawn(work) {
+    if let Err(cause) = thread::spawn("worker", work) {
         exit::fail("messages", format!("cannot start a thread: {cause}; raise `ulimit -u`"));
     }
     (sender, duty)

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use oneside_symheap::BlockedSignals;
+use oneside_process::thread;
 
 use super::{Channel, Courier, Peer};
 use crate::{Error, Result};
@@ -52,13 +52,7 @@ impl Courier {
     /// Starts the service thread, which runs until the process exits.
     pub fn serve(self: &Arc<Self>, name: &str, duties: Duties) -> Result<()> {
         let courier: Arc<Self> = Arc::clone(self);
-        // The program's signals are for the program's threads.
-        let _inherited: BlockedSignals = BlockedSignals::new();
-        std::thread::Builder::new()
-            .name(name.into())
-            .spawn(move || courier.service(duties))
-            .map(drop)
-            .map_err(Error::no_thread)
+        thread::spawn(name, move || courier.service(duties)).map(drop).map_err(Error::no_thread)
     }
 
     fn service(&self, duties: Duties) -> ! {

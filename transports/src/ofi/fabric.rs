@@ -8,6 +8,7 @@ use std::process;
 use std::sync::Arc;
 use std::time::Duration;
 
+use oneside_process::NoCancel;
 use oneside_symheap::{HEAP, Segments};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -30,7 +31,22 @@ use crate::{Error, Result};
 /// How long closing waits for the lock, and then for operations in flight.
 const CLOSING_PATIENCE: Duration = Duration::from_millis(500);
 
-type Locked<'a> = MappedMutexGuard<'a, Engine>;
+/// The right to call libfabric, in whose system calls a thread could otherwise be cancelled with its locks held.
+pub struct Locked<'a>(MappedMutexGuard<'a, Engine>, #[expect(dead_code, reason = "a guard")] NoCancel);
+
+impl std::ops::Deref for Locked<'_> {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Engine {
+        &mut self.0
+    }
+}
 
 /// What a fabric and its ports share. The engine is dropped before the buffers that it receives into.
 pub struct Shared {
@@ -47,7 +63,7 @@ impl Shared {
     }
 
     fn lock(&self) -> Option<Locked<'_>> {
-        MutexGuard::try_map(self.engine.lock(), Option::as_mut).ok()
+        Some(Locked(MutexGuard::try_map(self.engine.lock(), Option::as_mut).ok()?, NoCancel::new()))
     }
 }
 
@@ -164,6 +180,7 @@ impl Fabric {
 
 impl Rail for Fabric {
     fn sever(&self) {
+        let _uncancelled = NoCancel::new();
         if let Some(engine) = self.shared.engine.lock().take() {
             *self.final_counts.lock() = engine.counts;
         }
@@ -226,7 +243,7 @@ impl Link for Fabric {
             engine.complete(entry.op_context);
         }
         // A poller comes straight back for the lock, and would starve the threads that post.
-        MappedMutexGuard::unlock_fair(engine);
+        MappedMutexGuard::unlock_fair(engine.0);
         if entries.is_empty() {
             return Ok(false);
         }

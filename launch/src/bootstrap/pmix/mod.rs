@@ -231,7 +231,7 @@ impl Bootstrap for Pmix {
         super::let_output_drain();
         // PMIx_Abort waits for the launcher's answer without limit, so it gets a thread.
         let (sender, done): (Sender<()>, Receiver<()>) = mpsc::channel();
-        let _ = std::thread::Builder::new().spawn(move || {
+        let _ = oneside_process::thread::spawn("abort", move || {
             // SAFETY: the text is static, and no list of processes means the whole job.
             unsafe { (library.PMIx_Abort)(status, c"OpenSHMEM job ended".as_ptr(), ptr::null_mut(), 0) };
             drop(sender);

@@ -13,7 +13,7 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use oneside_symheap::BlockedSignals;
+use oneside_process::thread;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::queue::Queue;
@@ -74,11 +74,8 @@ impl Chaos {
             paid_at: AtomicU64::new(0),
         });
         let timer: Arc<Self> = Arc::clone(&chaos);
-        let _inherited: BlockedSignals = BlockedSignals::new();
-        let thread: std::thread::JoinHandle<()> = std::thread::Builder::new()
-            .name("oneside-chaos".into())
-            .spawn(move || timer.keep_moving())
-            .map_err(Error::no_thread)?;
+        let thread: std::thread::JoinHandle<()> =
+            thread::spawn("chaos", move || timer.keep_moving()).map_err(Error::no_thread)?;
         chaos.timer.get_or_init(|| thread.thread().clone());
         Ok(chaos)
     }
