@@ -2,7 +2,8 @@
 # make install   install them under PREFIX, and under DESTDIR if that is set
 # make dist      pack an installation that runs from wherever it is unpacked
 # make demo      run GUPS on four PEs, in Rust and in C
-# make test      run every test
+# make test      run every test but those below
+# make test-fabrics   run the tests on real verbs and efa, and on aarch64; see docs/testing.md
 
 PREFIX ?= /usr/local
 CARGO ?= cargo
@@ -13,7 +14,7 @@ export CARGO DESTDIR PREFIX
 export ONESIDE_TREE := $(TARGET)/tree
 export ONESIDE_STAGE := $(TARGET)/stage
 
-.PHONY: all install stage dist demo test clean
+.PHONY: all install stage dist demo test test-fabrics clean
 
 all:
 	@capi/package/assemble "$$ONESIDE_TREE"
@@ -40,6 +41,9 @@ demo: stage
 test: stage
 	@if [ -e tests/setup ]; then tests/setup; fi
 	$(CARGO) test --workspace --no-fail-fast
+
+test-fabrics: stage
+	$(CARGO) test --workspace --test fabrics
 
 clean:
 	$(CARGO) clean

@@ -31,6 +31,11 @@ fn words(items: impl IntoIterator<Item = impl AsRef<OsStr>>) -> impl Iterator<It
     items.into_iter().map(|item| item.as_ref().to_owned())
 }
 
+/// `word` as a shell reads it.
+pub(super) fn quoted(word: impl AsRef<OsStr>) -> String {
+    shlex::try_quote(word.as_ref().to_str().unwrap()).unwrap().into_owned()
+}
+
 impl Job {
     /// Runs `program` directly.
     pub fn new(program: impl AsRef<Path>) -> Self {
@@ -88,6 +93,23 @@ impl Job {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
+    }
+
+    pub(super) fn limit(&self) -> Duration {
+        self.timeout
+    }
+
+    /// The job as a line for a shell, with its variables and its time limit.
+    pub(super) fn shell_command(&self) -> String {
+        let variables = self.env.iter().map(|(name, value)| format!("{}={} ", name.display(), quoted(value)));
+        let words: Vec<_> =
+            self.prefix.iter().chain(&self.launcher).chain(&self.command).map(quoted).collect();
+        format!(
+            "{}timeout -k 2 {} {}",
+            variables.collect::<String>(),
+            self.timeout.as_secs_f64(),
+            words.join(" ")
+        )
     }
 
     /// Starts the job.
@@ -169,7 +191,7 @@ pub struct Outcome {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
-    described: String,
+    pub(super) described: String,
 }
 
 impl Outcome {

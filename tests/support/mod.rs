@@ -6,6 +6,7 @@
 mod cache;
 mod job;
 mod program;
+mod rig;
 mod stage;
 pub mod stand_in;
 pub mod suite;
@@ -14,4 +15,5 @@ pub mod tools;
 pub use job::{Job, Outcome, Running, eventually};
 pub use oneside_test_kit::{SHM, Settings, TCP};
 pub use program::Program;
+pub use rig::Rig;
 pub use stage::{root, stage};

@@ -1,0 +1,6 @@
+//! The library on libfabric's real verbs and efa providers. `make test-fabrics` runs it; see `docs/testing.md`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod rigs;
