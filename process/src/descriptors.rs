@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::{Mode, OFlags};
@@ -45,6 +46,14 @@ impl Drop for StdioReserved {
     }
 }
 
+static REFUSALS: AtomicU32 = AtomicU32::new(0);
+
+/// How often a [guarded](guard_libraries) library has found no descriptor left. It may keep that to itself.
+#[inline]
+pub fn refusals() -> u32 {
+    REFUSALS.load(Ordering::Relaxed)
+}
+
 /// Defines `guarded`, which gives a twin of each of these functions that keeps off the standard descriptors.
 macro_rules! guarded {
     ($($name:ident($($argument:ident),*);)*) => {
@@ -60,6 +69,9 @@ macro_rules! guarded {
                     unsafe {
                         let (result, errno) = ($name($($argument),*), *libc::__errno_location());
                         drop(reserved);
+                        if result < 0 && matches!(errno, libc::EMFILE | libc::ENFILE) {
+                            REFUSALS.fetch_add(1, Ordering::Relaxed);
+                        }
                         *libc::__errno_location() = errno;
                         result
                     }

@@ -3,6 +3,8 @@
 
 mod cancellation;
 pub mod descriptors;
+pub mod environment;
+pub mod loader;
 pub mod objects;
 mod signals;
 pub mod tasks;

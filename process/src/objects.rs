@@ -7,11 +7,13 @@ use rustix::mm::MprotectFlags;
 
 // From `<elf.h>`; the libc crate lacks them.
 const DT_PLTRELSZ: usize = 2;
-const DT_STRTAB: usize = 5;
-const DT_SYMTAB: usize = 6;
+pub(crate) const DT_STRTAB: usize = 5;
+pub(crate) const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_RPATH: usize = 15;
 const DT_JMPREL: usize = 23;
+const DT_RUNPATH: usize = 29;
 /// The relocations that store a function's address: `GLOB_DAT` and `JUMP_SLOT`.
 const ADDRESS_SLOTS: [u32; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
 
@@ -58,6 +60,13 @@ pub fn any_precedes_us(names: &[&str]) -> bool {
     found
 }
 
+/// The folders in which the object that holds this library looks for others, and the tag that they have there.
+pub(crate) fn our_search_path() -> Option<(usize, Vec<u8>)> {
+    let mut found = None;
+    for_each(|object| found = found.take().or_else(|| object.is_ours().then(|| object.search_path())?));
+    found
+}
+
 impl Object<'_> {
     /// The name of its file, without the folder. The executable's is empty.
     pub fn name(&self) -> &str {
@@ -88,6 +97,19 @@ impl Object<'_> {
     /// The loader adds the bias to a table's address only where the dynamic section is writable.
     fn table(&self, tag: usize) -> Option<usize> {
         self.dynamic(tag).map(|address| if address < self.bias { address + self.bias } else { address })
+    }
+
+    fn search_path(&self) -> Option<(usize, Vec<u8>)> {
+        let (tag, offset) =
+            [DT_RUNPATH, DT_RPATH].into_iter().find_map(|tag| Some((tag, self.dynamic(tag)?)))?;
+        // SAFETY: the tag's value is the offset of a string in that table.
+        let folders = unsafe { CStr::from_ptr((self.table(DT_STRTAB)? + offset) as *const c_char) };
+        let file = match self.path.to_str().ok()? {
+            "" => std::env::current_exe().ok()?,
+            path => path.into(),
+        };
+        let origin = file.parent()?.to_str()?;
+        Some((tag, folders.to_str().ok()?.replace("${ORIGIN}", origin).replace("$ORIGIN", origin).into()))
     }
 
     /// The symbols that it takes from other objects, each with the slot that holds its address.
