@@ -176,7 +176,7 @@ fn cray_stand_in() -> Option<tempfile::TempDir> {
         return None;
     }
     let mut cc = command("cc", "-Wall -Wextra -Werror -shared -fPIC");
-    cc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cray_pmi.c")).arg("-l:libpmi2.so.0");
+    cc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cray_pmi.c")).args(["-l:libpmi2.so.0", "-ldl"]);
     run(cc.arg("-o").arg(directory.path().join("libpmi.so.0"))).ends(0, "");
     Some(directory)
 }
@@ -186,7 +186,8 @@ fn cray_pmi_on_a_stand_in() {
     let Some(directory) = cray_stand_in() else { return };
     let aprun = |steps: &str| {
         let script = format!(
-            "[ $PMI_RANK != 1 ] || export STARTED_BY_MPI=1
+            "[ $PMI_RANK = 0 ] || export STARTED_BY_MPI=1
+             [ $PMI_RANK != 3 ] || unset PMI_SIZE
              LD_LIBRARY_PATH={} HIDDEN_PMI_FD=$PMI_FD ALPS_APP_PE=$PMI_RANK exec env -u PMI_FD $PROBE {steps}",
             directory.path().display()
         );
@@ -197,8 +198,12 @@ fn cray_pmi_on_a_stand_in() {
     let expected: Vec<_> = (0..4).map(|pe| format!("Cray PMI {pe}/4 leader {}", pe / 2 * 2)).collect();
     assert_eq!(ran.lines(), expected);
 
-    let ran = aprun("fence 3:abort=7 3:exit=7 sleep=100").unwrap();
-    assert!([7, 137].contains(&ran.status) && ran.stderr.contains("probe: PE 3 gives up\n"), "{ran:?}");
+    for status in [7, 0] {
+        let ran = aprun(&format!("fence 3:abort={status} 3:exit={status} sleep=100")).unwrap();
+        let call = format!("PMI2_Abort(1, ended by OpenSHMEM with status {status})");
+        assert!(ran.stderr.contains("probe: PE 3 gives up\n") && ran.stderr.contains(&call), "{ran:?}");
+        assert!([status, 137].contains(&ran.status), "{ran:?}");
+    }
 }
 
 #[test]

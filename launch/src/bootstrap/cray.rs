@@ -4,9 +4,11 @@
 //! in this process has started it, that one also finalizes it.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::{env, process};
+use std::process;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use oneside_process::{environment, loader, objects};
 
 use super::chunks::Chunks;
 use super::{Bootstrap, Error, Result, detect, nodes};
@@ -23,6 +25,8 @@ const MAX_TEXT: usize = 1024;
 const CHUNKS: Chunks = Chunks { max_key: 63, max_value: MAX_TEXT - 1 };
 /// `PMI2_ID_NULL`.
 const ANY_SOURCE: c_int = -1;
+/// The first argument of `PMI2_Abort` is this flag, and no status.
+const ALL_PROCESSES: c_int = 1;
 
 type GetNumber = unsafe extern "C" fn(*mut c_int) -> c_int;
 
@@ -30,7 +34,8 @@ struct Calls {
     initialized: unsafe extern "C" fn() -> c_int,
     init: unsafe extern "C" fn(*mut c_int, *mut c_int, *mut c_int, *mut c_int) -> c_int,
     rank: GetNumber,
-    size: GetNumber,
+    /// PMI-1's call. `PMI2_Info_GetSize` counts only the node's processes.
+    size: Option<GetNumber>,
     job_id: unsafe extern "C" fn(*mut c_char, c_int) -> c_int,
     attribute: unsafe extern "C" fn(*const c_char, *mut c_char, c_int, *mut c_int) -> c_int,
     put: unsafe extern "C" fn(*const c_char, *const c_char) -> c_int,
@@ -41,16 +46,17 @@ struct Calls {
 }
 
 impl Calls {
-    fn load(name: &str) -> std::result::Result<Self, libloading::Error> {
+    fn load(name: &str) -> std::result::Result<Self, Box<dyn std::error::Error>> {
         // SAFETY: a library of this name has the PMI interface, which fixes the type of each symbol. It is
         // leaked, so they stay valid.
         unsafe {
-            let library: &Library = Box::leak(Box::new(Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL)?));
+            let handle = loader::open(&c_string(name), RTLD_NOW | RTLD_GLOBAL)?;
+            let library = Box::leak(Box::new(Library::from_raw(handle)));
             Ok(Self {
                 initialized: *library.get(b"PMI2_Initialized")?,
                 init: *library.get(b"PMI2_Init")?,
                 rank: *library.get(b"PMI2_Job_GetRank").or_else(|_| library.get(b"PMI_Get_rank"))?,
-                size: *library.get(b"PMI2_Info_GetSize").or_else(|_| library.get(b"PMI_Get_size"))?,
+                size: library.get(b"PMI_Get_size").ok().map(|symbol| *symbol),
                 job_id: *library.get(b"PMI2_Job_GetId")?,
                 attribute: *library.get(b"PMI2_Info_GetJobAttr")?,
                 put: *library.get(b"PMI2_KVS_Put")?,
@@ -64,11 +70,9 @@ impl Calls {
 
     /// The first library that has them all, or why each one has not.
     fn find() -> std::result::Result<Self, String> {
-        for name in LOAD_QUIETLY.into_iter().filter(|name: &&str| env::var_os(name).is_none()) {
-            // SAFETY: Rust code reads the environment under std's lock. C code that reads it on another thread
-            // must already stay clear of init, in which PMI libraries use `setenv` themselves.
-            unsafe { env::set_var(name, "1") };
-        }
+        LOAD_QUIETLY.into_iter().for_each(|name| environment::set_default(name, "1"));
+        // For one that the program has loaded already.
+        environment::share_with(is_pmi);
         let mut causes: Vec<String> = Vec::new();
         for name in LIBRARIES {
             match Self::load(name) {
@@ -78,6 +82,50 @@ impl Calls {
         }
         Err(causes.join(", "))
     }
+
+    /// The value of one of the job's attributes.
+    ///
+    /// # Safety
+    /// The library is started.
+    unsafe fn attribute(&self, name: &str) -> Option<String> {
+        let (name, mut found) = (c_string(name), 0);
+        // SAFETY: the name is a C string, and `text` gives the room that it names.
+        let value = text(|buffer, room| unsafe { (self.attribute)(name.as_ptr(), buffer, room, &mut found) });
+        value.filter(|_| found != 0).map(|value| value.to_string_lossy().into_owned())
+    }
+
+    /// The number of processes in the job, which `PMI2_Init` has told only to whoever called it.
+    ///
+    /// # Safety
+    /// The library is started.
+    unsafe fn job_size(&self) -> Option<c_int> {
+        let mut size = -1;
+        // SAFETY: the pointer is to a live local.
+        if self.size.is_some_and(|call| unsafe { call(&mut size) } == 0) {
+            return Some(size);
+        }
+        // SAFETY: the caller has started the library.
+        detect::variable("PMI_SIZE").or_else(|| unsafe { self.attribute("universeSize") })?.parse().ok()
+    }
+}
+
+fn is_pmi(name: &str) -> bool {
+    name.starts_with("libpmi.so") || name.starts_with("libpmi2.so")
+}
+
+/// Has the library, which may end this process when it aborts, do so with `status` in place of its own.
+fn exit_with(status: i32) {
+    static STATUS: AtomicI32 = AtomicI32::new(1);
+    extern "C" fn exit(_: c_int) -> ! {
+        process::exit(STATUS.load(Ordering::Relaxed))
+    }
+    STATUS.store(status, Ordering::Relaxed);
+    objects::for_each(|object| {
+        for (_, slot) in object.imports().filter(|&(name, _)| is_pmi(object.name()) && name == c"exit") {
+            // SAFETY: the function has the type of `exit`, and exits. If the system refuses, the status is lost.
+            let _ = unsafe { object.redirect(slot, exit as *const () as usize) };
+        }
+    });
 }
 
 pub(super) struct Cray {
@@ -106,7 +154,8 @@ impl Cray {
             if started_here {
                 (calls.init)(&mut spawned, &mut size, &mut rank, &mut application)
             } else {
-                (calls.rank)(&mut rank) | (calls.size)(&mut size)
+                size = calls.job_size().unwrap_or(-1);
+                (calls.rank)(&mut rank)
             }
         };
         // Another launcher's library finds no server, and makes each process a job of its own.
@@ -163,14 +212,9 @@ impl Bootstrap for Cray {
 
     fn node_leaders(&mut self) -> Result<Vec<u32>> {
         if self.leaders.is_none() {
-            let (calls, name, mut found): (&Calls, CString, c_int) =
-                (self.calls()?, c_string(PROCESS_MAPPING), 0);
-            // SAFETY: the name is a C string, and `text` gives the room that it names.
-            let mapping: Option<CString> = text(|buffer: *mut c_char, room: c_int| unsafe {
-                (calls.attribute)(name.as_ptr(), buffer, room, &mut found)
-            });
-            let mapping: CString = mapping.filter(|_: &CString| found != 0).unwrap_or_default();
-            self.leaders = Some(nodes::find(self, &mapping.to_string_lossy())?);
+            // SAFETY: `calls` gives only a library that is started.
+            let mapping = unsafe { self.calls()?.attribute(PROCESS_MAPPING) }.unwrap_or_default();
+            self.leaders = Some(nodes::find(self, &mapping)?);
         }
         Ok(self.leaders.clone().unwrap_or_default())
     }
@@ -217,8 +261,10 @@ impl Bootstrap for Cray {
         super::show(message);
         if let Ok(calls) = self.calls() {
             super::let_output_drain();
+            exit_with(status);
+            let reason = c_string(&format!("ended by OpenSHMEM with status {status}"));
             // SAFETY: the library is started, and the reason is a C string. It may end this process itself.
-            unsafe { (calls.abort)(status, c"ended by OpenSHMEM".as_ptr()) };
+            unsafe { (calls.abort)(ALL_PROCESSES, reason.as_ptr()) };
         }
         self.finalized = true;
     }
