@@ -119,9 +119,44 @@ fn a_stopped_peer_is_not_a_lost_rail() {
 }
 
 #[test]
+fn rails_ride_out_what_one_rail_would() {
+    let outages = [
+        ("down r1; down r2; sleep 3; up r1; up r2", "0"),
+        ("down r1; down r2; sleep 3; up r2; sleep 1; up r1", "0"),
+        // The first rail is given up, and then the last is away for a while.
+        ("down r1; sleep 4; down r2; sleep 3; up r2", "1"),
+    ];
+    let start = |&(outage, lost)| {
+        let script = format!("down() {{ ip link set $1 down; }}; up() {{ ip link set $1 up; }}; {outage}");
+        Some((lost, shaped("3", "100mbit 100mbit", &["outage", &script, "true"])?.spawn()))
+    };
+    for (lost, mut job) in outages.iter().map_while(start).collect::<Vec<_>>() {
+        let outcome = job.wait().succeeded();
+        assert_eq!(outcome.stderr.matches(&format!("rails_lost={lost}")).count(), 3, "{outcome}");
+    }
+}
+
+#[test]
+fn a_rail_is_given_up_even_if_that_takes_longer_than_a_peer_may_be_silent() {
+    let Some(job) = shaped("2", "100mbit 100mbit", &["outage", "ip link set r1 down", "true"]) else {
+        return;
+    };
+    let outcome = job.env("SHMEM_PEER_TIMEOUT", "2s").env("SHMEM_OFI_RAIL_TIMEOUT", "3s").run().succeeded();
+    assert_eq!(outcome.count("rails_lost"), 1, "{outcome}");
+}
+
+#[test]
 fn losing_the_last_rail_ends_the_job() {
+    let down = "ip link set r1 down; sleep 4; ip link set r2 down";
+    let Some(job) = shaped("2", "100mbit 100mbit", &["outage", down, "true"]) else { return };
+    let outcome = job.env("SHMEM_PEER_TIMEOUT", "3s").timeout(Duration::from_secs(40)).run();
+    assert!(!outcome.status.success() && outcome.stderr.contains("the last rail is lost (r2"), "{outcome}");
+}
+
+#[test]
+fn losing_every_rail_at_once_ends_the_job() {
     let down = "ip link set r1 down; ip link set r2 down";
     let Some(job) = shaped("2", "100mbit 100mbit", &["outage", down, "true"]) else { return };
-    let outcome = job.timeout(Duration::from_secs(40)).run();
-    assert!(!outcome.status.success() && outcome.stderr.contains("the last rail is lost"), "{outcome}");
+    let outcome = job.env("SHMEM_PEER_TIMEOUT", "3s").timeout(Duration::from_secs(40)).run();
+    assert!(!outcome.status.success() && outcome.stderr.contains("has not answered for 3 s"), "{outcome}");
 }

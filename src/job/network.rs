@@ -203,7 +203,6 @@ fn join_rails(
         threshold: settings.number(settings::OFI_STRIPE_THRESHOLD).unwrap_or_default() as usize,
         retransmits: reliable.then(|| settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32),
         rail_timeout: settings.duration(settings::OFI_RAIL_TIMEOUT),
-        peer_timeout: settings.duration(settings::PEER_TIMEOUT),
         is_down: nics::is_down,
         warn: |text: &str| {
             drop(std::io::stderr().write_all(format!("oneside: PE 0: warning: {text}\n").as_bytes()))

@@ -87,7 +87,7 @@ pub trait Rail: Link {
 /// What a [`Port`] can do.
 #[derive(Clone, Copy, Debug)]
 pub struct PortLimits {
-    /// The most bytes in one write or read.
+    /// The most bytes in one write or read; `usize::MAX` if the port cuts them into short chunks by itself.
     pub max_transfer: usize,
     /// The most bytes in one write with [`Write::copy`].
     pub max_copy: usize,

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::Result;
-use crate::link::{Link, Post, Tally};
+use crate::link::{Activity, Link, Post, Tally};
 use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, Header};
 
 /// The credit: what may be unacknowledged, or asked for and unanswered, before a caller has to wait.
@@ -68,6 +68,8 @@ pub(super) struct Channel {
     owed_bytes: usize,
     /// The start of a message that spans packets.
     pub message: Vec<u8>,
+    /// A thread has queued only part of a message, and no other may start.
+    pub is_mid_message: bool,
 }
 
 impl Channel {
@@ -155,6 +157,19 @@ impl Channel {
             }
             self.posted += usize::from(header.sequence != 0);
             (self.ack_due, self.owed_packets, self.owed_bytes) = (false, 0, 0);
+        }
+        Ok(())
+    }
+
+    /// Sends a bare acknowledgement if the peer may have heard nothing in return for what it has sent or served.
+    /// Where packets wait for room, it goes ahead of them, and asks for the answer that they cannot yet bring.
+    pub fn heartbeat(&mut self, link: &dyn Link, pe: usize, template: Header, seen: Activity) -> Result<()> {
+        if seen == Activity::Served || self.owed_packets > 0 || self.has_backlog() {
+            let flags = if self.posted < self.unacked.len() { ACK_NOW } else { 0 };
+            let header = Header { ack: self.received, len: HEADER_LEN as u64, flags, ..template };
+            if link.send(pe, bytemuck::bytes_of(&header))? == Post::Accepted {
+                (self.owed_packets, self.owed_bytes) = (0, 0);
+            }
         }
         Ok(())
     }

@@ -3,12 +3,13 @@
 //! All contexts share one courier per link. No lock is held while a thread waits.
 
 mod channel;
+mod health;
 mod peer;
 mod receive;
 mod service;
 mod writer;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -17,8 +18,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::channel::Channel;
 pub use self::channel::Request;
+pub use self::health::Audit;
 use self::peer::{PeList, Peer};
-pub use self::service::{Audit, Duties};
+pub use self::service::Duties;
 pub use self::writer::Writer;
 use crate::link::{Arrival, Link};
 use crate::wait::{Bell, Bells, Pace, Progress};
@@ -70,7 +72,9 @@ pub struct Courier {
     host: Arc<dyn Host>,
     rules: Rules,
     header: Header,
-    max_packet: usize,
+    /// What this PE sends at most. A short time-out lowers both, before the first packet.
+    max_packet: AtomicUsize,
+    max_payload: AtomicUsize,
     bells: &'static Bells,
     pace: Pace,
     peers: Box<[OnceLock<Box<Peer>>]>,
@@ -86,8 +90,13 @@ pub struct Courier {
     service_nap: Bell,
     /// Between finalize and init peers may exit, so nothing counts as a failure.
     resting: AtomicBool,
+    peer_timeout: OnceLock<Duration>,
     foreign_packets: AtomicU64,
     audits: Mutex<Vec<Weak<dyn Audit>>>,
+}
+
+fn payload_of(max_packet: usize) -> usize {
+    (max_packet - HEADER_LEN - COMMAND_OVERHEAD) / 16 * 16
 }
 
 impl Courier {
@@ -98,14 +107,10 @@ impl Courier {
         Self {
             link,
             host,
-            rules: Rules {
-                secret,
-                npes,
-                segments,
-                max_payload: (max_packet - HEADER_LEN - COMMAND_OVERHEAD) / 16 * 16,
-            },
+            rules: Rules { secret, npes, segments, max_payload: payload_of(max_packet) },
             header: Header { version: wire::VERSION, source: pe as u32, secret, ..Header::default() },
-            max_packet,
+            max_packet: max_packet.into(),
+            max_payload: payload_of(max_packet).into(),
             bells,
             pace,
             peers: (0..npes).map(|_: usize| OnceLock::new()).collect(),
@@ -116,6 +121,7 @@ impl Courier {
             polled: AtomicBool::new(false),
             service_nap: Bell::default(),
             resting: AtomicBool::new(false),
+            peer_timeout: OnceLock::new(),
             foreign_packets: AtomicU64::new(0),
             audits: Mutex::default(),
         }
@@ -133,7 +139,11 @@ impl Courier {
 
     /// The most bytes that one command may carry or ask for.
     pub fn max_payload(&self) -> usize {
-        self.rules.max_payload
+        self.max_payload.load(Ordering::Relaxed)
+    }
+
+    fn max_packet(&self) -> usize {
+        self.max_packet.load(Ordering::Relaxed)
     }
 
     /// How many packets were dropped for lack of the job's secret.
@@ -167,7 +177,7 @@ impl Courier {
             return Ok(None);
         }
         let was_stalled: bool = channel.has_backlog();
-        write(&mut Writer { channel, max_packet: self.max_packet });
+        write(&mut Writer { channel, max_packet: self.max_packet() });
         match urgency {
             Urgency::Now => channel.seal(),
             Urgency::UnlessInBurst if !channel.in_burst => channel.seal_alone(),

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use super::channel::{Channel, Request};
 use super::{Courier, Peer};
 use crate::link::Arrival;
-use crate::wire::{Blocks, Command, Commands, Header, Refusal};
+use crate::wire::{ACK_NOW, Blocks, Command, Commands, Header, Refusal};
 use crate::{Error, Result, copy, signal_code};
 
 /// No sender's credit, and no burst of replies, reaches further ahead.
@@ -61,7 +61,7 @@ impl Courier {
             channel.early.insert(header.sequence, packet.to_vec());
         } else {
             // A repeat means that the sender has missed an acknowledgement.
-            channel.ack_due |= header.sequence != 0;
+            channel.ack_due |= header.sequence != 0 || header.flags & ACK_NOW != 0;
         }
         channel.acknowledge(header.ack);
         peer.acked.store(channel.acked, Ordering::Release);
@@ -98,7 +98,7 @@ impl Courier {
                     };
                 }
                 Command::Get(blocks @ Blocks { block, count, stride, .. }) => {
-                    let room: *mut u8 = channel.append(Command::Reply, block * count, self.max_packet);
+                    let room: *mut u8 = channel.append(Command::Reply, block * count, self.max_packet());
                     // SAFETY: `vet` found the blocks inside a segment, and `append` made room for them.
                     unsafe { copy::strided(room, block as isize, first(blocks), stride, block, count) };
                     replied = true;
@@ -111,7 +111,7 @@ impl Courier {
                     if fetch {
                         // SAFETY: `append` makes room for the word.
                         unsafe {
-                            amo.width.store(channel.append(Command::Reply, width, self.max_packet), old)
+                            amo.width.store(channel.append(Command::Reply, width, self.max_packet()), old)
                         };
                         replied = true;
                     }

@@ -1,23 +1,21 @@
-//! The service thread: serves peers while the program computes, and notices those that fall silent.
+//! The service thread: serves peers while the program computes, and makes the health checks.
 //!
 //! It never competes with a thread that is polling. Because it answers for a busy PE, silence means
 //! that a PE is dead, stopped or unreachable, and never that it is merely slow.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use oneside_process::thread;
 
-use super::{Channel, Courier, Peer};
+use super::{Channel, Courier, Peer, health};
 use crate::{Error, Result};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
 const TICK: Duration = Duration::from_millis(1);
 /// The longest sleep on a link that holds no batches, and that can be woken.
 const IDLE: Duration = Duration::from_secs(1);
-/// A time-out is counted in checks rather than read off the clock, so a suspended job survives.
-const CHECKS_PER_TIMEOUT: u32 = 10;
 
 const MOST_NUDGED: usize = 4;
 /// A thread that streams keeps its core from the service thread, so it raises events itself.
@@ -32,43 +30,29 @@ pub struct Duties {
     pub peer_timeout: Option<Duration>,
 }
 
-/// Books that may hold a failure which no call comes to collect, as when a PE waits for the answer to a put
-/// that failed.
-pub trait Audit: Send + Sync {
-    /// The error, if the last audit found one too.
-    fn audit(&self) -> Result<()>;
-}
-
 impl Courier {
-    /// Has `books` audited at each health check, for as long as they exist.
-    pub fn add_audit(&self, books: Weak<dyn Audit>) {
-        let audits: &mut Vec<Weak<dyn Audit>> = &mut self.audits.lock();
-        if audits.len() == audits.capacity() {
-            audits.retain(|each: &Weak<dyn Audit>| each.strong_count() > 0);
-        }
-        audits.push(books);
-    }
-
     /// Starts the service thread, which runs until the process exits.
     pub fn serve(self: &Arc<Self>, name: &str, duties: Duties) -> Result<()> {
+        if let Some(timeout) = duties.peer_timeout {
+            self.set_peer_timeout(timeout);
+        }
         let courier: Arc<Self> = Arc::clone(self);
         thread::spawn(name, move || courier.service(duties)).map(drop).map_err(Error::no_thread)
     }
 
     fn service(&self, duties: Duties) -> ! {
         let (mut flushed, mut checked): (Instant, Instant) = (Instant::now(), Instant::now());
+        let interval = health::check_interval(duties.peer_timeout);
         loop {
             let now: Instant = Instant::now();
             if now - flushed >= TICK / 2 {
                 flushed = now;
                 self.or_fail(self.flush().and_then(|()| self.nudge()));
             }
-            if let Some(timeout) = duties.peer_timeout
-                && now - checked >= timeout / CHECKS_PER_TIMEOUT
-            {
+            if (duties.batches || duties.peer_timeout.is_some()) && now - checked >= interval {
                 checked = now;
                 self.or_fail(self.poll());
-                self.or_fail(self.check_health(timeout));
+                self.or_fail(self.check_health(duties.peer_timeout));
             }
             if self.polled.swap(false, Ordering::Relaxed) {
                 self.service_nap.sleep(TICK, || false);
@@ -79,16 +63,17 @@ impl Courier {
     }
 
     /// Notes that the CPU of `pe` is serving this PE's RMA, of which `written` bytes are on their way. That
-    /// raises no event there.
+    /// raises no event there, so a packet goes with at least each `piece` bytes, to show that this PE lives.
     #[inline]
-    pub fn keep_awake(&self, pe: usize, written: usize) -> Result<()> {
+    pub fn keep_awake(&self, pe: usize, written: usize, piece: usize) -> Result<()> {
         let Peer { passive, unannounced, .. } = self.peer(pe);
         if !passive.load(Ordering::Relaxed) && !passive.swap(true, Ordering::Relaxed) {
             self.passive.add(pe);
         }
         let sum: usize = unannounced.load(Ordering::Relaxed) + written;
-        unannounced.store(if sum < BYTES_PER_EVENT { sum } else { 0 }, Ordering::Relaxed);
-        if sum < BYTES_PER_EVENT { Ok(()) } else { self.raise_event(pe) }
+        let is_due = sum >= piece.min(BYTES_PER_EVENT);
+        unannounced.store(if is_due { 0 } else { sum }, Ordering::Relaxed);
+        if is_due { self.raise_event(pe) } else { Ok(()) }
     }
 
     fn raise_event(&self, pe: usize) -> Result<()> {
@@ -103,31 +88,5 @@ impl Courier {
         pes.iter()
             .filter(|_: &&usize| pes.len() <= MOST_NUDGED)
             .try_for_each(|&pe: &usize| self.raise_event(pe))
-    }
-
-    /// Asks the peers that something depends on for a sign of life. Each PE also watches the next, so
-    /// that a death is noticed when everyone is only waiting.
-    fn check_health(&self, timeout: Duration) -> Result<()> {
-        if self.resting.load(Ordering::SeqCst) {
-            return Ok(());
-        }
-        let audits: Vec<Arc<dyn Audit>> = self.audits.lock().iter().filter_map(Weak::upgrade).collect();
-        audits.iter().try_for_each(|books: &Arc<dyn Audit>| books.audit())?;
-        self.peer((self.header.source as usize + 1) % self.peers.len())
-            .watched
-            .store(true, Ordering::Relaxed);
-        self.known_peers().try_for_each(|(pe, peer): (usize, &Peer)| {
-            let (owes_answer, has_unacked): (bool, bool) = {
-                let channel: parking_lot::MutexGuard<'_, Channel> = peer.channel.lock();
-                (channel.asked > channel.acked, channel.newest() > channel.acked)
-            };
-            if owes_answer && peer.silence.fetch_add(1, Ordering::Relaxed) + 1 >= CHECKS_PER_TIMEOUT {
-                return Err(Error::Silent { pe, seconds: timeout.as_secs_f64() });
-            }
-            if !owes_answer && (peer.watched.swap(false, Ordering::Relaxed) || has_unacked) {
-                self.ask(pe, None)?;
-            }
-            Ok(())
-        })
     }
 }

@@ -5,6 +5,9 @@ use super::{Courier, Urgency};
 use crate::Result;
 use crate::wire::Command;
 
+/// So much of a message is copied in one go, even beyond the credit. Polling may stand still meanwhile.
+const MOST_AT_ONCE: usize = 16 << 20;
+
 /// Appends commands for one peer.
 pub struct Writer<'a> {
     pub(super) channel: &'a mut Channel,
@@ -32,30 +35,41 @@ impl Writer<'_> {
 impl Courier {
     /// Sends a message of any length. Those from one PE to another arrive in order. `parts` are joined.
     pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
-        // All in one go, even beyond the credit, so that no other thread's message comes between its pieces.
-        let write = |writer: &mut Writer<'_>| {
-            let mut left: usize = parts.iter().map(|part: &&[u8]| part.len()).sum();
-            let (mut parts, mut part): (std::slice::Iter<'_, &[u8]>, &[u8]) = (parts.iter(), &[]);
-            loop {
-                let len: usize = left.min(self.max_payload());
-                left -= len;
-                let room: *mut u8 = writer.command(Command::Message { tag, last: left == 0 }, len);
-                // SAFETY: `command` made room for the piece, in a buffer that is initialised and locked.
-                let mut room: &mut [u8] = unsafe { std::slice::from_raw_parts_mut(room, len) };
-                while !room.is_empty() {
-                    if part.is_empty() {
-                        part = parts.next().expect("the parts add up");
-                    }
-                    part = &part[std::io::Write::write(&mut room, part).unwrap_or_default()..];
-                }
-                if left == 0 {
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        let (mut left, mut parts, mut part) = (len, parts.iter(), &[][..]);
+        loop {
+            let mut is_done = false;
+            let issued = self.try_issue(pe, Urgency::Now, |writer| {
+                if left == len && writer.channel.is_mid_message {
                     return;
                 }
+                let pause_at = left.saturating_sub(MOST_AT_ONCE);
+                loop {
+                    let piece = left.min(self.max_payload());
+                    left -= piece;
+                    let room = writer.command(Command::Message { tag, last: left == 0 }, piece);
+                    // SAFETY: `command` made room for the piece, in a buffer that is initialised and locked.
+                    let mut room = unsafe { std::slice::from_raw_parts_mut(room, piece) };
+                    while !room.is_empty() {
+                        if part.is_empty() {
+                            part = parts.next().expect("the parts add up");
+                        }
+                        part = &part[std::io::Write::write(&mut room, part).unwrap_or_default()..];
+                    }
+                    if left <= pause_at {
+                        break;
+                    }
+                }
+                is_done = left == 0;
+                writer.channel.is_mid_message = !is_done;
+            })?;
+            if is_done {
+                return Ok(());
+            } else if issued.is_some() && left == len {
+                self.wait_on(pe, || !self.peer(pe).channel.lock().is_mid_message);
+            } else {
+                self.await_credit(pe);
             }
-        };
-        while self.try_issue(pe, Urgency::Now, write)?.is_none() {
-            self.await_credit(pe);
         }
-        Ok(())
     }
 }

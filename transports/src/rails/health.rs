@@ -1,100 +1,125 @@
 //! Heartbeats, and the retiring of a rail for the whole job.
 //!
 //! A rail is lost only if a peer keeps answering on another while nothing at all comes on this one. So a slow
-//! rail is not lost, and nor is one to a peer that is stopped or gone. Time is counted in ticks, so that a
-//! suspended job survives. Every note carries the retired rails, and none comes back.
+//! rail is not lost, and nor is one to a peer that is stopped or gone: silence on all rails is the courier's to
+//! judge. Time is counted in ticks, so that a suspended job survives.
+//!
+//! One PE decides, so that two cannot each give up the rail that the other keeps. Every note carries the retired
+//! rails, and none comes back.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::state::{Peer, State};
-use super::{Setup, each, note};
-use crate::{Error, Result};
+use super::note::{self, Note};
+use super::state::State;
+use super::{Shared, each};
+use crate::Error;
 
+/// The PE that retires rails.
+pub const ARBITER: usize = 0;
 const TICK: Duration = Duration::from_millis(250);
 /// A retired rail stays open this long, so that it is quiet when it closes.
 const GRACE: Duration = Duration::from_millis(100);
 
 fn has_lasted(ticks: u32, limit: Option<Duration>) -> bool {
-    ticks >= 2 && limit.is_some_and(|limit: Duration| TICK * ticks >= limit)
+    ticks >= 2 && limit.is_some_and(|limit| TICK * ticks >= limit)
 }
 
 impl State {
     /// If it is time: repeats unanswered notes, and tests the rails. Returns whether it was.
-    pub fn tick(&mut self) -> Result<bool> {
-        let now: Instant = Instant::now();
+    pub fn tick(&mut self) -> bool {
+        let now = Instant::now();
         if now - self.ticked < TICK {
-            return Ok(false);
+            return false;
         }
         self.ticked = now;
         self.outbox.clear();
         self.remind();
         if self.shared.rails.len() > 1 {
-            (0..self.shared.setup.npes).try_for_each(|pe: usize| self.examine(pe))?;
+            self.test_rails();
         }
-        Ok(true)
+        true
     }
 
-    fn examine(&mut self, pe: usize) -> Result<()> {
-        let usable: u32 = self.shared.usable();
-        let heard: u32 = self.shared.signs[pe].heard.swap(0, Ordering::Relaxed) & usable;
-        let wanted: bool = self.shared.signs[pe].wanted.swap(false, Ordering::Relaxed);
+    pub(super) fn test_rails(&mut self) {
+        let suspected = (0..self.shared.setup.npes).fold(0, |mask, pe| mask | self.examine(pe));
+        if self.shared.setup.pe == ARBITER {
+            self.arbitrate(suspected);
+        } else if suspected != 0 {
+            let mut report: Note = self.note(note::PING);
+            report.suspected = suspected as u16;
+            each(self.shared.usable()).for_each(|rail| self.tell(rail, ARBITER, report));
+        }
+    }
+
+    /// Pings `pe` on each rail, if that is called for. Returns the rails that seem lost.
+    fn examine(&mut self, pe: usize) -> u32 {
+        let (usable, signs, timeout) =
+            (self.shared.usable(), &self.shared.signs[pe], self.shared.setup.rail_timeout);
+        let heard = signs.heard.swap(0, Ordering::Relaxed) & usable;
+        let wanted = signs.wanted.swap(false, Ordering::Relaxed);
+        // Its answer to the courier may be on a lost rail. If that is never given up, the job has to end.
+        if heard != 0 && timeout.is_some() {
+            signs.answered.store(true, Ordering::Relaxed);
+        }
         if !wanted && !self.peers.owes_answer(pe) {
-            return Ok(());
+            return 0;
         }
-        let (peer, setup): (&mut Peer, &Setup) = (self.peers.get(pe), &self.shared.setup);
-        let silent: u32 = peer.unanswered & usable & !heard;
-        let mut lost: u32 = 0;
-        for rail in each(usable) {
-            let silence: &mut u32 = &mut peer.paths[rail].silence;
-            *silence = if silent >> rail & 1 == 0 { 0 } else { *silence + u32::from(heard != 0) };
-            lost |= u32::from(has_lasted(*silence, setup.rail_timeout)) << rail;
-        }
+        let peer = self.peers.get(pe);
+        let silent = peer.unanswered & usable & !heard;
         peer.silence = if silent == usable { peer.silence + 1 } else { 0 };
-        // With no rail to compare, silence may as well be the peer's. This speaks just before the courier would.
-        let patience: Option<Duration> = setup
-            .peer_timeout
-            .map(|timeout: Duration| timeout / 4 * 3)
-            .filter(|_: &Duration| usable != self.shared.all());
-        let all_down = || each(usable).all(|rail: usize| (setup.is_down)(&setup.names[rail]));
-        if has_lasted(peer.silence, patience) || has_lasted(peer.silence, setup.rail_timeout) && all_down() {
-            peer.silence = 0;
-            return Err(self.none_left(&format!(", on which PE {pe} no longer answers")));
+        let mut suspected = 0;
+        for rail in each(usable) {
+            let path = &mut peer.paths[rail];
+            if silent >> rail & 1 == 0 {
+                (path.silence, path.outage) = (0, 0);
+            } else if heard == 0 {
+                path.outage = path.outage.max(peer.silence);
+            } else {
+                path.silence += 1;
+                // Retries back off, so after an outage one rail may resume as much later than another. And an
+                // answer may be behind the chunks that the rail holds.
+                let backlog = Duration::from_nanos(path.speed.time(path.bytes));
+                let limit = timeout.map(|timeout| timeout + TICK * path.outage + backlog.min(2 * timeout));
+                suspected |= u32::from(has_lasted(path.silence, limit)) << rail;
+            }
         }
         peer.unanswered = if wanted || peer.unanswered & usable != 0 { usable } else { 0 };
-        for rail in each(peer.unanswered & !lost) {
+        for rail in each(peer.unanswered) {
             self.tell(rail, pe, self.note(note::PING));
         }
-        if lost != 0 {
-            self.retire(lost)?;
-            // The finder tells everyone, at once and then until each has answered.
-            let Setup { pe: own, npes, .. } = self.shared.setup;
-            for other in (0..npes).filter(|&other: &usize| other != own) {
+        suspected
+    }
+
+    /// Retires the `suspected` rails, unless no other is left, and tells everyone: at once, and then until each
+    /// has answered.
+    pub fn arbitrate(&mut self, suspected: u32) {
+        if self.retire(suspected) {
+            for other in (0..self.shared.setup.npes).filter(|&other| other != ARBITER) {
                 self.shared.want(other);
                 self.tell(self.shared.first(), other, self.note(note::PING));
             }
         }
-        Ok(())
     }
 
-    /// Stops using the rails in `mask`, and has them closed shortly.
-    pub fn retire(&mut self, mask: u32) -> Result<()> {
-        let (lost, left): (u32, u32) = (self.shared.usable() & mask, self.shared.usable() & !mask);
-        if left == 0 {
-            return Err(self.none_left(""));
+    /// Stops using the rails in `mask`, and has them closed shortly. False if they are none, or all that are left.
+    pub fn retire(&mut self, mask: u32) -> bool {
+        let (lost, left) = (self.shared.usable() & mask, self.shared.usable() & !mask);
+        if lost == 0 || left == 0 {
+            return false;
         }
         self.shared.usable.store(left, Ordering::Relaxed);
         for rail in each(lost) {
             self.retiring.push((rail, Instant::now() + GRACE));
-            if self.shared.setup.pe == 0 {
+            if self.shared.setup.pe == ARBITER {
                 (self.shared.setup.warn)(&format!(
                     "rail {} is lost, and the job goes on over {}; check its link on every node",
-                    self.names(1 << rail),
-                    self.names(left)
+                    self.shared.names(1 << rail),
+                    self.shared.names(left)
                 ));
             }
         }
-        Ok(())
+        true
     }
 
     /// The retired rails whose time has come, each once.
@@ -102,16 +127,25 @@ impl State {
         let due = self.retiring.extract_if(.., |(_, when): &mut (usize, Instant)| Instant::now() >= *when);
         due.fold(0, |mask: u32, (rail, _): (usize, Instant)| mask | 1 << rail)
     }
+}
 
+impl Shared {
     fn names(&self, mask: u32) -> String {
-        each(mask).map(|rail: usize| &*self.shared.setup.names[rail]).collect::<Vec<&str>>().join(",")
+        each(mask).map(|rail| &*self.setup.names[rail]).collect::<Vec<_>>().join(",")
     }
 
-    fn none_left(&self, detail: &str) -> Error {
+    /// Puts a peer's silence down to the rails, if some were lost before or the system says that all are down.
+    pub fn explain(&self, silence: Error) -> Error {
+        let Error::Silent { pe, seconds } = silence else { return silence };
+        let all_down = each(self.usable()).all(|rail| (self.setup.is_down)(&self.setup.names[rail]));
+        if self.rails.len() == 1 || self.usable() == self.all() && !all_down {
+            return silence;
+        }
         Error::Broken(format!(
-            "the last rail is lost ({}{detail}); check the links of {} on every node, and that every PE is running",
-            self.names(self.shared.usable()),
-            self.names(self.shared.all())
+            "the last rail is lost ({}, on which PE {pe} has not answered for {seconds} s); check the links of {} \
+             on every node, and that every PE is running, or raise SHMEM_PEER_TIMEOUT",
+            self.names(self.usable()),
+            self.names(self.all())
         ))
     }
 }

@@ -24,7 +24,7 @@ use parking_lot::{Mutex, MutexGuard};
 use self::note::{ChunkId, Heard, Note};
 use self::port::StripedPort;
 use self::state::{Event, State};
-use crate::link::{Arrival, Link, Port, Post, Rail};
+use crate::link::{Activity, Arrival, Link, Port, Post, Rail};
 use crate::{Error, Result};
 
 /// The most rails of a PE.
@@ -59,8 +59,6 @@ pub struct Setup {
     pub retransmits: Option<u32>,
     /// How long a rail may be silent while its peer answers on another. `None` for ever.
     pub rail_timeout: Option<Duration>,
-    /// How long the courier lets a peer be silent.
-    pub peer_timeout: Option<Duration>,
     /// Whether the system reports the named rail as down.
     pub is_down: fn(&str) -> bool,
     /// Tells the user of a lost rail. It is called on PE 0 alone.
@@ -73,6 +71,8 @@ struct Signs {
     heard: AtomicU32,
     /// There has been traffic with it, so its rails are worth testing.
     wanted: AtomicBool,
+    /// It has been heard since the courier last asked.
+    answered: AtomicBool,
 }
 
 /// All that needs no lock. `send` uses nothing else, as the courier calls it under locks of its own.
@@ -278,11 +278,11 @@ impl Link for Rails {
         let mut lost: bool = closed != 0;
         if happened && self.shared.working.load(Ordering::Relaxed) || !events.is_empty() || sweep || lost {
             let mut state: MutexGuard<'_, State> = self.state.lock();
-            events.drain(..).map(|event: Event| state.take(event)).fold(Ok(()), Result::and)?;
+            events.drain(..).for_each(|event| state.take(event));
             if sweep {
                 *closing = state.due_to_close();
                 // Only at a tick, or a peer that has exited would be sent the same packets without pause.
-                lost |= state.tick()? && self.shared.doubtful.swap(false, Ordering::Relaxed);
+                lost |= state.tick() && self.shared.doubtful.swap(false, Ordering::Relaxed);
             }
             happened |= state.advance()?;
         }
@@ -302,6 +302,16 @@ impl Link for Rails {
 
     fn wake(&self) {
         self.shared.rails[self.shared.first()].wake();
+    }
+
+    fn take_activity(&self, pe: usize) -> Activity {
+        let answered = self.shared.signs[pe].answered.swap(false, Ordering::Relaxed);
+        let own = if answered { Activity::Answered } else { Activity::None };
+        self.shared.rails.iter().map(|rail| rail.take_activity(pe)).fold(own, Activity::max)
+    }
+
+    fn explain_silence(&self, silence: Error) -> Error {
+        self.shared.explain(silence)
     }
 
     fn open_port(&self, _private: bool) -> Result<Option<Box<dyn Port>>> {

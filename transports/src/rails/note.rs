@@ -32,7 +32,9 @@ pub struct Note {
     pub source: u32,
     secret: u64,
     /// The rails that the sender knows to be retired, a bit each.
-    pub retired: u32,
+    pub retired: u16,
+    /// Those that it would have PE 0 retire.
+    pub suspected: u16,
     pub chunk: ChunkId,
     /// Ties an answer to one attempt.
     pub ticket: u64,
@@ -65,6 +67,7 @@ impl Note {
 }
 
 static_assertions::const_assert!(size_of::<Note>() < HEADER_LEN);
+static_assertions::const_assert!(super::MAX_RAILS <= u16::BITS as usize);
 
 /// The data word of a write. A slot's generation moves on only when a write has landed, so its target needs
 /// to remember just the last one.

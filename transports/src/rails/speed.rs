@@ -44,6 +44,7 @@ impl Speed {
     /// The size of chunk that suits it, in whole pages.
     pub fn chunk(&self) -> usize {
         let bytes: usize = (self.bytes as f64 * CHUNK_TIME.div_duration_f64(self.busy)) as usize;
-        bytes.clamp(SMALLEST_CHUNK, LARGEST_CHUNK).next_multiple_of(SMALLEST_SAMPLE)
+        // A shaped link lets its first bytes through at full speed, so few of them prove little.
+        bytes.min(self.bytes / 8).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).next_multiple_of(SMALLEST_SAMPLE)
     }
 }

@@ -10,6 +10,7 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 
 use super::Shared;
+use super::health::ARBITER;
 use super::note::{self, ChunkId, Note, SLOTS};
 use super::speed::Speed;
 use super::stripes::{Flight, Work};
@@ -45,6 +46,8 @@ pub struct Path {
     landed: [u8; SLOTS],
     /// The ticks for which the peer has been heard on other rails only.
     pub silence: u32,
+    /// The longest run of ticks, since it was last heard here, for which it was heard on none.
+    pub outage: u32,
 }
 
 pub struct Peer {
@@ -70,6 +73,7 @@ impl Peers {
             sent: [0; SLOTS],
             landed: [0; SLOTS],
             silence: 0,
+            outage: 0,
         };
         self.known.entry(pe).or_insert_with(|| Peer {
             paths: vec![fresh; self.rails],
@@ -154,9 +158,9 @@ impl State {
         note
     }
 
-    pub fn take(&mut self, event: Event) -> Result<()> {
+    pub fn take(&mut self, event: Event) {
         match event {
-            Event::Note { rail, note } => return self.read(rail, note),
+            Event::Note { rail, note } => self.read(rail, note),
             Event::Landed { rail, chunk } => {
                 self.peers.get(chunk.source()).paths[rail].landed[chunk.slot()] = chunk.generation();
             }
@@ -165,13 +169,16 @@ impl State {
                 self.salvage(rail);
             }
         }
-        Ok(())
     }
 
-    fn read(&mut self, rail: usize, note: Note) -> Result<()> {
+    fn read(&mut self, rail: usize, note: Note) {
         let pe: usize = note.source as usize;
         self.shared.hear(pe, rail);
-        self.retire(note.retired)?;
+        self.retire(note.retired.into());
+        if self.shared.setup.pe == ARBITER {
+            // A note can be late. If it came by the very rail that it doubts, that one may be the last that works.
+            self.arbitrate(u32::from(note.suspected) & !(1 << rail));
+        }
         match note.kind {
             note::PING if self.shared.is_usable(rail) => self.tell(rail, pe, self.note(note::PONG)),
             note::PONG => self.peers.get(pe).unanswered &= !(1 << rail),
@@ -191,7 +198,6 @@ impl State {
             note::LANDED | note::MISSED => self.resolve(note.ticket, note.kind == note::LANDED),
             _ => {}
         }
-        Ok(())
     }
 
     /// Collects completions, and posts what there is room for. Returns whether any chunk came to an end.
@@ -200,7 +206,7 @@ impl State {
         self.pump();
         let (shared, mut outcome): (&Shared, Result<()>) = (&self.shared, Ok(()));
         self.outbox.retain_mut(|(rail, pe, note): &mut (usize, usize, Note)| {
-            note.retired = shared.all() & !shared.usable();
+            note.retired = (shared.all() & !shared.usable()) as u16;
             let sent: Result<Post> = shared.rails[*rail].send(*pe, bytemuck::bytes_of(note));
             match shared.tolerate(sent, Post::Accepted) {
                 Ok(post) => post == Post::Busy,

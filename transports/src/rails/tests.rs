@@ -53,8 +53,7 @@ fn join(first: &Arc<Scripted>, second: &Arc<Scripted>) -> Rails {
         names: vec!["first".into(), "second".into()],
         threshold: 4096,
         retransmits: Some(5),
-        rail_timeout: None,
-        peer_timeout: None,
+        rail_timeout: Some(Duration::from_secs(2)),
         is_down: |_| false,
         warn: |_| {},
     };
@@ -80,14 +79,44 @@ fn a_chunk_queued_behind_errors_on_a_closing_rail_counts_as_landed() {
     let chunk = ChunkId::new(1, 0, 1);
     let (live, dying) = (scripted(0, None), scripted(3, Some(chunk)));
     let rails = join(&live, &dying);
-    rails.state.lock().retire(0b10).unwrap();
+    assert!(rails.state.lock().retire(0b10));
     rails.poller.lock().closing = 0b10;
     rails.poll(&mut |_| {}).unwrap();
 
     let mut query = Note::template(1, 7);
     (query.kind, query.rail, query.chunk) = (note::QUERY, 1, chunk);
     let mut state = rails.state.lock();
-    state.take(Event::Note { rail: 0, note: query }).unwrap();
+    state.take(Event::Note { rail: 0, note: query });
     state.advance().unwrap();
     assert_eq!(live.sent.lock().last().unwrap().kind, note::LANDED);
+}
+
+#[test]
+fn reports_against_every_rail_leave_one() {
+    let rails = join(&scripted(0, None), &scripted(0, None));
+    let report = |suspected: u16, rail: usize| {
+        let mut note = Note::template(1, 7);
+        note.suspected = suspected;
+        rails.state.lock().take(Event::Note { rail, note });
+        rails.shared.usable()
+    };
+    assert_eq!(report(0b01, 0), 0b11, "a rail that brings the report works");
+    assert_eq!(report(0b01, 1), 0b10);
+    assert_eq!(report(0b10, 0), 0b10);
+}
+
+#[test]
+fn after_an_outage_of_all_rails_the_late_one_gets_as_long_again() {
+    for (outage, expected) in [(0, 8), (12, 20)] {
+        let rails = join(&scripted(0, None), &scripted(0, None));
+        let mut state = rails.state.lock();
+        rails.shared.want(1);
+        (0..=outage).for_each(|_| state.test_rails());
+        let is_given_up = |_: &u32| {
+            rails.shared.hear(1, 0);
+            state.test_rails();
+            rails.shared.usable() == 0b01
+        };
+        assert_eq!((1..100).find(is_given_up), Some(expected));
+    }
 }

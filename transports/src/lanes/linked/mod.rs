@@ -16,8 +16,6 @@ use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal, copy, sign
 
 /// Blocks up to this size travel as commands where commands are batched.
 const SMALL: usize = 2048;
-/// Large transfers go in pieces of at most this size.
-const LARGEST_PIECE: usize = 32 << 20;
 
 /// When small operations are packed into shared packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,11 +49,14 @@ pub struct LinkedLane {
 impl LinkedLane {
     /// Opens a lane, with a transmit context of its own if it is `private` and one is left.
     pub fn open(courier: Arc<Courier>, policy: Policy, private: bool) -> Result<Self> {
-        let port: Option<(Box<dyn Port>, PortLimits)> =
-            courier.link().open_port(private)?.map(|port: Box<dyn Port>| {
-                let limits: PortLimits = port.limits();
-                (port, limits)
-            });
+        let port = courier.link().open_port(private)?.map(|port| {
+            let mut limits = port.limits();
+            // A port without a limit cuts transfers up by itself.
+            if limits.max_transfer != usize::MAX {
+                limits.max_transfer = limits.max_transfer.min(courier.largest_piece(limits.software));
+            }
+            (port, limits)
+        });
         let books: Arc<Mutex<Books>> = Arc::default();
         if port.is_some() {
             courier.add_audit(Arc::<Mutex<Books>>::downgrade(&books));
@@ -88,10 +89,7 @@ impl LinkedLane {
         most: usize,
         mut each: impl FnMut(Transfer<'_>, usize) -> Result<()>,
     ) -> Result<()> {
-        let most: usize = most
-            .min(limits.max_transfer)
-            .min(LARGEST_PIECE)
-            .min(shape.block.saturating_mul(limits.max_pieces));
+        let most: usize = most.min(limits.max_transfer).min(shape.block.saturating_mul(limits.max_pieces));
         let mut pieces: Vec<Piece> = Vec::new();
         shape.parts(most).try_for_each(|(local_at, remote_at, part): (isize, isize, Shape)| {
             pieces.clear();
@@ -240,7 +238,7 @@ impl Lane for LinkedLane {
             self.port.as_ref().filter(|_| len > SMALL || len > 0 && urgency != Urgency::Later)
         {
             let data: Option<u64> = signal_code::pack(signal, self.courier.segments(), limits.data_bits)
-                .filter(|_: &u64| len <= limits.max_transfer.min(LARGEST_PIECE));
+                .filter(|_: &u64| len <= limits.max_transfer);
             let copy: bool = mode == Mode::Blocking && len <= limits.max_copy;
             if data.is_some() {
                 // SAFETY: the caller's promise; a blocking write's source is copied or waited for.

@@ -82,7 +82,8 @@ impl LinkedLane {
         mut post: impl FnMut(&Arc<Tally>, bool) -> Result<Post>,
     ) -> Result<()> {
         if limits.software {
-            self.courier.keep_awake(pe, if let Verb::Write { bytes, .. } = verb { bytes } else { 0 })?;
+            let written = if let Verb::Write { bytes, .. } = verb { bytes } else { 0 };
+            self.courier.keep_awake(pe, written, limits.max_transfer)?;
         }
         let mut outcome: Result<Option<Debt>> = Ok(None);
         loop {
