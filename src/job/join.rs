@@ -196,8 +196,9 @@ impl Job {
             pace,
             host: inbox.clone(),
         };
-        let ring: Arc<Courier> =
-            Arc::new(Courier::new(network::with_faults(node.ring_link(), &settings, pe)?, setup.clone()));
+        let link = network::with_faults(node.ring_link(), &settings, pe)?;
+        // SAFETY: the segments are mapped for good, only the job's PEs have the secret, and a failure exits.
+        let ring = Arc::new(unsafe { Courier::new(link, setup.clone()) });
         ring.serve("ring", Duties { batches: false, peer_timeout: None })?;
         let network: Option<Network> =
             opened.map(|opened: Opened| opened.connect(setup, &settings, launcher)).transpose()?;
@@ -205,15 +206,18 @@ impl Job {
             node.pes().filter(|&(other, _): &(usize, NearPe)| !all_far || other == pe).collect();
         let checked: bool = settings.number(settings::CHECK) == Some(1);
         let seed: Option<u64> = settings.number(settings::CHAOS).or(checked.then_some(chaos_seed >> 32));
-        let chaos =
-            |seed: u64| Chaos::start(ChaosSetup { seed, pe, npes, watch_sources: checked }, inbox.clone());
+        // SAFETY: a failure exits.
+        let chaos = |seed| unsafe {
+            Chaos::start(ChaosSetup { seed, pe, npes, watch_sources: checked }, inbox.clone())
+        };
         let job: &'static Self = Box::leak(Box::new(Self {
             pe,
             npes,
             segments: node.segments(),
             statics_shared: image.is_some() && statics::file().is_some(),
             image,
-            near: NearTable::new(&near),
+            // SAFETY: the bases are the node's, whose mappings last for good.
+            near: unsafe { NearTable::new(&near) },
             islands: if all_far { (0..npes as u32).collect() } else { leaders },
             scratch: Scratch::new(&node),
             node,

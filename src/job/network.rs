@@ -166,7 +166,8 @@ impl Opened {
             () if settings.is(settings::OFI_BATCH, "off") => Batching::Off,
             () => Batching::Auto,
         };
-        let courier: Arc<Courier> = Arc::new(Courier::new(link, setup));
+        // SAFETY: the segments are mapped for good, only the job's PEs have the secret and keys, and a failure exits.
+        let courier = Arc::new(unsafe { Courier::new(link, setup) });
         courier.serve(
             "network",
             Duties { batches: true, peer_timeout: settings.duration(settings::PEER_TIMEOUT) },

@@ -51,7 +51,8 @@ impl CountingLane {
     }
 }
 
-impl Lane for CountingLane {
+// SAFETY: each call is passed on to the inner lane.
+unsafe impl Lane for CountingLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         let waits: bool = mode == Mode::Blocking && shape.bytes() >= TIMED_PUT;
         // SAFETY: the caller's promise.

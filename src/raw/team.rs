@@ -80,7 +80,8 @@ impl Team {
             let mut ranked: Vec<(usize, NearPe)> =
                 near.filter_map(|(pe, near): (usize, NearPe)| Some((self.members.rank(pe)?, near))).collect();
             ranked.sort_unstable_by_key(|&(rank, _): &(usize, NearPe)| rank);
-            NearTable::new(&ranked)
+            // SAFETY: the bases are the node's, whose mappings last for good.
+            unsafe { NearTable::new(&ranked) }
         })
     }
 

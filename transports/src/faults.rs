@@ -176,7 +176,8 @@ impl<L: Link> Link for Faulty<L> {
     }
 }
 
-impl<L: Rail> Rail for Faulty<L> {
+// SAFETY: the rail beneath is severed.
+unsafe impl<L: Rail> Rail for Faulty<L> {
     fn sever(&self) {
         self.link.sever();
         self.dropped.lock().clear();
@@ -224,7 +225,8 @@ impl FaultyPort {
     }
 }
 
-impl Port for FaultyPort {
+// SAFETY: an operation that is passed on ends the caller's tally no sooner than its own.
+unsafe impl Port for FaultyPort {
     fn limits(&self) -> PortLimits {
         // A write lands although the one before it failed.
         PortLimits { ordered_writes: 0, fence: false, ..self.port.limits() }

@@ -122,7 +122,14 @@ impl Failures {
 }
 
 /// One context's way to other PEs. Any number of threads may call it at once.
-pub trait Lane: Send + Sync {
+///
+/// Its `unsafe` methods also require that no reference on the target covers the bytes that they change, and no
+/// mutable one those that they read.
+///
+/// # Safety
+/// An implementation has let go of the caller's memory when [`Mode`] says, and has by then written all that a
+/// successful call fetches. After an error that is [contained](crate::Error::is_contained) it has let go too.
+pub unsafe trait Lane: Send + Sync {
     /// Writes remote memory.
     ///
     /// # Safety

@@ -78,7 +78,10 @@ pub trait Link: Send + Sync {
 }
 
 /// A link that can be given up while the job goes on.
-pub trait Rail: Link {
+///
+/// # Safety
+/// [`Rail::sever`] does what it says, for the ports that it has opened too: their memory is then reused.
+pub unsafe trait Rail: Link {
     /// Closes it at once. Afterwards nothing arrives or lands, verbs fail, and the operations that were in
     /// flight touch no memory and never end.
     fn sever(&self);
@@ -197,7 +200,14 @@ pub struct Write {
 }
 
 /// One context's way to remote memory. Dropped only when its operations are complete.
-pub trait Port: Send + Sync {
+///
+/// Its `unsafe` methods also require that nothing else ends the operation on its tally, and that no reference on
+/// the target covers the bytes that they change.
+///
+/// # Safety
+/// An implementation counts each operation that it accepts in the tally, until it has let go of the caller's
+/// memory and, on success, written all that it fetches. It keeps nothing of one that it does not accept.
+pub unsafe trait Port: Send + Sync {
     /// What it can do.
     fn limits(&self) -> PortLimits;
 

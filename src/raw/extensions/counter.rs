@@ -118,7 +118,8 @@ impl CountingLane {
     }
 }
 
-impl Lane for CountingLane {
+// SAFETY: each call is passed on to the inner lane.
+unsafe impl Lane for CountingLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Outcome {
         // SAFETY: the caller's promise.
         self.run(Operation::Write, to.pe, |lane: &dyn Lane| unsafe { lane.write(to, from, shape, mode) })

@@ -101,7 +101,12 @@ fn payload_of(max_packet: usize) -> usize {
 
 impl Courier {
     /// A courier that works only while some thread polls it; see [`Courier::serve`].
-    pub fn new(link: Arc<dyn Link>, setup: Setup) -> Self {
+    ///
+    /// # Safety
+    /// The segments are readable and writable for as long as the courier is polled. Whatever arrives on `link`
+    /// with the secret, or as a data word, is obeyed: it must name no bytes that a reference then covers.
+    /// Neither `link` nor the host unwinds, as operations may be in flight on the caller's memory.
+    pub unsafe fn new(link: Arc<dyn Link>, setup: Setup) -> Self {
         let Setup { pe, npes, secret, segments, bells, pace, host } = setup;
         let max_packet: usize = link.max_packet();
         Self {
@@ -128,7 +133,7 @@ impl Courier {
     }
 
     /// The link beneath.
-    pub fn link(&self) -> &dyn Link {
+    pub(crate) fn link(&self) -> &dyn Link {
         &*self.link
     }
 

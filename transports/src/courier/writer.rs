@@ -16,18 +16,22 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     /// Appends `command`, and gives the room for its `payload` bytes, good until the next call.
+    ///
+    /// # Safety
+    /// No reference on the peer covers the bytes that it names, and it neither is an answer nor asks for one.
     #[inline(always)]
-    pub fn command(&mut self, command: Command, payload: usize) -> *mut u8 {
+    pub unsafe fn command(&mut self, command: Command, payload: usize) -> *mut u8 {
         self.channel.append(command, payload, self.max_packet)
     }
 
     /// Appends a command that is answered.
     ///
     /// # Safety
-    /// The request's blocks are as long as the answer, and writable until its tally ends.
+    /// The request's blocks are as long as the answer, and writable until the courier ends its tally. No mutable
+    /// reference on the peer covers the bytes that it names, nor any if it changes them.
     #[inline(always)]
     pub unsafe fn request(&mut self, command: Command, request: Request) {
-        self.command(command, 0);
+        self.channel.append(command, 0, self.max_packet);
         self.channel.expect(request);
     }
 }
@@ -47,7 +51,8 @@ impl Courier {
                 loop {
                     let piece = left.min(self.max_payload());
                     left -= piece;
-                    let room = writer.command(Command::Message { tag, last: left == 0 }, piece);
+                    // SAFETY: a message names no memory.
+                    let room = unsafe { writer.command(Command::Message { tag, last: left == 0 }, piece) };
                     // SAFETY: `command` made room for the piece, in a buffer that is initialised and locked.
                     let mut room = unsafe { std::slice::from_raw_parts_mut(room, piece) };
                     while !room.is_empty() {

@@ -28,10 +28,10 @@ impl NearPe {
     /// Performs `amo` on one of its words, and wakes its waiters if that may have changed.
     ///
     /// # Safety
-    /// `word` came from [`NearPe::address`], and is aligned and inside its segment.
+    /// `word` is mapped, aligned to the width, and covered by no plain reference.
     #[inline(always)]
     pub unsafe fn atomic(&self, word: *mut u8, amo: Amo) -> u64 {
-        // SAFETY: the caller's promise, and mappings last for good.
+        // SAFETY: the caller's promise.
         let old: u64 = unsafe { amo.apply(word) };
         if let Some(bells) = self.bells.filter(|_: &&Bells| amo.op != AmoOp::Fetch) {
             bells.data.ring();
@@ -49,7 +49,10 @@ pub struct NearTable {
 
 impl NearTable {
     /// A table of `near`, which is sorted by number.
-    pub fn new(near: &[(usize, NearPe)]) -> Self {
+    ///
+    /// # Safety
+    /// Each base is 0, or where all of that PE's segment is mapped for good. Lanes load and store through them.
+    pub unsafe fn new(near: &[(usize, NearPe)]) -> Self {
         let (Some(&(first, _)), Some(&(last, _))) = (near.first(), near.last()) else {
             return Self::default();
         };
@@ -87,7 +90,8 @@ impl DirectLane {
     }
 }
 
-impl Lane for DirectLane {
+// SAFETY: each operation is complete when it returns.
+unsafe impl Lane for DirectLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, _: Mode) -> Result<()> {
         // SAFETY: the caller's promise, and mappings last for good.
         unsafe {

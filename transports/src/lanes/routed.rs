@@ -38,7 +38,8 @@ impl RoutedLane {
     }
 }
 
-impl Lane for RoutedLane {
+// SAFETY: each call is passed on to one lane, and quiet to all of them.
+unsafe impl Lane for RoutedLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.route(to).write(to, from, shape, mode) }

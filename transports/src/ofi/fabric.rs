@@ -178,7 +178,8 @@ impl Fabric {
     }
 }
 
-impl Rail for Fabric {
+// SAFETY: dropping the engine closes its endpoints, and with them all operations.
+unsafe impl Rail for Fabric {
     fn sever(&self) {
         let _uncancelled = NoCancel::new();
         if let Some(engine) = self.shared.engine.lock().take() {

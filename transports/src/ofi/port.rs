@@ -41,7 +41,8 @@ impl FabricPort {
     }
 }
 
-impl Port for FabricPort {
+// SAFETY: the engine ends a tally only once the provider has given the operation back.
+unsafe impl Port for FabricPort {
     fn limits(&self) -> PortLimits {
         self.limits
     }

@@ -62,7 +62,8 @@ impl StripedPort {
     }
 }
 
-impl Port for StripedPort {
+// SAFETY: each chunk counts in the caller's tally until it is over or its rail is severed.
+unsafe impl Port for StripedPort {
     fn limits(&self) -> PortLimits {
         PortLimits {
             max_transfer: usize::MAX,

@@ -35,7 +35,8 @@ impl Link for Scripted {
     }
 }
 
-impl Rail for Scripted {
+// SAFETY: it opens no ports.
+unsafe impl Rail for Scripted {
     fn sever(&self) {
         *self.landed.lock() = None;
     }

@@ -71,7 +71,8 @@ impl Target {
         let (segments, host) = (self.segments, feed.clone());
         let setup =
             Setup { pe: 1, npes: 2, secret: SECRET, segments, bells: &BELLS, pace: Pace::ALONE, host };
-        let courier = Courier::new(feed, setup);
+        // SAFETY: the memory outlives the one poll, is unreferenced during it, and `poll` does not call `fail`.
+        let courier = unsafe { Courier::new(feed, setup) };
         let accepted = courier.poll().is_ok() && courier.foreign_packets() == 0;
 
         let changed = |part: &[u64]| part.iter().any(|&word| word != FILL);

@@ -61,7 +61,10 @@ pub struct Chaos {
 
 impl Chaos {
     /// Starts the timer. Failures that no call can return go to `host`.
-    pub fn start(setup: ChaosSetup, host: Arc<dyn Host>) -> Result<Arc<Self>> {
+    ///
+    /// # Safety
+    /// [`Host::fail`] does not unwind, as operations may be in flight on copies that would be freed.
+    pub unsafe fn start(setup: ChaosSetup, host: Arc<dyn Host>) -> Result<Arc<Self>> {
         let chaos: Arc<Self> = Arc::new(Self {
             setup,
             host,
@@ -191,7 +194,8 @@ impl ChaosLane {
     }
 }
 
-impl Lane for ChaosLane {
+// SAFETY: what is held is a copy, and what is deferred or watched is settled by quiet.
+unsafe impl Lane for ChaosLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         let mut queue: MutexGuard<'_, Queue> = self.queue_to_hold();
         // At least in halves, since the end of a put may land before its start.

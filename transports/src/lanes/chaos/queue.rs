@@ -322,7 +322,8 @@ mod tests {
     /// A write fails if another is in flight.
     struct Narrow(Arc<AtomicBool>);
 
-    impl Lane for Narrow {
+    // SAFETY: it keeps no pointer past a call.
+    unsafe impl Lane for Narrow {
         unsafe fn write(&self, to: Remote, _: *const u8, _: Shape, _: Mode) -> Result<()> {
             let failure = Error::Failed { operation: "write", pe: to.pe, cause: String::new() };
             if self.0.swap(true, Ordering::Relaxed) { Err(failure) } else { Ok(()) }

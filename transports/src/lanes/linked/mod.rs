@@ -147,7 +147,7 @@ impl LinkedLane {
     /// Sends the blocks as commands.
     ///
     /// # Safety
-    /// The shape is readable at `from`.
+    /// As for [`Lane::write`].
     #[inline(always)]
     unsafe fn write_commands(
         &self,
@@ -158,8 +158,9 @@ impl LinkedLane {
     ) -> Result<()> {
         let put = |local_at: isize, remote_at: isize, part: Shape| {
             self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
-                let room: *mut u8 =
-                    writer.command(Command::Put(Blocks::new(to.offset(remote_at).place, part)), part.bytes());
+                let command = Command::Put(Blocks::new(to.offset(remote_at).place, part));
+                // SAFETY: the caller vouches for the remote blocks.
+                let room = unsafe { writer.command(command, part.bytes()) };
                 let from: *const u8 = from.wrapping_offset(local_at);
                 // SAFETY: the caller's promise, and `command` made room for the packed blocks.
                 unsafe {
@@ -176,7 +177,8 @@ impl LinkedLane {
     }
 }
 
-impl Lane for LinkedLane {
+// SAFETY: each operation that holds the caller's memory is in a tally, for which the call or quiet waits.
+unsafe impl Lane for LinkedLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         let Some((_, limits)) = self.port_for(shape.block) else {
             // SAFETY: the caller's promise.
@@ -278,7 +280,10 @@ impl Lane for LinkedLane {
             }
         }
         self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
-            writer.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0);
+            // SAFETY: the caller vouches for the signal's word.
+            unsafe {
+                writer.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0)
+            };
         })
     }
 
@@ -309,7 +314,8 @@ impl Lane for LinkedLane {
                         // SAFETY: the caller lends `fetched` until this returns, or until quiet.
                         unsafe { writer.request(command, request) };
                     } else {
-                        writer.command(command, 0);
+                        // SAFETY: the caller vouches for the word, and nothing is fetched.
+                        unsafe { writer.command(command, 0) };
                     }
                 },
             )
