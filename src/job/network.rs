@@ -44,6 +44,7 @@ pub fn config(settings: &Settings, npes: usize, one_node: bool) -> Config {
         } else {
             EndpointKind::Rdm
         },
+        avoid: oneside_transports::Avoid::those(|name| settings.lists(settings::OFI_AVOID, name)),
         stx_max: settings.number(settings::OFI_STX_MAX).unwrap_or(1) as usize,
         retransmits: settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32,
         // Only a command can be sent again over another rail.
@@ -223,6 +224,11 @@ pub struct Network {
 impl Network {
     pub(super) fn open_lane(&self, private: bool) -> Result<LinkedLane> {
         Ok(LinkedLane::open(Arc::clone(&self.courier), self.policy, private)?)
+    }
+
+    /// Keeps reads and writes to one rail while that is usable, or with `None` to no longer.
+    pub fn prefer_rail(&self, rail: Option<usize>) {
+        self.rails.as_ref().inspect(|rails| rails.prefer(rail));
     }
 
     /// Sends every open batch.

@@ -65,6 +65,11 @@ impl Settings {
         self.value(row).map(|value: Value| value.to_string())
     }
 
+    /// Whether `word` is among those given.
+    pub(crate) fn lists(&self, row: usize, word: &str) -> bool {
+        self.text(row).is_some_and(|list| list.split(',').any(|each| each == word))
+    }
+
     pub(crate) fn is(&self, row: usize, word: &str) -> bool {
         debug_assert!(matches!(TABLE[row].kind, Kind::Word(words) if words.contains(&word)));
         self.text(row).is_some_and(|text: String| text == word)
@@ -165,6 +170,13 @@ mod tests {
         assert_eq!(size(&[("SMA_SYMMETRIC_SIZE", "1k"), ("SHMEM_SYMMETRIC_SIZE", "2k")]), Some(2048));
         assert_eq!(size(&[("SMA_SYMMETRIC_SIZE", "1k"), ("SHMEM_SYMMETRIC_SIZE", " ")]), Some(1024));
         assert!(read(&[("SHMEM_INFO", "")]).unwrap().is_given(INFO));
+    }
+
+    #[test]
+    fn a_list_of_words_is_taken_as_people_type_it() {
+        let avoided = |text| read(&[("SHMEM_OFI_AVOID", text)]).map(|settings| settings.text(OFI_AVOID));
+        assert_eq!(avoided("Inject, CQ-data,inject,").unwrap().unwrap(), "cq_data,inject");
+        assert!(avoided("inject,order").unwrap_err().to_string().contains("write_order"));
     }
 
     #[test]

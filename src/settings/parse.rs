@@ -42,6 +42,7 @@ impl Kind {
             Self::Number(least, most) => {
                 text.parse().ok().filter(|number: &u64| (least..=most).contains(number)).map(Value::Number)
             }
+            Self::Words(words) => some_of(words, text).map(Value::Text),
             Self::Time => time(text).map(Value::Time),
             Self::Word(words) => words
                 .iter()
@@ -60,6 +61,7 @@ impl Kind {
             Self::Number(least, most) => format!("a whole number from {least} to {most}"),
             Self::Time => "a time such as 30, 500ms, 1.5s, 2m or 1h, or off".into(),
             Self::Word(words) => format!("one of {}", words.join(", ")),
+            Self::Words(words) => format!("any of {}, with commas", words.join(", ")),
             Self::Text(what) => what.into(),
         }
     }
@@ -74,6 +76,14 @@ fn split_number(text: &str) -> Option<(f64, String)> {
 }
 
 /// The standard has whatever follows the suffix ignored, and the product rounded up.
+/// The `words` that `text` lists, in their own order and spelling.
+fn some_of(words: &[&str], text: &str) -> Option<String> {
+    let text = text.to_ascii_lowercase().replace('-', "_");
+    let listed: Vec<&str> = text.split([',', ' ']).filter(|word| !word.is_empty()).collect();
+    let known: Vec<&str> = words.iter().copied().filter(|word| listed.contains(word)).collect();
+    listed.iter().all(|word| known.contains(word)).then(|| known.join(","))
+}
+
 fn bytes(text: &str) -> Option<u64> {
     let (number, unit): (f64, String) = split_number(text)?;
     let power: usize = match unit.as_str() {

@@ -13,6 +13,8 @@ pub enum Kind {
     Time,
     /// One of these words.
     Word(&'static [&'static str]),
+    /// Any of these words, with commas between them.
+    Words(&'static [&'static str]),
     /// Free text, described thus.
     Text(&'static str),
 }
@@ -98,6 +100,8 @@ table! {
         "Who performs atomics: the target's CPU, or the provider, even between the PEs of a node.";
     OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,
         "Whether small operations share packets. `auto` is on for software providers and in BATCH sessions.";
+    OFI_AVOID: Words(oneside_transports::Avoid::NAMES), Job,
+        "Features of the provider to do without, at some cost in speed. `oshinfo --selftest` names any that fail.";
     OFI_RETRANSMITS: Number(0, 1000), "5", Job,
         "How often a read or write that failed is sent again, on `rdm` endpoints. One rail repeats writes \
          only if this is set, or on gni.";

@@ -4,6 +4,7 @@
 //! a [`courier`] runs the command protocol over a [`link`], which offers a transport's bare verbs.
 
 mod amo;
+mod avoid;
 pub mod copy;
 pub mod courier;
 mod error;
@@ -19,6 +20,7 @@ pub mod wait;
 pub mod wire;
 
 pub use amo::{Amo, AmoOp, Width};
+pub use avoid::Avoid;
 pub use error::{Error, Result};
 pub use lane::{Failures, Lane, Mode, Remote, Shape, Signal};
 

@@ -90,6 +90,10 @@ pub unsafe trait Rail: Link {
 /// What a [`Port`] can do.
 #[derive(Clone, Copy, Debug)]
 pub struct PortLimits {
+    /// Whether lanes may write.
+    pub writes: bool,
+    /// Whether lanes may read.
+    pub reads: bool,
     /// The most bytes in one write or read; `usize::MAX` if the port cuts them into short chunks by itself.
     pub max_transfer: usize,
     /// The most bytes in one write with [`Write::copy`].

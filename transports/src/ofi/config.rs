@@ -65,6 +65,8 @@ pub struct Config {
     /// `SHMEM_OFI_RETRANSMITS`: how often a provider that retransmits by itself (gni, on reliable endpoints)
     /// sends a failed read or write again.
     pub retransmits: u32,
+    /// `SHMEM_OFI_AVOID`.
+    pub avoid: crate::Avoid,
     /// Every PE is on this node, so loopback is the default domain. Otherwise it has to be named.
     pub one_node: bool,
     /// The number of PEs, by which queues are sized.
@@ -82,6 +84,7 @@ impl Default for Config {
             stx_max: 4,
             nic_atomics: false,
             retransmits: 5,
+            avoid: crate::Avoid::default(),
             one_node: true,
             npes: 2,
         }

@@ -194,7 +194,7 @@ impl Engine {
                 unsafe { ptr::copy_nonoverlapping(piece.local, stage.bytes.add(at), piece.len) };
                 at += piece.len;
             }
-            if offer.profile.inject && len <= offer.info.tx().inject_size {
+            if !offer.avoid.inject && offer.profile.inject && len <= offer.info.tx().inject_size {
                 operation.request.flags |= sys::FI_INJECT;
             }
         }

@@ -26,6 +26,7 @@ pub struct Offer {
     pub mr_bits: c_int,
     pub choice: Choice,
     pub retransmits: u32,
+    pub avoid: crate::Avoid,
 }
 
 impl Offer {
@@ -89,7 +90,7 @@ impl Offer {
             software: profile.software,
             retransmits: profile.retransmits,
         };
-        Self { library, profile, info, mr_bits, choice, retransmits: config.retransmits }
+        Self { library, profile, info, mr_bits, choice, retransmits: config.retransmits, avoid: config.avoid }
     }
 
     /// Whether the provider demands this `FI_MR_*` bit.
@@ -120,7 +121,9 @@ impl Offer {
         let max_transfer: usize = profile.max_transfer.min(endpoint.max_msg_size);
         let ordered: usize =
             if tx.msg_order & sys::FI_ORDER_RMA_WAW != 0 { endpoint.max_order_waw_size } else { 0 };
-        PortLimits {
+        self.avoid.restrict(PortLimits {
+            writes: true,
+            reads: true,
             max_transfer,
             max_copy: MAX_COPY.min(max_transfer),
             max_pieces: profile.max_pieces.min(tx.iov_limit).min(tx.rma_iov_limit).clamp(1, MAX_PIECES),
@@ -129,7 +132,7 @@ impl Offer {
             fence: profile.caps & sys::FI_FENCE != 0,
             atomics: self.choice.atomics,
             software: profile.software,
-        }
+        })
     }
 }
 

@@ -82,6 +82,8 @@ struct Shared {
     template: Note,
     /// The rails that are not retired, a bit each. Never 0.
     usable: AtomicU32,
+    /// Those to which reads and writes keep, if any of them is usable.
+    preferred: AtomicU32,
     /// For each rail, the polls that it has left before it counts as idle.
     warmth: Box<[AtomicU32]>,
     signs: Box<[Signs]>,
@@ -168,6 +170,7 @@ impl Rails {
         let shared: Arc<Shared> = Arc::new(Shared {
             template: Note::template(setup.pe, setup.secret),
             usable: AtomicU32::new((1 << rails.len()) - 1),
+            preferred: AtomicU32::new(0),
             warmth: rails.iter().map(|_: &Arc<dyn Rail>| AtomicU32::new(0)).collect(),
             signs: (0..setup.npes).map(|_: usize| Signs::default()).collect(),
             doubtful: AtomicBool::new(false),
@@ -189,6 +192,11 @@ impl Rails {
     /// What has been carried, sent again and given up, as `name=count` pairs.
     pub fn counts(&self) -> String {
         self.state.lock().counts()
+    }
+
+    /// Keeps reads and writes to one rail while that is usable, so that it can be tested alone. `None` ends that.
+    pub fn prefer(&self, rail: Option<usize>) {
+        self.shared.preferred.store(rail.map_or(0, |rail| 1 << rail), Ordering::Relaxed);
     }
 
     /// Polls one rail. What is not for the courier goes to `events`.

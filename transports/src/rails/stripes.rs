@@ -169,7 +169,8 @@ impl State {
     /// Posts the queue of `pe`, and returns whether that emptied it.
     fn feed(&mut self, pe: usize) -> bool {
         let Peer { paths, queue, .. } = self.peers.get(pe);
-        let mut willing: u32 = self.shared.usable();
+        let preferred = self.shared.usable() & self.shared.preferred.load(Ordering::Relaxed);
+        let mut willing = if preferred != 0 { preferred } else { self.shared.usable() };
         let rails: usize = willing.count_ones() as usize;
         self.shared.want(pe);
         while let (queued, Some(work)) = (queue.len(), queue.front_mut()) {

@@ -74,10 +74,46 @@ impl LinkedLane {
         }
     }
 
-    /// The port, unless blocks of this size are better off as commands.
+    /// The port, unless blocks of this size are better off as commands, or it `may` not carry them.
     #[inline(always)]
-    fn port_for(&self, block: usize) -> Option<&(Box<dyn Port>, PortLimits)> {
-        self.port.as_ref().filter(|_| block > SMALL || self.urgency() == Urgency::Now)
+    fn port_for(
+        &self,
+        block: usize,
+        may: impl Fn(&PortLimits) -> bool,
+    ) -> Option<&(Box<dyn Port>, PortLimits)> {
+        self.port
+            .as_ref()
+            .filter(|(_, limits)| (block > SMALL || self.urgency() == Urgency::Now) && may(limits))
+    }
+
+    /// What its port can do, if it has one.
+    pub fn limits(&self) -> Option<PortLimits> {
+        self.port.as_ref().map(|&(_, limits)| limits)
+    }
+
+    /// Whether a put in blocks of this size is written, rather than sent as commands.
+    pub fn writes_by_rma(&self, block: usize) -> bool {
+        self.port_for(block, |limits| limits.writes).is_some()
+    }
+
+    /// Whether a get in blocks of this size is read, rather than asked for by commands.
+    pub fn reads_by_rma(&self, block: usize) -> bool {
+        self.port_for(block, |limits| limits.reads).is_some()
+    }
+
+    /// Whether a payload of `len` bytes is written, where its signal follows as a command.
+    #[inline(always)]
+    pub fn payload_by_rma(&self, len: usize) -> bool {
+        len > SMALL && self.port.as_ref().is_some_and(|(_, limits)| limits.writes)
+    }
+
+    /// The data word in which `signal` rides on a payload of `len` bytes, if it does.
+    #[inline(always)]
+    pub fn signal_data(&self, len: usize, signal: Signal) -> Option<u64> {
+        let (_, limits) = self.port.as_ref()?;
+        let is_one_write =
+            (len > SMALL || len > 0 && self.urgency() != Urgency::Later) && len <= limits.max_transfer;
+        is_one_write.then(|| signal_code::pack(signal, self.courier.segments(), limits.data_bits))?
     }
 
     /// Cuts `shape` into transfers that `limits` allow, of at most `most` bytes.
@@ -180,7 +216,7 @@ impl LinkedLane {
 // SAFETY: each operation that holds the caller's memory is in a tally, for which the call or quiet waits.
 unsafe impl Lane for LinkedLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
-        let Some((_, limits)) = self.port_for(shape.block) else {
+        let Some((_, limits)) = self.port_for(shape.block, |limits| limits.writes) else {
             // SAFETY: the caller's promise.
             return unsafe { self.write_commands(to, from, shape, self.urgency()) };
         };
@@ -192,8 +228,7 @@ unsafe impl Lane for LinkedLane {
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
         let blocking: bool = mode == Mode::Blocking;
-
-        let port: Option<&(Box<dyn Port>, PortLimits)> = self.port_for(shape.block);
+        let port = self.port_for(shape.block, |limits| limits.reads);
         self.run(from.pe, blocking, |own: Option<&Arc<Tally>>| match port {
             Some((port, limits)) => {
                 Self::transfers(from, to, shape, limits, usize::MAX, |transfer: Transfer<'_>, _: usize| {
@@ -236,33 +271,18 @@ unsafe impl Lane for LinkedLane {
         mode: Mode,
     ) -> Result<()> {
         let (shape, urgency): (Shape, Urgency) = (Shape::contiguous(len), self.urgency());
-        if let Some((_, limits)) =
-            self.port.as_ref().filter(|_| len > SMALL || len > 0 && urgency != Urgency::Later)
-        {
-            let data: Option<u64> = signal_code::pack(signal, self.courier.segments(), limits.data_bits)
-                .filter(|_: &u64| len <= limits.max_transfer);
-            let copy: bool = mode == Mode::Blocking && len <= limits.max_copy;
-            if data.is_some() {
-                // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
-                return unsafe {
-                    self.write_rma(
-                        to,
-                        from,
-                        shape,
-                        Write { copy, data, fence: false },
-                        mode == Mode::Blocking && !copy,
-                    )
-                };
-            }
+        if let (data @ Some(_), Some((_, limits))) = (self.signal_data(len, signal), &self.port) {
+            let copy = mode == Mode::Blocking && len <= limits.max_copy;
+            let (how, wait) = (Write { copy, data, fence: false }, mode == Mode::Blocking && !copy);
+            // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
+            return unsafe { self.write_rma(to, from, shape, how, wait) };
         }
         // The signal follows as a command: behind a payload of commands, or once the payload has landed.
         // SAFETY: the caller's promise; the source is copied or waited for.
         unsafe {
             match len {
                 0 => {}
-                1.. if len > SMALL && self.port.is_some() => {
-                    self.write_rma(to, from, shape, Write::default(), true)?
-                }
+                1.. if self.payload_by_rma(len) => self.write_rma(to, from, shape, Write::default(), true)?,
                 _ if len <= SMALL.min(self.courier.max_payload()) => {
                     return self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
                         copy::bytes(
