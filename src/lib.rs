@@ -43,6 +43,8 @@ mod profile;
 #[doc(hidden)]
 pub mod raw;
 mod safe;
+#[doc(hidden)]
+pub mod selftest;
 mod settings;
 
 pub use bytemuck::{Pod, Zeroable};

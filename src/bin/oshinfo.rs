@@ -1,16 +1,23 @@
-//! Prints the library's version, its settings, and the networks that it could use here.
+//! Prints the library's version, its settings, and the networks that it could use here, or tests one.
 
 use std::io::Write;
 use std::process::ExitCode;
+
+use oneside::selftest;
 
 const USAGE: &str = "\
 Prints the version of Oneside, every setting with its value, and what each of libfabric's providers and
 domains would give with those settings.
 
-Usage: oshinfo [--version | --help | --report DIR]
+Usage: oshinfo [--version | --help | --selftest | --report DIR]
 
+--selftest    Tests and times the network between the PEs that a launcher starts, as in
+              `srun -N 2 oshinfo --selftest`. A failure names the setting that avoids it.
 --report DIR  Makes the report from the records that a failed job left with SHMEM_PROFILE=DIR.
 ";
+
+/// The self-test's symmetric statics.
+static mut STATICS: [u64; selftest::STATIC_BYTES / 8] = [0; _];
 
 fn main() -> ExitCode {
     let arguments: Vec<String> =
@@ -21,6 +28,11 @@ fn main() -> ExitCode {
             let folder: std::path::PathBuf = std::env::args_os().nth(2).unwrap_or_default().into();
             oneside::info::profile_report(&folder).map_err(|error: oneside::Error| error.to_string())
         }
+        // SAFETY: nothing else uses the static or the library.
+        ["--selftest" | "--self-test"] => match unsafe { selftest::run(&raw mut STATICS) } {
+            Ok(status) => return status,
+            Err(error) => Err(error.to_string()),
+        },
         ["--version" | "-V"] => Ok(format!("{}\n", oneside::VERSION)),
         ["--help" | "-h"] => Ok(USAGE.into()),
         _ => Err(format!("unknown arguments {arguments:?}; see oshinfo --help")),

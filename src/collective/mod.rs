@@ -18,6 +18,7 @@ use try_lock::Locked;
 
 pub use self::calls::RootDest;
 use self::far::Far;
+pub use self::far::RENDEZVOUS;
 use self::near::Near;
 pub use self::operator::Operator;
 use self::runs::Runs;

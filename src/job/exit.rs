@@ -48,6 +48,13 @@ pub fn is_forked_child() -> bool {
     JOB.get().is_some_and(|&(_, process): &(&Job, u32)| process != std::process::id())
 }
 
+static ADDITION: OnceLock<fn() -> String> = OnceLock::new();
+
+/// Has the message of a failure end with what `addition` then gives.
+pub fn add_to_errors(addition: fn() -> String) {
+    let _ = ADDITION.set(addition);
+}
+
 /// Ends the job with status 1, and a message that names this PE and `call`.
 #[cold]
 pub fn fail(call: &str, error: impl Display) -> ! {
@@ -61,7 +68,8 @@ pub fn fail_with(status: i32, call: &str, error: impl Display) -> ! {
     let pe: Option<usize> =
         pe.or_else(|| launcher::with(|launcher: &mut dyn Bootstrap| Ok(launcher.rank())).ok());
     let who: String = pe.map(|pe: usize| format!("PE {pe}: ")).unwrap_or_default();
-    let message: String = format!("oneside: {who}{call}: {error}");
+    let message: String =
+        format!("oneside: {who}{call}: {error}{}", ADDITION.get().map(|add| add()).unwrap_or_default());
     // A panic has named its own line.
     let line: String = if status == 1 { crate::check::line_of_failure(&message) } else { String::new() };
     end(status, Some(&(message + &line)))

@@ -7,5 +7,8 @@ pub const FLUSHED: u64 = 1;
 pub const EXTENSIONS: u64 = 2;
 /// A PE's part of the profile.
 pub const PROFILE: u64 = 3;
+/// A message that the self-test checks, and one that it only times.
+pub const SELFTEST: u64 = 40;
+pub const SELFTEST_TIMED: u64 = 41;
 /// A question of the checker's. Its answers have tags that count down from here.
 pub const QUESTION: u64 = u64::MAX >> 1;

@@ -9,6 +9,7 @@ use oneside_transports::{Lane, copy};
 use rustc_hash::FxHashMap;
 
 use self::steps::Buffer;
+pub use self::steps::RENDEZVOUS;
 use super::Operator;
 use super::schedule::{self, Step};
 use crate::error::Result;

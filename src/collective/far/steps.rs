@@ -15,7 +15,7 @@ use crate::error::{ErrorKind, Result};
 use crate::raw::Team;
 
 /// From this size, symmetric memory is read in place rather than copied into packets.
-const RENDEZVOUS: usize = 256 << 10;
+pub const RENDEZVOUS: usize = 256 << 10;
 static_assertions::const_assert!(RENDEZVOUS >= schedule::LARGE);
 const DATA: u8 = 0;
 const PLACE: u8 = 1;
