@@ -161,10 +161,12 @@ impl Channel {
         Ok(())
     }
 
-    /// Sends a bare acknowledgement if the peer may have heard nothing in return for what it has sent or served.
+    /// Sends a bare acknowledgement if the peer may have heard nothing in return for what it has sent or served,
+    /// or owes an answer: TCP retries at once when given more, where a full queue has made it back off.
     /// Where packets wait for room, it goes ahead of them, and asks for the answer that they cannot yet bring.
     pub fn heartbeat(&mut self, link: &dyn Link, pe: usize, template: Header, seen: Activity) -> Result<()> {
-        if seen == Activity::Served || self.owed_packets > 0 || self.has_backlog() {
+        if seen == Activity::Served || self.owed_packets > 0 || self.has_backlog() || self.asked > self.acked
+        {
             let flags = if self.posted < self.unacked.len() { ACK_NOW } else { 0 };
             let header = Header { ack: self.received, len: HEADER_LEN as u64, flags, ..template };
             if link.send(pe, bytemuck::bytes_of(&header))? == Post::Accepted {
