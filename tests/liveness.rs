@@ -80,6 +80,8 @@ fn over_libfabric_2() {
 #[test]
 fn over_unequal_rails() {
     outlast_the_timeout("7mbit 3mbit", &[], &EACH_PATH);
+    // Two readers overload the slow rail so that TCP stalls on it for seconds.
+    outlast_the_timeout("20mbit 2mbit", &[], &[["broadcast", "all", "5"]]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::note::{self, Note};
-use super::state::State;
+use super::state::{Path, State};
 use super::{Shared, each};
 use crate::Error;
 
@@ -21,8 +21,16 @@ const TICK: Duration = Duration::from_millis(250);
 /// A retired rail stays open this long, so that it is quiet when it closes.
 const GRACE: Duration = Duration::from_millis(100);
 
-fn has_lasted(ticks: u32, limit: Option<Duration>) -> bool {
-    ticks >= 2 && limit.is_some_and(|limit| TICK * ticks >= limit)
+impl Path {
+    fn seems_lost(&self, timeout: Duration) -> bool {
+        // Retries back off, so after an outage one rail may resume as much later than another.
+        let late = TICK * self.outage;
+        // An answer may be behind the chunks that it holds.
+        let backlog = Duration::from_nanos(self.speed.time(self.bytes)).min(2 * timeout);
+        // A connection that works in one direction is congested in the other, or would soon stall in both.
+        let congested = (TICK * self.one_way).min(8 * timeout);
+        self.silence >= 2 && TICK * self.silence >= timeout + late + backlog + congested
+    }
 }
 
 impl State {
@@ -68,26 +76,23 @@ impl State {
         let peer = self.peers.get(pe);
         let silent = peer.unanswered & usable & !heard;
         peer.silence = if silent == usable { peer.silence + 1 } else { 0 };
-        let mut suspected = 0;
+        let (hears, mut suspected) = (std::mem::take(&mut peer.hears), 0);
         for rail in each(usable) {
             let path = &mut peer.paths[rail];
             if silent >> rail & 1 == 0 {
-                (path.silence, path.outage) = (0, 0);
+                (path.silence, path.outage, path.one_way) = (0, 0, 0);
             } else if heard == 0 {
                 path.outage = path.outage.max(peer.silence);
             } else {
                 path.silence += 1;
-                // Retries back off, so after an outage one rail may resume as much later than another. And an
-                // answer may be behind the chunks that the rail holds.
-                let backlog = Duration::from_nanos(path.speed.time(path.bytes));
-                let limit = timeout.map(|timeout| timeout + TICK * path.outage + backlog.min(2 * timeout));
-                suspected |= u32::from(has_lasted(path.silence, limit)) << rail;
+                path.one_way += hears >> rail & 1;
+                suspected |= u32::from(timeout.is_some_and(|timeout| path.seems_lost(timeout))) << rail;
             }
         }
         peer.unanswered = if wanted || peer.unanswered & usable != 0 { usable } else { 0 };
-        for rail in each(peer.unanswered) {
-            self.tell(rail, pe, self.note(note::PING));
-        }
+        let (unanswered, mut ping) = (peer.unanswered, self.note(note::PING));
+        ping.hears = heard;
+        each(unanswered).for_each(|rail| self.tell(rail, pe, ping));
         suspected
     }
 

@@ -37,7 +37,9 @@ pub struct Note {
     pub suspected: u16,
     pub chunk: ChunkId,
     /// Ties an answer to one attempt.
-    pub ticket: u64,
+    pub ticket: u32,
+    /// In a ping, the rails on which the sender has heard the receiver since its last.
+    pub hears: u32,
 }
 
 /// A packet from a PE of this job.

@@ -48,6 +48,8 @@ pub struct Path {
     pub silence: u32,
     /// The longest run of ticks, since it was last heard here, for which it was heard on none.
     pub outage: u32,
+    /// The ticks of its silence in which it said that it hears this PE here.
+    pub one_way: u32,
 }
 
 pub struct Peer {
@@ -55,6 +57,8 @@ pub struct Peer {
     pub queue: VecDeque<Work>,
     /// The rails that owe a pong, a bit each.
     pub unanswered: u32,
+    /// Those on which it has said, since the last tick, that it hears this PE.
+    pub hears: u32,
     /// The ticks for which it has been heard on no rail.
     pub silence: u32,
 }
@@ -74,11 +78,13 @@ impl Peers {
             landed: [0; SLOTS],
             silence: 0,
             outage: 0,
+            one_way: 0,
         };
         self.known.entry(pe).or_insert_with(|| Peer {
             paths: vec![fresh; self.rails],
             queue: VecDeque::new(),
             unanswered: 0,
+            hears: 0,
             silence: 0,
         })
     }
@@ -106,7 +112,7 @@ pub struct State {
     /// The peers whose queues are not empty.
     pub waiting: Vec<usize>,
     pub flights: Vec<Flight>,
-    pub tickets: u64,
+    pub tickets: u32,
     /// Notes that no rail has taken yet, with the rail and the PE.
     pub outbox: Vec<(usize, usize, Note)>,
     /// Retired rails that are still open, and when each is to close.
@@ -180,7 +186,10 @@ impl State {
             self.arbitrate(u32::from(note.suspected) & !(1 << rail));
         }
         match note.kind {
-            note::PING if self.shared.is_usable(rail) => self.tell(rail, pe, self.note(note::PONG)),
+            note::PING if self.shared.is_usable(rail) => {
+                self.peers.get(pe).hears |= note.hears;
+                self.tell(rail, pe, self.note(note::PONG));
+            }
             note::PONG => self.peers.get(pe).unanswered &= !(1 << rail),
             note::QUERY => {
                 let about: usize = note.rail.into();

@@ -117,7 +117,7 @@ impl Work {
 /// A chunk whose operation is over without success. It keeps its slot until the target has answered, so a
 /// rail that only fails attracts no more work.
 struct Doubt {
-    ticket: u64,
+    ticket: u32,
     error: Option<Error>,
 }
 
@@ -285,7 +285,7 @@ impl State {
 
     /// Asks the target what became of a chunk. For a read, the answer only shows that the rail works.
     fn question(&mut self, mut flight: Flight, error: Option<Error>) {
-        self.tickets += 1;
+        self.tickets = self.tickets.wrapping_add(1);
         flight.doubt = Some(Doubt { ticket: self.tickets, error });
         self.flights.push(flight);
         self.ask(self.flights.len() - 1);
@@ -315,7 +315,7 @@ impl State {
     }
 
     /// Takes the target's answer.
-    pub fn resolve(&mut self, ticket: u64, landed: bool) {
+    pub fn resolve(&mut self, ticket: u32, landed: bool) {
         let is_it =
             |flight: &Flight| flight.doubt.as_ref().is_some_and(|doubt: &Doubt| doubt.ticket == ticket);
         let Some(index) = self.flights.iter().position(is_it) else { return };

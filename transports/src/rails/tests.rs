@@ -121,3 +121,18 @@ fn after_an_outage_of_all_rails_the_late_one_gets_as_long_again() {
         assert_eq!((1..100).find(is_given_up), Some(expected));
     }
 }
+
+#[test]
+fn a_rail_on_which_the_peer_still_hears_is_kept_longer_but_not_for_ever() {
+    let rails = join(&scripted(0, None), &scripted(0, None));
+    let (mut state, mut ping) = (rails.state.lock(), Note::template(1, 7));
+    ping.hears = 0b11;
+    rails.shared.want(1);
+    state.test_rails();
+    let is_given_up = |_: &u32| {
+        state.take(Event::Note { rail: 0, note: ping });
+        state.test_rails();
+        rails.shared.usable() == 0b01
+    };
+    assert_eq!((1..100).find(is_given_up), Some(9 * 8));
+}
