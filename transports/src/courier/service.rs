@@ -43,13 +43,15 @@ impl Courier {
     fn service(&self, duties: Duties) -> ! {
         let (mut flushed, mut checked): (Instant, Instant) = (Instant::now(), Instant::now());
         let interval = health::check_interval(duties.peer_timeout);
+        // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
+        let is_network = duties.batches || duties.peer_timeout.is_some();
         loop {
             let now: Instant = Instant::now();
             if now - flushed >= TICK / 2 {
                 flushed = now;
                 self.or_fail(self.flush().and_then(|()| self.nudge()));
             }
-            if (duties.batches || duties.peer_timeout.is_some()) && now - checked >= interval {
+            if is_network && now - checked >= interval {
                 checked = now;
                 self.or_fail(self.poll());
                 self.or_fail(self.check_health(duties.peer_timeout));
