@@ -2,14 +2,15 @@
 
 use std::fmt::Write;
 
-use oneside_transports::ofi::{self, Candidate, Config};
+use oneside_transports::ofi::{self, Candidate};
 
 use crate::error::Result;
 use crate::job::network;
 pub use crate::settings::manual as settings_manual;
 use crate::settings::{self, Settings};
 
-/// The version, every setting with its value, and each provider and domain that libfabric offers. Local.
+/// The version, every setting with its value, and each provider and domain that libfabric offers, which
+/// is opened to see whether it is usable. Local.
 pub fn report() -> Result<String> {
     let settings: Settings = Settings::from_environment()?;
     let mut text: String = format!("{}\n\nSettings\n\n{}", crate::VERSION, settings.report());
@@ -17,13 +18,16 @@ pub fn report() -> Result<String> {
         let _ = writeln!(text, "Warning: {warning}");
     }
     text += "\nBetween nodes\n\n";
-    let config: Config = network::config(&settings, 2, false);
-    let _ = match ofi::choose(&config) {
-        Ok(choice) => writeln!(text, "Chosen: {choice}\n"),
+    let mut config = network::config(&settings, 2, false);
+    config.frugal = ofi::is_tight(&config);
+    // It comes first, as libfabric takes the defaults for all providers at its first query. Without libfabric,
+    // the next line says so.
+    let candidates = ofi::survey(&config).unwrap_or_default();
+    let _ = match ofi::probe(&config) {
+        Ok(found) => writeln!(text, "Chosen: {}\n", found.opened),
         Err(why) => writeln!(text, "Nothing can be chosen: {why}\n"),
     };
-    // Without libfabric, the line above has said so.
-    for Candidate { provider, domain, choice } in ofi::survey(&config).unwrap_or_default() {
+    for Candidate { provider, domain, choice } in candidates {
         let _ = match choice {
             Ok(choice) => writeln!(text, "{choice}"),
             Err(why) => writeln!(text, "provider {provider}, domain {domain}: unusable: {why}"),

@@ -1,6 +1,6 @@
 //! Start-up: agrees with the other PEs, maps the node's memory and opens the transports.
 //!
-//! Takes two of the launcher's fences, or three on several nodes. Keys and the job's secret travel only through the launcher.
+//! Takes two of the launcher's fences, or three with a network. Keys and the job's secret travel only through the launcher.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -12,20 +12,21 @@ use oneside_process::descriptors;
 use oneside_symheap::{HEAP, Image, page_size, statics};
 use oneside_transports::courier::{Courier, Duties, Setup};
 use oneside_transports::lanes::{Chaos, ChaosSetup, NearPe, NearTable};
-use oneside_transports::ofi::{self, Identity};
+use oneside_transports::ofi::Identity;
 use oneside_transports::shm::{Meeting, Node, NodeSetup};
 use oneside_transports::wait::Pace;
 use rustix::process::{Resource, getrlimit};
 
-use super::network::{self, Network, Opened};
-use super::{Inbox, Job, Scratch, exit, library};
+use super::network::{self, Network};
+use super::provider::Plan;
+use super::{Inbox, Job, Scratch, exit};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
 
 const CHARTER_KEY: &str = "charter";
 const MEETING_KEY: &str = "meeting";
 const SCRATCH: usize = 1 << 30;
-const PINNED_HEAP: usize = 256 << 20;
+pub(super) const PINNED_HEAP: usize = 256 << 20;
 const VALGRIND_BUDGET: usize = 256 << 20;
 
 /// Whether the executable's globals are symmetric.
@@ -137,14 +138,11 @@ impl Job {
         let unshared: Option<std::io::Error> =
             (statics == Statics::Symmetric).then(statics::share).and_then(|outcome| outcome.err());
         let image: Image = Image::of_executable();
-        let config: Option<ofi::Config> = (all_far || !one_node)
-            .then(|| library::of_first_pe(network::config(&settings, npes, one_node), launcher))
+        let symmetric = (statics == Statics::Symmetric).then_some(&image);
+        let plan = (all_far || !one_node)
+            .then(|| network::plan(&settings, one_node, symmetric, launcher))
             .transpose()?;
-        let pins_memory: bool = config
-            .as_ref()
-            .map(ofi::choose)
-            .transpose()?
-            .is_some_and(|choice: ofi::Choice| choice.pins_memory);
+        let pins_memory = plan.as_ref().map_or(Ok(false), Plan::pins_memory)?;
         let terms: Vec<String> = terms(&settings, &image, statics);
         if pe == 0 {
             let mut sizes: Vec<usize> = vec![0; npes];
@@ -174,11 +172,8 @@ impl Job {
         }?;
         let identity: Identity = Identity { pe, npes, key_seed, job };
         // SAFETY: a node's memory, and the executable's, are mapped for good.
-        let opened: Option<Opened> = config
-            .map(|config: ofi::Config| unsafe {
-                Opened::new(&config, &settings, identity, node.segments(), launcher)
-            })
-            .transpose()?;
+        let opened =
+            plan.map(|plan| unsafe { plan.open(identity, node.segments(), launcher) }).transpose()?;
         if opened.is_some() {
             descriptors::guard_libraries(|name| name.starts_with("libfabric.so") || name.ends_with("-fi.so"));
         }
@@ -201,7 +196,7 @@ impl Job {
         let ring = Arc::new(unsafe { Courier::new(link, setup.clone()) });
         ring.serve("ring", Duties { batches: false, peer_timeout: None })?;
         let network: Option<Network> =
-            opened.map(|opened: Opened| opened.connect(setup, &settings, launcher)).transpose()?;
+            opened.map(|opened| Network::connect(opened, setup, &settings, launcher)).transpose()?;
         let near: Vec<(usize, NearPe)> =
             node.pes().filter(|&(other, _): &(usize, NearPe)| !all_far || other == pe).collect();
         let checked: bool = settings.number(settings::CHECK) == Some(1);
@@ -223,8 +218,8 @@ impl Job {
             node,
             pace,
             chaos: seed.map(chaos).transpose()?,
+            pins_memory: network.as_ref().is_some_and(Network::pins_memory),
             network,
-            pins_memory,
             crowded,
             ring,
             inbox,

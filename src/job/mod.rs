@@ -6,9 +6,9 @@ pub mod exit;
 mod inbox;
 mod join;
 pub mod launcher;
-mod library;
 pub mod network;
 mod nics;
+mod provider;
 mod scratch;
 pub mod tags;
 

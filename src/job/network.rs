@@ -2,24 +2,23 @@
 //!
 //! One domain without faults is the courier's link as it is. Anything else goes through [`Rails`].
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use oneside_launch::bootstrap::Bootstrap;
-use oneside_symheap::Segments;
+use oneside_symheap::Image;
 use oneside_transports::courier::{Courier, Duties, Setup};
 use oneside_transports::faults::{Faults, Faulty, Injector};
 use oneside_transports::lanes::{Batching, LinkedLane, Policy};
 use oneside_transports::link::{Link, Rail};
-use oneside_transports::ofi::{Config, EndpointKind, Fabric, Identity, MrMode};
+use oneside_transports::ofi::{Config, EndpointKind, Fabric, MrMode};
 use oneside_transports::rails::{self, MAX_RAILS, Rails};
 
+use super::join::PINNED_HEAP;
+use super::provider::{self, Opened, Plan};
 use super::{exit, nics};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
-
-const CARD_KEY: &str = "fabric";
 
 /// The domains that the settings name.
 fn named_domains(settings: &Settings) -> Vec<String> {
@@ -51,7 +50,28 @@ pub fn config(settings: &Settings, npes: usize, one_node: bool) -> Config {
         nic_atomics: settings.is(settings::OFI_ATOMICS, "nic") && domains.len() < 2,
         one_node,
         npes,
+        heap: match settings.is_given(settings::SYMMETRIC_SIZE) {
+            true => settings.number(settings::SYMMETRIC_SIZE).unwrap_or_default() as usize,
+            false => PINNED_HEAP,
+        },
+        ..Config::default()
     }
+}
+
+/// What this PE is to open, for a program whose symmetric statics are those of `image`. Collective.
+pub(super) fn plan(
+    settings: &Settings,
+    one_node: bool,
+    image: Option<&Image>,
+    launcher: &mut dyn Bootstrap,
+) -> Result<Plan> {
+    let domains = named_domains(settings);
+    if domains.len() > MAX_RAILS {
+        let way_out = format!("name at most {MAX_RAILS} rails");
+        return Err(Error::bad_argument("SHMEM_OFI_DOMAIN", domains.join(","), way_out));
+    }
+    let statics = image.iter().flat_map(|image| &image.writable).map(|segment| segment.len).sum();
+    Plan::agree(Config { statics, ..config(settings, launcher.size(), one_node) }, domains, launcher)
 }
 
 /// This PE's source of faults, if the settings ask for any.
@@ -80,78 +100,15 @@ pub(super) fn with_faults(
     })
 }
 
-/// The fabric of each rail, with their addresses published, before the launcher's fence.
-pub(super) struct Opened(Vec<Fabric>);
-
-impl Opened {
-    /// # Safety
-    /// The segments stay mapped for good.
-    pub unsafe fn new(
-        config: &Config,
+impl Network {
+    /// Learns the others' addresses, after the fence. Collective.
+    pub(super) fn connect(
+        opened: Opened,
+        setup: Setup,
         settings: &Settings,
-        identity: Identity,
-        segments: Segments,
         launcher: &mut dyn Bootstrap,
     ) -> Result<Self> {
-        let mut domains: Vec<String> = named_domains(settings);
-        if domains.len() > MAX_RAILS {
-            let way_out: String = format!("name at most {MAX_RAILS} rails");
-            return Err(Error::bad_argument("SHMEM_OFI_DOMAIN", domains.join(","), way_out));
-        }
-        if domains.is_empty() {
-            domains = nics::nearest_domains(config);
-            domains.truncate(if config.nic_atomics { 1 } else { MAX_RAILS });
-        }
-        let open = |rail: usize| {
-            let config: Config = Config { domain: domains.get(rail).cloned(), ..config.clone() };
-            // SAFETY: the caller's promise, and symmetric memory is never behind a plain reference.
-            Ok(unsafe { Fabric::open(&config, identity, segments) }?)
-        };
-        let fabrics: Vec<Fabric> = (0..domains.len().max(1)).map(open).collect::<Result<_>>()?;
-        // One value holds every rail's card, each after its length.
-        let framed = |card: Vec<u8>| [(card.len() as u16).to_le_bytes().into(), card].concat();
-        launcher.put(CARD_KEY, &fabrics.iter().map(Fabric::card).flat_map(framed).collect::<Vec<u8>>())?;
-        Ok(Self(fabrics))
-    }
-
-    /// Connects the rails that every PE has.
-    fn meet(self, npes: usize, named: bool, launcher: &mut dyn Bootstrap) -> Result<Vec<Arc<Fabric>>> {
-        let mut cards: Vec<Vec<Vec<u8>>> = vec![Vec::new(); self.0.len()];
-        for pe in 0..npes {
-            let published: Vec<u8> = launcher.get(pe, CARD_KEY)?;
-            let mut rest: &[u8] = &published;
-            let unframe = || {
-                let (len, tail): (&[u8; 2], &[u8]) = rest.split_first_chunk()?;
-                let card: &[u8];
-                (card, rest) = tail.split_at_checked(u16::from_le_bytes(*len).into())?;
-                Some(card.to_vec())
-            };
-            let theirs: Vec<Vec<u8>> = std::iter::from_fn(unframe).collect();
-            if theirs.is_empty() || named && theirs.len() != cards.len() {
-                return Err(ErrorKind::Disagreement(format!(
-                    "this PE has {} rails, but PE {pe} has {}; name as many in SHMEM_OFI_DOMAIN on every PE",
-                    cards.len(),
-                    theirs.len()
-                ))
-                .into());
-            }
-            cards.truncate(theirs.len());
-            cards
-                .iter_mut()
-                .zip(theirs)
-                .for_each(|(rail, card): (&mut Vec<Vec<u8>>, Vec<u8>)| rail.push(card));
-        }
-        let connect = |(mut fabric, cards): (Fabric, Vec<Vec<u8>>)| {
-            fabric.connect(cards)?;
-            Ok(Arc::new(fabric))
-        };
-        self.0.into_iter().zip(cards).map(connect).collect()
-    }
-
-    /// Learns the others' addresses, after the fence.
-    pub fn connect(self, setup: Setup, settings: &Settings, launcher: &mut dyn Bootstrap) -> Result<Network> {
-        let fabrics: Vec<Arc<Fabric>> =
-            self.meet(setup.npes, settings.is_given(settings::OFI_DOMAIN), launcher)?;
+        let fabrics: Vec<_> = opened.connect(launcher)?.into_iter().map(Arc::new).collect();
         let injector: Option<Arc<Injector>> = injector(settings, setup.pe)?;
         // Sending a write again costs every write an id and its order, so one rail does it only on request.
         let retransmits: bool =
@@ -173,7 +130,7 @@ impl Opened {
             "network",
             Duties { batches: true, peer_timeout: settings.duration(settings::PEER_TIMEOUT) },
         )?;
-        Ok(Network {
+        Ok(Self {
             policy: Policy { batching, nic_atomics: fabrics[0].choice().atomics },
             fabrics,
             rails,
@@ -206,9 +163,7 @@ fn join_rails(
         retransmits: reliable.then(|| settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32),
         rail_timeout: settings.duration(settings::OFI_RAIL_TIMEOUT),
         is_down: nics::is_down,
-        warn: |text: &str| {
-            drop(std::io::stderr().write_all(format!("oneside: PE 0: warning: {text}\n").as_bytes()))
-        },
+        warn: provider::warn,
     };
     Rails::new(fabrics.iter().map(rail).collect(), setup)
 }
@@ -229,6 +184,10 @@ impl Network {
     /// Keeps reads and writes to one rail while that is usable, or with `None` to no longer.
     pub fn prefer_rail(&self, rail: Option<usize>) {
         self.rails.as_ref().inspect(|rails| rails.prefer(rail));
+    }
+
+    pub(super) fn pins_memory(&self) -> bool {
+        self.fabrics[0].choice().pins_memory
     }
 
     /// Sends every open batch.

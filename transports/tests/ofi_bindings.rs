@@ -11,7 +11,7 @@ const TYPES: &str =
     "fi_info|fid_(fabric|domain|av|cq|ep|mr|stx)|fi_(context2|cq_data_entry|mr_modify|wait_pollfd)";
 const UNUSED: &str = "fid_(nic|pep|eq|wait|cntr|poll|mc|av_set)|fi_ops_(tagged|collective)\
     |fi_(eq|wait|cntr|poll|av_set|collective|atomic)_attr";
-const CONSTANTS: &str = "FI_(MAJOR_VERSION|MINOR_VERSION|MSG|RMA|ATOMIC|READ|WRITE|RECV|SEND|REMOTE_(READ|WRITE|CQ_DATA)\
+const CONSTANTS: &str = "FI_(MAJOR_VERSION|MINOR_VERSION|MSG|RMA|ATOMIC|READ|WRITE|RECV|SEND|REMOTE_(READ|WRITE|CQ_DATA|COMM)\
     |MULTI_RECV|FENCE|COMPLETION|INJECT|(INJECT|DELIVERY)_COMPLETE|RMA_EVENT|ORDER_RMA_WAW|CONTEXT2?|RX_CQ_DATA\
     |MR_(BASIC|LOCAL|VIRT_ADDR|ALLOCATED|PROV_KEY|MMU_NOTIFY|ENDPOINT)|ADDR_STR|ENABLE|OPT_(ENDPOINT|MIN_MULTI_RECV)\
     |E(AGAIN|AVAIL|CANCELED|NODATA|NOSYS))";

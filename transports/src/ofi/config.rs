@@ -1,6 +1,7 @@
 //! What the user asks of libfabric, and what that comes to. Plain data: nothing here calls the library.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 /// How remote memory is named.
@@ -71,6 +72,20 @@ pub struct Config {
     pub one_node: bool,
     /// The number of PEs, by which queues are sized.
     pub npes: usize,
+    /// Devices to try before the others, in this order.
+    pub nearest: Vec<String>,
+    /// The [ranks](Choice::rank) that may be chosen. The PEs narrow them until they agree.
+    pub ranks: RangeInclusive<usize>,
+    /// How many fabrics this PE means to open. Each pins the segments again.
+    pub rails: usize,
+    /// How many of them it has opened.
+    pub open_rails: usize,
+    /// The size of the heap that will be registered.
+    pub heap: usize,
+    /// The size of the other segments.
+    pub statics: usize,
+    /// Pinned buffers are to be as small as will work. The same on every PE.
+    pub frugal: bool,
 }
 
 impl Default for Config {
@@ -87,6 +102,13 @@ impl Default for Config {
             avoid: crate::Avoid::default(),
             one_node: true,
             npes: 2,
+            nearest: Vec::new(),
+            ranks: 0..=usize::MAX,
+            rails: 1,
+            open_rails: 0,
+            heap: 0,
+            statics: 0,
+            frugal: false,
         }
     }
 }
@@ -107,10 +129,14 @@ pub struct Identity {
 /// What a [`Config`] comes to on this node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
+    /// The provider's place in the order of preference, which is the same on every PE.
+    pub rank: usize,
     /// libfabric's name for the provider.
     pub provider: String,
     /// The device or interface.
     pub domain: String,
+    /// Which of its fabrics, where the provider has several that work differently.
+    pub fabric: Option<&'static str>,
     /// The version of the library, such as `1.17`.
     pub version: String,
     /// Never [`MrMode::Auto`].
@@ -131,15 +157,23 @@ pub struct Choice {
     pub retransmits: bool,
 }
 
+impl Choice {
+    /// Whether `name` is the domain, or its device: some providers add the type of endpoint to that.
+    pub fn is_on(&self, name: &str) -> bool {
+        self.domain == name || self.domain.strip_suffix("-rdm") == Some(name)
+    }
+}
+
 impl fmt::Display for Choice {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { provider, domain, version, mr_mode, endpoint, slots, .. } = self;
         let pool: &str = if self.stx { "STX" } else { "endpoints" };
         let atomics: &str = if self.atomics { "nic" } else { "host" };
         let pinned: &str = if self.pins_memory { " (pinned)" } else { "" };
+        let fabric = self.fabric.map(|name| format!(", fabric {name}")).unwrap_or_default();
         write!(
             out,
-            "libfabric {version}, provider {provider}, domain {domain}, {endpoint}, {mr_mode} MR{pinned}, \
+            "libfabric {version}, provider {provider}{fabric}, domain {domain}, {endpoint}, {mr_mode} MR{pinned}, \
              pool of {slots} {pool}, {atomics} atomics"
         )
     }

@@ -23,6 +23,8 @@ counts! {
     registrations,
     /// Local buffers registered, for a provider that demands it.
     local_registrations,
+    /// Reads and writes that were copied through the bounce buffers in parts, each of which counts too.
+    bounced,
     /// Writes that were not injected and had no data word.
     write,
     /// Injected writes without a data word.

@@ -5,14 +5,13 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
+use super::config::Choice;
 use super::handle::Handle;
 use super::offer::Offer;
+use super::pinning::Pools;
 use super::profile::Wake;
-use super::{retransmit, sys};
+use super::{retransmit, starvation, sys};
 use crate::{Error, Result};
-
-/// Room for every operation in flight, and for a burst of arrivals.
-const QUEUE_SIZE: usize = 4096;
 
 /// What one look at the completion queue found.
 pub enum Reading<'a> {
@@ -31,7 +30,11 @@ pub struct Domain {
 
 impl Domain {
     /// Call it under a shield.
-    pub fn open(offer: Offer, npes: usize) -> Result<Self> {
+    pub fn open(offer: Offer) -> Result<Self> {
+        // Such a port opens, and then reaches nobody.
+        if offer.info.is_link_local() && !offer.choice.software && offer.config.domain.is_none() {
+            return Err(offer.cannot("use a link-local address")(libc::EADDRNOTAVAIL));
+        }
         let fabric: Handle<sys::fid_fabric> =
             offer.library.open_fabric(&offer.info).map_err(offer.cannot("open the fabric"))?;
         // SAFETY: the fabric is open, and was opened from the same `info`.
@@ -43,12 +46,12 @@ impl Domain {
         .map_err(offer.cannot("open the domain"))?;
         if offer.profile.retransmits {
             // SAFETY: only gni's row says so.
-            unsafe { retransmit::set_limit(&handle, offer.retransmits) }
+            unsafe { retransmit::set_limit(&handle, offer.config.retransmits) }
                 .map_err(offer.cannot("set its limit on retransmissions"))?;
         }
 
         let mut table: sys::fi_av_attr =
-            sys::fi_av_attr { type_: sys::FI_AV_TABLE, count: npes, ..Default::default() };
+            sys::fi_av_attr { type_: sys::FI_AV_TABLE, count: offer.config.npes, ..Default::default() };
         // SAFETY: the domain is open, and the attributes outlive the call.
         let addresses: Handle<sys::fid_av> = unsafe {
             Handle::open(|out: *mut *mut sys::fid_av| {
@@ -59,7 +62,7 @@ impl Domain {
 
         let open_queue = |wait_obj: sys::fi_wait_obj| -> std::result::Result<Handle<sys::fid_cq>, c_int> {
             let mut wanted: sys::fi_cq_attr = sys::fi_cq_attr {
-                size: QUEUE_SIZE,
+                size: offer.profile.queue_size,
                 format: sys::FI_CQ_FORMAT_DATA,
                 wait_obj,
                 ..Default::default()
@@ -107,6 +110,9 @@ impl Domain {
     /// The error for a failure that no one peer caused.
     pub fn broken(&self, step: &str, code: c_int) -> Error {
         let offer: &Offer = &self.offer;
+        if starvation::is_shortage(code) {
+            return starvation::error(offer, code);
+        }
         Error::Broken(format!(
             "provider {} could not {step}: {}",
             offer.choice.provider,
@@ -118,14 +124,19 @@ impl Domain {
 impl Offer {
     /// Makes the error for a step of setting up.
     pub fn cannot(&self, step: &str) -> impl FnOnce(c_int) -> Error {
-        move |code: c_int| {
-            Error::Setup(format!(
-                "provider {} could not {step} on {}: {}; FI_LOG_LEVEL=warn shows its reason, and \
-                 SHMEM_OFI_PROVIDER or SHMEM_OFI_DOMAIN selects another",
-                self.choice.provider,
-                self.choice.domain,
-                self.library.describe(code)
-            ))
+        move |code| {
+            let advice = self.shortage(code).unwrap_or_else(|| match code.abs() {
+                libc::EMFILE | libc::ENFILE => starvation::descriptor_advice(),
+                libc::ENOMEM if self.choice.pins_memory => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -l`".into(),
+                sys::FI_ENODATA | libc::EADDRNOTAVAIL if self.profile.pools == Pools::Rxm => {
+                    "check that the port has an IP address, or select another with SHMEM_OFI_DOMAIN".into()
+                }
+                _ => "FI_LOG_LEVEL=warn shows its reason, and SHMEM_OFI_PROVIDER or SHMEM_OFI_DOMAIN selects another"
+                    .into(),
+            });
+            let Choice { provider, domain, .. } = &self.choice;
+            let why = self.library.describe(code);
+            Error::Setup(format!("provider {provider} could not {step} on {domain}: {why}; {advice}"))
         }
     }
 }

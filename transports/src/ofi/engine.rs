@@ -7,33 +7,38 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
+use std::{mem, ptr, thread};
 
 use oneside_symheap::{Segment, Segments};
+use rustc_hash::FxHashSet;
 
+use super::bounce::Bounced;
 use super::config::{EndpointKind, Identity};
 use super::contexts::Contexts;
 use super::counts::Counts;
 use super::domain::{Domain, Reading};
-use super::memory::{self, Memory, Region};
+use super::memory::{self, Memory};
 use super::offer::Offer;
 use super::operation::{self, MAX_PIECES, Operation, Request, Verb};
 use super::peers::Peers;
 use super::slots::{MAIN, Slots};
-use super::staging::{MAX_COPY, Stage, Staging};
-use super::sys;
+use super::staging::{MAX_COPY, Staging};
+use super::starvation::{self, Route, Stall, Starvation};
+use super::{pinning, sys, variables};
 use crate::link::{Piece, Post, Tally};
 use crate::{Error, Result};
 
 /// How many completions one poll takes.
 pub const BATCH: usize = 32;
+/// Copying a smaller buffer is cheaper than registering it.
+const LEAST_REGISTERED: usize = 256 << 10;
 
 /// Where an operation's local bytes are.
 #[derive(Clone, Copy)]
 pub enum Local<'a> {
     /// In the pieces, until completion.
     Lent,
-    /// In the pieces, until the call returns.
+    /// In a bounce buffer. A write's pieces are copied to it during the call, and a read's from it at completion.
     Copied,
     /// An atomic's three words.
     Words(&'a [u8]),
@@ -46,8 +51,12 @@ pub struct Engine {
     pub slots: Slots,
     pub domain: Domain,
     contexts: Contexts,
-    staging: Staging,
+    pub(super) staging: Staging,
     free: Vec<usize>,
+    pub(super) bounced: Vec<Bounced>,
+    starvation: Starvation,
+    /// Where a context's own endpoint got no connection, so that it uses the main one.
+    detours: FxHashSet<Route>,
     pub peers: Peers,
     pub counts: Counts,
     /// The last thing done was a poll that found nothing, so only the network can bring more.
@@ -63,10 +72,14 @@ impl Engine {
         if offer.profile.job_key {
             offer.info.set_auth_key(&identity.job);
         }
-        let mut counts: Counts = Counts::default();
-        let staging: Staging = Staging::new(offer.max_packet())?;
-        let domain: Domain = Domain::open(offer, identity.npes)?;
-        let slots: Slots = Slots::open(&domain, &mut counts)?;
+        if offer.choice.pins_memory {
+            pinning::raise_limit();
+        }
+        let mut counts = Counts::default();
+        let staging = Staging::new(&offer)?;
+        let domain = Domain::open(offer)?;
+        // SAFETY: the slots are dropped first, here and in an engine.
+        let slots = unsafe { Slots::open(&domain, &mut counts) }?;
         if domain.offer.choice.atomics
             // SAFETY: the endpoint is open, and the hints asked for atomics.
             && let Some((op, width)) = unsafe { operation::missing_atomic(slots.endpoint(MAIN).get()) }
@@ -90,6 +103,9 @@ impl Engine {
             domain,
             staging,
             free: Vec::new(),
+            bounced: Vec::new(),
+            starvation: Starvation::new(),
+            detours: FxHashSet::default(),
             peers: Peers::default(),
             counts,
             drained: false,
@@ -107,9 +123,28 @@ impl Engine {
         local: Local<'_>,
         tally: Option<&Arc<Tally>>,
     ) -> Result<Post> {
-        let Some((address, window)) = self.peers.find(request.pe, request.segment) else {
+        if request.verb != Verb::Send && self.is_bouncing_to(request.pe) {
+            return Ok(Post::Busy);
+        }
+        // SAFETY: the caller vouches for the pieces.
+        unsafe { self.issue(request, pieces, local, tally) }
+    }
+
+    /// # Safety
+    /// As for `start`.
+    pub(super) unsafe fn issue(
+        &mut self,
+        mut request: Request,
+        pieces: &[Piece],
+        local: Local<'_>,
+        tally: Option<&Arc<Tally>>,
+    ) -> Result<Post> {
+        let Some((address, window)) = self.peers.find(request.pe, request.segment, pieces[0].offset) else {
             return Err(failed(&request, "its address is not known".into()));
         };
+        if request.slot != MAIN && self.detours.contains(&(request.slot, request.pe)) {
+            request.slot = MAIN;
+        }
         if !self.has_room(&request) {
             return Ok(Post::Busy);
         }
@@ -126,9 +161,18 @@ impl Engine {
             retransmits: 0,
         };
         operation.pieces[..pieces.len()].copy_from_slice(pieces);
-        // SAFETY: the caller's promise.
-        if unsafe { self.prepare(&mut operation, local) }? == Post::Busy {
-            return Ok(Post::Busy);
+        // SAFETY: the caller vouches for the pieces, until completion if they are lent.
+        unsafe {
+            let is_direct = matches!(local, Local::Lent) && self.describe(&mut operation);
+            if let (false, Some(tally)) = (is_direct, tally)
+                && operation::total(pieces) > MAX_COPY
+            {
+                drop(operation);
+                return self.bounce(request, pieces, tally);
+            }
+            if !is_direct && self.stage(&mut operation, local) == Post::Busy {
+                return Ok(Post::Busy);
+            }
         }
 
         let index: usize = self.free.pop().unwrap_or_else(|| {
@@ -145,15 +189,62 @@ impl Engine {
             tally.inspect(|tally: &&Arc<Tally>| tally.begin());
             *operation.counter(&mut self.counts) += 1;
             self.counts.bytes += super::operation::total(operation.pieces()) as u64;
+            self.starvation.accepted((request.slot, request.pe));
             return Ok(Post::Accepted);
         }
+        // A provider that registers memory by itself may find that it cannot.
+        let may_bounce = self.domain.offer.choice.pins_memory
+            && operation.stage.is_none()
+            && operation.descriptors[..pieces.len()].contains(&ptr::null_mut());
+        let stall =
+            (code == -sys::FI_EAGAIN as isize).then(|| self.starvation.busy((request.slot, request.pe)));
         self.retire(index);
-        if code == -sys::FI_EAGAIN as isize {
-            self.counts.busy += 1;
-            return Ok(Post::Busy);
+        match (stall, tally) {
+            // SAFETY: with no stage, the pieces are lent until completion.
+            (None, Some(tally)) if may_bounce => unsafe { self.bounce(request, pieces, tally) },
+            _ => self.refused(&request, code as c_int, stall),
         }
-        self.counts.failed += 1;
-        Err(failed(&request, self.domain.offer.library.describe(code as c_int)))
+    }
+
+    /// What comes of an operation that the provider did not take. There is a `stall` if it was only busy.
+    fn refused(&mut self, request: &Request, code: c_int, stall: Option<Stall>) -> Result<Post> {
+        let route = (request.slot, request.pe);
+        let is_idle =
+            || !self.records.iter().flatten().any(|other| (other.request.slot, other.request.pe) == route);
+        // With nothing in flight on the route, a change of endpoint keeps the order.
+        if request.slot != MAIN && stall != Some(Stall::Brief) && is_idle() {
+            self.starvation.accepted(route);
+            self.detours.insert(route);
+        } else if let Some(Stall::Starved { errno, is_lasting: true }) = stall
+            && is_idle()
+        {
+            return Err(starvation::error(&self.domain.offer, errno));
+        } else if stall.is_none() {
+            self.counts.failed += 1;
+            let cause = self.domain.offer.library.describe(code);
+            return Err(self.own_fault(code).unwrap_or_else(|| failed(request, cause)));
+        }
+        self.counts.busy += 1;
+        Ok(Post::Busy)
+    }
+
+    /// The error, if a failure with this code is due to a shortage on this PE and not to a peer.
+    pub fn own_fault(&mut self, code: c_int) -> Option<Error> {
+        let lack = self.starvation.lacked_descriptors().then_some(libc::EMFILE);
+        lack.or(starvation::is_shortage(code).then_some(code))
+            .map(|code| starvation::error(&self.domain.offer, code))
+    }
+
+    /// What every poll does after its completions.
+    #[inline]
+    pub fn advance(&mut self) -> Result<()> {
+        if !self.bounced.is_empty() {
+            self.advance_bounced();
+        }
+        if self.starvation.lacks_descriptors() {
+            return Err(starvation::error(&self.domain.offer, libc::EMFILE));
+        }
+        Ok(())
     }
 
     /// A quarter of the records is kept for packets, and half of that for peers to which none is on its way. So
@@ -167,74 +258,68 @@ impl Engine {
                 && (room > limit / 8 || room > 0 && !self.records.iter().flatten().any(is_alike))
     }
 
-    /// Gives the operation local memory that the provider can use.
+    /// Gives the operation a bounce buffer, with a copy of what is to be sent.
     ///
     /// # Safety
     /// As for `start`.
-    unsafe fn prepare(&mut self, operation: &mut Operation, local: Local<'_>) -> Result<Post> {
-        let (offer, verb): (&Offer, Verb) = (&self.domain.offer, operation.request.verb);
-        let len: usize =
+    unsafe fn stage(&mut self, operation: &mut Operation, local: Local<'_>) -> Post {
+        let offer = &self.domain.offer;
+        let len =
             if let Local::Words(words) = local { words.len() } else { operation::total(operation.pieces()) };
-        let known = |piece: &Piece| self.memory.descriptor(offer, piece.local, piece.len);
-        // Copying a small buffer is cheaper than registering it.
-        if matches!(local, Local::Lent)
-            && (len > MAX_COPY || operation.pieces().iter().all(|piece: &Piece| known(piece).is_some()))
-        {
-            // SAFETY: the caller's promise.
-            return unsafe { self.describe(operation) }.map(|()| Post::Accepted);
-        }
-        let Some(stage): Option<Stage> = self.staging.lend(len) else { return Ok(Post::Busy) };
+        let Some(stage) = self.staging.lend(len) else { return Post::Busy };
         if let Local::Words(words) = local {
             // SAFETY: the stage is ours, and was sized for the words.
-            unsafe { ptr::copy_nonoverlapping(words.as_ptr(), stage.bytes, len) };
-        } else if verb != Verb::Read {
-            let mut at: usize = 0;
+            unsafe { ptr::copy_nonoverlapping(words.as_ptr(), stage.bytes(), len) };
+        } else if operation.request.verb != Verb::Read {
+            let mut at = 0;
             for piece in operation.pieces() {
                 // SAFETY: the stage is ours and was sized for the pieces, which the caller says are readable.
-                unsafe { ptr::copy_nonoverlapping(piece.local, stage.bytes.add(at), piece.len) };
+                unsafe { ptr::copy_nonoverlapping(piece.local, stage.bytes().add(at), piece.len) };
                 at += piece.len;
             }
-            if !offer.avoid.inject && offer.profile.inject && len <= offer.info.tx().inject_size {
+            if !offer.config.avoid.inject && offer.profile.inject && len <= offer.info.tx().inject_size {
                 operation.request.flags |= sys::FI_INJECT;
             }
         }
-        operation.descriptors[0] = self.memory.descriptor(offer, stage.bytes, len).unwrap_or(ptr::null_mut());
+        operation.descriptors[0] =
+            self.memory.descriptor(offer, stage.bytes(), len).unwrap_or(ptr::null_mut());
         operation.stage = Some(stage);
-        Ok(Post::Accepted)
+        Post::Accepted
     }
 
-    /// Finds each piece's descriptor, registering the piece if the provider needs that.
+    /// Finds each piece's descriptor, registering the piece if that pays. False if they have to be copied.
     ///
     /// # Safety
     /// The pieces are valid for the verb until completion.
-    unsafe fn describe(&mut self, operation: &mut Operation) -> Result<()> {
-        let access: u64 = if operation.request.verb == Verb::Read { sys::FI_READ } else { sys::FI_WRITE };
+    unsafe fn describe(&mut self, operation: &mut Operation) -> bool {
+        let Self { memory, domain, slots, counts, .. } = self;
+        let access = if operation.request.verb == Verb::Read { sys::FI_READ } else { sys::FI_WRITE };
         for (piece, descriptor) in operation.pieces[..operation.count].iter().zip(&mut operation.descriptors)
         {
-            if let Some(known) = self.memory.descriptor(&self.domain.offer, piece.local, piece.len) {
+            if let Some(known) = memory.descriptor(&domain.offer, piece.local, piece.len) {
                 *descriptor = known;
                 continue;
             }
-            let span: Segment = Segment { base: piece.local as usize, len: piece.len };
-            // SAFETY: the caller's promise; the region is closed before the operation counts as complete.
-            let region: Region = unsafe {
-                self.memory.borrow(&self.domain, self.slots.endpoint(MAIN), span, access, &mut self.counts)
+            if !domain.offer.registers_private || piece.len < LEAST_REGISTERED {
+                return false;
             }
-            .map_err(|code: c_int| {
-                let why: String = self.domain.offer.library.describe(code);
-                Error::Broken(format!(
-                    "cannot register a buffer of {} bytes: {why}; raise ulimit -l",
-                    span.len
-                ))
-            })?;
+            let span = Segment { base: piece.local as usize, len: piece.len };
+            // SAFETY: the piece is lent, and the region is closed before the operation counts as complete.
+            let Ok(region) = (unsafe { memory.borrow(domain, slots.endpoint(MAIN), span, access, counts) })
+            else {
+                return false;
+            };
             *descriptor = memory::descriptor(&region);
             operation.borrowed.push(region);
         }
-        Ok(())
+        true
     }
 
     /// Completes the operation that `context` went out with, if it is one.
-    pub fn complete(&mut self, context: *mut c_void) {
+    ///
+    /// # Safety
+    /// The provider has just reported its success.
+    pub unsafe fn complete(&mut self, context: *mut c_void) {
         let Some((index, operation)) = self.find(context) else { return };
         // SAFETY: the provider has just reported success.
         unsafe { operation.deliver() };
@@ -247,10 +332,15 @@ impl Engine {
     }
 
     /// Takes a failed completion. Gives the error, unless there is a tally to carry it.
-    pub fn fail(&mut self, failure: &sys::fi_cq_err_entry) -> Option<Error> {
+    ///
+    /// # Safety
+    /// The provider has just reported it.
+    pub unsafe fn fail(&mut self, failure: &sys::fi_cq_err_entry) -> Option<Error> {
+        let own_fault = self.own_fault(failure.err);
         let Some((index, operation)) = self.find(failure.op_context) else {
             // A peer that exits cancels the receives that the provider had posted for itself.
-            return (failure.err != sys::FI_ECANCELED).then(|| self.domain.broken("receive", failure.err));
+            return (failure.err != sys::FI_ECANCELED)
+                .then(|| own_fault.unwrap_or_else(|| self.domain.broken("receive", failure.err)));
         };
         let offer: &Offer = &self.domain.offer;
         let why: String = offer.library.describe(failure.err);
@@ -258,7 +348,7 @@ impl Engine {
         if operation.retransmits > 0 {
             cause += &format!(", after {} retransmissions (SHMEM_OFI_RETRANSMITS)", operation.retransmits);
         }
-        let error: Error = failed(&operation.request, cause);
+        let error = own_fault.unwrap_or_else(|| failed(&operation.request, cause));
         self.counts.failed += 1;
         if self.read_again(index) {
             return None;
@@ -277,7 +367,10 @@ impl Engine {
         let offer: &Offer = &self.domain.offer;
         let is_ours: bool = offer.choice.endpoint == EndpointKind::Rdm && !offer.profile.retransmits;
         let Some(operation) = &mut self.records[index] else { return false };
-        if !is_ours || operation.request.verb != Verb::Read || operation.retransmits >= offer.retransmits {
+        if !is_ours
+            || operation.request.verb != Verb::Read
+            || operation.retransmits >= offer.config.retransmits
+        {
             return false;
         }
         operation.retransmits += 1;
@@ -297,16 +390,36 @@ impl Engine {
         while let Ok(reading) = self.domain.read(&mut space) {
             let has_lingered: bool = start.elapsed() >= self.domain.offer.profile.linger;
             match reading {
-                Reading::Entries([]) if has_lingered && self.records.len() == self.free.len() => break,
+                Reading::Entries([]) if has_lingered && self.is_idle() => break,
                 Reading::Entries([]) => thread::sleep(Duration::from_micros(50)),
                 Reading::Entries(entries) => {
-                    entries.iter().for_each(|entry: &sys::fi_cq_data_entry| self.complete(entry.op_context))
+                    // SAFETY: the queue has just given them.
+                    entries.iter().for_each(|entry| unsafe { self.complete(entry.op_context) })
                 }
-                Reading::Failure(failure) => drop(self.fail(&failure)),
+                // SAFETY: the queue has just given it.
+                Reading::Failure(failure) => drop(unsafe { self.fail(&failure) }),
             }
+            self.advance_bounced();
             if start.elapsed() > patience {
                 break;
             }
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.records.len() == self.free.len() && self.bounced.is_empty()
+    }
+
+    /// Closes it. Endpoints that could crash in closing stay open and are never polled again; with the regions
+    /// gone, they reach no memory but the provider's own.
+    ///
+    /// libfabric's cache keeps regions alive, so under it that is enough only if the process `is_exiting`.
+    pub fn close(self, is_exiting: bool) {
+        let is_safe = self.domain.offer.profile.closes_under_traffic || self.peers.is_empty();
+        if !is_safe && (is_exiting || variables::cache_is_off()) {
+            let Self { records, memory, slots, domain, contexts, .. } = self;
+            drop((records, memory));
+            mem::forget((slots, domain, contexts));
         }
     }
 
@@ -319,7 +432,8 @@ impl Engine {
         let operation: Operation = self.records[index].take()?;
         self.free.push(index);
         if let Some(stage) = operation.stage {
-            self.staging.take_back(stage);
+            // SAFETY: `stage` borrowed it, and the provider has refused or finished the operation.
+            unsafe { self.staging.take_back(stage) };
         }
         operation.tally
     }

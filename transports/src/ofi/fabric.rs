@@ -21,6 +21,7 @@ use super::offer::Offer;
 use super::operation::{Request, Verb};
 use super::peers::{self, Peers};
 use super::port::FabricPort;
+use super::select::Found;
 use super::shield::Shield;
 use super::slots::MAIN;
 use super::wait::Waiter;
@@ -82,19 +83,31 @@ pub struct Fabric {
 static_assertions::assert_impl_all!(Fabric: Send, Sync);
 
 impl Fabric {
-    /// Opens what [`choose`](super::choose) picks, and registers each segment. Not collective.
+    /// Opens the best provider and domain that it can, and registers each segment. Not collective.
     ///
     /// # Safety
-    /// The segments stay mapped until the fabric is closed, and no plain reference covers what peers write.
-    pub unsafe fn open(config: &Config, identity: Identity, segments: Segments) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { Self::accept(select::select(config)?, identity, segments) }
+    /// The segments stay mapped until the fabric is dropped, and no plain reference covers what peers write.
+    pub unsafe fn open(config: &Config, identity: Identity, segments: Segments) -> Result<Found<Self>> {
+        let heap = segments.0[HEAP].len;
+        let statics = segments.0.iter().map(|segment| segment.len).sum::<usize>() - heap;
+        let config = Config { npes: identity.npes, heap, statics, ..config.clone() };
+        // SAFETY: the caller vouches for the segments.
+        select::first(&config, |offer| unsafe { Self::accept(offer, identity, segments) })
+    }
+
+    /// Opens `offer`, sees that there would be room for the segments, and closes it.
+    pub(super) fn try_out(offer: Offer) -> Result<Choice> {
+        let identity = Identity { pe: 0, npes: 1, key_seed: 0, job: fastrand::u128(..).to_ne_bytes() };
+        // SAFETY: there are no segments.
+        unsafe { Self::accept(offer, identity, Segments::default()) }.map(|fabric| fabric.choice.clone())
     }
 
     /// # Safety
     /// As for `open`.
     pub(super) unsafe fn accept(offer: Offer, identity: Identity, segments: Segments) -> Result<Self> {
-        let _shield: Shield = Shield::raise(offer.profile.environment);
+        let _shield = Shield::raise();
+        let registered: usize = segments.0.iter().map(|segment| segment.len).sum();
+        let unregistered = offer.config.heap.saturating_add(offer.config.statics).saturating_sub(registered);
         let (choice, limits, max_packet): (Choice, PortLimits, usize) =
             (offer.choice.clone(), offer.limits(), offer.max_packet());
         let mut inbox: Inbox = Inbox::new(&offer)?;
@@ -109,10 +122,11 @@ impl Fabric {
                 inbox.span(),
                 &mut engine.counts,
             )?;
+            engine.memory.prove_room(&engine.domain, engine.slots.endpoint(MAIN), unregistered)?;
             inbox.post(&mut engine)?;
         }
-        let card: Vec<u8> =
-            peers::card(&choice, &engine.slots.address(&engine.domain.offer)?, engine.memory.windows());
+        let offer = &engine.domain.offer;
+        let card = peers::card(offer, &engine.slots.address(offer)?, engine.memory.windows().1);
         Ok(Self {
             shared: Arc::new(Shared { engine: Mutex::new(Some(engine)), inbox: Mutex::new(inbox), limits }),
             waiter,
@@ -137,7 +151,10 @@ impl Fabric {
 
     /// Learns every PE's card, this one's included, in the order of their numbers. Sends nothing:
     /// connections are made on first use, during which verbs are [`Post::Busy`].
-    pub fn connect(&mut self, cards: Vec<Vec<u8>>) -> Result<()> {
+    ///
+    /// # Safety
+    /// Each card is one that its PE made, for segments of the same lengths, or else is refused as garbled.
+    pub unsafe fn connect(&mut self, cards: Vec<Vec<u8>>) -> Result<()> {
         if cards.len() != self.npes {
             return Err(Error::Setup(format!("got {} network addresses for {} PEs", cards.len(), self.npes)));
         }
@@ -145,15 +162,18 @@ impl Fabric {
         if !engine.peers.is_empty() {
             return Err(Error::Setup("the fabric is already connected".into()));
         }
-        let _shield: Shield = Shield::raise(engine.domain.offer.profile.environment);
-        engine.peers = Peers::enter(&engine.domain, &self.card, engine.memory.windows(), &cards)?;
+        let _shield = Shield::raise();
+        // SAFETY: the caller vouches for the cards.
+        let peers = unsafe { Peers::enter(&engine.domain, &self.card, engine.memory.windows(), &cards) }?;
+        engine.slots.limit_to(peers.endpoints);
+        engine.peers = peers;
         Ok(())
     }
 
     /// Leaves failed reads to a layer above, so that its limit is not multiplied by this one's.
     pub fn repeat_no_reads(&self) {
         if let Some(mut engine) = self.shared.lock() {
-            engine.domain.offer.retransmits = 0;
+            engine.domain.offer.config.retransmits = 0;
         }
     }
 
@@ -174,6 +194,7 @@ impl Fabric {
         if let Some(mut engine) = guard.take() {
             engine.flush(CLOSING_PATIENCE);
             *self.final_counts.lock() = engine.counts;
+            engine.close(true);
         }
     }
 }
@@ -184,6 +205,7 @@ unsafe impl Rail for Fabric {
         let _uncancelled = NoCancel::new();
         if let Some(engine) = self.shared.engine.lock().take() {
             *self.final_counts.lock() = engine.counts;
+            engine.close(false);
         }
     }
 }
@@ -192,7 +214,7 @@ impl Drop for Fabric {
     fn drop(&mut self) {
         if process::id() == self.process {
             // Ports may outlive the fabric, and the segments need not.
-            drop(self.shared.engine.lock().take());
+            self.sever();
         } else {
             std::mem::forget(Arc::clone(&self.shared));
         }
@@ -233,26 +255,29 @@ impl Link for Fabric {
         let entries: &[sys::fi_cq_data_entry] = match engine.domain.read(&mut space)? {
             Reading::Entries(entries) => entries,
             Reading::Failure(failure) if inbox.owns(failure.op_context) => {
-                return Err(engine
-                    .domain
-                    .broken("receive a packet, perhaps as its sender died", failure.err));
+                let lost = engine.domain.broken("receive a packet, perhaps as its sender died", failure.err);
+                return Err(engine.own_fault(failure.err).unwrap_or(lost));
             }
-            Reading::Failure(failure) => return engine.fail(&failure).map_or(Ok(true), Err),
+            // SAFETY: the queue has just given it.
+            Reading::Failure(failure) => return unsafe { engine.fail(&failure) }.map_or(Ok(true), Err),
         };
         engine.drained = entries.is_empty() && !inbox.has_unposted();
-        for entry in entries.iter().filter(|entry: &&sys::fi_cq_data_entry| !inbox::is_data(entry)) {
-            engine.complete(entry.op_context);
+        for entry in entries.iter().filter(|entry| !inbox::is_data(entry)) {
+            // SAFETY: the queue has just given it.
+            unsafe { engine.complete(entry.op_context) };
         }
+        let advanced = engine.advance();
         // A poller comes straight back for the lock, and would starve the threads that post.
         MappedMutexGuard::unlock_fair(engine.0);
         if entries.is_empty() {
-            return Ok(false);
+            return advanced.map(|()| false);
         }
         self.waiter.stir();
         for entry in entries {
-            inbox.accept(entry, sink)?;
+            // SAFETY: the queue has just given it.
+            unsafe { inbox.accept(entry, sink) }?;
         }
-        Ok(true)
+        advanced.map(|()| true)
     }
 
     fn sleep(&self, timeout: Duration) {
@@ -278,12 +303,18 @@ impl Link for Fabric {
         if served { Activity::Served } else { Activity::None }
     }
 
+    fn explain_silence(&self, silence: Error) -> Error {
+        self.shared.lock().and_then(|mut engine| engine.own_fault(0)).unwrap_or(silence)
+    }
+
     fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
         let mut guard: Locked<'_> = self.shared.engine()?;
         let engine: &mut Engine = &mut guard;
         // The first port is the default context's, and shares the packets' connections.
         let alone: bool = private && engine.counts.ports_opened > 0;
-        let slot: usize = if alone { engine.slots.take(&engine.domain, &mut engine.counts) } else { MAIN };
+        // SAFETY: the slots and the domain are one engine's.
+        let slot =
+            if alone { unsafe { engine.slots.take(&engine.domain, &mut engine.counts) } } else { MAIN };
         engine.counts.ports_opened += 1;
         let mut limits: PortLimits = self.shared.limits;
         // Packets leave by the main slot, and must not overtake the data word of a write that has completed.

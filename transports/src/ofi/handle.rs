@@ -43,8 +43,11 @@ impl<T> Handle<T> {
         self.0.cast()
     }
 
-    /// Binds `other` to this object. The owner closes `other` later than this one, or as libfabric asks.
-    pub fn bind<U>(&self, other: &Handle<U>, flags: u64) -> Result<(), c_int> {
+    /// Binds `other` to this object.
+    ///
+    /// # Safety
+    /// They belong to one domain, and `other` is closed later than this one, or as libfabric asks.
+    pub unsafe fn bind<U>(&self, other: &Handle<U>, flags: u64) -> Result<(), c_int> {
         // SAFETY: both handles are open.
         status(unsafe { call!(self.fid(), ops.bind(self.fid(), other.fid(), flags)) })
     }

@@ -41,13 +41,24 @@ pub struct Inbox {
     data_takes_receive: bool,
 }
 
+/// The number of buffers, and the size of each.
+fn shape(offer: &Offer) -> (usize, usize) {
+    let (count, packets) = match offer.receive() {
+        Receive::Plain => (PLAIN_BUFFERS.min(offer.info.rx().size.max(1)), 1),
+        Receive::Multi | Receive::MultiPacked => (MULTI_BUFFERS, MULTI_PACKETS),
+    };
+    (count, (packets * offer.max_packet()).next_multiple_of(64))
+}
+
+/// The bytes of all the buffers.
+pub fn size(offer: &Offer) -> usize {
+    let (count, size) = shape(offer);
+    count * size
+}
+
 impl Inbox {
     pub fn new(offer: &Offer) -> Result<Self> {
-        let (count, packets): (usize, usize) = match offer.receive() {
-            Receive::Plain => (PLAIN_BUFFERS.min(offer.info.rx().size.max(1)), 1),
-            Receive::Multi | Receive::MultiPacked => (MULTI_BUFFERS, MULTI_PACKETS),
-        };
-        let size: usize = (packets * offer.max_packet()).next_multiple_of(64);
+        let (count, size) = shape(offer);
         Ok(Self {
             mapping: staging::map(count * size)?,
             contexts: Contexts::new(count),
@@ -102,7 +113,14 @@ impl Inbox {
     }
 
     /// Hands `sink` what a completion brought, if it is an arrival.
-    pub fn accept(&mut self, entry: &sys::fi_cq_data_entry, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<()> {
+    ///
+    /// # Safety
+    /// The provider made the entry, and it is accepted once.
+    pub unsafe fn accept(
+        &mut self,
+        entry: &sys::fi_cq_data_entry,
+        sink: &mut dyn FnMut(Arrival<'_>),
+    ) -> Result<()> {
         let buffer: Option<usize> = self.contexts.index_of(entry.op_context);
         if is_data(entry) {
             self.unposted.extend(buffer.filter(|_: &usize| self.data_takes_receive));

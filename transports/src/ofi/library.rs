@@ -3,9 +3,12 @@
 //! Symbols are bound by version, so that any later library uses the layouts of 1.17. It is never unloaded.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::net::Ipv6Addr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{mem, ptr};
+
+use oneside_process::{environment, loader};
 
 use super::handle::Handle;
 use super::shield::Shield;
@@ -41,13 +44,10 @@ impl Library {
         let name: CString =
             CString::new(path.as_os_str().as_bytes()).map_err(|_| refuse("the name holds a NUL".into()))?;
         // The shield would undo libinfinipath's handlers, but another thread could meet them before that.
-        let _shield: Shield = Shield::raise(&[("IPATH_NO_BACKTRACE", "1")]);
-        // SAFETY: `name` is a C string, and the user chose to run this library's constructors.
-        let handle: *mut c_void = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
-        if handle.is_null() {
-            // SAFETY: `dlerror` gives null or a C string.
-            return Err(refuse(unsafe { text(libc::dlerror()) }));
-        }
+        environment::set_default("IPATH_NO_BACKTRACE", "1");
+        let _shield = Shield::raise();
+        // SAFETY: the user chose to run this library's constructors.
+        let handle = unsafe { loader::open(&name, libc::RTLD_NOW | libc::RTLD_LOCAL) }.map_err(refuse)?;
         // SAFETY: `handle` stays open, and each field has the type that fabric.h gives its symbol.
         let library: Self = unsafe {
             Self {
@@ -63,6 +63,10 @@ impl Library {
         if unsafe { (library.version)() } < API {
             return Err(refuse(format!("it is version {}", library.version())));
         }
+        // The program may have loaded the library, and it loads some providers itself.
+        environment::share_with(|name| {
+            name.starts_with("libfabric.so") || name.starts_with("libpsm2.so") || name.ends_with("-fi.so")
+        });
         Ok(library)
     }
 
@@ -147,7 +151,9 @@ macro_rules! attributes {
             unsafe { &*(*self.raw).$field }
         }
 
-        pub fn $write(&mut self) -> &mut sys::$type {
+        /// # Safety
+        /// Its pointers, and the sizes that go with them, stay fit for libfabric to read and to free.
+        pub unsafe fn $write(&mut self) -> &mut sys::$type {
             // SAFETY: as for reading, and `self` is borrowed exclusively.
             unsafe { &mut *(*self.raw).$field }
         }
@@ -172,7 +178,9 @@ impl Info {
         unsafe { &*self.raw }
     }
 
-    pub fn top_mut(&mut self) -> &mut sys::fi_info {
+    /// # Safety
+    /// Its pointers, and the sizes that go with them, are left alone.
+    pub unsafe fn top_mut(&mut self) -> &mut sys::fi_info {
         // SAFETY: it is live and ours, and `self` is borrowed exclusively.
         unsafe { &mut *self.raw }
     }
@@ -187,15 +195,32 @@ impl Info {
         unsafe { text(self.domain().name) }
     }
 
+    pub fn fabric_name(&self) -> String {
+        // SAFETY: the field is null or a C string.
+        unsafe { text(self.fabric().name) }
+    }
+
+    /// Whether its address is an IPv6 one that holds only on its own link.
+    pub fn is_link_local(&self) -> bool {
+        let top = self.top();
+        top.addr_format == sys::FI_SOCKADDR_IN6 && !top.src_addr.is_null() && {
+            // SAFETY: the address has the format that the structure names.
+            let address = unsafe { top.src_addr.cast::<libc::sockaddr_in6>().read_unaligned() };
+            Ipv6Addr::from(address.sin6_addr.s6_addr).is_unicast_link_local()
+        }
+    }
+
     /// Names the provider in fresh hints.
     pub fn set_provider_name(&mut self, name: &str) {
-        self.fabric_mut().prov_name = on_c_heap(name.as_bytes()).cast();
+        // SAFETY: the copy is a C string on the C heap.
+        unsafe { self.fabric_mut() }.prov_name = on_c_heap(name.as_bytes()).cast();
     }
 
     /// Gives the endpoints a key that they have not had.
     pub fn set_auth_key(&mut self, key: &[u8]) {
-        self.endpoint_mut().auth_key = on_c_heap(key);
-        self.endpoint_mut().auth_key_size = key.len();
+        // SAFETY: the copy is on the C heap, and has that size.
+        let endpoint = unsafe { self.endpoint_mut() };
+        (endpoint.auth_key, endpoint.auth_key_size) = (on_c_heap(key), key.len());
     }
 }
 

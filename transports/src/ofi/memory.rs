@@ -1,20 +1,21 @@
 //! Memory registration.
 //!
 //! Each segment is registered once, when the domain opens. Other memory is registered only for a
-//! provider that demands descriptors, and then gives peers no access.
+//! provider that demands descriptors, and we ask for no remote access to it.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use oneside_symheap::{MAX_SEGMENTS, Segment, Segments};
+use oneside_symheap::{Segment, Segments};
 
 use super::counts::Counts;
 use super::domain::Domain;
 use super::handle::Handle;
 use super::offer::Offer;
-use super::peers::Window;
-use super::sys;
-use crate::{Error, Result};
+use super::peers::{Layout, Window};
+use super::profile::Private;
+use super::{staging, sys, variables};
+use crate::Result;
 
 const LOCAL_ACCESS: u64 = sys::FI_READ | sys::FI_WRITE | sys::FI_SEND | sys::FI_RECV;
 const SEGMENT_ACCESS: u64 = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
@@ -24,7 +25,8 @@ pub type Region = Handle<sys::fid_mr>;
 pub struct Memory {
     /// The segments, and then our own buffers.
     regions: Vec<(Segment, Region)>,
-    windows: [Window; MAX_SEGMENTS],
+    layout: Layout,
+    windows: Vec<Window>,
     seed: u64,
     key_mask: u64,
     local_keys: u64,
@@ -34,7 +36,7 @@ impl Memory {
     /// Registers the segments.
     ///
     /// # Safety
-    /// They stay mapped while the result lives, and peers may write all of them.
+    /// They stay mapped while the result lives, and peers may write all of them. It is dropped before `main`.
     pub unsafe fn register(
         domain: &Domain,
         main: &Handle<sys::fid_ep>,
@@ -46,43 +48,58 @@ impl Memory {
         let key_bits: u32 = (8 * offer.info.domain().mr_key_size.clamp(1, 8) as u32).min(63);
         let mut memory: Self = Self {
             regions: Vec::new(),
-            windows: Default::default(),
+            layout: Layout::new(offer, &segments),
+            windows: Vec::new(),
             seed: seed & ((1 << key_bits.min(offer.profile.key_bits)) - 1),
             key_mask: (1 << key_bits) - 1,
             local_keys: 0,
         };
-        for (number, span) in segments.0.into_iter().enumerate() {
-            let mut window: Window = Window { key: memory.key(number as u64), base: 0 };
-            if span.len > 0 {
-                // SAFETY: the caller's promise.
-                let region: Region = unsafe { register(domain, main, span, SEGMENT_ACCESS, window.key) }
-                    .map_err(|code: c_int| {
-                        Error::Setup(format!(
-                            "provider {} could not register {} bytes of symmetric memory: {}; \
-                             lower SHMEM_SYMMETRIC_SIZE, or raise ulimit -l",
-                            offer.choice.provider,
-                            span.len,
-                            offer.library.describe(code)
-                        ))
-                    })?;
+        for (segment, start, len) in memory.layout.regions(&segments).collect::<Vec<_>>() {
+            let span = Segment { base: segment.base + start, len };
+            let key = memory.key(memory.windows.len() as u64);
+            let mut window = Window { key, base: (start as u64).wrapping_neg() };
+            if len > 0 {
+                // SAFETY: the span is part of a segment, for which the caller vouches.
+                let region = unsafe { register(domain, main, span, SEGMENT_ACCESS, key) }
+                    .map_err(offer.cannot(&format!("register {len} bytes of symmetric memory")))?;
                 if offer.demands(sys::FI_MR_PROV_KEY) {
                     // SAFETY: the region is open and enabled.
                     window.key = unsafe { (*region.get()).key };
                 }
                 if offer.demands(sys::FI_MR_VIRT_ADDR) {
-                    window.base = span.base as u64;
+                    window.base = segment.base as u64;
                 }
                 counts.registrations += 1;
                 memory.regions.push((span, region));
             }
-            memory.windows[number] = window;
+            memory.windows.push(window);
         }
         Ok(memory)
     }
 
-    /// How peers name this PE's segments.
-    pub fn windows(&self) -> [Window; MAX_SEGMENTS] {
-        self.windows
+    /// How peers name this PE's regions.
+    pub fn windows(&self) -> (Layout, &[Window]) {
+        (self.layout, &self.windows)
+    }
+
+    /// Proves that the limit leaves room for what is yet to be pinned: the provider's own buffers, on this rail
+    /// and those before it, and `more` bytes. Sums alone refuse nothing, as some devices ignore the limit.
+    pub fn prove_room(&mut self, domain: &Domain, main: &Handle<sys::fid_ep>, more: usize) -> Result<()> {
+        let (offer, rails) = (&domain.offer, domain.offer.config.open_rails + 1);
+        let len = more.saturating_add(rails * offer.pools(1));
+        if len == 0 || offer.fits(rails, 1) || !offer.demands(sys::FI_MR_LOCAL) {
+            return Ok(());
+        }
+        let refuse = offer.cannot("pin enough memory");
+        // The cache would keep the trial's pages.
+        if offer.profile.private == Private::Registered && !variables::cache_is_off() {
+            return Err(refuse(libc::ENOMEM));
+        }
+        let trial = staging::map(len)?;
+        // SAFETY: the mapping is writable, and outlives the region, which is closed at once.
+        unsafe { self.borrow(domain, main, staging::span(&trial), LOCAL_ACCESS, &mut Counts::default()) }
+            .map(drop)
+            .map_err(refuse)
     }
 
     /// Registers local memory until the result is dropped.
@@ -97,7 +114,7 @@ impl Memory {
         access: u64,
         counts: &mut Counts,
     ) -> std::result::Result<Region, c_int> {
-        let first: u64 = MAX_SEGMENTS as u64;
+        let first = self.windows.len() as u64;
         let key: u64 = self.key(first + self.local_keys % (self.key_mask - first));
         self.local_keys += 1;
         // SAFETY: the caller's promise.
@@ -126,18 +143,18 @@ impl Memory {
         Ok(())
     }
 
-    /// The descriptor to pass with these bytes, which may be null; `None` if they must be registered first.
+    /// The descriptor to pass with these bytes, which may be null; `None` if the provider is not to have them as they are.
     pub fn descriptor(&self, offer: &Offer, address: *const u8, len: usize) -> Option<*mut c_void> {
         let needed: bool = offer.demands(sys::FI_MR_LOCAL);
         // Where it is optional, it still saves hardware from registering on the fly.
-        if needed || (offer.profile.pins_memory && !offer.demands(sys::FI_MR_ENDPOINT)) {
+        if needed || (offer.choice.pins_memory && !offer.demands(sys::FI_MR_ENDPOINT)) {
             for (span, region) in &self.regions {
                 if span.offset_of(address as usize, len).is_some() {
                     return Some(descriptor(region));
                 }
             }
         }
-        (!needed).then_some(ptr::null_mut())
+        (!needed && offer.profile.private == Private::Passed).then_some(ptr::null_mut())
     }
 
     /// Distinct for distinct numbers, and the same on every PE.
@@ -168,7 +185,8 @@ unsafe fn register(
         })
     }?;
     if domain.offer.demands(sys::FI_MR_ENDPOINT) {
-        region.bind(main, 0)?;
+        // SAFETY: both are the domain's, and regions are closed before endpoints.
+        unsafe { region.bind(main, 0) }?;
         region.enable()?;
     }
     if domain.offer.demands(sys::FI_MR_MMU_NOTIFY) {

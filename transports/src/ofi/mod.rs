@@ -1,6 +1,6 @@
 //! The link over libfabric, which is loaded at run time.
 //!
-//! [`choose`] settles the provider, domain and MR mode. [`Fabric::open`] opens them and registers each
+//! [`Fabric::open`] opens the best provider and domain that it can, and registers each
 //! segment once. The PEs exchange their [cards](Fabric::card), and after [`Fabric::connect`] the fabric
 //! is a [`Link`](crate::link::Link).
 //!
@@ -9,6 +9,7 @@
 #[macro_use]
 mod handle;
 
+mod bounce;
 mod config;
 mod contexts;
 mod counts;
@@ -21,6 +22,7 @@ mod memory;
 mod offer;
 mod operation;
 mod peers;
+mod pinning;
 mod port;
 mod profile;
 mod retransmit;
@@ -28,14 +30,17 @@ mod select;
 mod shield;
 mod slots;
 mod staging;
+mod starvation;
 #[allow(dead_code, non_camel_case_types, clippy::all, clippy::undocumented_unsafe_blocks)]
 #[rustfmt::skip]
 mod sys;
 #[cfg(test)]
 mod tests;
+mod variables;
 mod wait;
 
 pub use config::{Choice, Config, EndpointKind, Identity, MrMode};
 pub use counts::Counts;
 pub use fabric::Fabric;
-pub use select::{Candidate, choose, survey};
+pub use pinning::is_tight;
+pub use select::{Candidate, Found, choose, load, probe, survey};

@@ -7,9 +7,10 @@ use std::ffi::c_int;
 use super::config::{Choice, Config, EndpointKind, MrMode};
 use super::library::{Info, Library};
 use super::operation::MAX_PIECES;
-use super::profile::{Profile, Receive};
+use super::pinning::{self, Pools};
+use super::profile::{PROFILES, Private, Profile, Receive};
 use super::staging::MAX_COPY;
-use super::sys;
+use super::{sys, variables};
 use crate::link::PortLimits;
 
 const LEGACY_BASIC: c_int = sys::FI_MR_BASIC as c_int;
@@ -25,8 +26,11 @@ pub struct Offer {
     /// The MR mode bits to obey, with the old name for basic mode spelt out.
     pub mr_bits: c_int,
     pub choice: Choice,
-    pub retransmits: u32,
-    pub avoid: crate::Avoid,
+    pub config: Config,
+    /// The most that the process may pin, if this provider pins and there is a limit.
+    pub pin_limit: Option<usize>,
+    /// Large private buffers are registered, not copied.
+    pub registers_private: bool,
 }
 
 impl Offer {
@@ -53,14 +57,17 @@ impl Offer {
             for (data_size, mr_bits) in
                 [4, 0].into_iter().flat_map(|size: usize| attempts.map(|bits: c_int| (size, bits)))
             {
-                let mut hints: Info = hints(library, profile, provider, config);
-                hints.domain_mut().mr_mode = if profile.echoes_modes { mr_bits & !EITHER } else { mr_bits };
-                hints.domain_mut().cq_data_size = data_size;
+                let mut hints = hints(library, profile, provider, config);
+                // SAFETY: these are numbers.
+                let domain = unsafe { hints.domain_mut() };
+                domain.mr_mode = if profile.echoes_modes { mr_bits & !EITHER } else { mr_bits };
+                domain.cq_data_size = data_size;
                 let offers: Vec<Self> = library
                     .query(Some(&hints), profile.api)
                     .into_iter()
                     // A core provider's name also brings up the layers over it.
                     .filter(|info: &Info| info.provider_name() == provider)
+                    .filter(|info| profile.fabric == special_fabric(provider, &info.fabric_name()))
                     .map(|info: Info| Self::read(library, profile, info, config))
                     .filter(|offer: &Self| offer.choice.mr_mode == mode)
                     .collect();
@@ -72,13 +79,24 @@ impl Offer {
         Vec::new()
     }
 
-    fn read(library: Library, profile: &'static Profile, info: Info, config: &Config) -> Self {
+    fn read(library: Library, profile: &'static Profile, mut info: Info, config: &Config) -> Self {
+        if profile.pools == Pools::Efa {
+            let (transmit, receive) = pinning::efa_queues(config.frugal);
+            // SAFETY: these are counts of entries.
+            unsafe {
+                shorten(&mut info.tx_mut().size, transmit, "FI_EFA_TX_SIZE");
+                shorten(&mut info.rx_mut().size, receive, "FI_EFA_RX_SIZE");
+            }
+        }
+        let pins_memory = library.is_at_least(profile.pins_since);
         let returned: c_int = info.domain().mr_mode;
         let mr_bits: c_int = if returned & LEGACY_BASIC != 0 { returned | BASIC } else { returned };
         // A local descriptor would then serve only the endpoint that its region is bound to.
         let max_slots: usize = if mr_bits & EITHER == EITHER { 1 } else { profile.max_slots };
         let choice: Choice = Choice {
+            rank: profile.rank(),
             provider: info.provider_name(),
+            fabric: profile.fabric,
             domain: info.domain_name(),
             version: library.version(),
             mr_mode: if mr_bits & sys::FI_MR_PROV_KEY != 0 { MrMode::Basic } else { MrMode::Scalable },
@@ -86,11 +104,15 @@ impl Offer {
             stx: profile.stx,
             slots: config.stx_max.clamp(1, max_slots),
             atomics: config.nic_atomics,
-            pins_memory: profile.pins_memory,
+            pins_memory,
             software: profile.software,
             retransmits: profile.retransmits,
         };
-        Self { library, profile, info, mr_bits, choice, retransmits: config.retransmits, avoid: config.avoid }
+        let pin_limit = pins_memory.then(pinning::limit).flatten();
+        // Under a limit, they could take the room that the provider needs for a new connection.
+        let registers_private =
+            profile.private == Private::Registered && pin_limit.is_none() && variables::cache_is_off();
+        Self { library, profile, info, mr_bits, choice, config: config.clone(), pin_limit, registers_private }
     }
 
     /// Whether the provider demands this `FI_MR_*` bit.
@@ -112,7 +134,12 @@ impl Offer {
     }
 
     pub fn max_packet(&self) -> usize {
-        self.profile.max_packet.min(self.info.endpoint().max_msg_size)
+        // A packet that does not fit one of rxm's buffers takes a slower protocol.
+        let buffer = if self.profile.pools == Pools::Rxm { self.info.tx().inject_size } else { usize::MAX };
+        self.profile
+            .max_packet
+            .min(self.info.endpoint().max_msg_size)
+            .min(buffer.max(pinning::rxm_buffer(true)))
     }
 
     pub fn limits(&self) -> PortLimits {
@@ -121,13 +148,14 @@ impl Offer {
         let max_transfer: usize = profile.max_transfer.min(endpoint.max_msg_size);
         let ordered: usize =
             if tx.msg_order & sys::FI_ORDER_RMA_WAW != 0 { endpoint.max_order_waw_size } else { 0 };
-        self.avoid.restrict(PortLimits {
+        let data_bits = if self.library.is_at_least(profile.data_since) { profile.data_bits } else { 0 };
+        self.config.avoid.restrict(PortLimits {
             writes: true,
             reads: true,
             max_transfer,
             max_copy: MAX_COPY.min(max_transfer),
             max_pieces: profile.max_pieces.min(tx.iov_limit).min(tx.rma_iov_limit).clamp(1, MAX_PIECES),
-            data_bits: profile.data_bits.min(8 * self.info.domain().cq_data_size.min(8) as u32),
+            data_bits: data_bits.min(8 * self.info.domain().cq_data_size.min(8) as u32),
             ordered_writes: ordered.min(profile.ordered_writes).min(max_transfer),
             fence: profile.caps & sys::FI_FENCE != 0,
             atomics: self.choice.atomics,
@@ -136,30 +164,48 @@ impl Offer {
     }
 }
 
+/// `name`, if that fabric of the provider's has a row to itself.
+fn special_fabric(provider: &str, name: &str) -> Option<&'static str> {
+    PROFILES
+        .iter()
+        .filter(|row| row.providers.contains(&provider))
+        .find_map(|row| row.fabric.filter(|&own| own == name))
+}
+
+/// Limits the length of a queue, unless the site has chosen it with `variable`.
+fn shorten(length: &mut usize, most: usize, variable: &str) {
+    if variables::number(variable).is_none() {
+        *length = most.min(*length);
+    }
+}
+
 fn hints(library: Library, profile: &Profile, provider: &str, config: &Config) -> Info {
-    let mut hints: Info = library.hints();
+    let mut hints = library.hints();
     hints.set_provider_name(provider);
-    hints.top_mut().caps = sys::FI_MSG
-        | sys::FI_RMA
-        | profile.caps
-        | if config.nic_atomics { sys::FI_ATOMIC } else { 0 }
-        | if profile.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
-    if !profile.echoes_modes {
-        hints.top_mut().mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
+    // SAFETY: only flags and kinds are set.
+    unsafe {
+        hints.top_mut().caps = sys::FI_MSG
+            | sys::FI_RMA
+            | profile.caps
+            | if config.nic_atomics { sys::FI_ATOMIC } else { 0 }
+            | if profile.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
+        if !profile.echoes_modes {
+            hints.top_mut().mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
+        }
+        hints.endpoint_mut().type_ = match config.endpoint {
+            EndpointKind::Rdm => sys::FI_EP_RDM,
+            EndpointKind::Dgram => sys::FI_EP_DGRAM,
+        };
+        hints.tx_mut().op_flags = sys::FI_DELIVERY_COMPLETE;
+        if profile.ordered_writes > 0 {
+            hints.tx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
+            hints.rx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
+        }
+        let domain = hints.domain_mut();
+        // One lock of ours covers the domain, and our caller polls, so the provider needs no locks or threads.
+        domain.threading = sys::FI_THREAD_DOMAIN;
+        domain.data_progress = sys::FI_PROGRESS_MANUAL;
+        domain.resource_mgmt = sys::FI_RM_ENABLED;
     }
-    hints.endpoint_mut().type_ = match config.endpoint {
-        EndpointKind::Rdm => sys::FI_EP_RDM,
-        EndpointKind::Dgram => sys::FI_EP_DGRAM,
-    };
-    hints.tx_mut().op_flags = sys::FI_DELIVERY_COMPLETE;
-    if profile.ordered_writes > 0 {
-        hints.tx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
-        hints.rx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
-    }
-    let domain: &mut sys::fi_domain_attr = hints.domain_mut();
-    // One lock of ours covers the domain, and our caller polls, so the provider needs no locks or threads.
-    domain.threading = sys::FI_THREAD_DOMAIN;
-    domain.data_progress = sys::FI_PROGRESS_MANUAL;
-    domain.resource_mgmt = sys::FI_RM_ENABLED;
     hints
 }

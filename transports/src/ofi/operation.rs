@@ -88,7 +88,7 @@ impl Operation {
             self.pieces.map(|piece: Piece| libc::iovec { iov_base: piece.local.cast(), iov_len: piece.len });
         let mut iov_count: usize = self.count;
         if let Some(stage) = &self.stage {
-            local[0] = libc::iovec { iov_base: stage.bytes.cast(), iov_len: total(self.pieces()) };
+            local[0] = libc::iovec { iov_base: stage.bytes().cast(), iov_len: total(self.pieces()) };
             iov_count = 1;
         }
         let (msg_iov, desc): (*const libc::iovec, *mut *mut c_void) =
@@ -101,7 +101,7 @@ impl Operation {
             }
             Verb::Write | Verb::Read => {
                 let remote: [sys::fi_rma_iov; MAX_PIECES] = self.pieces.map(|piece: Piece| sys::fi_rma_iov {
-                    addr: base + piece.offset as u64,
+                    addr: base.wrapping_add(piece.offset as u64),
                     len: piece.len,
                     key,
                 });
@@ -124,7 +124,7 @@ impl Operation {
                     sys::fi_ioc { addr: local[0].iov_base.wrapping_byte_add(nth * WORD), count: 1 }
                 });
                 let word: sys::fi_rma_ioc =
-                    sys::fi_rma_ioc { addr: base + self.pieces[0].offset as u64, count: 1, key };
+                    sys::fi_rma_ioc { addr: base.wrapping_add(self.pieces[0].offset as u64), count: 1, key };
                 let message: sys::fi_msg_atomic = sys::fi_msg_atomic {
                     msg_iov: &operand,
                     desc,
@@ -171,7 +171,7 @@ impl Operation {
         let mut at: usize = if self.request.verb == Verb::Read { 0 } else { 2 * WORD };
         for piece in self.pieces().iter().filter(|piece: &&Piece| !piece.local.is_null()) {
             // SAFETY: the stage was sized for the pieces, which the caller lent as writable.
-            unsafe { ptr::copy_nonoverlapping(stage.bytes.add(at), piece.local, piece.len) };
+            unsafe { ptr::copy_nonoverlapping(stage.bytes().add(at), piece.local, piece.len) };
             at += piece.len;
         }
     }

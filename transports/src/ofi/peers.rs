@@ -1,21 +1,23 @@
 //! Cards, and the table of peers made from them.
 //!
 //! A card is the terms that all PEs must share, as text, and then the PE's address, each after a byte of
-//! length. In basic mode its windows follow. In scalable mode nothing but an address is kept per peer.
+//! length. Then comes the number of endpoints for which it has room, and in basic mode its windows. In scalable
+//! mode nothing but an address is kept per peer.
 
 use std::ffi::c_int;
 use std::ptr;
 
 use bytemuck::{Pod, Zeroable};
-use oneside_symheap::MAX_SEGMENTS;
+use oneside_symheap::{MAX_SEGMENTS, Segment, Segments};
 
 use super::config::{Choice, MrMode};
 use super::domain::Domain;
 use super::offer::Offer;
+use super::pinning::Pools;
 use super::sys;
 use crate::{Error, Result};
 
-/// How a peer names one segment.
+/// How a peer names one region.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Window {
@@ -24,29 +26,73 @@ pub struct Window {
     pub base: u64,
 }
 
-type Windows = [Window; MAX_SEGMENTS];
+/// The regions of the segments, which are the same on every PE. Where a segment needs several, they overlap by
+/// the longest transfer, so that each transfer lies in one.
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    /// A region starts at each multiple of this power of two.
+    shift: u32,
+    longest: usize,
+    /// The number of each segment's first region.
+    first: [usize; MAX_SEGMENTS],
+    count: usize,
+}
+
+impl Layout {
+    pub fn new(offer: &Offer, segments: &Segments) -> Self {
+        let longest = offer.profile.max_region;
+        let mut layout =
+            Self { shift: (longest - offer.profile.max_transfer).ilog2(), longest, ..Self::default() };
+        for (number, segment) in segments.0.iter().enumerate() {
+            layout.first[number] = layout.count;
+            layout.count += layout.starts(segment).count();
+        }
+        layout
+    }
+
+    fn starts(&self, segment: &Segment) -> impl Iterator<Item = usize> + use<> {
+        (0..segment.len.max(1)).step_by(1 << self.shift)
+    }
+
+    /// Each region's segment, offset in it and length. An empty segment has an empty region.
+    pub fn regions(self, segments: &Segments) -> impl Iterator<Item = (Segment, usize, usize)> {
+        segments.0.into_iter().flat_map(move |segment| {
+            self.starts(&segment).map(move |start| (segment, start, self.longest.min(segment.len - start)))
+        })
+    }
+}
 
 /// Empty until the PEs have connected.
 #[derive(Default)]
 pub struct Peers {
     addresses: Vec<sys::fi_addr_t>,
-    /// One for each PE, or one for all.
-    windows: Vec<Windows>,
+    layout: Layout,
+    /// Those of each PE in turn, or of one for all.
+    windows: Vec<Window>,
+    /// The distance between two PEs' windows.
+    stride: usize,
+    /// The most endpoints for which every PE has room.
+    pub endpoints: usize,
     served: Vec<bool>,
 }
 
 /// This PE's card.
-pub fn card(choice: &Choice, address: &[u8], windows: Windows) -> Vec<u8> {
-    let atomics: &str = if choice.atomics { "nic" } else { "host" };
-    let terms: String = format!("{} {} {} {atomics}", choice.provider, choice.mr_mode, choice.endpoint);
+pub fn card(offer: &Offer, address: &[u8], windows: &[Window]) -> Vec<u8> {
+    let Choice { provider, mr_mode, endpoint, atomics, .. } = &offer.choice;
+    let (name, atomics) = (offer.choice.fabric.unwrap_or(provider), if *atomics { "nic" } else { "host" });
+    let terms = format!("{name} {mr_mode} {endpoint} {atomics} {}", offer.max_packet());
     let mut card: Vec<u8> = Vec::new();
     for field in [terms.as_bytes(), address] {
         let len: u8 = field.len().try_into().unwrap_or(u8::MAX);
         card.push(len);
         card.extend_from_slice(&field[..len.into()]);
     }
-    if choice.mr_mode == MrMode::Basic {
-        card.extend_from_slice(bytemuck::bytes_of(&windows));
+    // A peer's endpoints take buffers here too, so the PE with the least room sets the number for all.
+    let fits =
+        |&count: &u8| offer.profile.pools == Pools::None || offer.fits(offer.config.rails, count.into());
+    card.push((2..=u8::MAX).take_while(fits).last().unwrap_or(1));
+    if *mr_mode == MrMode::Basic {
+        card.extend_from_slice(bytemuck::cast_slice(windows));
     }
     card
 }
@@ -54,6 +100,7 @@ pub fn card(choice: &Choice, address: &[u8], windows: Windows) -> Vec<u8> {
 struct Card<'a> {
     terms: &'a [u8],
     address: &'a [u8],
+    endpoints: u8,
     windows: &'a [u8],
 }
 
@@ -64,8 +111,9 @@ impl<'a> Card<'a> {
             rest.split_at_checked((*len).into())
         };
         let (terms, rest): (&[u8], &[u8]) = field(bytes)?;
-        let (address, windows): (&[u8], &[u8]) = field(rest)?;
-        Some(Self { terms, address, windows })
+        let (address, rest) = field(rest)?;
+        let (&endpoints, windows) = rest.split_first()?;
+        Some(Self { terms, address, endpoints, windows })
     }
 
     /// Reads PE `pe`'s card, and checks it against `self`, which is this PE's.
@@ -76,7 +124,7 @@ impl<'a> Card<'a> {
         if other.terms != self.terms {
             return Err(Error::Setup(format!(
                 "PE {pe} uses libfabric as \"{}\" and this PE as \"{}\"; give every PE the same libfabric, \
-                 SHMEM_OFI_PROVIDER, SHMEM_OFI_MR_MODE, SHMEM_OFI_ENDPOINT and SHMEM_OFI_ATOMICS",
+                 FI_ variables, SHMEM_OFI_PROVIDER, SHMEM_OFI_MR_MODE, SHMEM_OFI_ENDPOINT and SHMEM_OFI_ATOMICS",
                 other.terms.escape_ascii(),
                 self.terms.escape_ascii()
             )));
@@ -99,7 +147,15 @@ impl<'a> Card<'a> {
 
 impl Peers {
     /// Enters every PE in the address vector, once all the cards have been checked. Connects to none.
-    pub fn enter(domain: &Domain, mine: &[u8], windows: Windows, cards: &[Vec<u8>]) -> Result<Self> {
+    ///
+    /// # Safety
+    /// A card that passes the checks is one that its PE made: providers trust what an address says.
+    pub unsafe fn enter(
+        domain: &Domain,
+        mine: &[u8],
+        (layout, windows): (Layout, &[Window]),
+        cards: &[Vec<u8>],
+    ) -> Result<Self> {
         let mine: Card<'_> = Card::parse(mine).expect("this PE made the card");
         let cards: Vec<Card<'_>> = cards
             .iter()
@@ -121,12 +177,15 @@ impl Peers {
                 return Err(domain.offer.cannot(&format!("take the address of PE {pe}"))(code));
             }
         }
-        let windows: Vec<Windows> = if mine.windows.is_empty() {
-            vec![windows]
+        let (windows, stride) = if mine.windows.is_empty() {
+            (windows.to_vec(), 0)
         } else {
-            cards.iter().map(|card: &Card<'_>| bytemuck::pod_read_unaligned(card.windows)).collect()
+            let each = cards.iter().flat_map(|card| card.windows.chunks(size_of::<Window>()));
+            (each.map(bytemuck::pod_read_unaligned).collect(), layout.count)
         };
-        Ok(Self { served: vec![false; addresses.len()], addresses, windows })
+        let endpoints = cards.iter().map(|card| card.endpoints).min().filter(|&least| least < u8::MAX);
+        let endpoints = endpoints.map_or(usize::MAX, usize::from);
+        Ok(Self { served: vec![false; addresses.len()], addresses, layout, windows, stride, endpoints })
     }
 
     /// Records whether RMA on `pe` has completed lately, and gives the old value.
@@ -138,9 +197,9 @@ impl Peers {
         self.addresses.is_empty()
     }
 
-    /// The provider's name for `pe`, and the window on its `segment`.
-    pub fn find(&self, pe: usize, segment: usize) -> Option<(sys::fi_addr_t, Window)> {
-        let windows: &Windows = self.windows.get(pe).or(self.windows.first())?;
-        Some((*self.addresses.get(pe)?, *windows.get(segment)?))
+    /// The provider's name for `pe`, and the window for a transfer that starts at `offset` in its `segment`.
+    pub fn find(&self, pe: usize, segment: usize, offset: usize) -> Option<(sys::fi_addr_t, Window)> {
+        let region = self.layout.first.get(segment)? + (offset >> self.layout.shift);
+        Some((*self.addresses.get(pe)?, *self.windows.get(pe * self.stride + region)?))
     }
 }

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::pinning::Pools;
 use super::sys;
 
 /// How packets land.
@@ -31,20 +32,39 @@ pub enum Wake {
     Sockets,
 }
 
+/// What becomes of local memory that is not symmetric.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Private {
+    /// The provider gets it as it is, unless it demands descriptors or refuses.
+    Passed,
+    /// It is copied, since registering it would let peers write it.
+    Bounced,
+    /// Large buffers are registered for one operation, provided that libfabric's cache is off.
+    Registered,
+}
+
 /// One provider's ways.
 pub struct Profile {
     /// What users call it.
     pub name: &'static str,
     /// What libfabric calls it, in one version or another.
     pub providers: &'static [&'static str],
+    /// The one fabric of the provider's that the row is about.
+    pub fabric: Option<&'static str>,
     /// The version of the API to ask for, if the library has it. Its layouts must be those of 1.17.
     pub api: (u32, u32),
     /// Whether it is tried, in the table's order, when no provider is named.
     pub automatic: bool,
     /// The CPU does its work.
     pub software: bool,
-    /// Registration makes memory resident.
-    pub pins_memory: bool,
+    /// The version of libfabric from which registration makes memory resident.
+    pub pins_since: (u32, u32),
+    /// The buffers that it pins for itself.
+    pub pools: Pools,
+    /// What becomes of local memory that is not symmetric.
+    pub private: Private,
+    /// A longer segment is registered as several regions.
+    pub max_region: usize,
     /// It reaches other nodes.
     pub leaves_node: bool,
     /// Basic mode is the better default.
@@ -73,6 +93,8 @@ pub struct Profile {
     pub ordered_writes: usize,
     /// The most bits of remote CQ data on a write.
     pub data_bits: u32,
+    /// The version of libfabric before which writes carry none.
+    pub data_since: (u32, u32),
     /// A completed write's CQ data is in the target's queue, so no packet can overtake it. Otherwise that
     /// holds only for packets of the same endpoint.
     pub data_precedes_completion: bool,
@@ -84,6 +106,8 @@ pub struct Profile {
     pub max_packet: usize,
     /// The most operations in flight.
     pub max_in_flight: usize,
+    /// The entries to ask for in the completion queue; 0 leaves that to the provider and the site.
+    pub queue_size: usize,
     /// How packets land.
     pub receive: Receive,
     /// The version of libfabric before which they land as [`Receive::Plain`] instead.
@@ -92,18 +116,27 @@ pub struct Profile {
     pub wake: Wake,
     /// How long it stays open at exit, for the last acknowledgements of peers.
     pub linger: Duration,
-    /// Variables to set while it opens, unless the user has.
+    /// An endpoint can be closed while packets arrive. Otherwise it is left for the kernel to close.
+    pub closes_under_traffic: bool,
+    /// Variables that it sees, unless the user has set them.
     pub environment: &'static [(&'static str, &'static str)],
 }
+
+const ALWAYS: (u32, u32) = (0, 0);
+const NEVER: (u32, u32) = (0xffff, 0);
 
 /// For a provider that has no row: only what every provider must do.
 pub const UNKNOWN: Profile = Profile {
     name: "",
     providers: &[],
+    fabric: None,
     api: (1, 17),
     automatic: false,
     software: false,
-    pins_memory: true,
+    pins_since: ALWAYS,
+    pools: Pools::None,
+    private: Private::Passed,
+    max_region: usize::MAX,
     leaves_node: true,
     prefers_basic: false,
     key_bits: 63,
@@ -118,54 +151,70 @@ pub const UNKNOWN: Profile = Profile {
     job_key: false,
     ordered_writes: 0,
     data_bits: 64,
+    data_since: ALWAYS,
     data_precedes_completion: false,
     max_pieces: usize::MAX,
     max_transfer: 1 << 30,
     max_packet: 16 << 10,
     max_in_flight: 512,
+    // Room for every operation in flight, and for a burst of arrivals.
+    queue_size: 4096,
     receive: Receive::Plain,
-    multi_receive_since: (0, 0),
+    multi_receive_since: ALWAYS,
     wake: Wake::Nap,
     linger: Duration::ZERO,
+    closes_under_traffic: true,
     environment: &[],
 };
 
 const HARDWARE: Profile = Profile { automatic: true, ..UNKNOWN };
 const SOFTWARE: Profile = Profile {
     software: true,
-    pins_memory: false,
+    pins_since: NEVER,
     ordered_writes: usize::MAX,
     data_precedes_completion: true,
     ..UNKNOWN
 };
 
+const EFA: Profile = Profile {
+    providers: &["efa"],
+    // Under an older API the provider leaves some devices' RDMA unused, and aborts on others that have none.
+    api: (1, 18),
+    // Through 2.1 at least, it lets peers write whatever is registered.
+    private: Private::Bounced,
+    prefers_basic: true,
+    // `efa-direct` reports a size for it, and refuses it on writes.
+    inject: false,
+    // Without `FI_LOCAL_COMM` it opens no shared memory of its own, and reaches its node through the device.
+    caps: sys::FI_REMOTE_COMM,
+    max_packet: 8 << 10,
+    ..HARDWARE
+};
+
 /// Every provider that we know, best first.
-pub static PROFILES: [Profile; 11] = [
+pub static PROFILES: [Profile; 13] = [
     Profile {
         name: "cxi",
         providers: &["cxi"],
         prefers_basic: true,
+        // It has ordered writes too, but they rule out its fast packet format and relaxed order on PCIe.
         caps: sys::FI_FENCE,
-        ordered_writes: usize::MAX,
+        // Any size of ours would override `FI_CXI_DEFAULT_CQ_SIZE`.
+        queue_size: 0,
         // Its CQ data is for messages: on writes it is off unless the site turns it on.
         data_bits: 0,
         receive: Receive::Multi,
         ..HARDWARE
     },
-    Profile {
-        name: "efa",
-        providers: &["efa"],
-        // Under an older API the provider leaves some devices' RDMA unused, and aborts on others that have none.
-        api: (1, 18),
-        prefers_basic: true,
-        // The fabric `efa-direct` reports a size for it, and refuses it on writes.
-        inject: false,
-        max_packet: 8 << 10,
-        ..HARDWARE
-    },
+    // The device's own operations, where it has RDMA write. Its targets must know the address of each initiator,
+    // and only the first endpoint's is exchanged.
+    Profile { name: "efa-direct", fabric: Some("efa-direct"), max_slots: 1, ..EFA },
+    Profile { name: "efa", pools: Pools::Efa, ..EFA },
     Profile {
         name: "gni",
         providers: &["gni"],
+        // It registers even a write's source as writable, for peers too.
+        private: Private::Bounced,
         prefers_basic: true,
         // The PEs of a node divide 192 keys among them, and each one's are shifted into its share.
         key_bits: 0,
@@ -185,7 +234,7 @@ pub static PROFILES: [Profile; 11] = [
     Profile {
         name: "psm2",
         providers: &["psm2"],
-        pins_memory: false,
+        pins_since: NEVER,
         stx: true,
         // Over its shared-memory path, traffic on a second STX stalls or crashes.
         max_slots: 1,
@@ -196,16 +245,45 @@ pub static PROFILES: [Profile; 11] = [
         environment: &[("PSM2_MULTI_EP", "1"), ("HFI_NO_CPUAFFINITY", "1"), ("FI_PSM2_NAME_SERVER", "0")],
         ..HARDWARE
     },
-    // Each endpoint takes a hardware context, of which a PE may have only one.
-    Profile { name: "opx", providers: &["opx"], pins_memory: false, max_slots: 1, ..HARDWARE },
+    Profile {
+        name: "opx",
+        providers: &["opx"],
+        // From there it may use the driver's HFI service, which pins regions and counts their bytes in 32 bits.
+        pins_since: (2, 4),
+        max_region: 3 << 30,
+        // Each endpoint takes a hardware context, of which a PE may have only one.
+        max_slots: 1,
+        // Through 2.0 it reports CQ data and drops it from writes, and 2.3 still had to mend what came then.
+        data_since: (2, 3),
+        // Pieces could lie in different regions.
+        max_pieces: 1,
+        ..HARDWARE
+    },
     Profile {
         name: "verbs",
         providers: &["verbs;ofi_rxm"],
+        pools: Pools::Rxm,
+        private: Private::Registered,
+        // rxm frees a connection, and then posts to it the buffer of any packet that came meanwhile.
+        closes_under_traffic: false,
         prefers_basic: true,
         ordered_writes: usize::MAX,
         receive: Receive::MultiPacked,
         wake: Wake::Descriptor,
         ..HARDWARE
+    },
+    // It offers itself on any network interface, so it is no sign of hardware.
+    Profile {
+        name: "psm3",
+        providers: &["psm3"],
+        pins_since: NEVER,
+        // Over its shared-memory path, a second endpoint hangs, or crashes at exit.
+        max_slots: 1,
+        job_key: true,
+        ordered_writes: 4 << 10,
+        max_pieces: 1,
+        environment: &[("PSM3_NO_CPUAFFINITY", "1")],
+        ..UNKNOWN
     },
     Profile {
         name: "tcp",
@@ -262,10 +340,9 @@ pub static PROFILES: [Profile; 11] = [
     Profile { name: "shm", providers: &["shm"], leaves_node: false, ordered_writes: 4 << 10, ..SOFTWARE },
 ];
 
-/// The row for one of our names or of libfabric's.
-pub fn find(name: &str) -> &'static Profile {
-    PROFILES
-        .iter()
-        .find(|row: &&Profile| row.name == name || row.providers.contains(&name))
-        .unwrap_or(&UNKNOWN)
+impl Profile {
+    /// Its place in the table. A provider that has no row comes last.
+    pub fn rank(&self) -> usize {
+        PROFILES.iter().position(|row| row.name == self.name).unwrap_or(PROFILES.len())
+    }
 }

@@ -1,13 +1,17 @@
-//! Picks the provider and the domain, or says why there is none. Opens nothing.
+//! Picks the provider and the domain, or says why there is none.
 //!
+//! What is listed need not open, so candidates are tried in order. A provider that was named is never replaced.
 //! A refusal names the setting at fault and what could be had instead.
 
+use std::io;
+
 use super::config::{Choice, Config, EndpointKind, MrMode};
-use super::library::{Info, Library};
+use super::fabric::Fabric;
+use super::library::Library;
 use super::offer::Offer;
 use super::profile::{self, PROFILES, Profile};
 use super::shield::Shield;
-use super::sys;
+use super::{starvation, sys, variables};
 use crate::{Error, Result};
 
 const LOOPBACK: &str = "lo";
@@ -23,130 +27,239 @@ pub struct Candidate {
     pub choice: std::result::Result<Choice, String>,
 }
 
-/// What [`Fabric::open`](super::Fabric::open) would use. Loads the library, and opens nothing.
-pub fn choose(config: &Config) -> Result<Choice> {
-    select(config).map(|offer: Offer| offer.choice)
+/// The first candidate that opened.
+pub struct Found<T> {
+    /// What it opened as.
+    pub opened: T,
+    /// Why the first one that is listed could not be opened, if that is another.
+    pub skipped: Option<String>,
 }
 
-/// Every provider and domain on this node, judged by `config` as if it named them.
+/// A row of the table, and the names under which to ask for it.
+struct Row {
+    profile: &'static Profile,
+    providers: Vec<String>,
+}
+
+impl Row {
+    fn whole(profile: &'static Profile) -> Self {
+        Self { profile, providers: profile.providers.iter().map(|&name| name.into()).collect() }
+    }
+
+    /// The rows for one of libfabric's names.
+    fn of_provider(name: &str) -> Vec<Self> {
+        let exact = |profile| Self { profile, providers: vec![name.into()] };
+        let rows: Vec<_> = PROFILES.iter().filter(|row| row.providers.contains(&name)).map(exact).collect();
+        if rows.is_empty() { vec![exact(&profile::UNKNOWN)] } else { rows }
+    }
+
+    /// The rows for one of our names, and for its provider's other fabrics. Or else for one of libfabric's.
+    fn named(name: &str) -> Vec<Self> {
+        let Some(own) = PROFILES.iter().find(|row| row.name == name) else { return Self::of_provider(name) };
+        let is_meant =
+            |row: &&Profile| row.name == name || own.fabric.is_none() && row.providers == own.providers;
+        PROFILES.iter().filter(is_meant).map(Self::whole).collect()
+    }
+}
+
+/// Loads the library, and asks it nothing.
+pub fn load(config: &Config) -> Result<()> {
+    Library::load(config.library.as_deref()).map(drop)
+}
+
+/// What [`Fabric::open`] would try first. Loads the library, and opens nothing.
+pub fn choose(config: &Config) -> Result<Choice> {
+    first(config, |offer| Ok(offer.choice)).map(|found| found.opened)
+}
+
+/// What [`Fabric::open`] would use, found by opening it and closing it again.
+pub fn probe(config: &Config) -> Result<Found<Choice>> {
+    first(config, Fabric::try_out)
+}
+
+/// Every provider and domain on this node, opened under `config` as if it named them.
 pub fn survey(config: &Config) -> Result<Vec<Candidate>> {
-    let library: Library = Library::load(config.library.as_deref())?;
-    let judge = |(provider, domain): (String, String)| -> Candidate {
-        let named: Config = Config { domain: Some(domain.clone()), ..config.clone() };
-        let choice: std::result::Result<Choice, String> =
-            negotiate(library, profile::find(&provider), &[&provider], &named)
-                .map(|offer: Offer| offer.choice);
-        Candidate { provider, domain, choice }
+    judge_all(config, Fabric::try_out)
+}
+
+fn judge_all(config: &Config, open: impl Fn(Offer) -> Result<Choice>) -> Result<Vec<Candidate>> {
+    let library = Library::load(config.library.as_deref())?;
+    variables::prepare(library, &PROFILES.iter().collect::<Vec<_>>(), config);
+    let judge = |(provider, domain): (String, String)| {
+        let named = Config { domain: Some(domain.clone()), rails: 1, ..config.clone() };
+        let choice = try_rows(library, &Row::of_provider(&provider), &named, &open).map(|found| found.opened);
+        Candidate {
+            provider,
+            domain,
+            choice: choice.map_err(|refusal| refusal.to_open.unwrap_or(refusal.to_fit)),
+        }
     };
     Ok(present(library).into_iter().map(judge).collect())
 }
 
-/// The provider's terms for the domain that suits `config` best.
-pub fn select(config: &Config) -> Result<Offer> {
-    let library: Library = Library::load(config.library.as_deref())?;
-    let (asked, why): (String, String) = if let Some(name) = config.provider.as_deref() {
-        let row: &'static Profile = profile::find(name);
-        let providers: &[&str] = if row.name == name { row.providers } else { &[name] };
-        match negotiate(library, row, providers, config) {
-            Ok(offer) => return Ok(offer),
-            Err(why) => (format!("cannot use SHMEM_OFI_PROVIDER={name}"), why),
-        }
-    } else {
-        let mut last: (String, String) = Default::default();
-        for row in PROFILES.iter().filter(|row: &&Profile| row.automatic) {
-            match negotiate(library, row, row.providers, config) {
-                Ok(offer) => return Ok(offer),
-                Err(why) => last = (format!("no hardware provider fits, and nor does {}", row.name), why),
-            }
-        }
-        last
+/// Calls `open` on the candidates for `config`, best first, until it succeeds.
+pub fn first<T>(config: &Config, open: impl Fn(Offer) -> Result<T>) -> Result<Found<T>> {
+    let library = Library::load(config.library.as_deref())?;
+    let mut rows = rows(library, config);
+    variables::prepare(library, &rows.iter().map(|row| row.profile).collect::<Vec<_>>(), config);
+    let last = rows.last().map_or("", |row| row.profile.name);
+    rows.retain(|row| config.ranks.contains(&row.profile.rank()));
+    if rows.is_empty() {
+        return Err(Error::Setup(format!(
+            "another PE has had to do without provider {last}, and this one may use no other; give every PE the \
+             same SHMEM_OFI_PROVIDER and FI_PROVIDER"
+        )));
+    }
+    let Refusal { to_open, to_fit } = match try_rows(library, &rows, config, open) {
+        Ok(found) => return Ok(found),
+        Err(refusal) => refusal,
     };
-    let usable: Vec<Candidate> = survey(config)?;
-    let usable: String = list(usable.iter().filter(|each: &&Candidate| each.choice.is_ok()).map(short_name));
+    if let Some(why) = to_open {
+        return Err(Error::Setup(why));
+    }
+    let asked = match &config.provider {
+        Some(name) => format!("cannot use SHMEM_OFI_PROVIDER={name}"),
+        None => format!("no hardware provider fits, and nor does {last}"),
+    };
+    let listed = judge_all(config, |offer| Ok(offer.choice))?;
+    let listed = list(listed.iter().filter(|each| each.choice.is_ok()).map(short_name));
     Err(Error::Setup(format!(
-        "{asked}: {why}. With the other settings as they are, libfabric {} has these for SHMEM_OFI_PROVIDER: {usable}",
+        "{asked}: {to_fit}. With the other settings as they are, libfabric {} has these for SHMEM_OFI_PROVIDER: {listed}",
         library.version()
     )))
 }
 
-fn negotiate(
-    library: Library,
-    row: &'static Profile,
-    providers: &[&str],
-    config: &Config,
-) -> std::result::Result<Offer, String> {
-    // rxm sizes its queue by this, and the default is more than some devices have.
-    let universe = config.npes.clamp(4, 8192).to_string();
-    let _shield = Shield::raise(&[row.environment, &[("FI_UNIVERSE_SIZE", &universe)]].concat());
-    let gather = |config: &Config| -> Vec<Offer> {
-        providers
-            .iter()
-            .map(|provider: &&str| Offer::gather(library, row, provider, config))
-            .find(|offers: &Vec<Offer>| !offers.is_empty())
-            .unwrap_or_default()
+/// The rows that `config` allows, best first.
+fn rows(library: Library, config: &Config) -> Vec<Row> {
+    let filter = variables::filter().unwrap_or_default();
+    let is_in_filter = |profile: &&Profile| {
+        profile.providers.iter().any(|name| filter.iter().any(|each| each == variables::core_name(name)))
     };
-    let offers: Vec<Offer> = gather(config);
-    if offers.is_empty() {
-        return Err(blame(config, |config: &Config| gather(config).pop()));
+    let Some(name) = &config.provider else {
+        let filtered: Vec<_> = PROFILES.iter().filter(is_in_filter).map(Row::whole).collect();
+        let automatic = PROFILES.iter().filter(|profile| profile.automatic).map(Row::whole);
+        return if filtered.is_empty() { automatic.collect() } else { filtered };
+    };
+    let name = name.split(';').map(str::trim).collect::<Vec<_>>().join(";").to_lowercase();
+    let mut rows = Row::named(&name);
+    // All that is left of tcp if the program has started this version itself, under the user's filter.
+    if name == "tcp" && !library.is_at_least((1, 18)) && filter.contains(&name) {
+        rows.extend(Row::named("tcp;ofi_rxm"));
     }
-    if !row.leaves_node && !config.one_node {
+    rows
+}
+
+/// Why no candidate would do.
+#[derive(Default)]
+struct Refusal {
+    /// The error of the first one that failed to open.
+    to_open: Option<String>,
+    /// Why the last row that had none had none.
+    to_fit: String,
+}
+
+fn try_rows<T>(
+    library: Library,
+    rows: &[Row],
+    config: &Config,
+    open: impl Fn(Offer) -> Result<T>,
+) -> std::result::Result<Found<T>, Refusal> {
+    let mut refusal = Refusal::default();
+    for row in rows {
+        let offers = negotiate(library, row, config).map_err(|why| refusal.to_fit = why);
+        for offer in offers.unwrap_or_default() {
+            match open(offer) {
+                Ok(opened) => return Ok(Found { opened, skipped: refusal.to_open }),
+                Err(error) => drop(refusal.to_open.get_or_insert(error.to_string())),
+            }
+        }
+    }
+    Err(refusal)
+}
+
+/// The row's offers that suit `config`, best first. There is at least one.
+fn negotiate(library: Library, row: &Row, config: &Config) -> std::result::Result<Vec<Offer>, String> {
+    let _shield = Shield::raise();
+    let gather = |config: &Config| {
+        let each = row.providers.iter().map(|provider| Offer::gather(library, row.profile, provider, config));
+        each.into_iter().find(|offers| !offers.is_empty()).unwrap_or_default()
+    };
+    let mut offers = gather(config);
+    let suspects = variables::suspects(&row.providers);
+    if offers.is_empty() {
+        let absent =
+            "it is absent, has no device here, or lacks reliable messages and RMA with delivery completion";
+        return Err(blame(config, |config| gather(config).pop()).unwrap_or(format!("{absent}{suspects}")));
+    }
+    if !row.profile.leaves_node && !config.one_node {
         return Err("it cannot reach other nodes".into());
     }
-    let domains: String = list(offers.iter().map(|offer: &Offer| offer.choice.domain.as_str()));
-    offers
-        .into_iter()
-        // libfabric 1.17 ignores a domain's name in the hints.
-        .filter(|offer: &Offer| match &config.domain {
-            Some(domain) => offer.choice.domain == *domain,
-            None => config.one_node || offer.choice.domain != LOOPBACK,
-        })
+    let domains = list(offers.iter().map(|offer| offer.choice.domain.as_str()));
+    // libfabric 1.17 ignores a domain's name in the hints.
+    offers.retain(|offer| match &config.domain {
+        Some(domain) => offer.choice.is_on(domain),
+        None => config.one_node || offer.choice.domain != LOOPBACK,
+    });
+    offers.sort_by_key(|offer| {
+        let Offer { choice, info, .. } = offer;
+        let distance = config.nearest.iter().position(|device| choice.is_on(device)).unwrap_or(usize::MAX);
         // An interface's IPv6 address is often link-local, and means nothing to a peer.
-        .min_by_key(|offer: &Offer| (offer.choice.domain != LOOPBACK, offer.info.top().addr_format == sys::FI_SOCKADDR_IN6))
-        .ok_or_else(|| match &config.domain {
-            Some(domain) => format!("it has no domain {domain}; set SHMEM_OFI_DOMAIN to one of: {domains}"),
-            None => format!(
-                "it has only loopback, and the job spans nodes; if they are all this host, set SHMEM_OFI_DOMAIN={LOOPBACK}"
-            ),
-        })
+        let is_ipv6 = info.top().addr_format == sys::FI_SOCKADDR_IN6;
+        (choice.domain != LOOPBACK, info.is_link_local(), distance, is_ipv6)
+    });
+    match &config.domain {
+        _ if !offers.is_empty() => Ok(offers),
+        Some(domain) => {
+            Err(format!("it has no domain {domain}{suspects}; set SHMEM_OFI_DOMAIN to one of: {domains}"))
+        }
+        None => Err(format!(
+            "it has only loopback{suspects}, and the job spans nodes; if they are all this host, set \
+             SHMEM_OFI_DOMAIN={LOOPBACK}"
+        )),
+    }
 }
 
 /// Finds the setting that a provider cannot meet, by giving up one after another.
-fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<Offer>) -> String {
-    let mut relaxed: Config = Config { mr_mode: MrMode::Auto, ..config.clone() };
+fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<Offer>) -> Option<String> {
+    let mut relaxed = Config { mr_mode: MrMode::Auto, ..config.clone() };
     if let Some(offer) = attempt(&relaxed) {
-        return format!("it lacks SHMEM_OFI_MR_MODE={}, and has {}", config.mr_mode, offer.choice.mr_mode);
+        return Some(format!(
+            "it lacks SHMEM_OFI_MR_MODE={}, and has {}",
+            config.mr_mode, offer.choice.mr_mode
+        ));
     }
     relaxed.nic_atomics = false;
     if attempt(&relaxed).is_some() {
-        return "it has no atomics for SHMEM_OFI_ATOMICS=nic; unset that".into();
+        return Some("it has no atomics for SHMEM_OFI_ATOMICS=nic; unset that".into());
     }
     relaxed.endpoint = EndpointKind::Rdm;
     if attempt(&relaxed).is_some() {
-        return "it has no RMA on SHMEM_OFI_ENDPOINT=dgram, only on rdm".into();
+        return Some("it has no RMA on SHMEM_OFI_ENDPOINT=dgram, only on rdm".into());
     }
-    "it is absent, has no device here, or lacks reliable messages and RMA with delivery completion".into()
+    // A provider that cannot look for its devices reports none.
+    let code = io::pipe().err()?.raw_os_error()?;
+    starvation::is_shortage(code).then(starvation::descriptor_advice)
 }
 
 /// Each provider and domain once, in libfabric's order.
 fn present(library: Library) -> Vec<(String, String)> {
-    let _shield: Shield = Shield::raise(&[]);
-    let found: Vec<Info> = library.query(None, profile::UNKNOWN.api);
-    distinct(found.iter().map(|info: &Info| (info.provider_name(), info.domain_name())))
+    let _shield = Shield::raise();
+    let found = library.query(None, profile::UNKNOWN.api);
+    distinct(found.iter().map(|info| (info.provider_name(), info.domain_name())))
 }
 
 fn short_name(candidate: &Candidate) -> &str {
-    Some(profile::find(&candidate.provider).name)
-        .filter(|name: &&str| !name.is_empty())
-        .unwrap_or(&candidate.provider)
+    let row = PROFILES.iter().rfind(|row| row.providers.contains(&candidate.provider.as_str()));
+    row.map_or(&candidate.provider, |row| row.name)
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let names: Vec<&str> = distinct(names);
+    let names = distinct(names);
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut seen: Vec<T> = Vec::new();
+    let mut seen = Vec::new();
     for item in items {
         if !seen.contains(&item) {
             seen.push(item);

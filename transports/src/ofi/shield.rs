@@ -1,11 +1,10 @@
-//! Keeps the program's signal handlers and environment as they were while libfabric sets itself up.
+//! Keeps the program's signal handlers as they were while libfabric sets itself up.
 //!
-//! Libraries that libfabric links, and some providers, hook fatal signals and set variables. Threads that
-//! start under a [`Shield`] inherit a mask that leaves the program's signals to the program's threads.
+//! Libraries that libfabric links, and some providers, hook fatal signals. Threads that start under a
+//! [`Shield`] inherit a mask that leaves the program's signals to the program's threads.
 
-use std::collections::HashMap;
-use std::ffi::{OsString, c_int};
-use std::{env, mem, ptr};
+use std::ffi::c_int;
+use std::{mem, ptr};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -22,13 +21,12 @@ static RAISED: Mutex<()> = Mutex::new(());
 pub struct Shield {
     handlers: [libc::sigaction; HOOKED.len()],
     mask: libc::sigset_t,
-    environment: HashMap<OsString, OsString>,
     _alone: MutexGuard<'static, ()>,
 }
 
 impl Shield {
-    /// Blocks signals on this thread, and sets those of `defaults` that the user has not.
-    pub fn raise(defaults: &[(&str, &str)]) -> Self {
+    /// Blocks signals on this thread.
+    pub fn raise() -> Self {
         let alone: MutexGuard<'static, ()> = RAISED.lock();
         // SAFETY: zero is a valid set, and both sets outlive the calls.
         let mask: libc::sigset_t = unsafe {
@@ -40,29 +38,12 @@ impl Shield {
             libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut mask);
             mask
         };
-        let environment: HashMap<OsString, OsString> = env::vars_os().collect();
-        for (name, value) in defaults {
-            if env::var_os(name).is_none() {
-                // SAFETY: Rust code reads the environment under std's lock. C code that reads it on another
-                // thread must already stay clear of these calls, in which providers use `setenv` themselves.
-                unsafe { env::set_var(name, value) };
-            }
-        }
-        Self { handlers: HOOKED.map(handler), mask, environment, _alone: alone }
+        Self { handlers: HOOKED.map(handler), mask, _alone: alone }
     }
 }
 
 impl Drop for Shield {
     fn drop(&mut self) {
-        for (name, value) in env::vars_os() {
-            match self.environment.get(&name) {
-                Some(old) if *old == value => {}
-                // SAFETY: as in `raise`.
-                Some(old) => unsafe { env::set_var(name, old) },
-                // SAFETY: as in `raise`.
-                None => unsafe { env::remove_var(name) },
-            }
-        }
         for (signal, old) in HOOKED.into_iter().zip(&self.handlers) {
             if handler(signal).sa_sigaction != old.sa_sigaction {
                 // SAFETY: `old` is the action that the program had installed.

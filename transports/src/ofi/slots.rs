@@ -34,8 +34,12 @@ pub struct Slots {
 
 impl Slots {
     /// Opens the main slot. Call it under a shield.
-    pub fn open(domain: &Domain, counts: &mut Counts) -> Result<Self> {
-        let main: Slot = Slot::open(domain, true, counts)?;
+    ///
+    /// # Safety
+    /// The result is dropped before `domain`.
+    pub unsafe fn open(domain: &Domain, counts: &mut Counts) -> Result<Self> {
+        // SAFETY: the slot is dropped with the result.
+        let main = unsafe { Slot::open(domain, true, counts) }?;
         Ok(Self { open: vec![Slot { taken: true, ..main }], limit: domain.offer.choice.slots })
     }
 
@@ -43,11 +47,20 @@ impl Slots {
         &self.open[slot].endpoint
     }
 
+    /// Opens no more than `most` slots.
+    pub fn limit_to(&mut self, most: usize) {
+        self.limit = self.limit.min(most);
+    }
+
     /// A slot for one port alone, or else the main one.
-    pub fn take(&mut self, domain: &Domain, counts: &mut Counts) -> usize {
+    ///
+    /// # Safety
+    /// `domain` is the one in which the main slot was opened.
+    pub unsafe fn take(&mut self, domain: &Domain, counts: &mut Counts) -> usize {
         if self.open.len() < self.limit && self.open.iter().all(|slot: &Slot| slot.taken) {
-            let _shield: Shield = Shield::raise(domain.offer.profile.environment);
-            match Slot::open(domain, false, counts) {
+            let _shield = Shield::raise();
+            // SAFETY: the slot is dropped with `self`, and so before that domain.
+            match unsafe { Slot::open(domain, false, counts) } {
                 Ok(slot) => self.open.push(slot),
                 // Hardware shares its contexts among a node's PEs, and tells of the limit only by refusing.
                 Err(_) => self.limit = self.open.len(),
@@ -76,16 +89,18 @@ impl Slots {
 }
 
 impl Slot {
-    fn open(domain: &Domain, main: bool, counts: &mut Counts) -> Result<Self> {
+    /// # Safety
+    /// The result is dropped before `domain`.
+    unsafe fn open(domain: &Domain, main: bool, counts: &mut Counts) -> Result<Self> {
         let offer: &Offer = &domain.offer;
         let parent: *mut sys::fid_domain = domain.handle.get();
         let mut info: Info = offer.info.clone();
         let mut stx: Option<Handle<sys::fid_stx>> = None;
         if offer.choice.stx {
-            // `FI_SHARED_CONTEXT`, which bindgen cannot evaluate.
-            info.endpoint_mut().tx_ctx_cnt = usize::MAX;
-            // SAFETY: the domain is open, and the attributes outlive the call.
+            // SAFETY: the domain is open, and the attributes outlive the call. The one that is set is a count.
             let opened: std::result::Result<Handle<sys::fid_stx>, c_int> = unsafe {
+                // `FI_SHARED_CONTEXT`, which bindgen cannot evaluate.
+                info.endpoint_mut().tx_ctx_cnt = usize::MAX;
                 Handle::open(|out: *mut *mut sys::fid_stx| {
                     call!(parent, ops.stx_ctx(parent, info.tx_mut(), out, ptr::null_mut()))
                 })
@@ -99,13 +114,16 @@ impl Slot {
             })
         }
         .map_err(offer.cannot("open an endpoint"))?;
-        if let Some(stx) = &stx {
-            endpoint.bind(stx, 0).map_err(offer.cannot("bind a shared transmit context"))?;
+        // SAFETY: all are the domain's, which outlives the slot, and a slot closes its endpoint before its STX.
+        unsafe {
+            if let Some(stx) = &stx {
+                endpoint.bind(stx, 0).map_err(offer.cannot("bind a shared transmit context"))?;
+            }
+            endpoint.bind(&domain.addresses, 0).map_err(offer.cannot("bind the address vector"))?;
+            endpoint
+                .bind(&domain.queue, sys::FI_SEND | sys::FI_RECV)
+                .map_err(offer.cannot("bind the completion queue"))?;
         }
-        endpoint.bind(&domain.addresses, 0).map_err(offer.cannot("bind the address vector"))?;
-        endpoint
-            .bind(&domain.queue, sys::FI_SEND | sys::FI_RECV)
-            .map_err(offer.cannot("bind the completion queue"))?;
         if main && offer.receive() != Receive::Plain {
             // With less room than a packet may need, providers write past the end of the buffer.
             let room: usize = offer.max_packet();

@@ -5,6 +5,7 @@
 use memmap2::{MmapOptions, MmapRaw};
 use oneside_symheap::Segment;
 
+use super::offer::Offer;
 use crate::{Error, Result};
 
 /// The most bytes in a write that is copied.
@@ -12,12 +13,19 @@ pub const MAX_COPY: usize = 16 << 10;
 
 /// A buffer on loan, aligned to a cache line.
 pub struct Stage {
-    pub bytes: *mut u8,
+    bytes: *mut u8,
     class: usize,
+}
+
+impl Stage {
+    pub fn bytes(&self) -> *mut u8 {
+        self.bytes
+    }
 }
 
 struct Class {
     size: usize,
+    count: usize,
     free: Vec<usize>,
 }
 
@@ -26,16 +34,34 @@ pub struct Staging {
     classes: [Class; 4],
 }
 
+/// The size and number of each class. Where they are pinned, even those that are never used cost memory.
+fn classes(offer: &Offer) -> [(usize, usize); 4] {
+    let counts = match (offer.choice.pins_memory, offer.config.frugal) {
+        (false, _) => [1024, 128, 64],
+        (true, false) => [512, 64, 64],
+        (true, true) => [256, 32, 32],
+    };
+    let packet = offer.max_packet().next_multiple_of(64);
+    [
+        (256, counts[0]),
+        (4 << 10, counts[1]),
+        (MAX_COPY, counts[2]),
+        (packet, if packet > MAX_COPY { 32 } else { 0 }),
+    ]
+}
+
+/// The bytes of all the buffers.
+pub fn size(offer: &Offer) -> usize {
+    classes(offer).iter().map(|(size, count)| size * count).sum()
+}
+
 impl Staging {
-    pub fn new(max_packet: usize) -> Result<Self> {
-        let largest: usize = max_packet.max(MAX_COPY).next_multiple_of(64);
-        let mut end: usize = 0;
-        let classes: [Class; 4] = [(256, 1024), (4 << 10, 128), (MAX_COPY, 64), (largest, 32)].map(
-            |(size, count): (usize, usize)| {
-                end += size * count;
-                Class { size, free: (1..=count).map(|nth: usize| end - nth * size).collect() }
-            },
-        );
+    pub fn new(offer: &Offer) -> Result<Self> {
+        let mut end = 0;
+        let classes = classes(offer).map(|(size, count)| {
+            end += size * count;
+            Class { size, count, free: (1..=count).map(|nth| end - nth * size).collect() }
+        });
         Ok(Self { mapping: map(end)?, classes })
     }
 
@@ -51,7 +77,17 @@ impl Staging {
         Some(Stage { bytes: self.mapping.as_mut_ptr().wrapping_add(offset), class })
     }
 
-    pub fn take_back(&mut self, stage: Stage) {
+    /// Whether lending `len` bytes would leave a quarter of those buffers for packets and small operations.
+    pub fn can_spare(&self, len: usize) -> bool {
+        self.classes
+            .iter()
+            .find(|class| len <= class.size)
+            .is_some_and(|class| class.free.len() > class.count / 4)
+    }
+
+    /// # Safety
+    /// `self` lent it, and the provider is done with it.
+    pub unsafe fn take_back(&mut self, stage: Stage) {
         self.classes[stage.class].free.push(stage.bytes.addr() - self.mapping.as_ptr().addr());
     }
 }

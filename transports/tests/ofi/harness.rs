@@ -94,7 +94,7 @@ pub fn segments() -> Segments {
 pub fn open(config: &Config, pe: usize, segments: Segments) -> Fabric {
     let identity = Identity { pe, npes: 2, key_seed: 0xfedc_ba98_7654_3211, job: *b"sixteen job byte" };
     // SAFETY: `segments` never unmaps them.
-    unsafe { Fabric::open(config, identity, segments) }.unwrap()
+    unsafe { Fabric::open(config, identity, segments) }.unwrap().opened
 }
 
 /// Bytes that depend on `seed` and on their position, with a period that no power of two shares.
@@ -128,7 +128,8 @@ impl Pe {
         socket.read_exact(&mut len).unwrap();
         cards[1 - number].resize(usize::from_ne_bytes(len), 0);
         socket.read_exact(&mut cards[1 - number]).unwrap();
-        fabric.connect(cards).unwrap();
+        // SAFETY: the cards are this PE's and its peer's.
+        unsafe { fabric.connect(cards) }.unwrap();
         socket.set_nonblocking(true).unwrap();
         let port = fabric.open_port(false).unwrap().unwrap();
         let (packets, words) = Default::default();

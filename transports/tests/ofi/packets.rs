@@ -69,9 +69,11 @@ fn no_sender_is_forgotten_when_buffers_run_out() {
         let segments = segments();
         let mut receiver = open(&config, 0, segments);
         let mut senders: Vec<_> = (0..SENDERS).map(|_| open(&config, 1, segments)).collect();
-        receiver.connect(vec![receiver.card(), senders[0].card()]).unwrap();
+        // SAFETY: each card is that of a fabric with such segments.
+        unsafe { receiver.connect(vec![receiver.card(), senders[0].card()]) }.unwrap();
         for sender in &mut senders {
-            sender.connect(vec![receiver.card(), sender.card()]).unwrap();
+            // SAFETY: each card is that of a fabric with such segments.
+            unsafe { sender.connect(vec![receiver.card(), sender.card()]) }.unwrap();
         }
         let poll = |fabric: &Fabric| {
             let mut arrived = 0;

@@ -58,6 +58,9 @@ fn tcp_is_native_and_loopback_is_only_for_one_node(base: Config) {
     let choice = ofi::choose(&Config { domain: None, ..base.clone() }).unwrap();
     assert_eq!(choice.provider, if choice.version == "1.17" { "net" } else { "tcp" });
     assert_eq!((choice.domain.as_str(), choice.mr_mode, choice.pins_memory), ("lo", MrMode::Scalable, false));
+    assert_eq!(ofi::choose(&Config { provider: Some(" TCP ".into()), ..base.clone() }).unwrap(), choice);
+    let layered = ofi::choose(&Config { provider: Some("Tcp; OFI_RXM".into()), ..base.clone() }).unwrap();
+    assert_eq!(layered.provider, "tcp;ofi_rxm");
     assert_eq!(ofi::choose(&Config { provider: None, ..base.clone() }).unwrap(), choice);
     match ofi::choose(&Config { domain: None, one_node: false, ..base }) {
         Ok(choice) => assert_ne!(choice.domain, "lo"),
@@ -80,9 +83,12 @@ fn cards_that_differ_or_are_garbled_are_refused(config: Config) {
     let basic = open(&Config { mr_mode: MrMode::Basic, ..config.clone() }, 1, segments()).card();
     let udp = open(&Config { provider: Some("udp".into()), ..config }, 1, segments()).card();
     assert!(mine.len() < 48 && basic.len() > 64);
-    let mut refuse = |other: &[u8]| fabric.connect(vec![mine.clone(), other.to_vec()]).unwrap_err();
+    // SAFETY: each card is refused.
+    let mut refuse =
+        |other: &[u8]| unsafe { fabric.connect(vec![mine.clone(), other.to_vec()]) }.unwrap_err();
     assert_says(refuse(&basic), &["PE 1", "basic", "scalable", "SHMEM_OFI_MR_MODE"]);
     assert_says(refuse(&udp), &["PE 1", "udp;ofi_rxd"]);
     (0..mine.len()).for_each(|len| assert_says(refuse(&mine[..len]), &["PE 1", "garbled"]));
-    assert_says(fabric.connect(vec![mine]).unwrap_err(), &["1 network addresses for 2 PEs"]);
+    // SAFETY: the card is this PE's.
+    assert_says(unsafe { fabric.connect(vec![mine]) }.unwrap_err(), &["1 network addresses for 2 PEs"]);
 }
