@@ -30,6 +30,22 @@ macro_rules! operator {
     };
 }
 
+/// IEEE 754's minimum or maximum, which does not depend on the order of its operands. Equal ones can differ only
+/// in the sign of a zero, which `$tie` settles.
+macro_rules! extreme {
+    ($a:ident $beats:tt $b:ident, $tie:tt) => {
+        if $a $beats $b {
+            $a
+        } else if $b $beats $a {
+            $b
+        } else if $a == $b {
+            bytemuck::cast($a.to_bits() $tie $b.to_bits())
+        } else {
+            $a + $b
+        }
+    };
+}
+
 macro_rules! operators {
     ($($integer:ty),+) => {
         operator!(
@@ -41,12 +57,14 @@ macro_rules! operators {
             Prod: |a, b| a.wrapping_mul(b) => $($integer),+; |a, b| a * b => f32, f64, Complex<f32>, Complex<f64>;
         );
         operator!(
-            /// The least.
-            Min: |a, b| if b < a { b } else { a } => $($integer),+, f32, f64;
+            /// The least. It is NaN if any value is, and -0 is less than +0.
+            Min: |a, b| a.min(b) => $($integer),+;
+            |a, b| extreme!(a < b, |) => f32, f64;
         );
         operator!(
-            /// The greatest.
-            Max: |a, b| if b > a { b } else { a } => $($integer),+, f32, f64;
+            /// The greatest. It is NaN if any value is, and +0 is greater than -0.
+            Max: |a, b| a.max(b) => $($integer),+;
+            |a, b| extreme!(a > b, &) => f32, f64;
         );
         operator!(
             /// Bitwise and.

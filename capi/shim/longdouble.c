@@ -47,5 +47,15 @@ WEAK_ALIAS(shmem_ctx_longdouble_g);
 
 KERNEL(sum, a[i] + b[i])
 KERNEL(prod, a[i] * b[i])
-KERNEL(min, b[i] < a[i] ? b[i] : a[i])
-KERNEL(max, b[i] > a[i] ? b[i] : a[i])
+
+/* As for the other floating types: NaN if either is, and -0 is less than +0. */
+static long double extreme(long double a, long double b, int greatest)
+{
+    if (__builtin_isunordered(a, b))
+        return a + b;
+    int a_is_less = a == b ? __builtin_signbit(a) != 0 : a < b;
+    return a_is_less == greatest ? b : a;
+}
+
+KERNEL(min, extreme(a[i], b[i], 0))
+KERNEL(max, extreme(a[i], b[i], 1))
