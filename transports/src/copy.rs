@@ -4,7 +4,10 @@
 //! accesses, and the rest by a `memmove` that it cannot recognise.
 
 use std::ffi::c_void;
-use std::mem::transmute_copy;
+use std::mem::{MaybeUninit, transmute_copy};
+
+/// The compiler spells a volatile access out piece by piece, which for a large value takes it minutes.
+const LARGEST_VOLATILE: usize = 64;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -16,8 +19,17 @@ struct Unaligned<T>(T);
 /// `from` is readable, and any bits are a valid `T`.
 #[inline(always)]
 pub unsafe fn load<T: Copy>(from: *const T) -> T {
-    // SAFETY: the caller's promise; `Unaligned` asks for no alignment.
-    unsafe { from.cast::<Unaligned<T>>().read_volatile().0 }
+    if const { size_of::<T>() > LARGEST_VOLATILE } {
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the copy fills the value from readable memory, with bits that are valid.
+        unsafe {
+            opaque_memmove()(value.as_mut_ptr().cast(), from.cast(), size_of::<T>());
+            value.assume_init()
+        }
+    } else {
+        // SAFETY: the caller's promise; `Unaligned` asks for no alignment.
+        unsafe { from.cast::<Unaligned<T>>().read_volatile().0 }
+    }
 }
 
 /// Writes a value at any alignment. An aligned word is written once, in one piece.
@@ -28,6 +40,10 @@ pub unsafe fn load<T: Copy>(from: *const T) -> T {
 pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
     // SAFETY: the caller's promise. `Unaligned` asks for no alignment, and a word is stored as its bits.
     unsafe {
+        if const { size_of::<T>() > LARGEST_VOLATILE } {
+            opaque_memmove()(to.cast(), (&raw const value).cast(), size_of::<T>());
+            return;
+        }
         // The compiler takes a packed value through the stack.
         match size_of::<T>() {
             8 if to.cast::<u64>().is_aligned() => to.cast::<u64>().write_volatile(transmute_copy(&value)),
