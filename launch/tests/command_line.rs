@@ -40,6 +40,15 @@ fn bad_values_are_refused_by_name() {
 }
 
 #[test]
+fn a_colon_is_never_passed_over_in_silence() {
+    for second in ["true", "-n 2 ./other", "-np 1 -x A=1 true"] {
+        oshrun(&format!("-n 1 echo a : {second}")).says(2, "several programs");
+    }
+    assert_eq!(oshrun("-n 1 echo : misspelt").says(0, "warning: `:`").stdout, ": misspelt\n");
+    assert_eq!(oshrun("-n 1 -- echo : true").ends(0, "").stdout, ": true\n");
+}
+
+#[test]
 fn help_and_version_succeed() {
     assert!(oshrun("--help").ends(0, "").stdout.contains("--tag-output"));
     assert!(oshrun("--version").ends(0, "").stdout.contains(env!("CARGO_PKG_VERSION")));

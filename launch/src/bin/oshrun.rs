@@ -11,6 +11,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use oneside_launch::launcher::{Bind, Job, MAX_PES};
 use oneside_launch::profile::Watch;
+use rustix::fs::Access;
 
 /// The status for a bad command line, as clap has it.
 const USAGE: i32 = 2;
@@ -24,7 +25,11 @@ type Export = (OsString, Option<OsString>);
 fn main() {
     let command: Command = command();
     let arguments: Vec<OsString> = normalize(&command, std::env::args_os().collect());
-    let job: Job = job(&command.get_matches_from(arguments));
+    let job: Job = job(&command.get_matches_from(&arguments));
+    // After `--`, the words are the program's whatever they look like.
+    if arguments[arguments.len() - job.args.len() - 2] != "--" {
+        check_colons(&job.args);
+    }
     let profile: Option<Watch> = Watch::new(&job);
     match job.run() {
         Ok(outcome) => {
@@ -47,6 +52,24 @@ fn report(folder: &Path) {
             "oshrun: cannot run oshinfo: {why}; for the profile, run `oshinfo --report {folder:?}`"
         );
     }
+}
+
+/// Other launchers read `a : b` as two programs. Here a colon is an argument, as it is for `cut -d : -f 1`.
+fn check_colons(arguments: &[OsString]) {
+    const WAY_OUT: &str = "oshrun runs one program; to pass it a colon, put -- before its name";
+    let Some(colon) = arguments.iter().position(|word| word == ":") else { return };
+    let is_program = |path: &Path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    let starts_a_program = |word: &OsString| {
+        let folders = std::env::var_os("PATH").unwrap_or_default();
+        ["-n", "-np", "--np", "--n"].iter().any(|option| word == option)
+            || std::env::split_paths(&folders)
+                .chain([".".into()])
+                .any(|folder| is_program(&folder.join(word)))
+    };
+    if arguments[colon..].iter().any(starts_a_program) {
+        refuse(USAGE, &format!("several programs parted by `:` are not supported: {WAY_OUT}"));
+    }
+    let _ = writeln!(std::io::stderr(), "oshrun: warning: `:` and what follows are arguments: {WAY_OUT}");
 }
 
 fn refuse(status: i32, message: &str) -> ! {
