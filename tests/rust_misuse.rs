@@ -156,3 +156,55 @@ fn a_failure_while_taking_a_lock_ends_the_job() {
         });
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("loading the mesh")]
+struct Loading(#[source] std::io::Error);
+
+#[test]
+fn an_error_shows_its_causes() {
+    const WHOLE: &str = "run: loading the mesh: No such file or directory (os error 2)\n";
+    let load = || std::fs::read("/no/such/mesh").map_err(Loading);
+    Launch::new(1).fails_with(WHOLE, |_| load().map_err(Box::<dyn std::error::Error>::from));
+    Launch::new(1).fails_with(WHOLE, |_| load().map_err(Box::<dyn std::error::Error + Send + Sync>::from));
+    Launch::new(1).fails_with(WHOLE, |_| load().map_err(std::io::Error::other));
+}
+
+#[test]
+fn an_exit_on_another_thread_leaves_a_slice_as_it_is() {
+    Launch::new(1).run(|world| -> Result<()> {
+        let mut vector = world.alloc::<u64>(1 << 20)?;
+        world.exclusive(&mut vector, |_, mine| mine.fill(7));
+        world.frozen(&mut vector, |_, mine, _| {
+            std::thread::spawn(|| std::process::exit(0));
+            while std::hint::black_box(mine)[0] == 7 {}
+            std::process::abort()
+        })
+    });
+}
+
+#[test]
+fn a_large_element_is_read_and_written() {
+    Launch::new(2).run(|world| -> Result<()> {
+        let tiles = world.alloc::<[[u8; 256]; 256]>(1)?;
+        tiles.write(1 - world.pe(), 0, [[7 + world.pe() as u8; 256]; 256])?;
+        world.barrier();
+        assert_eq!(tiles.read(1 - world.pe(), 0)?[255][255], 7 + world.pe() as u8);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_nan_on_any_pe_is_the_maximum_and_the_minimum() {
+    for launch in launches() {
+        launch.run(|world| {
+            for holder in 0..world.npes() {
+                let value = if world.pe() == holder { f32::NAN } else { 1.0 };
+                assert!(
+                    world.reduce(value, op::Max).is_nan() && world.reduce(f64::from(value), op::Min).is_nan()
+                );
+                assert_eq!(world.scan(value, op::Max).is_nan(), world.pe() >= holder);
+            }
+        });
+    }
+}

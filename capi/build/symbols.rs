@@ -37,7 +37,9 @@ fn definition(function: &Function) -> String {
     }
 
     let names: String = if shimmed { format!("oneside_{name}") } else { format!("p{name} as {name}") };
-    format!("export! {{ {names}({}){returns} {{ {body} }} }}\n", params.join(", "))
+    // A thread that is cancelled in a wait is unwound through it.
+    let abi = if function.body.contains("wait_until") { "C-unwind" } else { "C" };
+    format!("export! {{ {abi:?} {names}({}){returns} {{ {body} }} }}\n", params.join(", "))
 }
 
 fn rust_type(function: &Function, of: &Declarator) -> String {

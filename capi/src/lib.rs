@@ -4,15 +4,25 @@
 mod calls;
 mod symbols;
 
-/// Runs before `main`, while the process still has one thread.
+use std::ffi::{c_char, c_int};
+
+type Strings = *const *const c_char;
+
+/// The first constructor of whatever it is linked into. The loader runs those of `libshmem.so` before all others.
 #[used]
-#[unsafe(link_section = ".init_array")]
-static SHARE_STATICS: extern "C" fn() = {
-    extern "C" fn share() {
-        oneside::raw::share_statics();
+#[unsafe(link_section = ".init_array.00000")]
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, Strings, Strings) = oneside_share_statics;
+
+/// With `libshmem.a`, `shim/preinit.c` has this run before the shared libraries' constructors too.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn oneside_share_statics(_: c_int, _: Strings, environment: Strings) {
+    unsafe extern "C" {
+        static environ: Strings;
     }
-    share
-};
+    // SAFETY: the C library's constructor, which comes before any other's, is what sets `environ`. `dlopen`
+    // passes that on as it is.
+    unsafe { oneside::raw::share_statics(environ.is_null() && !environment.is_null()) }
+}
 
 /// Through this, a Rust library in the program uses the program's runtime. It is not for C.
 #[unsafe(no_mangle)]

@@ -19,10 +19,10 @@ pub mod constants {
 /// Defines a C function and its alias. An assembler can alias only what its own object file defines, which
 /// holds because rustc keeps a module's items in one codegen unit.
 macro_rules! export {
-    ($name:ident $(as $alias:ident)? ($($param:ident: $kind:ty),*) $(-> $result:ty)? { $($body:tt)* }) => {
+    ($abi:literal $name:ident $(as $alias:ident)? ($($param:ident: $kind:ty),*) $(-> $result:ty)? { $($body:tt)* }) => {
         #[unsafe(no_mangle)]
         #[allow(unused_variables, reason = "no reduction needs its `pWrk`")]
-        unsafe extern "C" fn $name($($param: $kind),*) $(-> $result)? {
+        unsafe extern $abi fn $name($($param: $kind),*) $(-> $result)? {
             // SAFETY: the C caller keeps the standard's rules for these arguments, which is all that the
             // functions of `calls` ask. The shim's extra pointers are to its own locals.
             unsafe { $($body)* }

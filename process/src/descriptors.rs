@@ -114,16 +114,14 @@ pub fn guard_libraries(chosen: impl Fn(&str) -> bool) {
 }
 
 /// Raises the soft limit on open files by `count`, as far as the hard one allows, unless that many more leave
-/// the program most of its own. Returns the limit as it was.
-pub fn make_room(count: usize) -> Rlimit {
+/// the program most of its own.
+pub fn make_room(count: usize) {
     let limit = rustix::process::getrlimit(Resource::Nofile);
     let (soft, hard) = (limit.current.unwrap_or(u64::MAX), limit.maximum.unwrap_or(u64::MAX));
-    // Near the limit, the numbers in use are the highest ones too.
     let lowest_free = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
         .map_or(soft, |file| file.as_raw_fd() as u64);
     if 4 * count as u64 > soft.saturating_sub(lowest_free) {
         let current = Some(soft.saturating_add(count as u64).min(hard));
         let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current, ..limit });
     }
-    limit
 }

@@ -74,6 +74,11 @@ impl Object<'_> {
         str::from_utf8(name).unwrap_or_default()
     }
 
+    /// The offset of its addresses from those in its file, and its program headers.
+    pub fn headers(&self) -> (usize, &[libc::Elf64_Phdr]) {
+        (self.bias, self.headers)
+    }
+
     /// Whether this library is part of it.
     pub fn is_ours(&self) -> bool {
         self.spans(libc::PT_LOAD).any(|span| span.contains(&(thread_local_bytes as *const () as usize)))

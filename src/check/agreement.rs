@@ -23,7 +23,7 @@ fn canonical(call: &str) -> &str {
         "shmemalign" => "shmem_align",
         "shrealloc" => "shmem_realloc",
         "shfree" => "shmem_free",
-        "shmem_init" | "shmem_init_thread" | "start_pes" | "shmem_finalize" => "",
+        "shmem_init" | "shmem_init_thread" | "start_pes" | "shmem_finalize" | "run" => "",
         other => other,
     }
 }

@@ -106,7 +106,7 @@ pub fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> 
 /// The first address and the end of the live block that holds `span`.
 #[cold]
 fn look_up(heap: Segment, name: &str, span: Span, pe: usize) -> Result<(usize, usize)> {
-    let runtime: &Runtime = Runtime::running().ok_or(ErrorKind::NotInitialised)?;
+    let runtime: &Runtime = Runtime::current().ok_or(ErrorKind::NotInitialised)?;
     let block: Option<Block> = runtime.allocator.lock().block_before(span.address - heap.base);
     let fault: String = match block.map(|block: Block| (heap.base + block.offset, block.len, block.freed)) {
         Some((start, len, false)) if span.end() <= start + len => return Ok((start, start + len)),

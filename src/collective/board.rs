@@ -12,7 +12,7 @@ use oneside_transports::copy;
 use oneside_transports::wait::Bell;
 
 use crate::error::{ErrorKind, Result};
-use crate::job::{Job, ScratchBlock};
+use crate::job::{Awaited, Job, ScratchBlock};
 
 /// The most bytes that a PE can post.
 pub const PAYLOAD: usize = 240;
@@ -109,6 +109,7 @@ pub struct Board {
     job: &'static Job,
     head: &'static Head,
     slots: &'static [[Slot; 2]],
+    pes: Vec<usize>,
     index: usize,
     radix: usize,
     meeting: u64,
@@ -156,6 +157,7 @@ impl Board {
             job,
             head,
             slots,
+            pes: pes.to_vec(),
             index,
             radix,
             meeting: 0,
@@ -205,10 +207,19 @@ impl Board {
             if std::mem::take(&mut may_keep_core) {
                 self.keep_core(wanted);
             }
-            self.job.wait(bell, || has_reached(stamp, wanted).then_some(()))
+            let needs = |pe| self.is_missing(pe);
+            self.job.wait_for(&Awaited { needs: &needs, ..Awaited::ANYTHING }, bell, || {
+                has_reached(stamp, wanted).then_some(())
+            })
         };
         let flag = |index: usize| &self.slot(index).flag;
         meet(flag, (self.index, self.slots.len(), self.radix), (self.meeting, tag), wait, || bell.ring())
+    }
+
+    /// Whether `pe` belongs to the board, and has not come to this meeting.
+    fn is_missing(&self, pe: usize) -> bool {
+        let has_come = |index| has_reached(&self.slot(index).flag.stamp, arrival(self.meeting));
+        self.pes.iter().position(|&member| member == pe).is_some_and(|index| !has_come(index))
     }
 
     /// On a crowded node, the last PE to come on each core spins a little for those on other cores. A

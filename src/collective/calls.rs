@@ -1,34 +1,16 @@
 //! The collectives that move data: their tags and checks, and how they join the two levels.
-
-use std::hash::Hasher;
+//!
+//! A `label` stands for whatever else the PEs must agree on, such as the type of the elements.
 
 use oneside_transports::copy;
-use rustc_hash::FxHasher;
 
 use super::near::Prefix;
+use super::tag::{Kind, tag};
 use super::{Entered, Group, Operator, Runs, schedule};
 use crate::check::{self, Span};
 use crate::error::{ErrorKind, Result};
 use crate::profile;
 use crate::raw::Team;
-
-/// As [`fingerprint`](super::fingerprint), but quick enough for every call.
-#[inline(always)]
-fn tag(kind: Kind, arguments: [u64; 3]) -> u64 {
-    let mut hasher: FxHasher = FxHasher::with_seed(kind as usize);
-    arguments.into_iter().for_each(|argument: u64| hasher.write_u64(argument));
-    hasher.finish()
-}
-
-#[derive(Clone, Copy)]
-enum Kind {
-    Broadcast = 1,
-    Reduce,
-    InclusiveScan,
-    ExclusiveScan,
-    Collect,
-    Alltoall,
-}
 
 /// Reductions go in pieces of this size, which bounds the scratch space and the messages that they need.
 const PIECE: usize = 32 << 20;
@@ -77,11 +59,12 @@ impl Team {
         (count, size): (usize, usize),
         root: usize,
         root_dest: RootDest,
+        label: u64,
     ) -> Result<()> {
         self.pe(root)?;
         let len: usize = bytes(count, size)?;
         profile::collective(len);
-        let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, 0]);
+        let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, label]);
         if check::is_on() {
             let (to, from): (usize, usize) = match (self.rank == root, root_dest) {
                 (true, RootDest::Written) => (len, len),
@@ -220,10 +203,15 @@ impl Team {
         source: *const u8,
         (count, size): (usize, usize),
         uniform: bool,
+        label: u64,
     ) -> Result<()> {
         let len: usize = bytes(count, size)?;
         profile::collective(len);
-        let tag: u64 = tag(Kind::Collect, [size as u64, if uniform { count as u64 } else { u64::MAX }, 0]);
+        let tag = if uniform {
+            tag(Kind::UniformCollect, [size as u64, label, count as u64])
+        } else {
+            tag(Kind::Collect, [size as u64, label])
+        };
         if check::is_on() {
             let each: String = if uniform { format!("{count} elements") } else { "elements".into() };
             check::agree(self, tag, format_args!("{each} of {size} bytes"))?;
@@ -256,13 +244,12 @@ impl Team {
         (dest, dest_stride): (*mut u8, usize),
         (source, source_stride): (*const u8, usize),
         (count, size): (usize, usize),
+        label: u64,
     ) -> Result<()> {
         bytes(count.saturating_mul(self.size()), size.saturating_mul(dest_stride.max(source_stride)))?;
         profile::collective(count.wrapping_mul(self.size()).wrapping_mul(size));
-        let tag: u64 = tag(
-            Kind::Alltoall,
-            [count as u64, size as u64, source_stride as u64 ^ (dest_stride as u64).rotate_left(32)],
-        );
+        let tag: u64 =
+            tag(Kind::Alltoall, [count as u64, size as u64, source_stride as u64, dest_stride as u64, label]);
         let (to, from): (Runs, Runs) = (
             Runs { base: dest, count, size, stride: dest_stride },
             Runs { base: source.cast_mut(), count, size, stride: source_stride },

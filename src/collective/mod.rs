@@ -11,8 +11,9 @@ mod near;
 mod operator;
 mod runs;
 pub mod schedule;
+mod tag;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::Ordering;
 
 use try_lock::Locked;
 
@@ -22,16 +23,10 @@ pub use self::far::RENDEZVOUS;
 use self::near::Near;
 pub use self::operator::Operator;
 use self::runs::Runs;
+pub use self::tag::{fingerprint, key_tags};
 use crate::check;
 use crate::error::{ErrorKind, Result};
 use crate::raw::Team;
-
-/// A number that stands for `value`, the same on every PE.
-pub fn fingerprint(value: impl Hash) -> u64 {
-    let mut hasher: DefaultHasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
 
 /// The state of one team's collectives on this PE.
 pub struct Group {
@@ -61,6 +56,7 @@ impl Team {
         if group.is_none() {
             *group = Some(set_up(self)?);
         }
+        self.entered.store(self.entered.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
         Ok(Entered(group))
     }
 

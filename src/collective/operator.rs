@@ -46,7 +46,8 @@ impl<'a> Operator<'a> {
         then(&Operator { size: size_of::<T>(), identity, kernel: &kernel })
     }
 
-    /// An identity for the operator that `Op` stands for, on elements of type `T`.
+    /// An identity for the operator that `Op` stands for, on elements of type `T`. It costs nothing, and is
+    /// meant for a fixed set of them: a program that names its own types could make two meet.
     #[inline(always)]
     pub fn identity_of<T, Op>() -> u64 {
         let name: &[u8] = type_name::<(T, Op)>().as_bytes();

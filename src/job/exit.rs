@@ -1,36 +1,88 @@
 //! Ending the whole job from one PE, with every PE's output flushed and one message shown.
 //!
+//! That PE asks the others to flush, awaits their answers, and has the launcher abort. Only `exit` flushes the
+//! streams of C++ and Fortran. So unless an error is the cause, a thread that waits in the library calls it, and
+//! its PE answers once the handlers have run. That PE then stays until the abort, or its launcher would kill the rest.
+//!
 //! Every step has a deadline: the reason for ending may be that a peer, or this PE's own stdio, is stuck.
 
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::thread::{self, ThreadId};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
+use std::thread::sleep;
+use std::time::Duration;
 
+use bytemuck::{Pod, Zeroable};
 use oneside_launch::bootstrap::Bootstrap;
+use oneside_process::descriptors::StdioReserved;
+use oneside_process::{NoCancel, thread};
 
-use super::{Job, launcher, tags};
+use super::streams::{self, wait_for, within};
+use super::{Job, departure, launcher, stall, tags};
 
-const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
+/// How long a PE's exit handlers may take.
+const HANDLER_PATIENCE: Duration = Duration::from_secs(3);
+/// How long the destructors of shared libraries are given on other nodes, which cannot tell when they are done.
+const LAST_DESTRUCTORS: Duration = Duration::from_millis(250);
+/// How long a thread that is polling, or between two waits, is given to notice the end.
+const NOTICE_PATIENCE: Duration = Duration::from_millis(100);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
 const REPORT_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a PE leaves the ending to another that started on it first.
-const DEFERENCE: Duration = Duration::from_secs(5);
+const DEFERENCE: Duration = Duration::from_secs(10);
+
+/// How the job ends.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Ending {
+    status: i32,
+    /// 1 if the program's exit handlers run.
+    runs_handlers: u32,
+}
+
+/// How far this process has come in `exit`.
+#[derive(Clone, Copy)]
+enum Stage {
+    Running,
+    Exiting,
+    /// The executable's handlers and destructors have run. libfabric's are next.
+    Handled,
+    /// So have those of every library.
+    Finished,
+}
 
 static JOB: OnceLock<(&'static Job, u32)> = OnceLock::new();
 static PEERS_LISTEN: AtomicBool = AtomicBool::new(false);
-static ENDER: OnceLock<ThreadId> = OnceLock::new();
+static ENDING: OnceLock<Ending> = OnceLock::new();
+static STAGE: AtomicU8 = AtomicU8::new(Stage::Running as u8);
+/// Whether this PE is the one that has the launcher abort.
+static ABORTS: AtomicBool = AtomicBool::new(false);
+/// The threads that have yet to use the network or the launcher for the ending.
+static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 static FLUSHED: AtomicUsize = AtomicUsize::new(0);
+static DESTRUCTORS_RUN_ELSEWHERE: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static IS_EXITING: Cell<bool> = const { Cell::new(false) });
 
 unsafe extern "C" {
-    static mut stdout: *mut libc::FILE;
-    static mut stderr: *mut libc::FILE;
+    /// As `atexit`, but the handler learns the exit status, and belongs to no library.
+    pub fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
 pub(super) fn register(job: &'static Job) {
     let _ = JOB.set((job, std::process::id()));
+}
+
+fn registered() -> Option<&'static Job> {
+    JOB.get().map(|&(job, _)| job)
+}
+
+/// The job, for a message that is sent only once every PE has joined it.
+pub(super) fn job() -> &'static Job {
+    registered().expect("registered before the first meeting")
 }
 
 /// Says whether the other PEs are between init and finalize, and so can be asked to flush.
@@ -40,7 +92,17 @@ pub fn set_peers_listen(listen: bool) {
 
 /// Whether the job is ending, so that nothing may wait for other PEs.
 pub fn is_ending() -> bool {
-    ENDER.get().is_some()
+    ENDING.get().is_some()
+}
+
+/// Whether this thread is running the exit handlers of a job that is ending.
+#[inline(always)]
+pub fn is_leaving() -> bool {
+    is_ending() && IS_EXITING.get()
+}
+
+fn has_reached(stage: Stage) -> bool {
+    STAGE.load(Ordering::Acquire) >= stage as u8
 }
 
 /// Whether this process is a PE's forked child, which is no part of the job.
@@ -75,65 +137,165 @@ pub fn fail_with(status: i32, call: &str, error: impl Display) -> ! {
     end(status, Some(&(message + &line)))
 }
 
-/// Ends the job with `status`. Without a message, this PE's exit handlers run.
+/// Ends the job with `status`. Without a message, exit handlers run.
 pub fn end(status: i32, message: Option<&str>) -> ! {
-    let show = || message.map(|message: &str| std::io::stderr().write_all(format!("{message}\n").as_bytes()));
+    end_as(Ending { status, runs_handlers: message.is_none().into() }, message)
+}
+
+/// Ends the job, as a PE that others need has exited with `status`.
+pub(super) fn end_for_loss(status: i32, message: &str) -> ! {
+    end_as(Ending { status: if status == 0 { 1 } else { status }, runs_handlers: 1 }, Some(message))
+}
+
+fn show(message: Option<&str>) {
+    if let Some(message) = message {
+        let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+    }
+}
+
+fn end_as(ending: Ending, message: Option<&str>) -> ! {
+    let _uncancelled = NoCancel::new();
     if is_forked_child() {
-        show();
-        exit_now(status);
+        show(message);
+        exit_now(ending.status);
     }
-    if ENDER.set(thread::current().id()).is_err() {
-        if ENDER.get() != Some(&thread::current().id()) {
-            thread::sleep(2 * DEFERENCE);
+    UNFINISHED.fetch_add(1, Ordering::SeqCst);
+    let is_first = ENDING.set(ending).is_ok();
+    let listening = registered().filter(|_| PEERS_LISTEN.load(Ordering::Acquire));
+    let leads = is_first && listening.is_none_or(|job| job.node.claim_ending());
+    registered().inspect(|job| job.alert());
+    if leads {
+        ABORTS.store(true, Ordering::Release);
+    } else {
+        UNFINISHED.fetch_sub(1, Ordering::SeqCst);
+    }
+    let message = message.map(str::to_owned);
+    let conduct = move || -> ! {
+        listening.inspect(|job| job.set_resting(true));
+        if !leads {
+            sleep(DEFERENCE);
         }
-        exit_now(status);
-    }
-    let job: Option<&'static Job> = JOB.get().map(|&(job, _): &(&'static Job, u32)| job);
-    let listening: Option<&'static Job> = job.filter(|_: &&Job| PEERS_LISTEN.load(Ordering::Acquire));
-    if let Some(job) = listening {
-        job.set_resting(true);
-        if !job.node.claim_ending() {
-            thread::sleep(DEFERENCE);
+        abort(listening, ending, message.as_deref());
+        if has_reached(Stage::Exiting) && leads {
+            UNFINISHED.fetch_sub(1, Ordering::SeqCst);
+            sleep(ANSWER_PATIENCE);
+        } else {
+            close_network();
         }
-        in_background(move || others(job).for_each(|pe: usize| drop(job.send(pe, tags::FLUSH, &[]))));
+        exit_now(ending.status)
+    };
+    // The deadlines are kept by another thread than the one that runs the handlers.
+    let background = conduct.clone();
+    let leaves = may_leave() && (begin_exit() || IS_EXITING.get());
+    if leaves && thread::spawn("exit", move || background()).is_ok() {
+        leave_if_asked();
     }
-    let flushed: bool = flush_streams();
+    conduct()
+}
+
+/// Has every PE flush, and then the launcher end the job.
+fn abort(listening: Option<&'static Job>, ending: Ending, message: Option<&str>) {
+    let handlers = HANDLER_PATIENCE * ending.runs_handlers;
     if let Some(job) = listening {
-        wait_for(ANSWER_PATIENCE, || FLUSHED.load(Ordering::Acquire) >= job.npes - 1);
+        let others = (0..job.npes).filter(move |&pe| pe != job.pe);
+        let ask = move |pe| drop(job.send(pe, tags::FLUSH, &[bytemuck::bytes_of(&ending)]));
+        let _ = thread::spawn("exit", move || others.for_each(ask));
     }
-    if let Some(reporter) = crate::profile::last_report().and_then(in_background) {
-        wait_for(REPORT_PATIENCE, || reporter.is_finished());
+    settle(Stage::Handled);
+    if let Some(job) = listening {
+        wait_for(ANSWER_PATIENCE + handlers, || FLUSHED.load(Ordering::Acquire) >= job.npes - 1);
+    }
+    if DESTRUCTORS_RUN_ELSEWHERE.load(Ordering::Relaxed) {
+        sleep(LAST_DESTRUCTORS);
+    }
+    let _reserved = StdioReserved::new();
+    if let Some(report) = crate::profile::last_report() {
+        within(REPORT_PATIENCE, report);
     }
     let abort = |launcher: &mut dyn Bootstrap| {
-        launcher.abort(status, message);
+        launcher.abort(ending.status, message);
         Ok(())
     };
     if launcher::with(abort).is_err() {
-        show();
+        show(message);
     }
-    if flushed && message.is_none() {
-        std::process::exit(status);
-    }
-    if let Some(network) = job.and_then(|job: &Job| job.network.as_ref()) {
-        network.close();
-    }
-    exit_now(status)
 }
 
-/// This PE is exiting with `status` while the others depend on it. `oshrun` sees that for itself, but
+/// Waits until the program's `exit` has come to `stage`, if it is going to be called, and flushes.
+fn settle(stage: Stage) {
+    if ENDING.get().is_some_and(|ending| ending.runs_handlers == 1) {
+        let patience = if stall::is_anyone_waiting() { ANSWER_PATIENCE } else { NOTICE_PATIENCE };
+        wait_for(patience, || has_reached(Stage::Exiting));
+        wait_for(HANDLER_PATIENCE, || !has_reached(Stage::Exiting) || has_reached(stage));
+    }
+    streams::flush();
+}
+
+fn may_leave() -> bool {
+    ENDING.get().is_some_and(|ending| ending.runs_handlers == 1) && !thread::is_ours()
+}
+
+/// Calls `exit` if the job is ending that way, and no other thread has. If a handler would wait for another
+/// PE, the C library's second `exit` goes on with the next one.
+#[inline]
+pub(super) fn leave_if_asked() {
+    #[cold]
+    fn leave(status: i32) {
+        if may_leave() && (begin_exit() || IS_EXITING.get()) {
+            let _uncancelled = NoCancel::new();
+            // SAFETY: no other thread is known to be exiting.
+            unsafe { libc::exit(status) }
+        }
+    }
+    if let Some(ending) = ENDING.get() {
+        leave(ending.status);
+    }
+}
+
+/// This thread has called `exit`. False if that is no news, or another has.
+pub fn begin_exit() -> bool {
+    let is_first = STAGE.fetch_max(Stage::Exiting as u8, Ordering::AcqRel) == Stage::Running as u8;
+    IS_EXITING.set(IS_EXITING.get() || is_first);
+    is_first
+}
+
+/// Whether any thread has called `exit`.
+pub fn has_begun_exit() -> bool {
+    has_reached(Stage::Exiting)
+}
+
+/// The program's exit handlers have run, in a job that is ending.
+pub fn after_handlers() {
+    STAGE.store(Stage::Handled as u8, Ordering::Release);
+    wait_for(DEFERENCE, || UNFINISHED.load(Ordering::SeqCst) == 0);
+    close_network();
+}
+
+/// Has this process wait for the abort once the destructors have run. It is for one of them to call.
+pub fn stay_until_aborted() {
+    extern "C" fn stay(_: c_int, _: *mut c_void) {
+        STAGE.store(Stage::Finished as u8, Ordering::Release);
+        if !ABORTS.load(Ordering::Acquire) {
+            sleep(DEFERENCE);
+        }
+    }
+    // SAFETY: the library is never unloaded.
+    unsafe { on_exit(stay, std::ptr::null_mut()) };
+}
+
+fn close_network() {
+    if let Some(network) = registered().and_then(|job| job.network.as_ref()) {
+        network.close();
+    }
+}
+
+/// This PE is exiting with `status`, and cannot wait for the others. `oshrun` sees that for itself, but
 /// other launchers may take it for success and leave them waiting.
 pub fn desert(status: i32) {
     if !oneside_launch::bootstrap::launcher_watches() {
-        fail_with(
-            if status == 0 { 1 } else { status },
-            "exit",
-            format!("exited with status {status} without calling shmem_finalize; call it on every PE first"),
-        );
+        let why = format!("{}; call it on every PE first", departure::describe(status));
+        fail_with(if status == 0 { 1 } else { status }, "exit", why);
     }
-}
-
-fn others(job: &Job) -> impl Iterator<Item = usize> {
-    (0..job.npes).filter(|&pe: &usize| pe != job.pe)
 }
 
 fn exit_now(status: i32) -> ! {
@@ -142,45 +304,31 @@ fn exit_now(status: i32) -> ! {
 }
 
 /// `asker` is ending the job: flushes, and says so.
-pub(super) fn flush_for(asker: usize) {
-    in_background(move || {
+pub(super) fn flush_for(asker: usize, message: &[u8]) {
+    let Ok(ending) = bytemuck::try_pod_read_unaligned::<Ending>(message) else { return };
+    let _ = thread::spawn("exit", move || {
         wait_for(ANSWER_PATIENCE, || JOB.get().is_some());
-        if let Some((job, _)) = JOB.get() {
-            job.set_resting(true);
-            flush_streams();
-            let _ = job.send(asker, tags::FLUSHED, &[]);
+        let Some(job) = registered() else { return };
+        // The ring outlasts libfabric.
+        let by_ring = job.node.pes().any(|(pe, _)| pe == asker);
+        UNFINISHED.fetch_add(usize::from(!by_ring), Ordering::SeqCst);
+        job.set_resting(true);
+        let _ = ENDING.set(ending);
+        job.alert();
+        settle(if by_ring { Stage::Finished } else { Stage::Handled });
+        if by_ring {
+            let _ = job.ring.send(asker, tags::FLUSHED, &[]);
+        } else {
+            let _ = job.send(asker, tags::FLUSHED, &[&[has_reached(Stage::Exiting).into()]]);
+            job.drain();
+            UNFINISHED.fetch_sub(1, Ordering::SeqCst);
         }
     });
 }
 
-pub(super) fn count_flushed() {
+pub(super) fn count_flushed(message: &[u8]) {
+    DESTRUCTORS_RUN_ELSEWHERE.fetch_or(message == [1], Ordering::Relaxed);
     FLUSHED.fetch_add(1, Ordering::Release);
-}
-
-/// Flushes stdio. False if it is stuck, as flushing every stream is while a thread reads stdin.
-fn flush_streams() -> bool {
-    let flusher: Option<thread::JoinHandle<()>> = in_background(|| {
-        // SAFETY: the C library locks its streams, and a null one means all of them.
-        unsafe {
-            libc::fflush(stdout);
-            libc::fflush(stderr);
-            let _ = std::io::stdout().flush();
-            libc::fflush(std::ptr::null_mut());
-        }
-    });
-    wait_for(FLUSH_PATIENCE, || flusher.as_ref().is_none_or(thread::JoinHandle::is_finished))
-}
-
-fn in_background(work: impl FnOnce() + Send + 'static) -> Option<thread::JoinHandle<()>> {
-    oneside_process::thread::spawn("exit", work).ok()
-}
-
-fn wait_for(patience: Duration, done: impl Fn() -> bool) -> bool {
-    let deadline: Instant = Instant::now() + patience;
-    while !done() && Instant::now() < deadline {
-        thread::sleep(Duration::from_micros(200));
-    }
-    done()
 }
 
 /// Gives `error` back, unless the transport itself has failed. That may leave an operation in flight on memory

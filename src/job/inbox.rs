@@ -30,8 +30,10 @@ impl Inbox {
 impl Host for Inbox {
     fn deliver(&self, source: usize, tag: u64, message: Vec<u8>) {
         match tag {
-            tags::FLUSH => exit::flush_for(source),
-            tags::FLUSHED => exit::count_flushed(),
+            tags::FLUSH => exit::flush_for(source, &message),
+            tags::FLUSHED => exit::count_flushed(&message),
+            tags::DEPARTURE => exit::job().note_departure(source, &message),
+            tags::INQUIRY => exit::job().answer_inquiry(message),
             tags::EXTENSIONS => self.extensions.arrive(source, message),
             tags::QUESTION => crate::check::deliver(source, &message),
             _ => self.queues.lock().entry((source, tag)).or_default().push_back(message),

@@ -9,7 +9,8 @@ use bytemuck::{Pod, Zeroable};
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_launch::launcher::MAX_PES;
 use oneside_process::descriptors;
-use oneside_symheap::{HEAP, Image, page_size, statics};
+use oneside_symheap::statics::{self, Unshared};
+use oneside_symheap::{HEAP, Image, page_size};
 use oneside_transports::courier::{Courier, Duties, Setup};
 use oneside_transports::lanes::{Chaos, ChaosSetup, NearPe, NearTable};
 use oneside_transports::ofi::Identity;
@@ -17,9 +18,10 @@ use oneside_transports::shm::{Meeting, Node, NodeSetup};
 use oneside_transports::wait::Pace;
 use rustix::process::{Resource, getrlimit};
 
+use super::departure::Departures;
 use super::network::{self, Network};
 use super::provider::Plan;
-use super::{Inbox, Job, Scratch, exit};
+use super::{Inbox, Job, Scratch, constants, exit};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
 
@@ -45,6 +47,7 @@ struct Charter {
     secret: u64,
     key_seed: u64,
     chaos_seed: u64,
+    tag_key: [u64; 2],
     job: [u8; 16],
     heap: usize,
     scratch: usize,
@@ -69,7 +72,7 @@ impl Charter {
         if !settings.is_given(settings::SYMMETRIC_SIZE) {
             charter.heap =
                 charter.heap.min(budget / 4 * 3).min(if pins_memory { PINNED_HEAP } else { usize::MAX });
-        } else if settings.number(settings::CHECK) == Some(1) {
+        } else if settings.is_on(settings::CHECK) {
             // For the gaps that the checker leaves between blocks.
             charter.heap =
                 charter.heap.saturating_add(charter.heap / 4).min(charter.heap.max(budget / 4 * 3));
@@ -81,6 +84,17 @@ impl Charter {
 
 fn system(cause: std::io::Error) -> Error {
     oneside_transports::Error::Setup(format!("cannot start: {cause}; check the limits in `ulimit -a`")).into()
+}
+
+/// The most descriptors that a PE has open for a job with so many PEs on its node, and across the network.
+fn descriptors_needed(settings: &Settings, neighbours: usize, far_peers: usize) -> usize {
+    /// For a provider's queues, listening sockets and devices.
+    const PER_ENDPOINT: usize = 16;
+    let endpoints = 1 + settings.number(settings::OFI_STX_MAX).unwrap_or(0) as usize;
+    let rails = settings.text(settings::OFI_DOMAIN).map_or(1, |list| list.split(',').count());
+    // A node's first PE holds a socket and a file of each other. Over TCP, each endpoint connects to each peer,
+    // and each of the peer's to it.
+    2 * neighbours + if far_peers > 0 { rails * endpoints * (2 * far_peers + PER_ENDPOINT) } else { 0 }
 }
 
 fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
@@ -133,10 +147,11 @@ impl Job {
             ));
         }
         let all_far: bool = settings.is(settings::TRANSPORT, "ofi");
+        let far_peers = if all_far { npes } else { npes - neighbours.len() };
+        descriptors::make_room(descriptors_needed(&settings, neighbours.len(), far_peers));
 
         // Before anything starts a thread.
-        let unshared: Option<std::io::Error> =
-            (statics == Statics::Symmetric).then(statics::share).and_then(|outcome| outcome.err());
+        let unshared = (statics == Statics::Symmetric).then(statics::share).and_then(|outcome| outcome.err());
         let image: Image = Image::of_executable();
         let symmetric = (statics == Statics::Symmetric).then_some(&image);
         let plan = (all_far || !one_node)
@@ -159,17 +174,35 @@ impl Job {
         }
         launcher.fence()?;
 
-        let Charter { secret, key_seed, chaos_seed, job, heap, scratch } =
+        let Charter { secret, key_seed, chaos_seed, tag_key, job, heap, scratch } =
             accept(&launcher.get(0, CHARTER_KEY)?, &terms)?;
+        crate::collective::key_tags(|| tag_key);
         let image: Option<Image> = (statics == Statics::Symmetric).then_some(image);
         let index: usize = neighbours.partition_point(|&other: &usize| other < pe);
-        let setup: NodeSetup<'_> =
-            NodeSetup { pes: neighbours, index, secret, heap, scratch, image: image.as_ref() };
-        let node: Node = if pe == leader {
-            Node::host(setup, meeting)
-        } else {
-            Node::attend(setup, &launcher.get(leader, MEETING_KEY)?)
+        let with_constants = heap + image.as_ref().map_or(0, constants::room);
+        let setup = NodeSetup {
+            pes: neighbours,
+            index,
+            secret,
+            heap: with_constants,
+            scratch,
+            image: image.as_ref(),
+        };
+        // SAFETY: the image is this executable's, of a program that asked for symmetric statics, and every PE has
+        // the charter's sizes.
+        let node = unsafe {
+            if pe == leader {
+                Node::host(setup, meeting)
+            } else {
+                Node::attend(setup, &launcher.get(leader, MEETING_KEY)?)
+            }
         }?;
+        let mut segments = node.segments();
+        segments.0[HEAP].len = heap;
+        if let Some(image) = &image {
+            // SAFETY: the node's heaps were made longer by this much.
+            unsafe { constants::copy(image, segments.0[HEAP]) };
+        }
         let identity: Identity = Identity { pe, npes, key_seed, job };
         // SAFETY: a node's memory, and the executable's, are mapped for good.
         let opened =
@@ -191,7 +224,8 @@ impl Job {
             pace,
             host: inbox.clone(),
         };
-        let link = network::with_faults(node.ring_link(), &settings, pe)?;
+        // SAFETY: only the courier polls it, under its lock.
+        let link = network::with_faults(unsafe { node.ring_link() }, &settings, pe)?;
         // SAFETY: the segments are mapped for good, only the job's PEs have the secret, and a failure exits.
         let ring = Arc::new(unsafe { Courier::new(link, setup.clone()) });
         ring.serve("ring", Duties { batches: false, peer_timeout: None })?;
@@ -199,7 +233,7 @@ impl Job {
             opened.map(|opened| Network::connect(opened, setup, &settings, launcher)).transpose()?;
         let near: Vec<(usize, NearPe)> =
             node.pes().filter(|&(other, _): &(usize, NearPe)| !all_far || other == pe).collect();
-        let checked: bool = settings.number(settings::CHECK) == Some(1);
+        let checked: bool = settings.is_on(settings::CHECK);
         let seed: Option<u64> = settings.number(settings::CHAOS).or(checked.then_some(chaos_seed >> 32));
         // SAFETY: a failure exits.
         let chaos = |seed| unsafe {
@@ -208,8 +242,10 @@ impl Job {
         let job: &'static Self = Box::leak(Box::new(Self {
             pe,
             npes,
-            segments: node.segments(),
-            statics_shared: image.is_some() && statics::file().is_some(),
+            segments,
+            statics_shared: image.is_some() && statics::have_file(),
+            polling_needs_help: (crowded || network.is_some() || seed.is_some()).into(),
+            departures: Departures::default(),
             image,
             // SAFETY: the bases are the node's, whose mappings last for good.
             near: unsafe { NearTable::new(&near) },
@@ -236,7 +272,7 @@ impl Job {
     }
 
     /// Prints what the settings ask for, and warnings.
-    fn introduce(&self, protocol: &str, near: usize, unshared: Option<std::io::Error>) {
+    fn introduce(&self, protocol: &str, near: usize, unshared: Option<Unshared>) {
         let asked = |row: usize| self.settings.is_given(row);
         if self.pe == 0 {
             settings::misspellings().iter().for_each(|warning: &String| self.say(warning));
@@ -256,7 +292,7 @@ impl Job {
                 "launcher {protocol}, {} PEs, {near} by shared memory{crowded}, heap of {heap} bytes",
                 self.npes
             ));
-            unshared.inspect(|why: &std::io::Error| self.say(format!("statics take the slow path: {why}")));
+            unshared.inspect(|why| self.say(format!("statics take the slow path: {why}")));
             self.network.as_ref().inspect(|network: &&Network| self.say(network.describe()));
         }
     }

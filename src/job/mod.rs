@@ -2,6 +2,8 @@
 //!
 //! All of it lasts until the process exits, through any number of finalizes and inits.
 
+mod constants;
+pub mod departure;
 pub mod exit;
 mod inbox;
 mod join;
@@ -10,10 +12,13 @@ pub mod network;
 mod nics;
 mod provider;
 mod scratch;
+pub mod stall;
+pub mod streams;
 pub mod tags;
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use oneside_process::NoCancel;
@@ -26,16 +31,32 @@ use oneside_transports::lanes::{Batching, Chaos, DirectLane, LinkedLane, NearTab
 use oneside_transports::shm::Node;
 use oneside_transports::wait::{Bell, Pace, Progress};
 
+use self::departure::Departures;
 use self::inbox::Inbox;
 pub use self::join::Statics;
 use self::network::Network;
 pub use self::scratch::{Scratch, ScratchBlock};
+use self::stall::Waiter;
 use crate::check::{self, Watch};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
 
 /// How long a PE that is finishing waits to hear that its last messages arrived.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+
+/// What a thread waits for.
+pub struct Awaited<'a> {
+    /// In words, for the checker.
+    pub describe: &'a dyn Fn() -> String,
+    /// Whether the wait cannot end unless this PE does something more.
+    pub needs: &'a dyn Fn(usize) -> bool,
+    /// Called between the looks of a long wait, when the thread holds no lock of the library's.
+    pub between_looks: fn(),
+}
+
+impl Awaited<'_> {
+    pub const ANYTHING: Self = Self { describe: &String::new, needs: &|_| false, between_looks: || () };
+}
 
 pub struct Job {
     pub pe: usize,
@@ -57,7 +78,9 @@ pub struct Job {
     pub network: Option<Network>,
     /// A provider holds the heap's pages, and would not see any that replaced them.
     pub pins_memory: bool,
+    pub departures: Departures,
     crowded: bool,
+    polling_needs_help: AtomicBool,
     ring: Arc<Courier>,
     inbox: Arc<Inbox>,
 }
@@ -82,7 +105,7 @@ impl Job {
         }
     }
 
-    /// Whether the bytes belong to a `const` global, which is alike on every PE.
+    /// Whether the bytes belong to a `const` global.
     pub fn is_constant(&self, address: usize, len: usize) -> bool {
         self.image.as_ref().is_some_and(|image: &Image| image.is_constant(address, len))
     }
@@ -169,8 +192,13 @@ impl Job {
         }
         let mut message: Option<Vec<u8>> = None;
         let mut watch: Watch = Watch::default();
+        let is_awaited = |other| other == pe;
+        let mut waiter = Waiter::new(&is_awaited);
         self.courier_to(pe).wait_on(pe, || {
             message = self.inbox.take(pe, tag);
+            if message.is_none() {
+                waiter.poll();
+            }
             if let Some(chaos) = self.chaos.as_ref().filter(|_: &&Arc<Chaos>| message.is_none()) {
                 chaos.stir();
                 watch.poll(String::new);
@@ -190,39 +218,44 @@ impl Job {
     /// it give something, never the clock: the checker takes such a wait for a blocked thread.
     #[inline(always)]
     pub fn wait<T>(&self, bell: &Bell, ready: impl FnMut() -> Option<T>) -> T {
-        self.wait_for(String::new, bell, ready)
+        self.wait_for(&Awaited::ANYTHING, bell, ready)
     }
 
-    /// As [`Job::wait`], for what `awaited` tells the checker.
+    /// As [`Job::wait`], for something that can be told.
     #[inline(always)]
-    pub fn wait_for<T>(
-        &self,
-        awaited: impl Fn() -> String,
-        bell: &Bell,
-        ready: impl FnMut() -> Option<T>,
-    ) -> T {
-        #[cold]
-        #[inline(never)]
-        fn stirring<T>(
-            job: &Job,
-            awaited: impl Fn() -> String,
-            bell: &Bell,
-            mut ready: impl FnMut() -> Option<T>,
-        ) -> T {
-            let mut watch: Watch = Watch::default();
-            job.wait_plainly(bell, || {
-                ready().or_else(|| {
-                    job.stir();
-                    watch.poll(&awaited);
-                    None
-                })
-            })
+    pub fn wait_for<T>(&self, awaited: &Awaited<'_>, bell: &Bell, mut ready: impl FnMut() -> Option<T>) -> T {
+        if self.network.is_none()
+            && self.chaos.is_none()
+            && let Some(value) = self.pace.spin(&mut ready)
+        {
+            return value;
         }
-        if self.chaos.is_some() {
-            stirring(self, awaited, bell, ready)
-        } else {
-            self.wait_plainly(bell, ready)
-        }
+        let mut value = None;
+        self.wait_long(awaited, bell, &mut || {
+            if value.is_none() {
+                value = ready();
+            }
+            value.is_some()
+        });
+        value.expect("the wait ends only with a value")
+    }
+
+    #[inline(never)]
+    fn wait_long(&self, awaited: &Awaited<'_>, bell: &Bell, ready: &mut dyn FnMut() -> bool) {
+        let (mut watch, mut waiter) = (Watch::default(), Waiter::new(awaited.needs));
+        let progress = self.network.as_ref().map(|network| &*network.courier as &dyn Progress);
+        self.pace.wait_long(bell, progress, &mut || {
+            if ready() {
+                return true;
+            }
+            if let Some(chaos) = &self.chaos {
+                chaos.stir();
+                watch.poll(awaited.describe);
+            }
+            waiter.poll();
+            (awaited.between_looks)();
+            false
+        });
     }
 
     fn stir(&self) {
@@ -231,28 +264,27 @@ impl Job {
         }
     }
 
-    #[inline(always)]
-    fn wait_plainly<T>(&self, bell: &Bell, ready: impl FnMut() -> Option<T>) -> T {
-        self.pace.wait(
-            bell,
-            self.network.as_ref().map(|network: &Network| &*network.courier as &dyn Progress),
-            ready,
-        )
-    }
-
     /// Whether the node has more PEs than cores.
     pub fn is_crowded(&self) -> bool {
         self.crowded
     }
 
     /// Whether [`Job::assist_polling`] has anything to do.
+    #[inline(always)]
     pub fn polling_needs_help(&self) -> bool {
-        self.crowded || self.network.is_some() || self.chaos.is_some()
+        self.polling_needs_help.load(Ordering::Relaxed)
+    }
+
+    /// Has waiting and polling threads look out for the job's end, and for inquiries, from now on.
+    fn alert(&self) {
+        stall::alert();
+        self.polling_needs_help.store(true, Ordering::Relaxed);
     }
 
     /// The program seems to be polling in a loop of its own: does what a wait would do.
     pub fn assist_polling(&self, on_own_memory: bool) {
         thread_local!(static POLLS: Cell<u32> = const { Cell::new(0) });
+        exit::leave_if_asked();
         if on_own_memory {
             self.stir();
         }

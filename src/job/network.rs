@@ -214,6 +214,12 @@ impl Network {
         self.fabrics.iter().map(Arc::as_ref).map(text).collect::<Vec<String>>().join(" | ")
     }
 
+    /// A count that grows with each read or write of this PE's.
+    pub fn transfers(&self) -> u64 {
+        let counts = self.fabrics.iter().map(|fabric| fabric.counts());
+        counts.map(|counts| counts.write + counts.inject_write + counts.writedata + counts.read).sum()
+    }
+
     /// The name of each rail, and the bytes that this PE has sent or fetched on it.
     pub fn rail_bytes(&self) -> Vec<(String, u64)> {
         let rail = |fabric: &Arc<Fabric>| {

@@ -139,7 +139,7 @@ pub(crate) fn start(job: &'static Job, world: &Team) -> Result<()> {
     let mut run: u64 = wall_clock();
     let buffer: *mut u8 = (&raw mut run).cast();
     // SAFETY: `run` is this call's alone.
-    unsafe { world.broadcast(buffer, buffer, (1, size_of::<u64>()), 0, RootDest::Untouched) }?;
+    unsafe { world.broadcast(buffer, buffer, (1, size_of::<u64>()), 0, RootDest::Untouched, 0) }?;
     let recorder: Recorder = Recorder::new(job, folder, run)?;
     // No PE runs the program if another's folder is refused.
     world.meet(fingerprint("profile"))?;

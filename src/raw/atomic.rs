@@ -1,11 +1,12 @@
 //! Atomic operations on 32-bit and 64-bit words.
 
 use bytemuck::Pod;
-use oneside_transports::{Amo, AmoOp, Mode, Remote, Width, copy};
+use oneside_transports::{Amo, AmoOp, Mode, Remote, Shape, Width, copy};
 
 use super::Context;
 use crate::check::{self, Span};
 use crate::error::{Error, ErrorKind, Result};
+use crate::job::stall;
 
 /// A type that has atomic operations. Floats have only fetch, set and swap.
 pub trait Word: Pod + Send + Sync + sealed::Sealed {
@@ -49,7 +50,9 @@ impl Context {
     /// Performs `amo` with the CPU, if the near path serves the word.
     #[inline(always)]
     unsafe fn near_atomic(&self, address: usize, amo: Amo, pe: usize) -> Option<u64> {
-        if !address.is_multiple_of(amo.width as usize) || amo.op == AmoOp::Fetch && self.polling_needs_help {
+        if !address.is_multiple_of(amo.width as usize)
+            || amo.op == AmoOp::Fetch && self.job.polling_needs_help()
+        {
             return None;
         }
         let (near, word) = self.reach(&self.near_atomics, address, amo.width as usize, pe)?;
@@ -186,7 +189,8 @@ impl Context {
         mode: Mode,
     ) -> Result<()> {
         let (pe, width): (usize, usize) = (self.team.pe(rank)?, amo.width as usize);
-        if amo.op == AmoOp::Fetch && mode == Mode::Blocking && self.polling_needs_help {
+        let polls = amo.op == AmoOp::Fetch && mode == Mode::Blocking && self.job.polling_needs_help();
+        if polls {
             self.job.assist_polling(pe == self.job.pe);
         }
         if check::is_on() {
@@ -201,10 +205,19 @@ impl Context {
                         && !fetched.is_null()
                         && matches!(error.kind(), ErrorKind::ReadOnly { .. }) =>
                 {
-                    copy::bytes(fetched, address as *const u8, width)
+                    match self.job.relocated(address) {
+                        Some(place) => {
+                            self.lane().read(Remote { pe, place }, fetched, Shape::contiguous(width), mode)?
+                        }
+                        None => copy::bytes(fetched, address as *const u8, width),
+                    }
                 }
                 Err(error) => return Err(error),
             }
+        }
+        if polls && !fetched.is_null() {
+            // SAFETY: the fetch has just filled these bytes.
+            stall::polled(unsafe { std::slice::from_raw_parts(fetched, width) });
         }
         Ok(())
     }

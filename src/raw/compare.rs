@@ -8,7 +8,7 @@ use oneside_transports::copy;
 
 use super::Runtime;
 use crate::error::{Error, Result};
-use crate::job::Job;
+use crate::job::{Awaited, Job, stall};
 
 /// How a variable is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +66,13 @@ pub struct Condition<T> {
     variable: *const T,
     cmp: Cmp,
     value: T,
+    between_looks: fn(),
+}
+
+/// Ends a thread that has been cancelled. Only a `cancellable` wait calls it.
+fn act_on_cancellation() {
+    // SAFETY: the caller of `cancellable` has vouched for its frames, and those of a wait hold only guards.
+    unsafe { oneside_process::cancellation_point() }
 }
 
 impl<T: Pod + Ord> Condition<T> {
@@ -76,7 +83,16 @@ impl<T: Pod + Ord> Condition<T> {
     #[inline(always)]
     pub unsafe fn new(runtime: &Runtime, variable: *const T, cmp: Cmp, value: T) -> Result<Self> {
         runtime.job.locate_words(variable as usize, 1, size_of::<T>())?;
-        Ok(Self { job: runtime.job, variable, cmp, value })
+        Ok(Self { job: runtime.job, variable, cmp, value, between_looks: || () })
+    }
+
+    /// Lets `pthread_cancel` end a thread that waits for it.
+    ///
+    /// # Safety
+    /// The waiting thread's frames may be unwound, up to the program's.
+    #[inline(always)]
+    pub unsafe fn cancellable(self) -> Self {
+        Self { between_looks: act_on_cancellation, ..self }
     }
 
     #[inline(always)]
@@ -92,30 +108,42 @@ impl<T: Pod + Ord> Condition<T> {
     /// Waits until it holds, and gives the value that made it so.
     #[inline(always)]
     pub fn wait(&self) -> T {
-        let Self { job, variable, cmp, value } = *self;
-        let awaited = move || {
+        let Self { job, variable, cmp, value, between_looks } = *self;
+        let describe = move || {
             // SAFETY: as in `met`.
             let seen: T = unsafe { copy::load(variable) };
             format!("until {variable:p} {} {}; it is {}", cmp.symbol(), number(value), number(seen))
         };
-        job.wait_for(awaited, &job.node.bells().data, move || Self { job, variable, cmp, value }.met())
+        let awaited = Awaited { describe: &describe, between_looks, ..Awaited::ANYTHING };
+        job.wait_for(&awaited, &job.node.bells().data, move || {
+            Self { job, variable, cmp, value, between_looks }.met()
+        })
     }
 
     /// The variable's value, if it holds now.
     #[inline(always)]
     pub fn test(&self) -> Option<T> {
-        test(self.job, || self.met())
+        test(self.job, || self.met(), |_| self.note_poll())
+    }
+
+    fn note_poll(&self) {
+        // SAFETY: as in `met`.
+        stall::polled(bytemuck::bytes_of(&unsafe { copy::load(self.variable) }));
     }
 }
 
 #[inline(always)]
-fn test<R>(job: &Job, mut met: impl FnMut() -> Option<R>) -> Option<R> {
-    let outcome: Option<R> = met();
-    if outcome.is_some() || !job.polling_needs_help() {
+fn test<R>(job: &Job, mut met: impl FnMut() -> Option<R>, note_poll: impl FnOnce(bool)) -> Option<R> {
+    let outcome = met();
+    if !job.polling_needs_help() {
         return outcome;
     }
-    job.assist_polling(true);
-    met()
+    let outcome = outcome.or_else(|| {
+        job.assist_polling(true);
+        met()
+    });
+    note_poll(outcome.is_some());
+    outcome
 }
 
 /// What several variables are compared with.
@@ -135,6 +163,7 @@ pub struct Conditions<T> {
     excluded: *const i32,
     cmp: Cmp,
     operands: Operands<T>,
+    between_looks: fn(),
 }
 
 impl<T: Pod + Ord> Conditions<T> {
@@ -157,7 +186,15 @@ impl<T: Pod + Ord> Conditions<T> {
                 return Err(Error::bad_argument("cmp_values", "NULL", "give a value for each variable"));
             }
         }
-        Ok(Self { job: runtime.job, variables, count, excluded, cmp, operands })
+        Ok(Self { job: runtime.job, variables, count, excluded, cmp, operands, between_looks: || () })
+    }
+
+    /// As [`Condition::cancellable`].
+    ///
+    /// # Safety
+    /// The waiting thread's frames may be unwound, up to the program's.
+    pub unsafe fn cancellable(self) -> Self {
+        Self { between_looks: act_on_cancellation, ..self }
     }
 
     /// The variables that are included, among `indices`.
@@ -176,6 +213,7 @@ impl<T: Pod + Ord> Conditions<T> {
                         variable: self.variables.add(index),
                         cmp: self.cmp,
                         value: value(),
+                        between_looks: self.between_looks,
                     },
                 )
             })
@@ -190,7 +228,7 @@ impl<T: Pod + Ord> Conditions<T> {
     /// What `met` gives: now, or if `block`, when it first gives something and unless nothing is included.
     fn settle<R>(&self, block: bool, met: impl FnMut() -> Option<R>) -> Option<R> {
         self.included(0..self.count).next()?;
-        let awaited = || {
+        let describe = || {
             let operand: String = match self.operands {
                 Operands::One(value) => number(value).to_string(),
                 Operands::Each(_) => "a value each".into(),
@@ -198,20 +236,23 @@ impl<T: Pod + Ord> Conditions<T> {
             format!("{} variables at {:p}, until {} {operand}", self.count, self.variables, self.cmp.symbol())
         };
         if block {
-            Some(self.job.wait_for(awaited, &self.job.node.bells().data, met))
+            let awaited =
+                Awaited { describe: &describe, between_looks: self.between_looks, ..Awaited::ANYTHING };
+            Some(self.job.wait_for(&awaited, &self.job.node.bells().data, met))
         } else {
-            test(self.job, met)
+            test(self.job, met, stall::tested)
         }
     }
 
     /// Whether each holds. With `block`, waits for each in turn.
     pub fn all(&self, block: bool) -> bool {
-        self.included(0..self.count).all(|(_, condition): (usize, Condition<T>)| {
-            if block {
-                condition.wait();
-            }
-            block || condition.test().is_some()
-        })
+        let conditions = || self.included(0..self.count).map(|(_, condition)| condition);
+        if block {
+            conditions().for_each(|condition| _ = condition.wait());
+        }
+        block
+            || test(self.job, || conditions().all(|each| each.met().is_some()).then_some(()), stall::tested)
+                .is_some()
     }
 
     /// The index of one that holds. The search starts at random, so repeated calls find each in time.
@@ -252,6 +293,7 @@ impl Runtime {
         let always: Condition<u64> = unsafe { Condition::new(self, signal, Cmp::Ge, 0) }?;
         if self.job.polling_needs_help() {
             self.job.assist_polling(true);
+            always.note_poll();
         }
         Ok(always.wait())
     }

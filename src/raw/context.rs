@@ -23,7 +23,6 @@ pub struct Context {
     /// Empty where every operation has to go through the lane.
     pub(super) near: NearTable,
     pub(super) near_atomics: NearTable,
-    pub(super) polling_needs_help: bool,
     /// On one node it is opened only if needed.
     lane: OnceLock<Box<dyn Lane>>,
     pub(super) job: &'static Job,
@@ -41,7 +40,6 @@ impl Context {
             segments: job.segments,
             near_atomics: if job.nic_atomics() { NearTable::default() } else { near.clone() },
             near,
-            polling_needs_help: job.polling_needs_help(),
             lane: if job.network.is_some() || by_lane {
                 job.open_lane(private)?.into()
             } else {

@@ -2,16 +2,19 @@
 
 use std::sync::atomic::Ordering;
 
-use oneside_symheap::{HEAP, Segment, discard};
+use oneside_symheap::{HEAP, Segment, discard, zero};
 use oneside_transports::copy;
 use parking_lot::MutexGuard;
 
 use super::Runtime;
 use crate::check::{self, Books};
 use crate::error::{Error, ErrorKind, Result};
+use crate::job::exit;
 
 /// From this size a freed block's pages go back to the system. Smaller ones are likely to be wanted again.
 const RETURNED: usize = 64 << 20;
+/// From this size a freed block is left out of a core file.
+const LEFT_OUT: usize = 64 << 20;
 /// From this size zeroing drops pages rather than writes them.
 const PUNCHED: usize = 256 << 10;
 
@@ -43,11 +46,12 @@ impl Runtime {
             }
             .into());
         };
+        self.dumped.lock().include(offset..offset + len);
         let block: *mut u8 = (self.heap().base + offset) as *mut u8;
         // SAFETY: the block is in the heap's mapping, and no PE knows of it yet.
         unsafe {
             match fill {
-                Fill::Zeros if len >= PUNCHED && !self.job.pins_memory => discard(block, len),
+                Fill::Zeros if len >= PUNCHED && !self.job.pins_memory => zero(block, len),
                 Fill::Zeros => block.write_bytes(0, len),
                 Fill::Any => {}
             }
@@ -76,6 +80,10 @@ impl Runtime {
     /// The `len` bytes were a block, which no PE uses any more.
     unsafe fn retire(&self, block: *mut u8, len: usize) {
         self.forget_objects(block as usize, len);
+        if len >= LEFT_OUT {
+            let offset = block as usize - self.heap().base;
+            self.dumped.lock().exclude(offset..offset + len);
+        }
         if len >= RETURNED && !self.job.pins_memory {
             // SAFETY: the caller's promise.
             unsafe { discard(block, len) };
@@ -118,6 +126,9 @@ impl Runtime {
     /// # Safety
     /// No PE uses it after this call.
     pub unsafe fn free(&self, block: *mut u8) -> Result<()> {
+        if exit::is_leaving() {
+            return Ok(());
+        }
         // Reported before the barrier, which the others may never reach.
         self.refuse_pinned(block)?;
         let len: usize = self.unreserve(block)?;
@@ -139,7 +150,11 @@ impl Runtime {
         let _about: check::About =
             check::about(|| format!("{}, to {len} bytes", self.describe(block, old_len)));
         self.barrier_all()?;
-        let in_place: bool = self.allocator.lock().resize(block as usize - self.heap().base, len);
+        let offset = block as usize - self.heap().base;
+        let in_place = self.allocator.lock().resize(offset, len);
+        if in_place {
+            self.dumped.lock().include(offset..offset + len);
+        }
         let new: Result<*mut u8> = if in_place { Ok(block) } else { self.reserve(len, 1, 1, Fill::Any) };
         if let Some(&moved) = new.as_ref().ok().filter(|_: &&*mut u8| !in_place) {
             // SAFETY: both blocks are allocated, and every PE is between the two barriers.
@@ -166,6 +181,7 @@ impl Runtime {
     pub(super) unsafe fn clear_heap(&self) {
         *self.allocator.lock() = Books::new(self.heap().len);
         self.forget_objects(self.heap().base, self.heap().len);
+        self.dumped.lock().exclude(0..usize::MAX);
         if !self.job.pins_memory {
             // SAFETY: the caller's promise.
             unsafe { discard(self.heap().base as *mut u8, self.heap().len) };

@@ -4,18 +4,20 @@
 //! names that PE's successor and says whether the lock has been handed to it. So each waits on its own
 //! memory, and a free lock is all zeros.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use oneside_transports::AmoOp;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use super::{Cmp, Condition, Context, Runtime};
 use crate::check::{self, Watch};
 use crate::error::{ErrorKind, Result};
 use crate::job::network::Network;
+use crate::job::stall;
 
 const GRANTED: u32 = 1 << 31;
 
@@ -102,7 +104,8 @@ impl Queue for SymmetricQueue<'_> {
 /// The locks that this PE holds or queues for. It has one place in each queue, so its threads take turns.
 #[derive(Default)]
 pub(super) struct Claims {
-    claims: Mutex<Vec<(usize, ThreadId)>>,
+    /// The claiming thread, by the lock's address.
+    claims: Mutex<BTreeMap<usize, ThreadId>>,
     released: Condvar,
     /// Spares a program without locks the mutex at every free.
     ever_used: AtomicBool,
@@ -113,9 +116,9 @@ impl Claims {
     fn claim(&self, address: usize, block: bool) -> Result<bool> {
         thread_local!(static THREAD: ThreadId = thread::current().id());
         let me: ThreadId = THREAD.with(|id: &ThreadId| *id);
-        let mut claims: MutexGuard<'_, Vec<(usize, ThreadId)>> = self.claims.lock();
+        let mut claims = self.claims.lock();
         let mut watch: Watch = Watch::default();
-        while let Some(&(_, holder)) = claims.iter().find(|claim: &&(usize, ThreadId)| claim.0 == address) {
+        while let Some(&holder) = claims.get(&address) {
             if !block {
                 return Ok(false);
             } else if holder == me {
@@ -128,24 +131,27 @@ impl Claims {
                 self.released.wait(&mut claims);
             }
         }
-        claims.push((address, me));
+        claims.insert(address, me);
         self.ever_used.store(true, Ordering::Relaxed);
         Ok(true)
     }
 
     fn is_claimed(&self, address: usize) -> bool {
-        self.claims.lock().iter().any(|claim: &(usize, ThreadId)| claim.0 == address)
+        self.claims.lock().contains_key(&address)
     }
 
     fn give_up(&self, address: usize) {
-        self.claims.lock().retain(|claim: &(usize, ThreadId)| claim.0 != address);
+        self.claims.lock().remove(&address);
         self.released.notify_all();
     }
 
     /// Forgets the locks in memory that has been freed.
     pub fn forget(&self, range: std::ops::Range<usize>) {
         if self.ever_used.load(Ordering::Relaxed) {
-            self.claims.lock().retain(|claim: &(usize, ThreadId)| !range.contains(&claim.0));
+            let mut claims = self.claims.lock();
+            while let Some((&address, _)) = claims.range(range.clone()).next() {
+                claims.remove(&address);
+            }
         }
     }
 }
@@ -188,11 +194,13 @@ impl Runtime {
         let queue: SymmetricQueue<'_> = self.queue(lock)?;
         if self.claims.claim(lock as usize, false)? {
             if queue.try_acquire()? {
+                stall::tested(true);
                 return Ok(true);
             }
             self.claims.give_up(lock as usize);
         }
         self.job.assist_polling(true);
+        stall::tested(false);
         Ok(false)
     }
 

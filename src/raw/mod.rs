@@ -1,9 +1,11 @@
 //! The runtime on raw addresses, as the C interface and the safe API use it.
 //!
 //! Remote addresses, counts and PE numbers are checked, in release builds too. Local pointers, and the
-//! standard's rules on races, are the caller's to get right.
+//! standard's rules on races, are the caller's to get right. So every way to a [`Runtime`] is unsafe, and
+//! whoever takes one answers for all that is done with it.
 
 mod active_set;
+mod at_exit;
 mod atomic;
 mod compare;
 mod context;
@@ -17,6 +19,7 @@ mod signal;
 mod strides;
 mod team;
 
+use oneside_symheap::statics;
 pub use oneside_transports::{AmoOp, Mode};
 
 pub use self::atomic::Word;
@@ -37,9 +40,12 @@ pub use crate::job::Statics;
 pub use crate::job::exit::{end, fail};
 pub use crate::profile::set_profiling;
 
-/// Makes the executable's statics reachable by load and store from other PEs of the node. It works only
-/// while the process has one thread, so a constructor should call it. Otherwise they take a slower path.
-pub fn share_statics() {
-    // Init tries again, and tells why not.
-    let _ = oneside_symheap::statics::share();
+/// Makes the executable's statics reachable by load and store from other PEs of the node, if nothing stands in
+/// the way yet. Otherwise they take a slower path; init tries again, and tells why not.
+///
+/// # Safety
+/// With `first`, no other constructor has run.
+pub unsafe fn share_statics(first: bool) {
+    // SAFETY: before any constructor, there is neither another thread nor a signal handler.
+    let _ = if first { unsafe { statics::share_first() } } else { statics::share() };
 }

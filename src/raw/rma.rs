@@ -245,9 +245,15 @@ impl Context {
         unsafe {
             match self.locate_blocks(source, shape, size) {
                 Ok(place) => self.lane().read(Remote { pe, place }, dest, shape, mode)?,
-                Err(error) if matches!(error.kind(), ErrorKind::ReadOnly { .. }) => {
-                    copy::strided(dest, local_stride, source as *const u8, remote_stride, block, count)
-                }
+                Err(error) if matches!(error.kind(), ErrorKind::ReadOnly { .. }) => match self
+                    .job
+                    .relocated(source)
+                {
+                    Some(place) => self.lane().read(Remote { pe, place }, dest, shape, mode)?,
+                    None => {
+                        copy::strided(dest, local_stride, source as *const u8, remote_stride, block, count)
+                    }
+                },
                 Err(error) => return Err(error),
             }
         }

@@ -1,22 +1,21 @@
-//! The library's lifetime in a process: counted inits and finalizes, and what happens at exit.
+//! The library's lifetime in a process: counted inits and finalizes.
 
-use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_process::NoCancel;
-use oneside_process::descriptors::StdioReserved;
+use oneside_process::descriptors::{self, StdioReserved};
 use oneside_process::thread::{self, OwnThreads};
-use oneside_symheap::HEAP;
+use oneside_symheap::{Dumped, HEAP};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::active_set::ActiveSets;
 use super::lock::Claims;
-use super::{Context, Members, Team};
+use super::{Context, Members, Team, at_exit};
 use crate::check::Books;
 use crate::collective::fingerprint;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::job::{Job, Statics, exit, launcher};
 use crate::settings;
 
@@ -24,10 +23,9 @@ static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 /// The inits that have not been finalized. Changed only under the lock.
 static INITS: AtomicUsize = AtomicUsize::new(0);
 static LIFETIME: Mutex<()> = Mutex::new(());
-static FINALIZE_AT_EXIT: AtomicBool = AtomicBool::new(false);
-static EXITING: AtomicBool = AtomicBool::new(false);
-/// The process is exiting with status 0, and only a later exit handler can still finalize.
-static OWES_FINALIZE: AtomicBool = AtomicBool::new(false);
+
+/// Descriptors for the launcher's library, a profile, and files that are read in passing.
+const SPARE_DESCRIPTORS: usize = 32;
 
 /// This PE's part in its job.
 pub struct Runtime {
@@ -35,34 +33,36 @@ pub struct Runtime {
     pub(crate) job: &'static Job,
     shared: Arc<Team>,
     pub(crate) allocator: Mutex<Books>,
+    pub(super) dumped: Mutex<Dumped>,
     pub(super) claims: Claims,
     pub(super) notices: OnceLock<Context>,
     pub(super) warned: AtomicBool,
     pub(super) active_sets: ActiveSets,
 }
 
-unsafe extern "C" {
-    /// As `atexit`, but the handler learns the exit status.
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
-
 impl Runtime {
     /// Starts the library, or counts one more start. Collective unless it is running already. The first
     /// call in a process settles `statics`.
-    pub fn init(statics: Statics) -> Result<&'static Self> {
+    ///
+    /// # Safety
+    /// Whatever is done with the result keeps the standard's rules, on every PE. In particular it makes no
+    /// collective call, and changes no memory, under a [`World`](crate::World) that is in use.
+    pub unsafe fn init(statics: Statics) -> Result<&'static Self> {
         let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
         if INITS.load(Ordering::Relaxed) == 0 {
             let _guards = (NoCancel::new(), StdioReserved::new(), OwnThreads::mark());
             thread::exit_with_the_program();
+            descriptors::make_room(SPARE_DESCRIPTORS);
             launcher::tell(|launcher: &mut dyn Bootstrap| launcher.set_active(true));
             if RUNTIME.get().is_none() {
                 let _ = RUNTIME.set(Self::new(launcher::with(|launcher: &mut dyn Bootstrap| {
                     Job::join(launcher, statics)
                 })?)?);
-                // SAFETY: the handler lives as long as the process: the library is never unloaded.
-                unsafe { on_exit(at_exit, std::ptr::null_mut()) };
+                at_exit::register();
             }
             let runtime: &Self = RUNTIME.get().expect("set above");
+            runtime.job.departures.attach(runtime.world());
+            runtime.job.departures.set_finishing(false);
             runtime.job.set_resting(false);
             exit::set_peers_listen(true);
             runtime.world().meet(fingerprint("init"))?;
@@ -82,6 +82,7 @@ impl Runtime {
             job,
             shared: team(Members::listed(near), "shared"),
             allocator: Mutex::new(Books::new(job.segments.0[HEAP].len)),
+            dumped: Mutex::new(Dumped::new(job.segments.0[HEAP])),
             claims: Claims::default(),
             notices: OnceLock::new(),
             warned: AtomicBool::new(false),
@@ -90,13 +91,30 @@ impl Runtime {
     }
 
     /// The runtime, between init and the last finalize.
-    pub fn running() -> Option<&'static Self> {
-        RUNTIME.get().filter(|_: &&Self| INITS.load(Ordering::Acquire) > 0)
+    ///
+    /// # Safety
+    /// As for [`Runtime::init`].
+    pub unsafe fn running() -> Option<&'static Self> {
+        Self::current()
     }
 
-    /// Has the library finalized when the process exits with status 0.
-    pub fn finalize_at_exit() {
-        FINALIZE_AT_EXIT.store(true, Ordering::Relaxed);
+    pub(crate) fn current() -> Option<&'static Self> {
+        RUNTIME.get().filter(|_| Self::is_running())
+    }
+
+    /// The runtime, from the first init on.
+    pub(super) fn created() -> Option<&'static Self> {
+        RUNTIME.get()
+    }
+
+    /// Whether an init has not been finalized.
+    pub fn is_running() -> bool {
+        INITS.load(Ordering::Acquire) > 0
+    }
+
+    /// Whether the library has been started, and every init finalized.
+    pub fn is_finalized() -> bool {
+        Self::created().is_some() && !Self::is_running()
     }
 
     /// Undoes one init. Collective, and a barrier. The last calls `before_last`, frees the heap, and
@@ -105,12 +123,11 @@ impl Runtime {
     /// # Safety
     /// After the last, nothing uses the heap, or anything else from before it.
     pub unsafe fn finalize(&self, before_last: impl FnOnce() -> Result<()>) -> Result<()> {
-        if exit::is_ending() || exit::is_forked_child() {
+        if exit::is_leaving() || exit::is_forked_child() {
             return Ok(());
         }
         let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
         match INITS.load(Ordering::Relaxed) {
-            // An exit handler of the program's, after ours has finalized and closed the network.
             0 => return Ok(()),
             1 => {}
             _ => {
@@ -118,6 +135,23 @@ impl Runtime {
                 return self.barrier_all();
             }
         }
+        self.part(before_last)?;
+        self.forget_objects(0, usize::MAX);
+        // SAFETY: every PE has finalized.
+        unsafe { self.clear_heap() };
+        Ok(())
+    }
+
+    /// Undoes every init. It frees nothing: the program's other threads may still be running.
+    pub(super) fn finalize_at_exit(&self) -> Result<()> {
+        let _alone = LIFETIME.lock();
+        if Self::is_running() { self.part(|| Ok(())) } else { Ok(()) }
+    }
+
+    /// The collective part of the last finalize.
+    fn part(&self, before_last: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _guards = (NoCancel::new(), StdioReserved::new());
+        self.job.departures.set_finishing(true);
         self.job.extensions().stop();
         before_last()?;
         self.context.quiet()?;
@@ -138,23 +172,19 @@ impl Runtime {
             }
         }
         INITS.store(0, Ordering::Release);
-        self.forget_objects(0, usize::MAX);
-        // SAFETY: every PE has finalized.
-        unsafe { self.clear_heap() };
-        launcher::tell(|launcher: &mut dyn Bootstrap| launcher.set_active(false));
-        if EXITING.load(Ordering::Relaxed) {
-            self.leave();
+        launcher::tell(|launcher| launcher.set_active(false));
+        if exit::has_begun_exit() {
+            self.disconnect();
         }
         Ok(())
     }
 
-    fn leave(&self) {
+    /// Closes the network, and says goodbye to the launcher.
+    pub(super) fn disconnect(&self) {
         if let Some(network) = &self.job.network {
             network.close();
         }
-        if !exit::is_ending() {
-            launcher::tell(|launcher: &mut dyn Bootstrap| launcher.finalize());
-        }
+        launcher::tell(|launcher| launcher.finalize());
     }
 
     /// The default context.
@@ -212,6 +242,9 @@ impl Runtime {
     /// Quiets the default context, and waits for every PE of `team` to have done so. Collective.
     #[inline]
     pub fn barrier(&self, team: &Team) -> Result<()> {
+        if exit::is_leaving() {
+            return Ok(());
+        }
         self.context.complete()?;
         team.sync()
     }
@@ -220,36 +253,5 @@ impl Runtime {
     pub(super) fn forget_objects(&self, address: usize, len: usize) {
         self.claims.forget(address..address + len);
         self.active_sets.forget(address..address + len);
-    }
-}
-
-extern "C" fn at_exit(status: c_int, _: *mut c_void) {
-    let Some(runtime) = RUNTIME.get().filter(|_: &&Runtime| !exit::is_forked_child()) else { return };
-    // A handler that runs after this one may still finalize, and then leaves.
-    EXITING.store(true, Ordering::Relaxed);
-    if Runtime::running().is_none() || exit::is_ending() {
-        runtime.leave();
-    } else if FINALIZE_AT_EXIT.load(Ordering::Relaxed) && status == 0 {
-        INITS.store(1, Ordering::Release);
-        // SAFETY: the program has ended.
-        unsafe { runtime.finalize(|| Ok(())) }.unwrap_or_else(|error: Error| exit::fail("exit", error));
-    } else if status == 0 {
-        // Naming it makes a static link take it.
-        std::hint::black_box(&AFTER_HANDLERS);
-        OWES_FINALIZE.store(true, Ordering::Relaxed);
-    } else {
-        exit::desert(status);
-    }
-}
-
-/// Runs after every exit handler, including those that the program registered before init.
-#[used]
-// SAFETY: the section holds pointers to functions of this type.
-#[unsafe(link_section = ".fini_array")]
-static AFTER_HANDLERS: extern "C" fn() = after_handlers;
-
-extern "C" fn after_handlers() {
-    if OWES_FINALIZE.load(Ordering::Relaxed) && Runtime::running().is_some() && !exit::is_forked_child() {
-        exit::desert(0);
     }
 }

@@ -23,6 +23,8 @@ pub struct Team {
     pub(crate) rank: usize,
     /// Set up by the first collective.
     pub(crate) group: TryLock<Option<Group>>,
+    /// How many collectives this PE has begun on it. Written under the lock of `group`.
+    pub(crate) entered: AtomicU64,
     near: OnceLock<NearTable>,
     splits: AtomicU64,
 }
@@ -43,6 +45,7 @@ impl Team {
             members,
             rank,
             group: TryLock::new(None),
+            entered: AtomicU64::new(0),
             near: OnceLock::new(),
             splits: AtomicU64::new(0),
         }))
@@ -91,7 +94,8 @@ impl Team {
         if let Some(chaos) = &self.job.chaos {
             chaos.expose(self.members.pe(rank));
         }
-        match self.job.segments.locate(address, 1) {
+        let copy = || self.job.relocated(address).filter(|_| rank != self.rank);
+        match self.job.segments.locate(address, 1).or_else(copy) {
             Some(place) => near.address(place),
             None => self.job.is_constant(address, 1).then_some(address as *mut u8),
         }

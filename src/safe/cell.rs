@@ -22,7 +22,7 @@ pub struct SymCell<'world, T>(SymVec<'world, T>);
 impl World {
     /// A zeroed value on every PE. Collective, and a barrier. If the heap is full, every PE gets the error.
     pub fn cell<T: Pod>(&self) -> Result<SymCell<'_, T>> {
-        self.alloc(1).map(SymCell)
+        self.alloc_for("cell", 1).map(SymCell)
     }
 }
 

@@ -60,7 +60,7 @@ impl World {
     /// ```
     pub fn channel<T: Pod>(&self, to: usize, len: usize) -> Result<(Sender<'_, T>, Receiver<'_, T>)> {
         let about: About = check::about(|| format!("{len} elements of {}", std::any::type_name::<T>()));
-        self.agree("channel", len);
+        self.agree("channel", (len, std::any::type_name::<T>()));
         drop(about);
         let mut senders: Vec<Option<usize>> = vec![None; self.npes()];
         for (from, to) in self.all_gather(to).into_iter().enumerate() {

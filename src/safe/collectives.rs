@@ -13,20 +13,22 @@ use super::engine::end;
 use super::engine::request::{Callback, Fold, Prefix, Request};
 use super::world::EndOnUnwind;
 use crate::check::{self, About};
+use crate::collective::fingerprint;
 use crate::error::Error;
 use crate::op::Op;
 use crate::raw::Operator;
+
+/// The tag of a sync. A barrier's is 0.
+const SYNC: u64 = 1;
 
 impl Team<'_> {
     /// # Safety
     /// `request` is on this team, and its buffers are this call's alone.
     #[inline]
-    unsafe fn collective(&self, call: &'static str, arguments: impl Hash, request: &Request) {
-        if self.networked {
-            self.meet(call, arguments);
-        }
-        // SAFETY: the caller's promise.
-        unsafe { self.engine.demand(call, request) };
+    unsafe fn collective<T>(&self, call: &'static str, arguments: impl Hash, request: &Request) {
+        let label = fingerprint((call, type_name::<T>(), size_of::<T>(), arguments));
+        // SAFETY: the team is open, and the caller has vouched for the request.
+        unsafe { self.engine.demand_agreed(call, self.handle, label, request) };
     }
 
     /// Waits for every PE. Collective: on return, what each did before it on the default context is complete.
@@ -38,7 +40,7 @@ impl Team<'_> {
     /// Waits for every PE. Collective; completes no puts.
     pub fn sync(&self) {
         // SAFETY: the team is open.
-        unsafe { self.engine.demand("sync", &Request::Meet { team: self.handle, tag: 0 }) };
+        unsafe { self.engine.demand("sync", &Request::Meet { team: self.handle, tag: SYNC }) };
     }
 
     /// The `value` of the PE `root`. Collective; completes no puts.
@@ -51,11 +53,11 @@ impl Team<'_> {
     pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) {
         let _about: About =
             check::about(|| format!("{} elements of {}, root {root}", values.len(), type_name::<T>()));
-        let len: usize = size_of_val(values);
+        let (count, len) = (values.len(), size_of_val(values));
         let request: Request =
             Request::Broadcast { team: self.handle, buffer: values.as_mut_ptr().cast(), len, root };
         // SAFETY: the slice is borrowed, and any bits are a valid `T`.
-        unsafe { self.collective("broadcast", (root, len), &request) };
+        unsafe { self.collective::<T>("broadcast", (root, count), &request) };
     }
 
     /// Combines the values of all PEs, and gives each the same result. Collective; completes no puts.
@@ -115,7 +117,7 @@ impl Team<'_> {
         let _about: About = check::about(|| {
             format!("{count} elements of {}, by {}", type_name::<T>(), type_name::<Identity>())
         });
-        let identity: u64 = Operator::identity_of::<T, Identity>();
+        let identity: u64 = fingerprint(type_name::<(T, Identity)>());
         let run = |operator: &Operator<'_>| {
             let mut kernel = |Fold(into, from, count): Fold| {
                 // Others may be using this PE's buffers, so an operator's panic must not unwind out of here.
@@ -129,7 +131,7 @@ impl Team<'_> {
             let request: Request =
                 Request::Combine { team: self.handle, buffer, count, size, prefix, identity, kernel };
             // SAFETY: the slice is borrowed, and any bits are a valid `T`.
-            unsafe { self.collective(call, (count, size, identity), &request) };
+            unsafe { self.collective::<T>(call, (count, identity), &request) };
         };
         Operator::with(identity, |a: T, b: T| op.combine(a, b), run);
     }
@@ -161,7 +163,7 @@ impl Team<'_> {
             room: Callback::new(&mut room),
         };
         // SAFETY: the slice is borrowed, `room` makes room, and any bits are a valid `T`.
-        unsafe { self.collective(call, size_of::<T>(), &request) };
+        unsafe { self.collective::<T>(call, (), &request) };
         all
     }
 
@@ -199,9 +201,9 @@ impl Team<'_> {
         let (dest, source): (*mut u8, *const u8) = (dest.as_mut_ptr().cast(), source.as_ptr().cast());
         // SAFETY: both slices are borrowed and were found long enough, and any bits are a valid `T`.
         unsafe {
-            self.collective(
+            self.collective::<T>(
                 "alltoall",
-                (count, size, strides),
+                (count, strides),
                 &Request::Alltoall { team: self.handle, dest, source, strides, count, size },
             )
         };

@@ -8,6 +8,7 @@ use oneside_launch::profile::Watch;
 use oneside_launch::{bootstrap, launcher};
 
 use super::World;
+use super::causes::with_causes;
 use super::engine::host::Entry;
 use super::engine::{Engine, end, host};
 use super::world::or_end;
@@ -40,7 +41,7 @@ impl<T, E: Display> Finish for Result<T, E> {
     type Output = T;
 
     fn finish(self) -> Result<T, String> {
-        self.map_err(|error: E| error.to_string())
+        self.map_err(|error| with_causes(&error))
     }
 }
 
@@ -52,7 +53,8 @@ impl<T, E: Display> Finish for Result<T, E> {
 /// In a process that has the C library, it joins the job that `shmem_init` has started, and may be called
 /// any number of times. It is then collective on the world team, and frees its vectors before it returns.
 ///
-/// A panic in `body`, or an `Err` from it, ends the whole job with a message.
+/// A panic in `body`, or an `Err` from it, ends the whole job with a message. That shows the causes of a
+/// `Box<dyn Error>`, an `io::Error` or an `anyhow::Error`; `?` makes the first of any other error.
 ///
 /// ```
 /// let total = oneside::run(|world| oneside::Result::Ok(world.reduce(1, oneside::op::Sum)));
@@ -99,8 +101,9 @@ pub(super) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output 
             "this process is already inside `run`; pass its `World` on, and in tests use `oneside::testing`",
         );
     }
-    let start =
-        || Engine::Own(or_end("run", crate::observe::during(|| "run", || Runtime::init(Statics::Private))));
+    // SAFETY: only the safe API uses this runtime, and it keeps the rules by the argument in `docs/safety.md`.
+    let init = || unsafe { Runtime::init(Statics::Private) };
+    let start = || Engine::Own(or_end("run", crate::observe::during(|| "run", init)));
     let engine: Engine =
         host::find().inspect(|_: &Entry| host::stay_loaded()).map_or_else(start, Engine::Hosted);
     // SAFETY: the runtime is finalized below, or by the C program after this call.

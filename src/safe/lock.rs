@@ -27,8 +27,7 @@ pub struct LockGuard<'lock>(&'lock Lock<'lock>, PhantomData<*const ()>);
 impl World {
     /// A free lock. Collective, and a barrier.
     pub fn lock(&self) -> Result<Lock<'_>> {
-        self.agree("lock", ());
-        self.alloc(1).map(Lock)
+        self.alloc_for("lock", 1).map(Lock)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The safe, typed API. `docs/safety.md` has the argument that these modules make together.
 
 mod atomic;
+mod causes;
 mod cell;
 mod channel;
 mod collectives;

@@ -3,10 +3,10 @@
 use std::hash::Hash;
 use std::marker::PhantomData;
 
-use super::engine::Engine;
 use super::engine::request::{Answer, Handle, Request};
+use super::engine::{Engine, end};
 use crate::check::{self, About};
-use crate::collective::fingerprint;
+use crate::collective::{fingerprint, key_tags};
 use crate::error::{Error, Result};
 
 /// An ordered set of PEs that includes this one, with collectives of its own. A [`World`](super::World) is one.
@@ -26,8 +26,6 @@ pub struct Team<'parent> {
     pub(super) handle: Handle,
     rank: usize,
     size: usize,
-    /// Whether its PEs may be on several nodes.
-    pub(super) networked: bool,
     parent: PhantomData<&'parent ()>,
 }
 
@@ -40,9 +38,8 @@ impl Team<'_> {
     unsafe fn adopt<'parent>(engine: Engine, handle: usize) -> Team<'parent> {
         let handle: Handle = handle as Handle;
         // SAFETY: the caller's promise.
-        let [rank, size, networked]: Answer =
-            unsafe { engine.demand("team", &Request::Describe { team: handle }) };
-        Team { engine, handle, rank, size, networked: networked == 1, parent: PhantomData }
+        let [rank, size, _]: Answer = unsafe { engine.demand("team", &Request::Describe { team: handle }) };
+        Team { engine, handle, rank, size, parent: PhantomData }
     }
 
     /// The runtime's own team of all PEs, or of the near ones.
@@ -61,6 +58,20 @@ impl Team<'_> {
             Request::Split { team: self.handle, start: 0, stride: 1, size: self.size as isize };
         // SAFETY: the team is open, and this PE is in the new one, which lives no longer than it could.
         unsafe { Self::adopt(self.engine, self.engine.demand(call, &request)[0]) }
+    }
+
+    /// Has a hosted library, which cannot see its host's key, draw one for its own tags. Collective.
+    pub(super) fn key_tags(&self) {
+        const KEYING: u64 = 2;
+        key_tags(|| {
+            let drawn = oneside_transports::random::<16>().unwrap_or_else(|cause| end(1, "run", cause));
+            let mut key: [u64; 2] = bytemuck::cast(drawn);
+            let buffer = key.as_mut_ptr().cast();
+            let request = Request::Broadcast { team: self.handle, buffer, len: size_of_val(&key), root: 0 };
+            // SAFETY: the team is open, and the key is this call's alone.
+            unsafe { self.engine.demand_agreed("run", self.handle, KEYING, &request) };
+            key
+        });
     }
 
     /// Waits for every PE. None passes unless all are in `call` with the same `arguments`.

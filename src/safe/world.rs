@@ -55,6 +55,7 @@ impl World {
     pub(super) unsafe fn new(runtime: Engine) -> Self {
         // SAFETY: the caller's promise.
         let all: Team<'static> = unsafe { Team::predefined(runtime, false) };
+        all.key_tags();
         Self {
             runtime,
             // The C program may have collectives of its own in other threads.
@@ -121,16 +122,21 @@ impl World {
     /// A zeroed vector with `len` elements on every PE. Collective, and a barrier. If the heap is full,
     /// every PE gets the error.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<SymVec<'_, T>> {
+        self.alloc_for("alloc", len)
+    }
+
+    /// The vector behind what `call` makes. No PE gets it unless all are in that call.
+    pub(super) fn alloc_for<T: Pod>(&self, call: &'static str, len: usize) -> Result<SymVec<'_, T>> {
         let _about: About = check::about(|| format!("{len} elements of {}", type_name::<T>()));
-        crate::observe::during(|| "alloc", || self.reclaim());
+        crate::observe::during(|| call, || self.reclaim(call));
         let number: u64 = self.allocations.replace(self.allocations.get() + 1);
         let (size, align): (usize, usize) = (size_of::<T>(), align_of::<T>());
         // SAFETY: the request holds nothing.
         let reserved: Result<Answer> =
-            unsafe { self.runtime.ask("alloc", &Request::Reserve { count: len, size, align }) };
+            unsafe { self.runtime.ask(call, &Request::Reserve { count: len, size, align }) };
         // A C program shares the heap, and could have left it different on some PE.
         let offset: Option<usize> = reserved.as_ref().ok().map(|answer: &Answer| answer[1]);
-        self.agree("alloc", (number, offset, len, size, align, type_name::<T>()));
+        self.agree(call, (number, offset, len, size, align, type_name::<T>()));
         let block: usize = reserved?[0];
         self.blocks.borrow_mut().insert(number, block);
         // SAFETY: the block is zeroed, aligned and long enough on every PE, and kept until all drop it.
@@ -139,18 +145,18 @@ impl World {
 
     /// A signal that is 0 on every PE. Collective, and a barrier.
     pub fn signal(&self) -> Result<Signal<'_>> {
-        self.alloc(1).map(Signal)
+        self.alloc_for("signal", 1).map(Signal)
     }
 
     /// Frees the blocks of the vectors that every PE has dropped.
-    fn reclaim(&self) {
+    fn reclaim(&self, call: &'static str) {
         struct Reclaim;
         let mut dropped: Vec<u64> = self.dropped.lock().clone();
         dropped.retain(|number: &u64| !self.is_pinned(self.blocks.borrow()[number]));
         // What was done to a vector before it was dropped must not land in its successor.
-        or_end("alloc", self.quiet());
+        or_end(call, self.quiet());
         let mut any: [u8; 1] = [u8::from(!dropped.is_empty())];
-        self.combine::<_, Reclaim>("alloc", Prefix::All, &mut any, op::And);
+        self.combine::<_, Reclaim>(call, Prefix::All, &mut any, op::And);
         if any == [0] {
             return;
         }
@@ -158,11 +164,11 @@ impl World {
         let numbers: Vec<u64> = self.blocks.borrow().keys().copied().collect();
         let mut unused: Vec<u8> =
             numbers.iter().map(|number: &u64| dropped.binary_search(number).is_ok().into()).collect();
-        self.combine::<_, Reclaim>("alloc", Prefix::All, &mut unused, op::And);
+        self.combine::<_, Reclaim>(call, Prefix::All, &mut unused, op::And);
         let mut blocks: std::cell::RefMut<'_, BTreeMap<u64, usize>> = self.blocks.borrow_mut();
         for (number, _) in numbers.iter().zip(unused).filter(|&(_, unused): &(&u64, u8)| unused == 1) {
             // SAFETY: every PE has dropped the vector, and then completed its operations.
-            unsafe { self.release("alloc", blocks.remove(number).expect("just listed")) };
+            unsafe { self.release(call, blocks.remove(number).expect("just listed")) };
         }
         self.dropped.lock().retain(|number: &u64| blocks.contains_key(number));
     }

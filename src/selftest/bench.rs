@@ -88,7 +88,7 @@ fn gather(runtime: &Runtime, own: &str) -> Result<Vec<String>> {
         Ok(all.as_mut_ptr())
     };
     // SAFETY: `own` is that long, and `room` makes as much as is asked for.
-    unsafe { runtime.world().collect(room, own.as_ptr(), (own.len(), 1), false) }?;
+    unsafe { runtime.world().collect(room, own.as_ptr(), (own.len(), 1), false, 0) }?;
     Ok(String::from_utf8_lossy(&all).split_terminator('\0').map(String::from).collect())
 }
 

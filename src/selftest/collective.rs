@@ -115,12 +115,12 @@ impl Timed for Collective {
             match self.kind {
                 Kind::Barrier => bench.runtime.barrier_all(),
                 Kind::Broadcast => {
-                    world.broadcast(dest, source, (len, 1), Self::root(bench), RootDest::Written)
+                    world.broadcast(dest, source, (len, 1), Self::root(bench), RootDest::Written, 0)
                 }
                 Kind::Reduce => world.reduce(dest, source, len / 8, sum),
                 Kind::Scan => world.scan(dest, source, len / 8, sum, true),
-                Kind::Collect => world.collect(|_| Ok(dest), source, (len, 1), true),
-                Kind::Alltoall => world.alltoall((dest, 1), (source, 1), (len, 1)),
+                Kind::Collect => world.collect(|_| Ok(dest), source, (len, 1), true, 0),
+                Kind::Alltoall => world.alltoall((dest, 1), (source, 1), (len, 1), 0),
             }
         });
         // The PEs would be out of step.

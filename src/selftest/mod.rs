@@ -98,9 +98,11 @@ trait Timed: Case {
 /// `statics` is a static of the executable that nothing else uses, and the process uses the library in no
 /// other way.
 pub unsafe fn run(statics: *mut [u64; STATIC_BYTES / 8]) -> Result<ExitCode> {
-    raw::share_statics();
+    // SAFETY: it does not claim to be first.
+    unsafe { raw::share_statics(false) };
     let watchdog = Watchdog::start(&Settings::from_environment()?)?;
-    let joined = Runtime::init(Statics::Symmetric);
+    // SAFETY: only the test uses the runtime, and it keeps the standard's rules.
+    let joined = unsafe { Runtime::init(Statics::Symmetric) };
     // Such errors name their own way out.
     watchdog.rest();
     // SAFETY: the caller's promise.

@@ -33,12 +33,7 @@ impl Settings {
             let spellings =
                 [Some(row.name.to_owned()), row.old_name.map(str::to_owned)].into_iter().flatten();
             let mut given = spellings.filter_map(|name: String| Some((variable(&name)?, name)));
-            // An empty value unsets, except where being set is all that counts.
-            let Some((text, name)) = given
-                .find(|(text, _): &(String, String)| row.kind == Kind::Present || !text.trim().is_empty())
-            else {
-                return Ok(None);
-            };
+            let Some((text, name)) = given.find(|(text, _)| !row.kind.unsets(text)) else { return Ok(None) };
             let refusal =
                 || ErrorKind::BadSetting { name, value: text.clone(), valid: row.kind.describe() }.into();
             row.kind.parse(&text).map(Some).ok_or_else(refusal)
@@ -73,6 +68,11 @@ impl Settings {
     pub(crate) fn is(&self, row: usize, word: &str) -> bool {
         debug_assert!(matches!(TABLE[row].kind, Kind::Word(words) if words.contains(&word)));
         self.text(row).is_some_and(|text: String| text == word)
+    }
+
+    pub(crate) fn is_on(&self, row: usize) -> bool {
+        debug_assert_eq!(TABLE[row].kind, Kind::Switch);
+        self.text(row).is_some_and(|text| text == "on")
     }
 
     /// `None` for no limit.
@@ -124,9 +124,19 @@ fn misspelling(name: &str) -> Option<String> {
     if !upper.starts_with("SHMEM_") || TABLE.iter().any(|row: &Row| row.name == name) {
         return None;
     }
-    let likeness = |row: &&Row| strsim::normalized_damerau_levenshtein(row.name, &upper);
-    let nearest: &Row = TABLE.iter().max_by(|a: &&Row, b: &&Row| likeness(a).total_cmp(&likeness(b)))?;
-    Some(format!("{name} is not a setting, and is ignored; the nearest is {}", nearest.name))
+    let hint = nearest(&upper).map(|row| format!("; the nearest is {}", row.name));
+    let hint = hint.as_deref().unwrap_or("; `oshinfo` lists the settings");
+    Some(format!("{name} is not a setting, and is ignored{hint}"))
+}
+
+/// The setting that `name` is a slip of the hand for, or that it names with a word too few or too many.
+fn nearest(name: &str) -> Option<&'static Row> {
+    const LEAST_LIKENESS: f64 = 0.7;
+    // The prefixes that many names share would make any two of them look alike.
+    let stem = |name: &str| name.trim_start_matches("SHMEM_").trim_start_matches("OFI_").to_owned();
+    let likeness = |row: &Row| strsim::normalized_damerau_levenshtein(&stem(row.name), &stem(name));
+    let best = TABLE.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    best.filter(|row| likeness(row) >= LEAST_LIKENESS)
 }
 
 /// The table of settings in the manual, in Markdown.
@@ -191,6 +201,10 @@ mod tests {
     fn a_misspelling_names_the_nearest_setting() {
         for typed in ["SHMEM_SYMETRIC_SIZE", "SHMEM_SYMMETRIC_HEAP_SIZE", "shmem_symmetric_size"] {
             assert!(misspelling(typed).unwrap().ends_with("SHMEM_SYMMETRIC_SIZE"), "{typed}");
+        }
+        assert!(misspelling("SHMEM_PROVIDER").unwrap().ends_with("SHMEM_OFI_PROVIDER"));
+        for unlike in ["SHMEM_HOME", "SHMEM_DIR", "SHMEM_OFI_FABRIC", "SHMEM_OFI_STX_AUTO", "SHMEM_CFLAGS"] {
+            assert!(!misspelling(unlike).unwrap().contains("nearest"), "{unlike}");
         }
         assert_eq!(misspelling("SHMEM_DEBUG"), None);
         assert_eq!(misspelling("PATH"), None);

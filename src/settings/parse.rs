@@ -34,21 +34,35 @@ impl fmt::Display for Value {
 
 impl Kind {
     pub(super) fn parse(self, text: &str) -> Option<Value> {
-        // Quotes survive in files of variables that no shell reads.
-        let text: &str = text.trim().trim_matches(['"', '\'']).trim();
+        let text = bare(text);
         match self {
             Self::Present => Some(Value::Text("set".into())),
+            Self::Switch => switch(text).map(|on| Value::Text(switch_word(on).into())),
+            Self::Seed => text.parse().ok().or(switch(text).map(u64::from)).map(Value::Number),
             Self::Bytes => bytes(text).map(Value::Bytes),
             Self::Number(least, most) => {
                 text.parse().ok().filter(|number: &u64| (least..=most).contains(number)).map(Value::Number)
             }
             Self::Words(words) => some_of(words, text).map(Value::Text),
             Self::Time => time(text).map(Value::Time),
-            Self::Word(words) => words
-                .iter()
-                .find(|word: &&&str| word.eq_ignore_ascii_case(text))
-                .map(|&word: &&str| Value::Text(word.into())),
+            Self::Word(words) => {
+                let text = switch(text).map_or(text, switch_word);
+                words
+                    .iter()
+                    .find(|word| word.eq_ignore_ascii_case(text))
+                    .map(|&word| Value::Text(word.into()))
+            }
             Self::Text(_) => Some(Value::Text(text.into())),
+        }
+    }
+
+    /// Whether `text` is as good as no value. An empty one is, except where being set is all that counts.
+    pub(super) fn unsets(self, text: &str) -> bool {
+        let text = bare(text);
+        match self {
+            Self::Present => false,
+            Self::Seed if text != "0" && switch(text) == Some(false) => true,
+            _ => text.is_empty(),
         }
     }
 
@@ -56,8 +70,9 @@ impl Kind {
     pub fn describe(self) -> String {
         match self {
             Self::Present => "any value".into(),
+            Self::Switch => "on or off".into(),
+            Self::Seed => "a whole number, or on or off".into(),
             Self::Bytes => "a number of bytes, with an optional K, M, G or T, such as 512M or 1.5GiB".into(),
-            Self::Number(0, u64::MAX) => "a whole number".into(),
             Self::Number(least, most) => format!("a whole number from {least} to {most}"),
             Self::Time => "a time such as 30, 500ms, 1.5s, 2m or 1h, or off".into(),
             Self::Word(words) => format!("one of {}", words.join(", ")),
@@ -65,6 +80,23 @@ impl Kind {
             Self::Text(what) => what.into(),
         }
     }
+}
+
+/// Quotes survive in files of variables that no shell reads.
+fn bare(text: &str) -> &str {
+    text.trim().trim_matches(['"', '\'']).trim()
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" | "y" => Some(true),
+        "0" | "off" | "false" | "no" | "n" => Some(false),
+        _ => None,
+    }
+}
+
+fn switch_word<'a>(on: bool) -> &'a str {
+    if on { "on" } else { "off" }
 }
 
 /// The longest number at the start of `text`, and what follows it in lower case.
@@ -95,7 +127,7 @@ fn bytes(text: &str) -> Option<u64> {
 }
 
 fn time(text: &str) -> Option<Duration> {
-    if ["off", "none", "never"].iter().any(|word: &&str| word.eq_ignore_ascii_case(text)) {
+    if switch(text) == Some(false) || ["none", "never"].iter().any(|word| word.eq_ignore_ascii_case(text)) {
         return Some(Duration::ZERO);
     }
     let (number, unit): (f64, String) = split_number(text)?;
@@ -158,6 +190,19 @@ mod tests {
             assert_eq!(Kind::Time.parse(text), Some(Value::Time(Duration::from_millis(millis))), "{text}");
         }
         assert_eq!(Kind::Time.parse("soon"), None);
+    }
+
+    #[test]
+    fn every_switch_takes_the_usual_words() {
+        let three_way = Kind::Word(&["auto", "on", "off"]);
+        for (words, meaning) in [("1 on TRUE Yes 'y'", "on"), ("0 Off false NO \"n\"", "off")] {
+            for (kind, word) in words.split(' ').flat_map(|word| [(Kind::Switch, word), (three_way, word)]) {
+                assert_eq!(kind.parse(word), Some(Value::Text(meaning.into())), "{word}");
+            }
+        }
+        assert_eq!([Kind::Switch.parse("2"), Kind::Word(&["rdm"]).parse("on")], [None, None]);
+        assert_eq!(Kind::Time.parse("No"), Some(Value::Time(Duration::ZERO)));
+        assert_eq!(["off", "0", "yes"].map(|text| Kind::Seed.unsets(text)), [true, false, false]);
     }
 
     #[test]

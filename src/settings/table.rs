@@ -5,10 +5,14 @@
 pub enum Kind {
     /// Anything: being set is what counts.
     Present,
+    /// On or off, in any of the usual words.
+    Switch,
     /// A number of bytes.
     Bytes,
     /// A whole number in a range.
     Number(u64, u64),
+    /// Any whole number, or a switch, which stands for 1 or for none.
+    Seed,
     /// A length of time.
     Time,
     /// One of these words.
@@ -106,9 +110,9 @@ table! {
         "How often a read or write that failed is sent again, on `rdm` endpoints. One rail repeats writes \
          only if this is set, or on gni.";
     OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
-    CHECK: Number(0, 1), "0", Job,
-        "1 looks for bugs: weak delivery, bounds per allocation, agreement of collectives, and deadlock.";
-    CHAOS: Number(0, u64::MAX), Pe,
+    CHECK: Switch, "off", Job,
+        "Looks for bugs: weak delivery, bounds per allocation, agreement of collectives, and deadlock.";
+    CHAOS: Seed, Pe,
         "Delays and reorders operations as far as the standard allows, at random from this seed. \
          `SHMEM_CHECK` does that too, and prints its seed.";
     FAULTS: Text(oneside_transports::faults::Faults::SYNTAX), Job,

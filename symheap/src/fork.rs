@@ -2,17 +2,19 @@
 //!
 //! The parent copies them beforehand, since afterwards it runs on and changes them. The copy passes to
 //! the child in a thread-local: a static could be one of those that the two still share.
+//!
+//! These handlers are the first to be registered. So they run nearest to the fork, when an allocator's own have
+//! locked it: they must not allocate.
 
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::os::fd::BorrowedFd;
-use std::sync::Once;
 
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, MremapFlags, ProtFlags};
 
-use crate::{Image, MAX_SEGMENTS, Segment, statics};
+use crate::{MAX_SEGMENTS, Segment, statics};
 
 /// Each segment, and the address of its copy, or 0 if none could be made.
 type Copies = [Option<(Segment, usize)>; MAX_SEGMENTS];
@@ -22,21 +24,13 @@ thread_local! {
 }
 
 pub(crate) fn install_handlers() {
-    static ONCE: Once = Once::new();
     // SAFETY: the handlers live as long as the process: the library is never unloaded.
-    ONCE.call_once(|| unsafe {
-        libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child));
-    });
+    unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) };
 }
 
 extern "C" fn prepare() {
-    let mut copies: Copies = [None; MAX_SEGMENTS];
-    if statics::are_shared() {
-        for (slot, (pages, offset)) in copies.iter_mut().zip(Image::of_executable().file_layout().0) {
-            *slot = Some((pages, copy(pages, offset).unwrap_or(0)));
-        }
-    }
-    COPIES.set(copies);
+    let layout = statics::layout().unwrap_or_default();
+    COPIES.set(layout.map(|part| part.map(|(pages, offset)| (pages, copy(pages, offset).unwrap_or(0)))));
 }
 
 extern "C" fn in_parent() {
@@ -75,7 +69,8 @@ fn copy(pages: Segment, offset: usize) -> Option<usize> {
             rustix::mm::mmap_anonymous(std::ptr::null_mut(), pages.len, access, flags).ok()?;
         std::slice::from_raw_parts_mut(base.cast(), pages.len)
     };
-    if statics::file().is_none_or(|file: BorrowedFd<'_>| read_sparse(file, offset, copy).is_err()) {
+    // SAFETY: the file is only read.
+    if unsafe { statics::file() }.is_none_or(|file| read_sparse(file, offset, copy).is_err()) {
         // SAFETY: both are mapped for `pages.len` bytes.
         unsafe { copy.as_mut_ptr().copy_from_nonoverlapping(pages.base as *const u8, pages.len) };
     }

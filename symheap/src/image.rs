@@ -1,6 +1,6 @@
 //! Where the executable's globals are, from its program headers.
 
-use std::ffi::{c_int, c_void};
+use oneside_process::objects;
 
 use crate::{MAX_SEGMENTS, Segment, page_size};
 
@@ -9,65 +9,85 @@ use crate::{MAX_SEGMENTS, Segment, page_size};
 pub struct Image {
     /// The writable segments, less RELRO. `-mcmodel=medium` makes two.
     pub writable: Vec<Segment>,
-    /// For each of those, the end of the part that comes from the file. The rest started as zeros.
-    pub(crate) file_ends: Vec<usize>,
-    /// The segments that nobody writes, which are alike on every PE.
+    /// The segments that nobody writes.
     pub constant: Vec<Segment>,
-    /// Whether the C library's own state is among the statics.
-    pub(crate) fully_static: bool,
+    /// The one of those that the loader has relocated. It holds addresses, which differ from PE to PE; the
+    /// others are alike on all.
+    pub relocated: Segment,
     /// The segments' sizes and the linker's notes, its build ID among them: alike for equal executables.
     pub identity: Vec<u8>,
+}
+
+/// An executable's program headers, and where it is loaded. Reading them allocates nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Headers<'a> {
+    pub bias: usize,
+    pub all: &'a [libc::Elf64_Phdr],
+}
+
+impl Headers<'_> {
+    pub fn of_type(&self, kind: u32) -> impl Iterator<Item = &libc::Elf64_Phdr> {
+        self.all.iter().filter(move |header| header.p_type == kind)
+    }
+
+    fn span(&self, header: &libc::Elf64_Phdr) -> Segment {
+        Segment { base: self.bias + header.p_vaddr as usize, len: header.p_memsz as usize }
+    }
+
+    fn relro(&self) -> Segment {
+        self.of_type(libc::PT_GNU_RELRO).map(|header| self.span(header)).next().unwrap_or_default()
+    }
+
+    /// Each writable segment, and the end of the part of it that comes from the file. The rest started as zeros.
+    pub fn writable(&self) -> impl Iterator<Item = (Segment, usize)> {
+        let relro = self.relro();
+        let segments = self.of_type(libc::PT_LOAD).filter(|header| header.p_flags & libc::PF_W != 0);
+        let beyond_relro = segments.filter_map(move |header| {
+            let whole = self.span(header);
+            let start = if relro.offset_of(whole.base, 1).is_some() { relro.end() } else { whole.base };
+            let base = start / page_size() * page_size();
+            (start < whole.end())
+                .then(|| (Segment { base, len: whole.end() - base }, whole.base + header.p_filesz as usize))
+        });
+        beyond_relro.take(MAX_SEGMENTS - 1)
+    }
+}
+
+/// The whole pages of each of `segments`, with their offset in the file that shares them.
+pub(crate) fn in_file(segments: impl Iterator<Item = Segment>) -> impl Iterator<Item = (Segment, usize)> {
+    segments.scan(0, |end, Segment { base, len }| {
+        let pages = Segment { base, len: len.next_multiple_of(page_size()) };
+        Some((pages, std::mem::replace(end, *end + pages.len)))
+    })
 }
 
 impl Image {
     /// Reads this process's executable.
     pub fn of_executable() -> Self {
-        unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, image: *mut c_void) -> c_int {
-            // SAFETY: the loader passes a valid record, and `image` is the one below.
-            unsafe {
-                let headers: &[libc::Elf64_Phdr] =
-                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                *image.cast::<Image>() = Image::from_headers((*info).dlpi_addr as usize, headers);
-            }
-            1
-        }
-        let mut image: Self = Self::default();
-        // SAFETY: `first` has the callback's type, and stops at the first object, the executable.
-        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut image).cast()) };
-        image
+        let mut image = None;
+        objects::for_each(|object| {
+            let (bias, all) = object.headers();
+            // SAFETY: the loader has given these headers for an object that is loaded.
+            image.get_or_insert_with(|| unsafe { Self::from_headers(Headers { bias, all }) });
+        });
+        image.unwrap_or_default()
     }
 
     /// # Safety
-    /// `headers` describe an object loaded at `bias`.
-    unsafe fn from_headers(bias: usize, headers: &[libc::Elf64_Phdr]) -> Self {
-        let span = |header: &libc::Elf64_Phdr| Segment {
-            base: bias + header.p_vaddr as usize,
-            len: header.p_memsz as usize,
+    /// `headers` describe an object that is loaded.
+    unsafe fn from_headers(headers: Headers<'_>) -> Self {
+        let loaded = || headers.of_type(libc::PT_LOAD);
+        let read_only = loaded().filter(|header| header.p_flags & libc::PF_W == 0);
+        let mut image = Self {
+            writable: headers.writable().map(|(segment, _)| segment).collect(),
+            constant: read_only.map(|header| headers.span(header)).chain([headers.relro()]).collect(),
+            relocated: headers.relro(),
+            identity: loaded()
+                .flat_map(|header| [header.p_vaddr, header.p_memsz])
+                .flat_map(u64::to_le_bytes)
+                .collect(),
         };
-        let of_type =
-            |kind: u32| headers.iter().filter(move |header: &&libc::Elf64_Phdr| header.p_type == kind);
-        let relro: Segment = of_type(libc::PT_GNU_RELRO).map(span).next().unwrap_or_default();
-        let mut image: Self =
-            Self { fully_static: of_type(libc::PT_INTERP).next().is_none(), ..Self::default() };
-        image.constant.push(relro);
-        for header in of_type(libc::PT_LOAD) {
-            let whole: Segment = span(header);
-            if header.p_flags & libc::PF_W == 0 {
-                image.constant.push(whole);
-                continue;
-            }
-            let start: usize =
-                if relro.offset_of(whole.base, 1).is_some() { relro.end() } else { whole.base };
-            if start < whole.end() && image.writable.len() < MAX_SEGMENTS - 1 {
-                let base: usize = start / page_size() * page_size();
-                image.writable.push(Segment { base, len: whole.end() - base });
-                image.file_ends.push(whole.base + header.p_filesz as usize);
-            }
-        }
-        for header in of_type(libc::PT_LOAD) {
-            image.identity.extend([header.p_vaddr, header.p_memsz].into_iter().flat_map(u64::to_le_bytes));
-        }
-        for notes in of_type(libc::PT_NOTE).map(span) {
+        for notes in headers.of_type(libc::PT_NOTE).map(|header| headers.span(header)) {
             if image.is_constant(notes.base, notes.len) {
                 // SAFETY: the notes were just seen to lie in a loaded segment that nobody writes.
                 image
@@ -85,14 +105,8 @@ impl Image {
 
     /// Each writable segment with its offset in the file that shares them, and that file's length.
     pub fn file_layout(&self) -> (Vec<(Segment, usize)>, usize) {
-        let mut len: usize = 0;
-        let mut parts: Vec<(Segment, usize)> = Vec::new();
-        for segment in &self.writable {
-            let pages: Segment =
-                Segment { base: segment.base, len: segment.len.next_multiple_of(page_size()) };
-            parts.push((pages, len));
-            len += pages.len;
-        }
+        let parts: Vec<_> = in_file(self.writable.iter().copied()).collect();
+        let len = parts.iter().map(|(pages, _)| pages.len).sum();
         (parts, len)
     }
 }

@@ -1,15 +1,18 @@
 //! Sparse memory files and their mappings. None has a name, so a killed job leaves nothing behind.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;
 
 use rustix::fs::MemfdFlags;
-use rustix::mm::{Advice, MapFlags, ProtFlags};
-use rustix::process::{Resource, Rlimit};
+use rustix::mm::{Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::process::Resource;
 
 use crate::Segment;
+
+/// A mapping up to this size does no harm if all of it is allocated.
+const SURELY_FITS: usize = 16 << 20;
 
 /// The system's page size.
 pub fn page_size() -> usize {
@@ -17,34 +20,53 @@ pub fn page_size() -> usize {
 }
 
 /// A new file of `len` zero bytes that costs nothing until it is touched.
-pub fn sparse_file(name: &str, len: usize) -> io::Result<OwnedFd> {
+pub fn sparse_file(name: &CStr, len: usize) -> io::Result<OwnedFd> {
     // Growing a file past this limit raises SIGXFSZ, though the file is only memory.
-    let limit: Rlimit = rustix::process::getrlimit(Resource::Fsize);
-    if let Some(most) = limit.current.filter(|&most: &u64| most < len as u64) {
-        return Err(io::Error::other(format!(
-            "`ulimit -f` allows only {most} bytes, and counts shared memory too"
-        )));
+    if rustix::process::getrlimit(Resource::Fsize).current.is_some_and(|most| most < len as u64) {
+        return Err(rustix::io::Errno::FBIG.into());
     }
     let file: OwnedFd = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC)?;
     rustix::fs::ftruncate(&file, len as u64)?;
     Ok(file)
 }
 
-/// Zeroes the `len` bytes at `address`, and gives their whole pages back to the system.
+/// Gives the whole pages among the `len` bytes at `address` back to the system, so that they read as zeros.
+/// `kept` is given the runs that stay: the two ends, and the neighbourhood of any page that is locked.
+///
+/// # Safety
+/// The bytes lie in a [`Mapping`], and nobody else uses them.
+unsafe fn remove(address: *mut u8, len: usize, mut kept: impl FnMut(*mut u8, usize)) {
+    const PIECE: usize = 2 << 20;
+    let head = address.align_offset(page_size()).min(len);
+    let (first, pages) = (address.wrapping_add(head), (len - head) / page_size() * page_size());
+    // SAFETY: it is given whole pages of the caller's range.
+    let is_removed =
+        |at: *mut u8, len| unsafe { rustix::mm::madvise(at.cast(), len, Advice::LinuxRemove) }.is_ok();
+    kept(address, head);
+    // One locked page has the whole call refused.
+    if !is_removed(first, pages) {
+        let pieces = (0..pages).step_by(PIECE).map(|at| (first.wrapping_add(at), PIECE.min(pages - at)));
+        pieces.filter(|&(at, len)| !is_removed(at, len)).for_each(|(at, len)| kept(at, len));
+    }
+    kept(first.wrapping_add(pages), len - head - pages);
+}
+
+/// Gives back what pages it can of the `len` bytes at `address`. What the bytes then hold is not known.
 ///
 /// # Safety
 /// They lie in a [`Mapping`], and nobody else uses them.
 pub unsafe fn discard(address: *mut u8, len: usize) {
-    let head: usize = address.align_offset(page_size()).min(len);
-    let pages: usize = (len - head) / page_size() * page_size();
-    // SAFETY: all three parts are inside the caller's range.
-    unsafe {
-        address.write_bytes(0, head);
-        if rustix::mm::madvise(address.add(head).cast(), pages, Advice::LinuxRemove).is_err() {
-            address.add(head).write_bytes(0, pages);
-        }
-        address.add(head + pages).write_bytes(0, len - head - pages);
-    }
+    // SAFETY: `remove` asks the same.
+    unsafe { remove(address, len, |_, _| ()) }
+}
+
+/// Zeroes the `len` bytes at `address`, by giving their pages back where it can.
+///
+/// # Safety
+/// They lie in a [`Mapping`], and nobody else uses them.
+pub unsafe fn zero(address: *mut u8, len: usize) {
+    // SAFETY: `remove` asks the same, and gives runs inside the range.
+    unsafe { remove(address, len, |at, len| at.write_bytes(0, len)) }
 }
 
 /// A shared, writable mapping of a file. Others write it, so it is never a slice.
@@ -55,6 +77,11 @@ impl Mapping {
     /// Maps `len` bytes of `file` so that the byte at `anchor` has an address that `align` divides.
     /// All three are multiples of the page size.
     pub fn new(file: impl AsFd, len: usize, anchor: usize, align: usize) -> io::Result<Self> {
+        assert!(
+            align > 0
+                && [len, anchor, align].iter().all(|each| each.is_multiple_of(page_size()))
+                && anchor <= len
+        );
         let slack: usize = align - page_size();
         let reserved_len: usize = len.checked_add(slack).ok_or(io::ErrorKind::OutOfMemory)?;
         let flags: MapFlags = MapFlags::PRIVATE | MapFlags::NORESERVE;
@@ -66,11 +93,18 @@ impl Mapping {
         drop(Self(Segment { base: reserved, len: base - reserved }));
         drop(Self(Segment { base: base + len, len: slack - (base - reserved) }));
         let mapping: Self = Self(Segment { base, len });
-        let access: ProtFlags = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: replaces what is left of the reservation above, which `mapping` owns.
+        let (start, flags) = (base as *mut c_void, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: replaces what is left of the reservation above, which `mapping` owns, and then changes only that.
         unsafe {
-            rustix::mm::mmap(base as *mut c_void, len, access, MapFlags::SHARED | MapFlags::FIXED, file, 0)
-        }?;
+            if len <= SURELY_FITS {
+                rustix::mm::mmap(start, len, ProtFlags::READ | ProtFlags::WRITE, flags, file, 0)?;
+            } else {
+                // After `mlockall(MCL_FUTURE)`, the kernel would allocate every page that could be accessed.
+                rustix::mm::mmap(start, len, ProtFlags::empty(), flags, file, 0)?;
+                rustix::mm::munlock(start, len)?;
+                rustix::mm::mprotect(start, len, MprotectFlags::READ | MprotectFlags::WRITE)?;
+            }
+        }
         // A core dump would read, and so allocate, every page.
         mapping.advise(0, len, Advice::LinuxDontDump);
         Ok(mapping)

@@ -91,13 +91,10 @@ impl Pace {
         progress: Option<&dyn Progress>,
         mut ready: impl FnMut() -> Option<T>,
     ) -> T {
-        if progress.is_none() {
-            for _ in 0..self.spins {
-                if let Some(value) = ready() {
-                    return value;
-                }
-                std::hint::spin_loop();
-            }
+        if progress.is_none()
+            && let Some(value) = self.spin(&mut ready)
+        {
+            return value;
         }
         let mut value: Option<T> = None;
         self.wait_long(bell, progress, &mut || {
@@ -109,8 +106,21 @@ impl Pace {
         value.expect("the wait ends only with a value")
     }
 
+    /// The start of a wait with nothing to drive: what `ready` gives within the time that is worth spinning.
+    #[inline(always)]
+    pub fn spin<T>(self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+        for _ in 0..self.spins {
+            if let Some(value) = ready() {
+                return Some(value);
+            }
+            std::hint::spin_loop();
+        }
+        None
+    }
+
+    /// The rest of a wait.
     #[inline(never)]
-    fn wait_long(self, bell: &Bell, progress: Option<&dyn Progress>, ready: &mut dyn FnMut() -> bool) {
+    pub fn wait_long(self, bell: &Bell, progress: Option<&dyn Progress>, ready: &mut dyn FnMut() -> bool) {
         let advance = || progress.is_some_and(|progress: &dyn Progress| progress.advance());
         // A poll costs a system call or so, and an answer over a network takes up to hundreds of them.
         let polls: u32 = if progress.is_some() { 1 + self.spins } else { 0 };

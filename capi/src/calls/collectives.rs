@@ -12,6 +12,9 @@ use oneside::raw::{Operator, RootDest, Runtime, Team};
 
 use super::{Call, TeamHandle, rank};
 
+/// The label of C's collectives that only move data, in which PEs may give different types of one size.
+const UNTYPED: u64 = 0;
+
 pub type ComplexF = Complex<f32>;
 pub type ComplexD = Complex<f64>;
 
@@ -130,7 +133,14 @@ pub unsafe fn broadcast<T>(
                 (dest, count),
                 (source, if team.rank() == rank(root) { count } else { 0 }),
             )?;
-            team.broadcast(dest.cast(), source.cast(), (count, size_of::<T>()), rank(root), root_dest)
+            team.broadcast(
+                dest.cast(),
+                source.cast(),
+                (count, size_of::<T>()),
+                rank(root),
+                root_dest,
+                UNTYPED,
+            )
         })
     }
 }
@@ -150,7 +160,7 @@ unsafe fn gather<T>(
             let checked = |total: usize| {
                 runtime.check_symmetric(dest as usize, total, size_of::<T>()).map(|()| dest.cast())
             };
-            team.collect(checked, source.cast(), (count, size_of::<T>()), uniform)
+            team.collect(checked, source.cast(), (count, size_of::<T>()), uniform, UNTYPED)
         })
     }
 }
@@ -185,7 +195,7 @@ pub unsafe fn alltoalls<T>(
             let span =
                 |stride: usize| last.map_or(0, |last: usize| last.saturating_mul(stride).saturating_add(1));
             check_buffers(runtime, (dest, span(dst)), (source, span(sst)))?;
-            team.alltoall((dest.cast(), dst), (source.cast(), sst), (count, size_of::<T>()))
+            team.alltoall((dest.cast(), dst), (source.cast(), sst), (count, size_of::<T>()), UNTYPED)
         })
     }
 }

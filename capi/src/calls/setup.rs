@@ -14,8 +14,9 @@ use crate::symbols::constants::{
 };
 
 fn publish() {
-    RUNNING
-        .store(Runtime::running().map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Ordering::Release);
+    // SAFETY: only the C program uses it, which keeps the standard's rules.
+    let runtime = unsafe { Runtime::running() };
+    RUNNING.store(runtime.map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Ordering::Release);
 }
 
 pub unsafe fn init(call: Call) {
@@ -25,7 +26,8 @@ pub unsafe fn init(call: Call) {
             oneside::raw::fail("internal error", format!("{panic}; please report this as a bug in Oneside"))
         }));
     });
-    call.check(Runtime::init(Statics::Symmetric));
+    // SAFETY: only the C program uses it, which keeps the standard's rules.
+    call.check(unsafe { Runtime::init(Statics::Symmetric) });
     publish();
 }
 
@@ -44,14 +46,17 @@ pub unsafe fn init_thread(call: Call, requested: c_int, provided: *mut c_int) ->
 }
 
 pub unsafe fn start_pes(call: Call, _npes: c_int) {
-    if Runtime::running().is_none() {
+    if !Runtime::is_running() {
         // SAFETY: it asks for nothing.
         unsafe { init(call) };
-        Runtime::finalize_at_exit();
+        call.runtime().expect_no_finalize();
     }
 }
 
 pub unsafe fn finalize(call: Call) {
+    if Runtime::is_finalized() {
+        return;
+    }
     // SAFETY: the standard has the last finalize end every team, context and block.
     unsafe {
         let destroy_all = || {
@@ -70,7 +75,7 @@ pub unsafe fn global_exit(_: Call, status: c_int) -> ! {
 
 pub unsafe fn query_initialized(call: Call, initialized: *mut c_int) {
     // SAFETY: the caller's promise.
-    unsafe { call.give("initialized", initialized, Runtime::running().is_some().into()) };
+    unsafe { call.give("initialized", initialized, Runtime::is_running().into()) };
 }
 
 /// Thread safety costs the near path nothing, so every program gets it.

@@ -25,8 +25,10 @@ fn comparison(call: Call, cmp: c_int) -> Cmp {
 
 #[inline(always)]
 unsafe fn condition<T: Pod + Ord>(call: Call, variable: *const T, cmp: c_int, value: T) -> Condition<T> {
-    // SAFETY: C has no references.
-    call.check(unsafe { Condition::new(call.runtime(), variable, comparison(call, cmp), value) })
+    // SAFETY: C has no references, and the waits are exported as functions that may unwind.
+    unsafe {
+        call.check(Condition::new(call.runtime(), variable, comparison(call, cmp), value)).cancellable()
+    }
 }
 
 #[inline(always)]
@@ -68,8 +70,8 @@ macro_rules! wait_and_test {
             values: Values<T>,
         ) -> $result {
             let (cmp, $block): (Cmp, bool) = (comparison($call, cmp), $blocks);
-            // SAFETY: the caller's promise.
-            let $conditions: Conditions<T> = $call.check(unsafe { Conditions::new($call.runtime(), variables, count, status, cmp, values) });
+            // SAFETY: the C caller gives arrays of `count`, and the waits are exported as functions that may unwind.
+            let $conditions = unsafe { $call.check(Conditions::new($call.runtime(), variables, count, status, cmp, values)).cancellable() };
             $body
         }
     };

@@ -3,6 +3,7 @@
 mod chunks;
 mod cray;
 mod detect;
+mod mpi;
 mod nodes;
 mod pmi1;
 mod pmix;
@@ -12,6 +13,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use detect::Launcher;
+pub use mpi::mpi_is_running;
 
 /// Why a PE cannot talk to its launcher. The text names the cause and the way out.
 #[derive(Clone, Debug, thiserror::Error)]

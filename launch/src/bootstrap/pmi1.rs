@@ -3,7 +3,6 @@
 //! An MPI library in this process may use the same socket between our exchanges, and close it. So
 //! nothing is left unread, the socket is never closed here, and it is checked before each use.
 
-use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
@@ -68,7 +67,7 @@ impl Pmi1 {
     fn greet(&mut self) -> Result<()> {
         let timeout: Option<Duration> = Some(GREETING_TIMEOUT);
         // Slurm does not answer a second init.
-        if !mpi_is_initialized() {
+        if !super::mpi::is_initialized() {
             self.require("init pmi_version=1 pmi_subversion=1", "response_to_init", timeout)?;
         }
         let maxes: String = self.require("get_maxes", "maxes", timeout)?;
@@ -226,18 +225,4 @@ fn read_line(socket: BorrowedFd<'_>, timeout: Option<Duration>) -> io::Result<St
         }
     }
     Ok(String::from_utf8_lossy(&line).trim_end().to_owned())
-}
-
-/// Whether an MPI library in this process has greeted the launcher already.
-fn mpi_is_initialized() -> bool {
-    // SAFETY: the name is a C string, and RTLD_DEFAULT is always a valid handle.
-    let symbol: *mut c_void = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Initialized".as_ptr()) };
-    let mut flag: c_int = 0;
-    if !symbol.is_null() {
-        // SAFETY: the MPI standard fixes this signature, and allows the call at any time.
-        unsafe {
-            std::mem::transmute::<*mut c_void, unsafe extern "C" fn(*mut c_int) -> c_int>(symbol)(&mut flag)
-        };
-    }
-    flag != 0
 }

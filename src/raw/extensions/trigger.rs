@@ -15,7 +15,7 @@ use super::request::Ticket;
 use super::{Counter, Extensions, Keep, Operation, Request, Status};
 use crate::check::Watch;
 use crate::error::{Error, Result};
-use crate::job::Job;
+use crate::job::{Awaited, Job};
 use crate::raw::{Context, Mode, Runtime};
 
 /// A bell is rung without a fence, so the watcher also looks this often.
@@ -134,7 +134,7 @@ impl Extensions {
             if crate::check::is_on() {
                 // The checker has to see this wait. Otherwise its spinning would only take the program's core.
                 self.job().wait_for(
-                    || "the counter of a triggered put".into(),
+                    &Awaited { describe: &|| "the counter of a triggered put".into(), ..Awaited::ANYTHING },
                     bell,
                     || has_work().then_some(()),
                 );

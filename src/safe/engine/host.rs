@@ -120,9 +120,9 @@ impl HostCall {
         // SAFETY: the caller's promise.
         let name: &str = unsafe { self.name.get() };
         let runtime: &Runtime =
-            Runtime::running().unwrap_or_else(|| exit::fail(name, ErrorKind::NotInitialised));
+            Runtime::current().unwrap_or_else(|| exit::fail(name, ErrorKind::NotInitialised));
         // SAFETY: the promise of `ask`'s caller.
-        match observe::during(|| keep(name), || unsafe { perform(runtime, name, &self.request) }) {
+        match observe::during(|| keep(name), || unsafe { perform(runtime, name, 0, &self.request) }) {
             Ok(answer) => self.answer = answer,
             Err(error) => {
                 let error: Error = survivable(name, error);

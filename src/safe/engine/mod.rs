@@ -12,7 +12,7 @@ use std::mem::ManuallyDrop;
 
 use self::extension::Extension;
 use self::host::Entry;
-use self::request::{Answer, Request, Text};
+use self::request::{Answer, Handle, Request, Text};
 pub(super) use self::stream::Stream;
 use crate::error::{Error, Result};
 use crate::job::exit::{self, survivable};
@@ -35,8 +35,10 @@ impl Engine {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
-                Self::Own(runtime) => observe::during(|| call, || perform::perform(runtime, call, request))
-                    .map_err(|error: Error| survivable(call, error)),
+                Self::Own(runtime) => {
+                    observe::during(|| call, || perform::perform(runtime, call, 0, request))
+                        .map_err(|error: Error| survivable(call, error))
+                }
                 Self::Hosted(entry) => host::ask(entry, call, request),
             }
         }
@@ -49,6 +51,28 @@ impl Engine {
     pub unsafe fn demand(self, call: &'static str, request: &Request) -> Answer {
         // SAFETY: the caller's promise.
         super::world::or_end(call, unsafe { self.ask(call, request) })
+    }
+
+    /// As [`Engine::demand`], for a collective on `team` that no PE passes unless all give the same `label`.
+    ///
+    /// # Safety
+    /// As for [`Engine::ask`].
+    pub unsafe fn demand_agreed(self, call: &'static str, team: Handle, label: u64, request: &Request) {
+        // SAFETY: the caller has vouched for the team and the request.
+        unsafe {
+            match self {
+                Self::Own(runtime) if runtime.job.network.is_none() => {
+                    let outcome =
+                        observe::during(|| call, || perform::perform(runtime, call, label, request));
+                    super::world::or_end(call, outcome);
+                }
+                // Between nodes a broadcast or a scan does not hear from every PE, and a host takes no label.
+                _ => {
+                    self.demand(call, &Request::Meet { team, tag: label });
+                    self.demand(call, request);
+                }
+            }
+        }
     }
 
     /// As [`Engine::ask`], for the extensions.

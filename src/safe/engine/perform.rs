@@ -35,9 +35,11 @@ fn mode(nbi: bool) -> Mode {
     if nbi { Mode::Nbi } else { Mode::Blocking }
 }
 
+/// `label` goes into the tag of a collective whose request has no room for the type of its elements.
+///
 /// # Safety
 /// Handles came from `runtime` and are open, and pointers are as the raw call of the same name asks.
-pub unsafe fn perform(runtime: &Runtime, call: &str, request: &Request) -> Result<Answer> {
+pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Request) -> Result<Answer> {
     let one = |word: usize| Ok([word, 0, 0]);
     // SAFETY: the caller's promise. A team's handle holds a count of its `Arc`, and a context's is its `Box`.
     unsafe {
@@ -116,7 +118,7 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, request: &Request) -> Resul
             Request::Meet { team, tag } => of(team).meet(tag)?,
             Request::Barrier { team } => runtime.barrier(of(team))?,
             Request::Broadcast { team, buffer, len, root } => {
-                of(team).broadcast(buffer, buffer, (len, 1), root, RootDest::Untouched)?
+                of(team).broadcast(buffer, buffer, (len, 1), root, RootDest::Untouched, label)?
             }
             Request::Combine { team, buffer, count, size, prefix, identity, kernel } => {
                 let kernel =
@@ -129,11 +131,15 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, request: &Request) -> Resul
                     }
                 }
             }
-            Request::Collect { team, source, count, size, uniform, room } => {
-                of(team).collect(|total: usize| Ok(room.call(total)), source, (count, size), uniform)?
-            }
+            Request::Collect { team, source, count, size, uniform, room } => of(team).collect(
+                |total: usize| Ok(room.call(total)),
+                source,
+                (count, size),
+                uniform,
+                label,
+            )?,
             Request::Alltoall { team, dest, source, strides, count, size } => {
-                of(team).alltoall((dest, strides[0]), (source, strides[1]), (count, size))?
+                of(team).alltoall((dest, strides[0]), (source, strides[1]), (count, size), label)?
             }
             Request::SetProfiling { on } => crate::raw::set_profiling(on),
             Request::Extension { request } => return extend(runtime, request.read()),

@@ -25,7 +25,7 @@ unsafe impl Sync for Counter<'_> {}
 impl World {
     /// A counter on every PE, of the puts and gets there that name it. Collective, and a barrier.
     pub fn counter(&self) -> Result<Counter<'_>> {
-        let words: SymVec<'_, [u64; 2]> = self.alloc(1)?;
+        let words: SymVec<'_, [u64; 2]> = self.alloc_for("counter", 1)?;
         let raw: *const raw::Counter = words.start.cast();
         Ok(Counter { engine: self.runtime, raw, counters: std::ptr::null(), _vector: Some(words) })
     }

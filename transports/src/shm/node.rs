@@ -85,7 +85,10 @@ pub struct Node {
 
 impl Node {
     /// Makes the node's memory, as its first PE. `meeting` is needed if there are others.
-    pub fn host(setup: NodeSetup<'_>, mut meeting: Option<Meeting>) -> Result<Self> {
+    ///
+    /// # Safety
+    /// The image is this executable's, and the program allows for peers that write its statics.
+    pub unsafe fn host(setup: NodeSetup<'_>, mut meeting: Option<Meeting>) -> Result<Self> {
         let node: Result<Self> = Self::host_at(setup, meeting.as_mut());
         if node.is_err() {
             // Hanging up would have the guests report that before this PE could report the cause.
@@ -96,7 +99,7 @@ impl Node {
 
     fn host_at(setup: NodeSetup<'_>, meeting: Option<&mut Meeting>) -> Result<Self> {
         Self::join(setup, |setup: &NodeSetup<'_>, len: usize, own: Option<BorrowedFd<'_>>, take: Take<'_>| {
-            let file: OwnedFd = sparse_file("oneside-node", len)?;
+            let file: OwnedFd = sparse_file(c"oneside-node", len)?;
             take(NODE_FILE, file.as_fd())?;
             let files: Vec<(u64, BorrowedFd<'_>)> = [(NODE_FILE, file.as_fd())]
                 .into_iter()
@@ -109,7 +112,10 @@ impl Node {
     }
 
     /// Maps the node's memory, from the first PE's meeting of this `name`.
-    pub fn attend(setup: NodeSetup<'_>, name: &[u8]) -> Result<Self> {
+    ///
+    /// # Safety
+    /// As for [`Node::host`], and that PE was given the same sizes.
+    pub unsafe fn attend(setup: NodeSetup<'_>, name: &[u8]) -> Result<Self> {
         Self::join(setup, |setup: &NodeSetup<'_>, _: usize, own: Option<BorrowedFd<'_>>, take: Take<'_>| {
             attend(name, setup.secret, setup.index, own, take)
         })
@@ -126,8 +132,9 @@ impl Node {
                     "PEs that the launcher puts on one node must share a network namespace"
                 }
                 _ if cause.raw_os_error() == Some(libc::EMFILE) => {
-                    "raise `ulimit -n`, or run fewer PEs on a node"
+                    "raise `ulimit -Hn`, or run fewer PEs on a node"
                 }
+                io::ErrorKind::FileTooLarge => "raise `ulimit -f`, which counts shared memory too",
                 _ => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -v` and `ulimit -f`",
             };
             Error::Setup(format!(
@@ -160,7 +167,9 @@ impl Node {
             }
             Ok(())
         };
-        exchange(&setup, layout.len, setup.image.and(statics::file()), &mut take).map_err(refusal)?;
+        // SAFETY: only the node's PEs get the file, and the caller allows for their writes.
+        let own = setup.image.and(unsafe { statics::file() });
+        exchange(&setup, layout.len, own, &mut take).map_err(refusal)?;
 
         let mut segments: Segments = Segments::default();
         segments.0[HEAP] = Segment { base: base + layout.heaps + setup.index * layout.stride, len: heap };
@@ -217,7 +226,10 @@ impl Node {
     }
 
     /// This PE's end of the rings.
-    pub fn ring_link(&self) -> RingLink {
+    ///
+    /// # Safety
+    /// One thread at a time polls all that this gives.
+    pub unsafe fn ring_link(&self) -> RingLink {
         let rings: Vec<(usize, &'static Ring)> = self
             .pes
             .iter()

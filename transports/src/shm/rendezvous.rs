@@ -4,17 +4,16 @@
 //! given the node's file and everybody's statics. Both ends check that the other is the same user.
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, RecvMsg, ReturnFlags,
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
-use rustix::process::{Resource, Rlimit};
 
 /// All PEs have just left the launcher's barrier, so one that takes this long is not coming.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -37,8 +36,25 @@ fn socket() -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
+/// Not through rustix, which fails on the 0 that stands for a process in another PID namespace.
 fn is_same_user(socket: &OwnedFd) -> io::Result<bool> {
-    Ok(socket_peercred(socket)?.uid == rustix::process::geteuid())
+    let (mut peer, mut len) =
+        (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: the socket is open, and `peer` has the `len` bytes that this option fills.
+    let status = unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut len,
+        )
+    };
+    if status == 0 {
+        Ok(peer.uid == rustix::process::geteuid().as_raw())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 fn send(socket: &OwnedFd, words: &[u64], files: &[BorrowedFd<'_>]) -> io::Result<()> {
@@ -98,20 +114,6 @@ impl Meeting {
         own: &[(u64, BorrowedFd<'_>)],
         take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let limit: Rlimit = rustix::process::getrlimit(Resource::Nofile);
-        let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        let outcome: io::Result<()> = self.hand_out(secret, guests, own, take);
-        let _ = rustix::process::setrlimit(Resource::Nofile, limit);
-        outcome
-    }
-
-    fn hand_out(
-        &mut self,
-        secret: u64,
-        guests: usize,
-        own: &[(u64, BorrowedFd<'_>)],
-        take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
-    ) -> io::Result<()> {
         let sockets: &mut Vec<OwnedFd> = &mut self.guests;
         let mut statics: Vec<(u64, OwnedFd)> = Vec::new();
         while sockets.len() < guests {
@@ -156,6 +158,8 @@ pub(super) fn attend(
     if !is_same_user(&host)? {
         return Err(io::Error::other("the node's first PE runs as another user"));
     }
+    // Hanging up on a failure would have the host report that before this PE could report the cause.
+    let host = ManuallyDrop::new(host);
     send(&host, &[secret, index as u64], statics.as_slice())?;
     loop {
         let (words, files): (Vec<u64>, Vec<OwnedFd>) = receive(&host)?;
@@ -165,6 +169,7 @@ pub(super) fn attend(
             .zip(&files)
             .try_for_each(|(&owner, file): (&u64, &OwnedFd)| take(owner, file.as_fd()))?;
         if words.last() == Some(&0) {
+            drop(ManuallyDrop::into_inner(host));
             return Ok(());
         }
     }
