@@ -103,6 +103,13 @@ fn the_job_outlives_its_second_rail() {
 }
 
 #[test]
+fn rxm_outlives_a_rail_that_is_lost_in_the_middle_of_a_write() {
+    // On such slow rails a write is nearly always under way.
+    let Some(job) = shaped("2", "30mbit 30mbit", &["outage", "ip link set r1 down", "true"]) else { return };
+    assert_eq!(job.env("SHMEM_OFI_PROVIDER", "tcp;ofi_rxm").run().succeeded().count("rails_lost"), 1);
+}
+
+#[test]
 fn a_brief_outage_loses_no_rail() {
     let blink = "ip link set r1 down; sleep 0.3; ip link set r1 up";
     let Some(job) = shaped("2", "100mbit 100mbit", &["outage", blink, "true"]) else { return };

@@ -413,10 +413,11 @@ impl Engine {
     /// Closes it. Endpoints that could crash in closing stay open and are never polled again; with the regions
     /// gone, they reach no memory but the provider's own.
     ///
-    /// libfabric's cache keeps regions alive, so under it that is enough only if the process `is_exiting`.
+    /// libfabric's cache keeps regions alive, so under it that is enough only if the process `is_exiting`, or
+    /// nothing moves without a poll.
     pub fn close(self, is_exiting: bool) {
         let is_safe = self.domain.offer.profile.closes_under_traffic || self.peers.is_empty();
-        if !is_safe && (is_exiting || variables::cache_is_off()) {
+        if !is_safe && (is_exiting || self.domain.offer.profile.software || variables::cache_is_off()) {
             let Self { records, memory, slots, domain, contexts, .. } = self;
             drop((records, memory));
             mem::forget((slots, domain, contexts));

@@ -302,6 +302,8 @@ pub static PROFILES: [Profile; 13] = [
     Profile {
         name: "tcp;ofi_rxm",
         providers: &["tcp;ofi_rxm", "net;ofi_rxm"],
+        // tcp cancels a write with CQ data that has half arrived, and rxm crashes on an error that has no context.
+        closes_under_traffic: false,
         // By default each endpoint fills 70 MB with buffers.
         environment: &[("FI_OFI_RXM_MSG_RX_SIZE", "128")],
         receive: Receive::MultiPacked,
