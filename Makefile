@@ -43,7 +43,7 @@ test: stage
 	$(CARGO) test --workspace --no-fail-fast
 
 test-fabrics: stage
-	$(CARGO) test --workspace --test fabrics
+	$(CARGO) test --workspace --test fabrics -- $(FABRICS)
 
 clean:
 	$(CARGO) clean

@@ -2,12 +2,11 @@
 
 mod support;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::sync::LazyLock;
 
 use support::tools::can_run;
-use support::{Job, Outcome, Program, SHM, TCP, root, stage};
+use support::{Job, Outcome, Program, SHM, TCP, example, root, stage};
 
 const CHAOS: &[(&str, &str)] = &[("SHMEM_CHAOS", "1")];
 const CHECK: &[(&str, &str)] = &[("SHMEM_CHECK", "1")];
@@ -15,20 +14,6 @@ const CHECK: &[(&str, &str)] = &[("SHMEM_CHECK", "1")];
 fn succeed(command: &mut Command) {
     let output = command.current_dir(root()).output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-}
-
-fn example(file: &str) -> PathBuf {
-    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-        // For the whole workspace, so that the features are those that `make test` has built with.
-        succeed(
-            Command::new(env!("CARGO"))
-                .args(["build", "--workspace", "--lib", "--examples", "--target-dir"])
-                .arg(target),
-        );
-        target.join("debug/examples")
-    });
-    BUILT.join(file)
 }
 
 #[track_caller]

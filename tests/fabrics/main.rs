@@ -3,4 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod aarch64;
+mod check;
+mod machine;
+mod matrix;
+mod programs;
+mod rails;
 mod rigs;

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod cache;
+mod examples;
 mod job;
 mod program;
 mod rig;
@@ -12,8 +13,9 @@ pub mod stand_in;
 pub mod suite;
 pub mod tools;
 
+pub use examples::example;
 pub use job::{Job, Outcome, Running, eventually};
 pub use oneside_test_kit::{SHM, Settings, TCP};
 pub use program::Program;
 pub use rig::Rig;
-pub use stage::{root, stage};
+pub use stage::{root, stage, target};
