@@ -13,7 +13,7 @@ if(NOT TARGET Oneside::shmem)
   add_library(Oneside::shmem_static STATIC IMPORTED)
   set_target_properties(Oneside::shmem_static PROPERTIES
     IMPORTED_LOCATION "${_oneside_prefix}/lib/libshmem.a"
-    INTERFACE_LINK_LIBRARIES "pthread;dl;m"
+    INTERFACE_LINK_LIBRARIES "pthread;dl;rt;m"
     INTERFACE_LINK_OPTIONS "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-Wl,-u,oneside_preinit>")
 
   set_target_properties(Oneside::shmem Oneside::shmem_static PROPERTIES
