@@ -30,6 +30,7 @@ fn one_rail(device: Device, version: &str) {
     let mut checks = vec![
         programs::choice(version, if is_verbs { "verbs;ofi_rxm" } else { "efa" }),
         programs::c_suite(&stage().join("bin/oshrun"), &suite::program().build(), pes),
+        programs::self_test(),
         // The efa provider of 1.17 does not use the device's writes.
         programs::stopped_target(is_verbs || (device == EfaWithWrites && version != "1.17")),
     ];

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::check::Check;
-use crate::support::{Job, Program, example, suite};
+use crate::support::{Job, Program, example, stage, suite};
 
 /// With no setting, the job takes that provider from that libfabric.
 pub fn choice(version: &str, provider: &str) -> Check {
@@ -27,6 +27,11 @@ pub fn c_programs(pes: usize) -> [Check; 2] {
         Check::prints("C extensions", Job::new(Program::test("extensions")).pes(pes), "PE 0\n"),
         Check::prints("signals on a private context", Job::new(signals).pes(2), ""),
     ]
+}
+
+pub fn self_test() -> Check {
+    let job = Job::new(stage().join("bin/oshinfo")).args(["--selftest"]).pes(2);
+    Check::prints("self-test", job, " passed, 0 failed\n")
 }
 
 /// They launch themselves.
