@@ -1,4 +1,4 @@
-//! The providers for hardware, through the strict stand-in of `tests/gni`. Nothing here runs on hardware.
+//! gni, cxi and opx, through the strict stand-in of `tests/gni`. Nothing here runs on hardware.
 
 mod support;
 
@@ -47,10 +47,8 @@ suites! {
     gni_dgram_scalable: "gni", "scalable", 2, &[], "SHMEM_OFI_ENDPOINT" = "dgram";
     gni_nic_atomics: "gni", "scalable", 2, &["amo_", "lock_"], "SHMEM_OFI_ATOMICS" = "nic";
     gni_retransmits_up_to_the_limit: "gni", "basic", 2, PART, "STAND_IN_ERRORS" = "5";
-    verbs: "verbs", "auto", 2, PART;
     cxi_basic: "cxi", "basic", 2, PART;
     cxi_scalable: "cxi", "scalable", 2, PART;
-    efa: "efa", "auto", 2, PART, "SHMEM_OFI_ATOMICS" = "nic";
     opx: "opx", "auto", 2, PART;
 }
 
@@ -84,7 +82,7 @@ fn gni_is_chosen_by_default_and_shares_transmit_contexts() {
 
 #[test]
 fn a_signal_on_a_private_context_is_not_overtaken() {
-    for provider in ["gni", "verbs"] {
+    for provider in ["gni", "cxi", "opx"] {
         with(provider, &[], |env| drop(job("tests/gni/signals.c", env).run().succeeded()));
     }
 }
@@ -94,6 +92,26 @@ fn a_private_contexts_write_goes_again_over_rails() {
     let extra = [("SHMEM_OFI_DOMAIN", "stand-in,stand-in"), ("SHMEM_FAULTS", "seed=1,error=0.2,drop=0.2")];
     with("gni", &extra, |env| {
         drop(job("tests/gni/signals.c", env).env("SHMEM_OFI_RETRANSMITS", "100").run().succeeded())
+    });
+}
+
+#[test]
+fn rma_to_a_stopped_pe_completes_where_the_nic_serves_it() {
+    for (provider, seconds, outcome) in
+        [("gni", "20", "without"), ("cxi", "20", "without"), ("opx", "1", "with")]
+    {
+        with(provider, &[], |env| {
+            let printed = job("tests/c/stopped.c", env).args([seconds]).run().succeeded().stdout;
+            assert_eq!(printed, format!("{outcome} the target\n"), "{provider}");
+        });
+    }
+}
+
+#[test]
+fn cxi_is_asked_for_nothing_that_costs_speed() {
+    with("cxi", &[("STAND_IN_TRACE", "1")], |env| {
+        let outcome = job("tests/gni/signals.c", env).run().succeeded();
+        assert!(outcome.stderr.is_empty(), "{outcome}");
     });
 }
 
@@ -131,7 +149,7 @@ fn a_read_goes_again_on_one_rail_up_to_the_limit() {
     // By default the transport repeats it, and with the setting the layer that repeats writes too.
     let whole = ("SHMEM_OFI_STRIPE_THRESHOLD", "2M");
     for (limit, settings) in [(5, &[][..]), (3, &[("SHMEM_OFI_RETRANSMITS", "3"), whole])] {
-        with("verbs", settings, |env| {
+        with("cxi", settings, |env| {
             let get = |failures: u64| {
                 job("tests/c/rails.c", env).args(["get"]).env("STAND_IN_FAILING_READS", failures.to_string())
             };
@@ -151,11 +169,6 @@ fn a_datagram_write_fails_at_once() {
 
 #[test]
 fn a_forced_mr_mode_that_the_provider_lacks_is_refused() {
-    for (provider, lacks, has) in
-        [("opx", "basic", "scalable"), ("verbs", "scalable", "basic"), ("efa", "scalable", "basic")]
-    {
-        let cause =
-            format!("SHMEM_OFI_PROVIDER={provider}: it lacks SHMEM_OFI_MR_MODE={lacks}, and has {has}");
-        fails(provider, &[("SHMEM_OFI_MR_MODE", lacks)], &[&cause]);
-    }
+    let cause = "SHMEM_OFI_PROVIDER=opx: it lacks SHMEM_OFI_MR_MODE=basic, and has scalable";
+    fails("opx", &[("SHMEM_OFI_MR_MODE", "basic")], &[cause]);
 }

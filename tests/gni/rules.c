@@ -25,7 +25,8 @@ static struct fid_cq *queue;
 static struct fid_ep *endpoint;
 static struct fid_mr *region;
 static struct fi_context2 contexts[64], *context = contexts;
-static _Alignas(PAGE) char target[PAGE];
+static _Alignas(PAGE) char target[2 * PAGE];
+static uint64_t write_order;
 static _Alignas(8) char source[128] = "ab";
 
 static int ask(int mr_mode, uint64_t caps, uint64_t mode, enum fi_ep_type type)
@@ -34,6 +35,7 @@ static int ask(int mr_mode, uint64_t caps, uint64_t mode, enum fi_ep_type type)
     hints->fabric_attr->prov_name = getenv("STAND_IN_FOR");
     hints->caps = FI_MSG | FI_RMA | caps;
     hints->mode = mode;
+    hints->tx_attr->msg_order = write_order;
     hints->ep_attr->type = type;
     hints->domain_attr->mr_mode = mr_mode;
     return fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info);
@@ -299,25 +301,26 @@ static void dgram_errors(void)
     REQUIRE(!lands(WRITE()));
 }
 
-static void verbs_local_memory(void)
+static void local_memory(void)
 {
     struct fid_mr *other;
-    REQUIRE(ask(BASIC, 0, FI_RX_CQ_DATA, FI_EP_RDM) == -FI_ENODATA);
-    start(BASIC | FI_MR_LOCAL, 0, FI_RX_CQ_DATA, FI_EP_RDM);
+    start(BASIC | FI_MR_LOCAL, 0, 0, FI_EP_RDM);
     REQUIRE(enter(unmapped_page(), 0, &other) == -FI_EFAULT);
     REQUIRE(WRITE() == -FI_EINVAL && WRITE(.local = region) == -FI_EINVAL);
     REQUIRE(lands(WRITE(.from = target + 8, .local = region)) && lands(WRITE(.flags = FI_INJECT)));
-    REQUIRE(WRITE(.flags = FI_INJECT | FI_FENCE) == -FI_EBADFLAGS);
 }
 
-static void verbs_data(void)
+static void read_only_sources(void)
 {
-    REQUIRE(ask(BASIC | FI_MR_LOCAL, 0, 0, FI_EP_RDM) == -FI_ENODATA);
-    start(BASIC | FI_MR_LOCAL, 0, FI_RX_CQ_DATA, FI_EP_RDM);
-    message(false, region);
-    REQUIRE(lands(WRITE(.flags = FI_INJECT, .data = 0x100000002)));
-    struct fi_cq_err_entry arrival = next_arrival();
-    REQUIRE(arrival.data == 2 && arrival.op_context == contexts);
+    static const char constant[sizeof target] = "c";
+    struct fid_mr *local;
+    start_basic(0);
+    REQUIRE(fi_mr_reg(domain, target, sizeof target, FI_REMOTE_WRITE, 0, 0, 0, &region, NULL) == 0);
+    struct write whole = {.from = (char *)constant, .extra_bytes = sizeof constant - 1};
+    REQUIRE(lands(WRITE(.from = whole.from)) && post_write(whole) == -FI_EFAULT);
+    REQUIRE(enter(whole.from, 0, &local) == -FI_EFAULT);
+    REQUIRE(fi_mr_reg(domain, constant, sizeof constant, FI_WRITE, 0, 0, 0, &whole.local, NULL) == 0);
+    REQUIRE(lands(post_write(whole)));
 }
 
 static void cxi_regions(void)
@@ -327,6 +330,32 @@ static void cxi_regions(void)
     REQUIRE(fi_mr_key(region) == FI_KEY_NOTAVAIL && fi_mr_enable(region) == -FI_EINVAL);
     REQUIRE(fi_mr_bind(region, &endpoint->fid, 0) == 0 && fi_mr_enable(region) == 0);
     REQUIRE(lands(WRITE()) && WRITE(.data = 1) == -FI_EBADFLAGS);
+}
+
+static void cxi_order(void)
+{
+    for (int asked = 0; asked < 2; asked++) {
+        write_order = asked ? FI_ORDER_RMA_WAW : 0;
+        start(FI_MR_ENDPOINT | FI_MR_ALLOCATED, 0, 0, FI_EP_RDM);
+        REQUIRE(fi_mr_bind(region, &endpoint->fid, 0) == 0 && fi_mr_enable(region) == 0);
+        REQUIRE(WRITE() == 0 && lands(WRITE(.from = source + 1)) && next().err == 0);
+        REQUIRE(*target == (asked ? 'b' : 'a'));
+    }
+}
+
+static void opx_data(void)
+{
+    start(0, 0, FI_CONTEXT2, FI_EP_RDM);
+    REQUIRE(data_before_message(endpoint) == (fi_version() < FI_VERSION(2, 1) ? 0 : 7));
+    REQUIRE(WRITE(.flags = FI_FENCE) == -FI_EBADFLAGS);
+}
+
+static void opx_regions(void)
+{
+    struct fid_mr *other;
+    start(0, 0, FI_CONTEXT2, FI_EP_RDM);
+    REQUIRE(fi_mr_reg(domain, target, 4 * GIB, FI_REMOTE_WRITE, 0, 2, 0, &other, NULL) == -FI_EOPNOTSUPP);
+    REQUIRE(fi_mr_reg(domain, target, 4 * GIB - 1, FI_REMOTE_WRITE, 0, 2, 0, &other, NULL) == 0);
 }
 
 static void opx_contexts(void)
@@ -364,9 +393,12 @@ int main(int argc, char **argv)
         RULE("gni", atomics),
         RULE("gni", rdm_errors),
         RULE("gni", dgram_errors),
-        RULE("verbs", verbs_local_memory),
-        RULE("verbs", verbs_data),
+        RULE("gni", local_memory),
+        RULE("gni", read_only_sources),
         RULE("cxi", cxi_regions),
+        RULE("cxi", cxi_order),
+        RULE("opx", opx_data),
+        RULE("opx", opx_regions),
         RULE("opx", opx_contexts),
     };
     /* With no argument, it lists them. */

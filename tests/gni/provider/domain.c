@@ -2,8 +2,6 @@
  */
 #include "provider.h"
 
-#include <unistd.h>
-
 static struct fi_ops plain_object = {.size = sizeof plain_object, .close = close_nothing};
 
 static int insert(struct fid_av *table, const void *addresses, size_t count, fi_addr_t *peers, uint64_t flags,
@@ -13,7 +11,7 @@ static int insert(struct fid_av *table, const void *addresses, size_t count, fi_
     const struct address *address = addresses;
     if (count != 1 || domain->peers == MAX_PEERS)
         return refuse(FI_ENOSYS, "the stand-in takes a few addresses, one at a time");
-    domain->peer_key_shifts[domain->peers++] = address->key_shift;
+    memcpy(&domain->addresses[domain->peers++], address, sizeof *address);
     return fi_av_insert(domain->inner.table, &address->inner, 1, peers, flags, context);
 }
 
@@ -30,6 +28,8 @@ static int open_queue(struct fid_domain *fid, struct fi_cq_attr *attr, struct fi
 {
     if (attr->wait_obj != FI_WAIT_NONE || attr->format != FI_CQ_FORMAT_DATA)
         return -FI_ENOSYS;
+    if (model->site_sizes_queues && attr->size)
+        remark("a size for the completion queue overrides the site's");
     *queue = &((struct domain *)fid)->queue;
     **queue = (struct fid_cq){{FI_CLASS_CQ, context, &plain_object}, &queue_ops};
     return 0;

@@ -65,7 +65,7 @@ static int set_option(struct fid *fid, int level, int option, const void *value,
 static int get_name(struct fid *fid, void *name, size_t *size)
 {
     struct domain *domain = ((struct endpoint *)fid)->domain;
-    struct address address = {.key_shift = domain->key_shift};
+    struct address address = {.key_shift = domain->key_shift, .pid = getpid(), .windows = domain->windows};
     size_t room = *size, inner_size = sizeof address.inner;
     *size = sizeof address;
     if (room < sizeof address)
@@ -95,6 +95,12 @@ int open_endpoint(struct fid_domain *parent, struct fi_info *info, struct fid_ep
     endpoint->caps = info->caps;
     endpoint->number = domain->endpoints++;
     endpoint->min_multi_recv = 64;
+    endpoint->ordered =
+        model->orders_writes && (info->tx_attr->msg_order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW));
+    if (endpoint->ordered)
+        remark("an order among writes rules out the fast packet format");
+    if (model->gni && (info->caps & FI_RMA_EVENT))
+        remark("FI_RMA_EVENT adds a message to every read and write");
     endpoint->datagram = info->ep_attr->type == FI_EP_DGRAM;
     endpoint->wants_stx = info->ep_attr->tx_ctx_cnt == FI_SHARED_CONTEXT;
     for (size_t peer = 0; peer < MAX_PEERS; peer++)

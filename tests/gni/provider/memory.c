@@ -14,16 +14,33 @@ static bool is_mapped(char *base, size_t len)
     return msync(base - lead, len + lead, MS_ASYNC) == 0;
 }
 
+bool is_writable(void *base, size_t len)
+{
+    /* Asks about the two ends only, since asking makes a page resident. */
+    for (int end = 0; len > 0 && end < 2; end++)
+        if (madvise((void *)(((uintptr_t)base + end * (len - 1)) / PAGE * PAGE), PAGE, MADV_POPULATE_WRITE) !=
+            0)
+            return false;
+    return true;
+}
+
+static int make_dead(struct region *region)
+{
+    if (region->window)
+        region->window->access = 0;
+    return region->inner ? fi_close(&region->inner->fid) : 0;
+}
+
 static int make_live(struct region *region, size_t len)
 {
     struct domain *domain = region->domain;
     size_t lead = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)region->base % PAGE : 0;
     region->live = len;
     region->fid.key = region->key;
-    if (region->inner)
-        fi_close(&region->inner->fid);
-    return fi_mr_reg(domain->inner.domain, region->base - lead, len + lead, region->access, 0,
-                     region->inner_key, 0, &region->inner, NULL);
+    make_dead(region);
+    return open_window(region, region->base - lead, len + lead)
+               ?: fi_mr_reg(domain->inner.domain, region->base - lead, len + lead, region->access, 0,
+                            region->inner_key, 0, &region->inner, NULL);
 }
 
 static int refresh(struct region *region, const struct fi_mr_attr *attr)
@@ -64,7 +81,7 @@ static int close_region(struct fid *fid)
 {
     struct region *region = (struct region *)fid;
     LIST_REMOVE(region, link);
-    int code = region->inner ? fi_close(&region->inner->fid) : 0;
+    int code = make_dead(region);
     free(region);
     return code;
 }
@@ -80,6 +97,11 @@ static int make_region(struct fid *fid, const void *base, size_t len, uint64_t a
         return refuse(FI_EINVAL, "a region has memory and access, and no offset or flags");
     if ((domain->mr_mode & FI_MR_ALLOCATED) && !is_mapped((char *)base, len))
         return refuse(FI_EFAULT, "only mapped pages are registered");
+    if ((domain->mr_mode & FI_MR_ALLOCATED) && (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE)) &&
+        !is_writable((char *)base, len))
+        return refuse(FI_EFAULT, "what the network may write must be writable");
+    if (model->max_region && len > model->max_region)
+        return refuse(FI_EOPNOTSUPP, "a region is under 4 GiB");
     if (domain->mr_mode & FI_MR_PROV_KEY)
         key = (uintptr_t)base / PAGE << SERIAL_BITS | domain->registrations++ % (1 << SERIAL_BITS);
     else if (model->gni && (uintptr_t)base % PAGE)
@@ -127,6 +149,6 @@ struct fi_rma_iov translate(struct domain *domain, fi_addr_t peer, struct fi_rma
     if (domain->mr_mode & FI_MR_VIRT_ADDR)
         remote.addr -= (remote.key >> SERIAL_BITS) * PAGE;
     if (!(domain->mr_mode & FI_MR_PROV_KEY))
-        remote.key += domain->peer_key_shifts[peer];
+        remote.key += domain->addresses[peer].key_shift;
     return remote;
 }

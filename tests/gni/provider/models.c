@@ -13,27 +13,22 @@ static const struct model models[] = {
      .caps = COMMON_CAPS | FI_ATOMIC | FI_FENCE | FI_RMA_EVENT,
      .mr_optional = FI_MR_LOCAL,
      .data_size = 8},
-    /* With the demands of verbs itself, some of which the real layer hides. */
-    {.name = "verbs",
-     .layer = "ofi_rxm",
-     .caps = COMMON_CAPS,
-     .mode = FI_RX_CQ_DATA,
-     .mr_required = BASIC_BITS | FI_MR_LOCAL,
-     .orders_writes = true,
-     .data_size = 4},
     {.name = "cxi",
      .caps = COMMON_CAPS | FI_ATOMIC | FI_FENCE | FI_RMA_EVENT,
      .mr_required = FI_MR_ENDPOINT | FI_MR_ALLOCATED,
      .mr_optional = FI_MR_PROV_KEY,
      .orders_writes = true,
+     .site_sizes_queues = true,
      .refuses_write_data = true,
      .data_size = 8},
-    {.name = "efa",
-     .caps = COMMON_CAPS | FI_ATOMIC | FI_REMOTE_COMM,
+    {.name = "opx",
+     .caps = COMMON_CAPS | FI_ATOMIC,
      .mode = FI_CONTEXT2,
-     .mr_required = BASIC_BITS | FI_MR_LOCAL,
-     .data_size = 4},
-    {.name = "opx", .caps = COMMON_CAPS | FI_ATOMIC, .mode = FI_CONTEXT2, .data_size = 4, .max_endpoints = 1},
+     .needs_target = true,
+     .write_data_since = FI_VERSION(2, 1),
+     .data_size = 4,
+     .max_endpoints = 1,
+     .max_region = UINT32_MAX},
 };
 
 const struct model *model = models;
@@ -42,6 +37,12 @@ int refuse(int code, const char *rule)
 {
     fprintf(stderr, "%s stand-in: %s\n", model->name, rule);
     return -code;
+}
+
+void remark(const char *cost)
+{
+    if (getenv("STAND_IN_TRACE"))
+        fprintf(stderr, "%s stand-in: slow: %s\n", model->name, cost);
 }
 
 void *allocate(size_t size)
@@ -98,7 +99,6 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
     /* gni hands back every mode bit that it is offered. */
     info->mode = hints && model->gni ? hints->mode : model->mode;
     info->fabric_attr->name = strdup("stand-in");
-    info->fabric_attr->prov_name = model->layer ? strdup(model->name) : NULL;
     info->domain_attr->name = strdup("stand-in");
     info->domain_attr->mr_mode = mr_mode(hints ? hints->domain_attr->mr_mode : ~FI_MR_BASIC);
     info->domain_attr->mr_key_size = sizeof(uint64_t);
@@ -107,7 +107,9 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
     info->ep_attr->max_msg_size = UINT32_MAX;
     info->ep_attr->max_order_waw_size = model->orders_writes ? UINT32_MAX : 0;
     info->ep_attr->tx_ctx_cnt = 1;
-    info->tx_attr->msg_order = FI_ORDER_SAS | (model->orders_writes ? FI_ORDER_RMA_WAW : 0);
+    /* cxi gives just the order that is asked of it. */
+    uint64_t order = hints ? hints->tx_attr->msg_order : FI_ORDER_SAS | FI_ORDER_RMA_WAW;
+    info->tx_attr->msg_order = model->orders_writes ? order : FI_ORDER_SAS;
     info->tx_attr->inject_size = INJECT_SIZE;
     /* gni reports its limit for messages here, though RMA takes one piece. */
     info->tx_attr->iov_limit = model->gni ? 8 : 1;
@@ -127,6 +129,6 @@ FI_EXT_INI
     while (wanted && strcmp(model->name, wanted) != 0)
         if (++model == models + sizeof models / sizeof *models)
             return NULL;
-    provider.name = model->layer ? model->layer : model->name;
+    provider.name = model->name;
     return &provider;
 }

@@ -1,8 +1,8 @@
 /* Moves accepted operations, only when the completion queue is read.
  *
- * Unordered writes that were posted between two reads leave last first. CQ data is a second message, which
- * keeps its place only among the messages of its own endpoint: from any endpoint but the first, it leaves
- * late. */
+ * Unordered writes that were posted between two reads leave last first. CQ data is a second message, a
+ * notice, which keeps its place only among the messages of its own endpoint: from any endpoint but the first,
+ * it leaves late. */
 #include "provider.h"
 
 #define INNER_BUFFERS 32
@@ -32,7 +32,7 @@ static void release(struct domain *domain, struct connection *connection)
     struct operation *next;
     while ((next = TAILQ_FIRST(&connection->waiting)) && !((next->flags & FI_FENCE) && connection->started)) {
         connection->started++;
-        move(next, &connection->waiting, &domain->ready, next->verb == WRITE && !model->orders_writes);
+        move(next, &connection->waiting, &domain->ready, next->verb == WRITE && !next->endpoint->ordered);
     }
 }
 
@@ -67,6 +67,17 @@ static void report(struct operation *operation, struct fi_cq_err_entry entry)
     add_event(&operation->endpoint->domain->completions, entry, 0);
 }
 
+static bool is_rma(struct operation *operation)
+{
+    return operation->verb == WRITE || operation->verb == READ;
+}
+
+/* Whether gni follows it with a notice, CQ data or not. */
+static bool raises_event(struct operation *operation)
+{
+    return model->gni && is_rma(operation) && (operation->endpoint->caps & FI_RMA_EVENT);
+}
+
 static void finish(struct operation *operation, int error, int code)
 {
     static const uint64_t flags[] = {[SEND] = FI_MSG | FI_SEND,
@@ -77,14 +88,18 @@ static void finish(struct operation *operation, int error, int code)
     struct endpoint *endpoint = operation->endpoint;
     struct domain *domain = endpoint->domain;
     struct connection *connection = &endpoint->connections[operation->peer];
-    if (operation->verb == DATA_WORD) {
+    if (operation->verb == NOTICE) {
         free(operation);
         return;
     }
     report(operation,
            (struct fi_cq_err_entry){.flags = flags[operation->verb], .err = error, .prov_errno = code});
-    if (!error && (operation->flags & FI_REMOTE_CQ_DATA)) {
-        operation->verb = DATA_WORD;
+    struct notice notice = {getpid(), operation->flags & FI_REMOTE_CQ_DATA,
+                            raises_event(operation) ? &connection->credits : NULL};
+    if (!error && (notice.has_data || notice.credits)) {
+        connection->notices += notice.credits != NULL;
+        memcpy(operation->injected, &notice, sizeof notice);
+        operation->verb = NOTICE;
         operation->due = domain->polls + LATE_POLLS;
         TAILQ_INSERT_TAIL(endpoint->number ? &domain->late : &domain->ready, operation, link);
     } else {
@@ -101,8 +116,8 @@ static ssize_t forward(struct fid_ep *inner, struct operation *it)
     switch (it->verb) {
     case SEND:
         return fi_send(inner, bytes, it->local.iov_len, NULL, it->peer, it);
-    case DATA_WORD:
-        return fi_senddata(inner, it->injected, 1, NULL, it->data, it->peer, it);
+    case NOTICE:
+        return fi_senddata(inner, it->injected, sizeof(struct notice), NULL, it->data, it->peer, it);
     case WRITE:
         return fi_writemsg(inner, &rma, FI_COMPLETION | FI_DELIVERY_COMPLETE);
     case READ:
@@ -119,14 +134,25 @@ static ssize_t forward(struct fid_ep *inner, struct operation *it)
     return -FI_ENOSYS;
 }
 
+/* The first that does not wait for its target to read notices. */
+static struct operation *next_ready(struct domain *domain)
+{
+    struct operation *next;
+    TAILQ_FOREACH(next, &domain->ready, link) {
+        struct connection *connection = &next->endpoint->connections[next->peer];
+        if (!raises_event(next) || connection->notices - connection->credits < MAILBOX_CREDITS)
+            break;
+    }
+    return next;
+}
+
 static void launch(struct domain *domain)
 {
     struct operation *next;
     while ((next = TAILQ_FIRST(&domain->late)) && next->due <= domain->polls)
         move(next, &domain->late, &domain->ready, false);
-    while ((next = TAILQ_FIRST(&domain->ready))) {
-        bool rma = next->verb == WRITE || next->verb == READ,
-             atomic = next->verb == FETCH || next->verb == COMPARE;
+    while ((next = next_ready(domain))) {
+        bool rma = is_rma(next), atomic = next->verb == FETCH || next->verb == COMPARE;
         if (next->verb == READ && domain->failing_reads > 0) {
             domain->failing_reads--;
             TAILQ_REMOVE(&domain->ready, next, link);
@@ -134,6 +160,12 @@ static void launch(struct domain *domain)
             continue;
         }
         bool fails = (rma || atomic) && next->failures < domain->injected_errors;
+        if (rma && !fails && !model->needs_target) {
+            bool done = access_directly(next);
+            TAILQ_REMOVE(&domain->ready, next, link);
+            finish(next, done ? 0 : FI_ECANCELED, done ? 0 : TRANSACTION_ERROR);
+            continue;
+        }
         ssize_t code = fails ? -FI_ECANCELED : forward(domain->inner.endpoint, next);
         if (code == -FI_EAGAIN)
             return;
@@ -160,6 +192,21 @@ void start_receiving(struct domain *domain)
     }
 }
 
+static void arrive(struct domain *domain, struct fi_cq_data_entry *entry, void *payload)
+{
+    struct fi_cq_err_entry message = {.flags = FI_MSG | FI_RECV, .len = entry->len},
+                           data = {.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA,
+                                   .data = entry->data};
+    if (!(entry->flags & FI_REMOTE_CQ_DATA)) {
+        memcpy(add_event(&domain->arrivals, message, message.len)->payload, payload, message.len);
+        return;
+    }
+    struct notice *notice = payload;
+    return_credit(notice);
+    if (notice->has_data)
+        add_event(&domain->arrivals, data, 0);
+}
+
 static void collect(struct domain *domain)
 {
     struct fi_cq_data_entry entries[BATCH];
@@ -179,12 +226,7 @@ static void collect(struct domain *domain)
             finish(operation, 0, 0);
             continue;
         }
-        struct fi_cq_err_entry arrival = {.flags = FI_MSG | FI_RECV, .len = entry->len};
-        if (entry->flags & FI_REMOTE_CQ_DATA)
-            arrival = (struct fi_cq_err_entry){.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA,
-                                               .data = entry->data};
-        memcpy(add_event(&domain->arrivals, arrival, arrival.len)->payload, operation->local.iov_base,
-               arrival.len);
+        arrive(domain, entry, operation->local.iov_base);
         post_inner_buffer(domain, operation);
     }
 }
@@ -192,7 +234,7 @@ static void collect(struct domain *domain)
 static void fill(struct domain *domain, struct operation *receive, struct event *arrival)
 {
     struct fi_cq_err_entry entry = arrival->entry;
-    bool multi = (receive->flags & FI_MULTI_RECV) && !(entry.flags & FI_REMOTE_CQ_DATA);
+    bool multi = receive->flags & FI_MULTI_RECV;
     if (entry.len > receive->local.iov_len) {
         entry.err = -refuse(FI_ETRUNC, "a message is longer than the room in its buffer");
         entry.len = receive->local.iov_len;
@@ -215,7 +257,7 @@ static void match(struct domain *domain)
 {
     struct event *arrival;
     while ((arrival = TAILQ_FIRST(&domain->arrivals))) {
-        if ((arrival->entry.flags & FI_REMOTE_CQ_DATA) && !(model->mode & FI_RX_CQ_DATA))
+        if (arrival->entry.flags & FI_REMOTE_CQ_DATA)
             add_event(&domain->completions, arrival->entry, 0);
         else if (TAILQ_EMPTY(&domain->receives))
             return;

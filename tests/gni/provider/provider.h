@@ -1,19 +1,25 @@
-/* A strict stand-in for libfabric's hardware providers, which carries its traffic over tcp on loopback.
+/* A strict stand-in for the hardware providers whose real code cannot run without their hardware.
  *
- * It is gni of libfabric 1.20.2, or what STAND_IN_FOR names: verbs, cxi, efa or opx. It refuses or drops what
- * that provider would, and uses each freedom that the provider has against its caller. It shows that a caller
- * keeps the rules, and nothing about hardware. STAND_IN_ERRORS presets gni's count of injected errors.
+ * It is gni of libfabric 1.20.2, or what STAND_IN_FOR names: cxi or opx. It refuses or drops what that
+ * provider would, and uses each freedom that the provider has against its caller. It shows that a caller
+ * keeps the rules, and nothing about hardware. Messages and atomics go over tcp on loopback, and so do opx's
+ * reads and writes; the others' need no help from the target. STAND_IN_ERRORS presets gni's count of injected
+ * errors, and STAND_IN_FAILING_READS fails that many reads. With STAND_IN_TRACE it says what a caller asks
+ * for that would cost speed.
  *
  * Its own limits: a domain has one completion queue, one address vector and one list of receives; only the
  * `*msg` forms of the verbs exist; the caller serialises all calls; closed objects are not freed. */
 #ifndef GNI_PROVIDER_H
 #define GNI_PROVIDER_H
 
+#define _GNU_SOURCE
+
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
@@ -29,30 +35,57 @@
 #define INJECT_SIZE 64
 #define MAX_PEERS 64
 #define MAX_MESSAGE (16 << 10)
+#define MAX_WINDOWS 32
 #define PAGE 4096
+/* From this size, gni registers a write's source by itself. */
+#define RDMA_THRESHOLD (8 << 10)
+/* How many of gni's notices a target can leave unread. */
+#define MAILBOX_CREDITS 64
 /* gni divides 192 keys among the PEs of a node, here taken to be 64. */
 #define KEYS_PER_PE 3
 
 /* One provider's rules. */
 struct model {
     const char *name;
-    /* The layer whose name libfabric appends, if any. */
-    const char *layer;
     /* It has gni's shared contexts, datagram endpoints, domain operations and two MR modes. */
     bool gni;
     uint64_t caps, mode;
     int mr_required, mr_optional;
-    bool orders_writes, refuses_write_data;
-    size_t data_size, max_endpoints;
+    /* It orders writes for a caller that asks, which costs the fast packet format. */
+    bool orders_writes;
+    /* The site chooses the size of a completion queue, unless the caller does. */
+    bool site_sizes_queues;
+    /* Reads and writes need the target's CPU. */
+    bool needs_target;
+    bool refuses_write_data;
+    /* The version of libfabric before which it drops a write's CQ data. */
+    uint32_t write_data_since;
+    size_t data_size, max_endpoints, max_region;
 };
 extern const struct model *model;
 
-struct address {
-    struct sockaddr_in inner;
-    uint64_t key_shift;
+/* A live region that peers can reach. One without access is free. */
+struct window {
+    uint64_t key, access;
+    char *base;
+    size_t len;
 };
 
-enum verb { SEND, WRITE, READ, FETCH, COMPARE, DATA_WORD, RECEIVE };
+struct address {
+    struct sockaddr_in inner;
+    uint64_t key_shift, pid;
+    struct window *windows;
+};
+
+/* The message that follows a read or write, for CQ data or for an RMA event. */
+struct notice {
+    pid_t pid;
+    bool has_data;
+    /* The sender's count of the notices that have been read, if it keeps one. */
+    uint64_t *credits;
+};
+
+enum verb { SEND, WRITE, READ, FETCH, COMPARE, NOTICE, RECEIVE };
 
 struct operation {
     struct fi_context2 inner_context;
@@ -65,7 +98,7 @@ struct operation {
     uint64_t flags, data;
     void *context;
     uint32_t failures;
-    /* The poll at which a late data word leaves. */
+    /* The poll at which a late notice leaves. */
     uint64_t due;
     enum fi_datatype datatype;
     enum fi_op op;
@@ -78,6 +111,7 @@ TAILQ_HEAD(operations, operation);
 struct connection {
     struct operations waiting;
     size_t started;
+    uint64_t notices, credits;
 };
 
 struct endpoint {
@@ -85,7 +119,7 @@ struct endpoint {
     struct domain *domain;
     uint64_t caps;
     size_t number, min_multi_recv;
-    bool datagram, wants_stx, has_stx, enabled;
+    bool ordered, datagram, wants_stx, has_stx, enabled;
     struct connection connections[MAX_PEERS];
 };
 
@@ -99,6 +133,7 @@ struct region {
     uint64_t access, key, inner_key;
     bool bound;
     struct fid_mr *inner;
+    struct window *window;
 };
 
 struct event {
@@ -116,7 +151,8 @@ struct domain {
     uint32_t max_tries, injected_errors, failing_reads;
     uint64_t key_shift, registrations, polls;
     size_t endpoints, peers;
-    uint64_t peer_key_shifts[MAX_PEERS];
+    struct address addresses[MAX_PEERS];
+    struct window windows[MAX_WINDOWS];
     LIST_HEAD(, region) regions;
     struct operations ready, late, receives;
     struct events arrivals, completions;
@@ -131,6 +167,8 @@ struct domain {
 
 /* Says on standard error which rule was broken, and returns the negative of `code`. */
 int refuse(int code, const char *rule);
+/* Under STAND_IN_TRACE, says what would be slow. */
+void remark(const char *cost);
 /* Zeroed memory. */
 void *allocate(size_t size);
 int close_nothing(struct fid *fid);
@@ -142,8 +180,14 @@ int open_stx(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx 
 extern struct fi_ops_mr region_maker;
 /* Checks the descriptor that came with a local buffer. */
 int check_descriptor(struct domain *domain, void *descriptor, struct iovec buffer, uint64_t access);
+bool is_writable(void *base, size_t len);
 /* Turns the caller's name for a peer's memory into the inner provider's. */
 struct fi_rma_iov translate(struct domain *domain, fi_addr_t peer, struct fi_rma_iov remote);
+
+int open_window(struct region *region, char *base, size_t len);
+/* Performs a read or write, if the peer's regions allow it. */
+bool access_directly(struct operation *operation);
+void return_credit(struct notice *notice);
 
 extern struct fi_ops_msg message_verbs;
 extern struct fi_ops_rma rma_verbs;

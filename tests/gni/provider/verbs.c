@@ -22,18 +22,21 @@ static int admit(struct fid_ep *fid, struct operation wanted, size_t pieces, voi
         return refuse(FI_EBADFLAGS, "this operation carries no CQ data");
     if ((model->mode & FI_CONTEXT2) && !wanted.context)
         return refuse(FI_EINVAL, "an operation needs a context");
-    int code = inject ? 0
-                      : check_descriptor(domain, descriptors ? *descriptors : NULL, wanted.local,
-                                         access[wanted.verb]);
+    void *descriptor = descriptors ? *descriptors : NULL;
+    int code = inject ? 0 : check_descriptor(domain, descriptor, wanted.local, access[wanted.verb]);
     if (code)
         return code;
+    bool registers =
+        model->gni && !descriptor && wanted.verb == WRITE && wanted.local.iov_len >= RDMA_THRESHOLD;
+    if (registers && !is_writable(wanted.local.iov_base, wanted.local.iov_len))
+        return refuse(FI_EFAULT, "a source without a descriptor is registered as writable");
 
     struct operation *operation = allocate(sizeof *operation);
     *operation = wanted;
     operation->endpoint = endpoint;
     if (inject)
         operation->local.iov_base = memcpy(operation->injected, wanted.local.iov_base, wanted.local.iov_len);
-    if (model->gni && !(endpoint->caps & FI_RMA_EVENT))
+    if ((model->gni && !(endpoint->caps & FI_RMA_EVENT)) || fi_version() < model->write_data_since)
         operation->flags &= ~FI_REMOTE_CQ_DATA;
     operation->data &= UINT64_MAX >> (64 - 8 * model->data_size);
     if (wanted.verb != SEND && wanted.verb != RECEIVE)
