@@ -186,7 +186,8 @@ fn hints(library: Library, profile: &Profile, provider: &str, config: &Config) -
     unsafe {
         hints.top_mut().caps = sys::FI_MSG
             | sys::FI_RMA
-            | profile.caps
+            // RMA events serve only CQ data, and add a message to every read and write.
+            | profile.caps & !if config.avoid.cq_data { sys::FI_RMA_EVENT } else { 0 }
             | if config.nic_atomics { sys::FI_ATOMIC } else { 0 }
             | if profile.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
         if !profile.echoes_modes {
