@@ -97,12 +97,15 @@ fn a_private_contexts_write_goes_again_over_rails() {
 
 #[test]
 fn rma_to_a_stopped_pe_completes_where_the_nic_serves_it() {
-    for (provider, seconds, outcome) in
-        [("gni", "20", "without"), ("cxi", "20", "without"), ("opx", "1", "with")]
+    // On gni, the RMA events that CQ data needs are messages, which the target has to read.
+    for (provider, avoid, served) in
+        [("gni", "cq_data", true), ("gni", "", false), ("cxi", "", true), ("opx", "", false)]
     {
-        with(provider, &[], |env| {
-            let printed = job("tests/c/stopped.c", env).args([seconds]).run().succeeded().stdout;
-            assert_eq!(printed, format!("{outcome} the target\n"), "{provider}");
+        let (seconds, expected) =
+            if served { ("20", "without the target\n") } else { ("1", "with the target\n") };
+        with(provider, &[("SHMEM_OFI_AVOID", avoid)], |env| {
+            let outcome = job("tests/c/stopped.c", env).args([seconds]).run().succeeded();
+            assert_eq!(outcome.stdout, expected, "{outcome}");
         });
     }
 }
