@@ -27,13 +27,21 @@ fn rig(device: Device, version: &str) -> Rig {
 fn one_rail(device: Device, version: &str) {
     let is_verbs = matches!(device, SoftRoce | InfiniBand);
     let pes = if device == SoftRoce { 2 } else { 3 };
+    let provider = if is_verbs { "verbs;ofi_rxm, domain" } else { "efa, domain" };
+    let is_direct = device == EfaWithWrites && version.starts_with('2');
+    let c_suite = || programs::c_suite(&stage().join("bin/oshrun"), &suite::program().build(), pes);
     let mut checks = vec![
-        programs::choice(version, if is_verbs { "verbs;ofi_rxm" } else { "efa" }),
-        programs::c_suite(&stage().join("bin/oshrun"), &suite::program().build(), pes),
+        programs::choice(version, if is_direct { "efa, fabric efa-direct" } else { provider }),
+        c_suite(),
         programs::self_test(),
         // The efa provider of 1.17 does not use the device's writes.
         programs::stopped_target(is_verbs || (device == EfaWithWrites && version != "1.17")),
     ];
+    if device != SoftRoce {
+        // efa-direct has no atomics, so this is also how a device with writes gets the other fabric.
+        let again = [programs::choice(version, provider), c_suite()];
+        checks.extend(again.map(|check| check.env("SHMEM_OFI_ATOMICS", "nic")));
+    }
     checks.extend(programs::c_programs(pes));
     checks.extend(programs::rust_programs(pes));
     check::run(&rig(device, version), &checks);
