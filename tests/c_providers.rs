@@ -1,8 +1,8 @@
-//! libfabric as a guest in the process, on software providers: its variables, and its descriptors.
+//! libfabric's variables and descriptors in the program's process, and what differs between its versions.
 
 mod support;
 
-use support::{Job, Outcome, Program, TCP, tools};
+use support::{Job, Outcome, Program, TCP, stand_in, tools};
 
 /// Calls `run` with a job of the case, over tcp, on each libfabric that is installed.
 fn on_each_libfabric(case: &str, pes: usize, run: impl Fn(Job)) {
@@ -88,8 +88,8 @@ fn a_variable_that_hides_the_provider_is_named() {
 #[test]
 fn a_pe_that_runs_out_of_descriptors_says_so_on_either_side_of_a_connection() {
     on_each_libfabric("first_contact", 8, |job| {
-        for hog in ["0", "3"] {
-            let outcome = job.clone().env("HOG", hog).run();
+        for (hog, rails) in [("0", "lo"), ("3", "lo"), ("3", "lo,lo")] {
+            let outcome = job.clone().envs(&[("HOG", hog), ("SHMEM_OFI_DOMAIN", rails)]).run();
             assert_fails_with(
                 &outcome,
                 &[&format!("PE {hog}: "), "run out of file descriptors", "`ulimit -n` is 200"],
@@ -101,4 +101,26 @@ fn a_pe_that_runs_out_of_descriptors_says_so_on_either_side_of_a_connection() {
 #[test]
 fn a_context_with_no_descriptor_for_a_connection_shares_one() {
     on_each_libfabric("descriptors", 2, |job| drop(job.env("HOG", "0").run().succeeded()));
+}
+
+/// `job` on the stand-in provider for opx.
+fn on_opx(job: Job) -> Job {
+    let settings = [("STAND_IN_FOR", "opx"), ("SHMEM_OFI_PROVIDER", "opx"), ("SHMEM_OFI_DOMAIN", "stand-in")];
+    job.env("FI_PROVIDER_PATH", stand_in::provider_path()).envs(&settings).env("SHMEM_DEBUG", "1")
+}
+
+#[test]
+fn opx_carries_signals_only_where_it_keeps_them() {
+    on_each_libfabric("sources", 2, |job| {
+        let outcome = on_opx(job).run().succeeded();
+        assert_eq!(outcome.count("writedata") == 0, outcome.stderr.contains("libfabric 1."), "{outcome}");
+    });
+}
+
+#[test]
+fn opx_gets_a_large_heap_in_regions_under_4_gib() {
+    on_each_libfabric("large_heap", 2, |job| {
+        let outcome = on_opx(job).env("SHMEM_SYMMETRIC_SIZE", "5G").run().succeeded();
+        assert_eq!(outcome.count("registrations"), 4, "three for the heap, and one for the statics");
+    });
 }

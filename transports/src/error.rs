@@ -22,6 +22,9 @@ pub enum Error {
     /// The transport itself broke, with no one peer to blame.
     #[error("the network failed: {0}")]
     Broken(String),
+    /// This PE is short of descriptors or of pinned memory, which no other rail or peer can mend.
+    #[error("{0}")]
+    Starved(String),
     /// A peer stopped answering.
     #[error(
         "PE {pe} has not answered for {seconds} s: it is dead, stopped or unreachable; \

@@ -97,6 +97,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
                                      .max_cqe = is_efa() ? 32768 : (1 << 22) - 1,
                                      .max_qp_wr = is_efa() ? 4096 : 32768,
                                      .max_sge = is_efa() ? 2 : MAX_PIECES,
+                                     .max_sge_rd = is_efa() ? 2 : MAX_PIECES,
                                      .max_qp_rd_atom = 16,
                                      .max_qp_init_rd_atom = 16,
                                      .phys_port_cnt = 1};

@@ -23,7 +23,7 @@ use super::operation::{self, MAX_PIECES, Operation, Request, Verb};
 use super::peers::Peers;
 use super::slots::{MAIN, Slots};
 use super::staging::{MAX_COPY, Staging};
-use super::starvation::{self, Route, Stall, Starvation};
+use super::starvation::{self, Route, Starvation};
 use super::{pinning, sys, variables};
 use crate::link::{Piece, Post, Tally};
 use crate::{Error, Result};
@@ -54,9 +54,9 @@ pub struct Engine {
     pub(super) staging: Staging,
     free: Vec<usize>,
     pub(super) bounced: Vec<Bounced>,
-    starvation: Starvation,
+    pub(super) starvation: Starvation,
     /// Where a context's own endpoint got no connection, so that it uses the main one.
-    detours: FxHashSet<Route>,
+    pub(super) detours: FxHashSet<Route>,
     pub peers: Peers,
     pub counts: Counts,
     /// The last thing done was a poll that found nothing, so only the network can bring more.
@@ -204,35 +204,6 @@ impl Engine {
             (None, Some(tally)) if may_bounce => unsafe { self.bounce(request, pieces, tally) },
             _ => self.refused(&request, code as c_int, stall),
         }
-    }
-
-    /// What comes of an operation that the provider did not take. There is a `stall` if it was only busy.
-    fn refused(&mut self, request: &Request, code: c_int, stall: Option<Stall>) -> Result<Post> {
-        let route = (request.slot, request.pe);
-        let is_idle =
-            || !self.records.iter().flatten().any(|other| (other.request.slot, other.request.pe) == route);
-        // With nothing in flight on the route, a change of endpoint keeps the order.
-        if request.slot != MAIN && stall != Some(Stall::Brief) && is_idle() {
-            self.starvation.accepted(route);
-            self.detours.insert(route);
-        } else if let Some(Stall::Starved { errno, is_lasting: true }) = stall
-            && is_idle()
-        {
-            return Err(starvation::error(&self.domain.offer, errno));
-        } else if stall.is_none() {
-            self.counts.failed += 1;
-            let cause = self.domain.offer.library.describe(code);
-            return Err(self.own_fault(code).unwrap_or_else(|| failed(request, cause)));
-        }
-        self.counts.busy += 1;
-        Ok(Post::Busy)
-    }
-
-    /// The error, if a failure with this code is due to a shortage on this PE and not to a peer.
-    pub fn own_fault(&mut self, code: c_int) -> Option<Error> {
-        let lack = self.starvation.lacked_descriptors().then_some(libc::EMFILE);
-        lack.or(starvation::is_shortage(code).then_some(code))
-            .map(|code| starvation::error(&self.domain.offer, code))
     }
 
     /// What every poll does after its completions.
@@ -406,6 +377,10 @@ impl Engine {
         }
     }
 
+    pub(super) fn has_in_flight(&self, route: Route) -> bool {
+        self.records.iter().flatten().any(|each| (each.request.slot, each.request.pe) == route)
+    }
+
     fn is_idle(&self) -> bool {
         self.records.len() == self.free.len() && self.bounced.is_empty()
     }
@@ -440,6 +415,6 @@ impl Engine {
     }
 }
 
-fn failed(request: &Request, cause: String) -> Error {
+pub fn failed(request: &Request, cause: String) -> Error {
     Error::Failed { operation: request.verb.name(), pe: request.pe, cause }
 }

@@ -166,6 +166,7 @@ impl Fabric {
         // SAFETY: the caller vouches for the cards.
         let peers = unsafe { Peers::enter(&engine.domain, &self.card, engine.memory.windows(), &cards) }?;
         engine.slots.limit_to(peers.endpoints);
+        self.choice.slots = self.choice.slots.min(peers.endpoints);
         engine.peers = peers;
         Ok(())
     }

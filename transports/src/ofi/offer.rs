@@ -135,7 +135,8 @@ impl Offer {
 
     pub fn max_packet(&self) -> usize {
         // A packet that does not fit one of rxm's buffers takes a slower protocol.
-        let buffer = if self.profile.pools == Pools::Rxm { self.info.tx().inject_size } else { usize::MAX };
+        let buffer =
+            if self.profile.pools == Pools::Rxm { variables::rxm_buffer(&self.config) } else { usize::MAX };
         self.profile
             .max_packet
             .min(self.info.endpoint().max_msg_size)

@@ -85,7 +85,7 @@ impl Offer {
     pub fn pools(&self, endpoints: usize) -> usize {
         match self.profile.pools {
             Pools::None => 0,
-            Pools::Rxm => rxm_pools(self.info.tx().inject_size, self.config.npes, endpoints),
+            Pools::Rxm => rxm_pools(variables::rxm_buffer(&self.config), self.config.npes, endpoints),
             Pools::Efa => endpoints * (self.info.tx().size + self.info.rx().size) * EFA_BUFFER,
         }
     }
@@ -112,14 +112,12 @@ impl Offer {
         let rails = if self.config.domain.is_some() { self.config.rails } else { 1 };
         let is_refusal = matches!(code.abs(), libc::ENOMEM | libc::EPERM | libc::EAGAIN | libc::ENOBUFS);
         let limit = self.pin_limit.filter(|_| is_refusal && !self.fits(rails, 1))?;
-        let need = self.need(rails, 1).div_ceil(MIB);
-        let mib = |bytes: usize| bytes.div_ceil(MIB);
+        let [heap, statics, buffers] = [heap, statics, self.buffers(1)].map(|bytes| bytes.div_ceil(MIB));
+        let need = rails * (heap + statics + buffers);
         Some(format!(
-            "each PE needs to pin {need} MiB (heap {}, static data {}, buffers {}{}), but `ulimit -l` is {} KiB; \
-             raise it to {} or to unlimited (LimitMEMLOCK under systemd), or lower SHMEM_SYMMETRIC_SIZE",
-            mib(heap),
-            mib(statics),
-            mib(self.buffers(1)),
+            "each PE needs to pin {need} MiB (heap {heap}, static data {statics}, buffers {buffers}{}), but \
+             `ulimit -l` is {} KiB; raise it to {} or to unlimited (LimitMEMLOCK under systemd), or lower \
+             SHMEM_SYMMETRIC_SIZE",
             if rails > 1 { format!(", on each of {rails} rails") } else { String::new() },
             limit >> 10,
             need << 10,

@@ -10,8 +10,12 @@ use oneside_process::descriptors;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, getrlimit};
 
+use super::engine::{Engine, failed};
 use super::offer::Offer;
-use crate::Error;
+use super::operation::Request;
+use super::slots::MAIN;
+use crate::link::Post;
+use crate::{Error, Result};
 
 /// How long a shortage may last, since the program may be about to give something back.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -75,7 +79,7 @@ impl Starvation {
     }
 
     /// Whether it has done so a moment ago, which explains whatever failed since.
-    pub fn lacked_descriptors(&mut self) -> bool {
+    fn lacked_descriptors(&mut self) -> bool {
         self.lacks_descriptors() || self.refused.is_some_and(|(_, last)| last.elapsed() < PATIENCE)
     }
 
@@ -85,6 +89,34 @@ impl Starvation {
         let first = self.refused.filter(|&(_, last)| now - last < PATIENCE).map_or(now, |(first, _)| first);
         (self.refusals, self.refused) = (descriptors::refusals(), Some((first, now)));
         now - first
+    }
+}
+
+impl Engine {
+    /// What comes of an operation that the provider did not take. There is a `stall` if it was only busy.
+    pub(super) fn refused(&mut self, request: &Request, code: c_int, stall: Option<Stall>) -> Result<Post> {
+        let route = (request.slot, request.pe);
+        // With nothing in flight on the route, a change of endpoint keeps the order.
+        if request.slot != MAIN && stall != Some(Stall::Brief) && !self.has_in_flight(route) {
+            self.starvation.accepted(route);
+            self.detours.insert(route);
+        } else if let Some(Stall::Starved { errno, is_lasting: true }) = stall
+            && !self.has_in_flight(route)
+        {
+            return Err(error(&self.domain.offer, errno));
+        } else if stall.is_none() {
+            self.counts.failed += 1;
+            let cause = self.domain.offer.library.describe(code);
+            return Err(self.own_fault(code).unwrap_or_else(|| failed(request, cause)));
+        }
+        self.counts.busy += 1;
+        Ok(Post::Busy)
+    }
+
+    /// The error, if a failure with this code is due to a shortage on this PE and not to a peer.
+    pub fn own_fault(&mut self, code: c_int) -> Option<Error> {
+        let lack = self.starvation.lacked_descriptors().then_some(libc::EMFILE);
+        lack.or(is_shortage(code).then_some(code)).map(|code| error(&self.domain.offer, code))
     }
 }
 
@@ -114,5 +146,5 @@ pub fn error(offer: &Offer, code: c_int) -> Error {
         (libc::ENOMEM, None) => "this PE has run out of memory; check `ulimit -v` and the node's".into(),
         _ => descriptor_advice(),
     };
-    Error::Broken(format!("provider {} cannot go on, since {advice}", offer.choice.provider))
+    Error::Starved(format!("provider {} cannot go on, since {advice}", offer.choice.provider))
 }

@@ -14,6 +14,7 @@ use super::pinning::{self, Pools};
 use super::profile::Profile;
 
 const FILTER: &str = "FI_PROVIDER";
+const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
 const CACHE_SIZE: &str = "FI_MR_CACHE_MAX_COUNT";
 /// Signs of the devices whose providers come before verbs, and gain by the cache of registrations.
 const CACHING_DEVICES: [&str; 3] = ["/sys/class/cxi", "/sys/module/efa", "/sys/module/hfi1"];
@@ -28,7 +29,7 @@ pub fn prepare(library: Library, profiles: &[&Profile], config: &Config) {
         // atomics, a peer's other endpoints fill it too.
         let connections = config.npes * if config.nic_atomics { config.stx_max } else { 1 };
         environment::set_default("FI_UNIVERSE_SIZE", &connections.clamp(4, 8192).to_string());
-        environment::set_default("FI_OFI_RXM_BUFFER_SIZE", &pinning::rxm_buffer(config.frugal).to_string());
+        environment::set_default(RXM_BUFFER, &pinning::rxm_buffer(config.frugal).to_string());
         // The cache lets peers write all that it holds, keeps it pinned, and patches the C library's `munmap`.
         if config.provider.is_some() || !CACHING_DEVICES.iter().any(|sign| Path::new(sign).exists()) {
             environment::set_default(CACHE_SIZE, "0");
@@ -48,6 +49,13 @@ pub fn prepare(library: Library, profiles: &[&Profile], config: &Config) {
 /// Whether a registration is known to have just the access that was asked for, and to end when it is closed.
 pub fn cache_is_off() -> bool {
     environment::default_was_read(CACHE_SIZE) || number(CACHE_SIZE) == Some(0)
+}
+
+/// The size of rxm's buffers, which no attribute tells in every version.
+pub fn rxm_buffer(config: &Config) -> usize {
+    const ITS_OWN: usize = 16 << 10;
+    let ours = environment::default_was_read(RXM_BUFFER).then(|| pinning::rxm_buffer(config.frugal));
+    number(RXM_BUFFER).or(ours).unwrap_or(ITS_OWN)
 }
 
 /// The user's value of a numeric variable.

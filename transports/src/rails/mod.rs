@@ -133,7 +133,7 @@ impl Shared {
     /// An error on one of several rails says too little: its peer may have finished, or retired it. The
     /// heartbeats decide.
     fn tolerate<T>(&self, outcome: Result<T>, instead: T) -> Result<T> {
-        if outcome.is_ok() || self.rails.len() == 1 {
+        if matches!(outcome, Ok(_) | Err(Error::Starved(_))) || self.rails.len() == 1 {
             return outcome;
         }
         self.doubtful.store(true, Ordering::Relaxed);
