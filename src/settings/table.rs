@@ -90,7 +90,7 @@ table! {
          nodes. `ofi` is libfabric to every other PE, even on the node.";
     PEER_TIMEOUT: Time, "60s", Pe,
         "How long a PE may be silent on the network before the job ends. A PE that computes is not silent.";
-    OFI_PROVIDER: Text("tcp, sockets, udp, shm, psm2, gni, verbs, cxi, efa, opx, or a full libfabric name"), Job,
+    OFI_PROVIDER: Text("tcp, sockets, udp, shm, psm2, psm3, gni, verbs, cxi, efa, opx, or a full libfabric name"), Job,
         "The provider. By default the best hardware one, or else tcp.";
     OFI_DOMAIN: Text("a device or interface, or several with commas"), Pe,
         "The domain; `oshinfo` lists them. Several are rails. By default the NICs nearest the PE, or one interface on tcp.";
