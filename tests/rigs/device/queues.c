@@ -90,6 +90,9 @@ static void finish_send(struct qp *qp, struct request *request, enum ibv_wc_stat
                         .vendor_err = vendor_code(status),
                         .byte_len = length_of(request),
                         .qp_num = qp->ibv.qp_num};
+    /* The efa provider of libfabric 1.17 knows no other opcode for what was posted to send. */
+    if (is_efa() && setting("RIG_ONLY_SENDS", 0))
+        wc.opcode = IBV_WC_SEND;
     if (status != IBV_WC_SUCCESS || qp->signals_all || (request->flags & IBV_SEND_SIGNALED))
         complete(send_cq(qp), (struct completion){.wc = wc});
     TAILQ_REMOVE(&qp->sends, request, link);

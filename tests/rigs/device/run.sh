@@ -39,6 +39,7 @@ on_device() {
     RIG_FOLDER=$(mktemp -d -p /dev/shm oneside-rig.XXXXXX)
     trap 'rm -rf "$RIG_FOLDER"' EXIT
     if [[ $RIG_DEVICE == efa ]]; then
+        [[ $version != 1.17 ]] || export RIG_ONLY_SENDS=1
         # What the provider reads of sysfs.
         export SYSFS_PATH=$RIG_FOLDER
         mkdir -p "$RIG_FOLDER"/{class/infiniband_verbs,efa}
