@@ -5,6 +5,7 @@ mod support;
 
 mod aarch64;
 mod check;
+mod faults;
 mod machine;
 mod matrix;
 mod programs;
