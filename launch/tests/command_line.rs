@@ -30,7 +30,7 @@ fn bad_values_are_refused_by_name() {
     for time in ["0", "-1", "soon", "nan", "inf"] {
         oshrun(&format!("--timeout {time} true")).says(2, "such as 30");
     }
-    oshrun("--bind-to socket true").says(2, "core or none");
+    oshrun("--bind-to board true").says(2, "core, numa, socket or none");
     oshrun("-x =1 true").says(2, "VAR=value");
     oshrun("--tag-outpt true").says(2, "'--tag-output'");
     oshrun("-n 2").says(2, "<PROGRAM>");
@@ -46,6 +46,25 @@ fn a_colon_is_never_passed_over_in_silence() {
     }
     assert_eq!(oshrun("-n 1 echo : misspelt").says(0, "warning: `:`").stdout, ": misspelt\n");
     assert_eq!(oshrun("-n 1 -- echo : true").ends(0, "").stdout, ": true\n");
+}
+
+#[test]
+fn bindings_are_reported_as_they_are() {
+    for bind in ["core", "numa", "Socket"] {
+        let options = format!("-n 2 --report-bindings --bind-to {bind}");
+        let ran = oshrun_sh(&options, "echo $PMI_RANK $(grep Cpus_allowed_list /proc/self/status)");
+        assert_eq!(ran.lines().len(), 2);
+        for line in ran.lines() {
+            let [pe, _, cpus] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            let is_unbound = std::thread::available_parallelism().unwrap().get() < 2 && bind == "core";
+            assert!(
+                is_unbound || ran.stderr.contains(&format!("PE {pe} is bound to CPUs {cpus} (")),
+                "{}",
+                ran.stderr
+            );
+        }
+    }
+    oshrun("-n 1 --report-bindings --bind-to none true").ends(0, "oshrun: PE 0 is not bound\n");
 }
 
 #[test]

@@ -99,9 +99,10 @@ fn command() -> Command {
                 .action(ArgAction::Append)
                 .value_parser(OsStringValueParser::new().try_map(parse_export))
                 .help("Set a variable for the PEs, which inherit all others"),
-            option("bind-to", "core|none")
-                .value_parser(parse_bind)
-                .help("Give each PE an equal share of the CPUs, or leave PEs unbound [default: core]"),
+            option("bind-to", "core|numa|socket|none").value_parser(parse_bind).help(
+                "Give each PE an equal share of the CPUs, a NUMA node, a socket, or all [default: core]",
+            ),
+            flag("report-bindings").help("Say where each PE may run"),
             flag("tag-output").help("Start each line of output with [PE]"),
             option("timeout", "SECONDS")
                 .value_parser(parse_timeout)
@@ -168,6 +169,7 @@ fn job(matches: &ArgMatches) -> Job {
         args: words,
         env,
         bind: matches.get_one("bind-to").copied().unwrap_or_default(),
+        report_bindings: matches.get_flag("report-bindings"),
         tag_output: matches.get_flag("tag-output"),
         timeout: matches.get_one("timeout").copied(),
         forward_signals: true,
@@ -192,7 +194,9 @@ fn parse_bind(text: &str) -> Result<Bind, &'static str> {
     match text.to_ascii_lowercase().as_str() {
         "core" => Ok(Bind::Core),
         "none" => Ok(Bind::None),
-        _ => Err("give core or none"),
+        "numa" => Ok(Bind::Numa),
+        "socket" | "package" => Ok(Bind::Socket),
+        _ => Err("give core, numa, socket or none"),
     }
 }
 

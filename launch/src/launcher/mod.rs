@@ -25,6 +25,10 @@ pub enum Bind {
     /// An equal share of the launcher's CPUs, or all of them if PEs outnumber CPUs.
     #[default]
     Core,
+    /// The launcher's CPUs on one NUMA node. Neighbouring PEs share one.
+    Numa,
+    /// The same, for a socket.
+    Socket,
     /// All of the launcher's CPUs.
     None,
 }
@@ -42,6 +46,8 @@ pub struct Job {
     pub env: Vec<(OsString, OsString)>,
     /// Which CPUs each PE may run on.
     pub bind: Bind,
+    /// Says where each PE may run, on stderr.
+    pub report_bindings: bool,
     /// Starts each line of output with `[PE] `.
     pub tag_output: bool,
     /// Ends the job with status 124 after this long.
@@ -120,6 +126,7 @@ impl Job {
             pes,
             env: Vec::new(),
             bind: Bind::default(),
+            report_bindings: false,
             tag_output: false,
             timeout: None,
             forward_signals: false,

@@ -19,7 +19,8 @@ use rustix::pty::OpenptFlags;
 use rustix::termios::{OptionalActions, Termios};
 use rustix::thread::CpuSet;
 
-use super::{Bind, Error, Job, affinity};
+use super::affinity::Bindings;
+use super::{Error, Job};
 use crate::tether::{self, Anchor};
 
 /// Descriptors that the launcher needs besides three for each PE.
@@ -37,7 +38,7 @@ pub(super) struct Started {
 pub(super) struct Spawner<'a> {
     job: &'a Job,
     anchor: &'a Anchor,
-    masks: Option<Vec<CpuSet>>,
+    pub(super) bindings: Bindings,
     open_files: Rlimit,
     terminal: bool,
 }
@@ -58,8 +59,8 @@ impl<'a> Spawner<'a> {
         if needed > limit {
             return Err(Error::Descriptors { pes: job.pes, needed, limit });
         }
-        let masks: Option<Vec<CpuSet>> = if job.bind == Bind::Core { affinity::masks(job.pes) } else { None };
-        Ok(Self { job, anchor, masks, open_files, terminal: !job.capture && io::stdout().is_terminal() })
+        let bindings = Bindings::new(job.bind, job.pes);
+        Ok(Self { job, anchor, bindings, open_files, terminal: !job.capture && io::stdout().is_terminal() })
     }
 
     /// The PE dies with the calling *thread*, which must therefore outlive it.
@@ -106,7 +107,7 @@ impl<'a> Spawner<'a> {
             launcher: rustix::process::getpid(),
             inherit: [pe_pmi.as_raw_fd(), self.anchor.pe_end()],
             lifeline: lifeline.as_ref().map(AsRawFd::as_raw_fd),
-            mask: self.masks.as_ref().map(|masks: &Vec<CpuSet>| masks[pe]),
+            mask: self.bindings.mask(pe),
             open_files: self.open_files,
             reads_terminal: reads_stdin && io::stdin().is_terminal(),
         };

@@ -92,12 +92,16 @@ impl<'a> Supervisor<'a> {
             sockets.push(started.pmi);
         }
         processes.watch(&waker)?;
+        let mut output = Output::new(job, streams, &waker)?;
+        for pe in (0..job.pes).filter(|_| job.report_bindings) {
+            output.say(&format!("oshrun: {}", spawner.bindings.describe(pe)));
+        }
         Ok(Self {
             job,
             processes,
             anchor,
             pmi: PmiServer::new(sockets),
-            output: Output::new(job, streams, &waker)?,
+            output,
             rules: Rules::new(job.pes, job.require_init),
             signals,
             waker,
