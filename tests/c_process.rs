@@ -103,7 +103,7 @@ fn max_and_min_do_not_depend_on_who_holds_what() {
 
 #[test]
 fn locked_pages_cost_only_themselves() {
-    passes(guest("locked_pages"), 1);
+    passes(guest("locked_pages").env("SHMEM_HUGE_PAGES", "off"), 1);
 }
 
 #[test]

@@ -4,7 +4,7 @@
 mod calls;
 mod symbols;
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 
 type Strings = *const *const c_char;
 
@@ -19,9 +19,14 @@ unsafe extern "C" fn oneside_share_statics(_: c_int, _: Strings, environment: St
     unsafe extern "C" {
         static environ: Strings;
     }
+    // SAFETY: the environment is null, or an array of C strings that ends with a null.
+    let entries = (0..).map_while(|index| unsafe {
+        let entry = environment.wrapping_add(index).as_ref().copied()?;
+        (!entry.is_null()).then(|| CStr::from_ptr(entry).to_bytes())
+    });
     // SAFETY: the C library's constructor, which comes before any other's, is what sets `environ`. `dlopen`
     // passes that on as it is.
-    unsafe { oneside::raw::share_statics(environ.is_null() && !environment.is_null()) }
+    unsafe { oneside::raw::share_statics(environ.is_null() && !environment.is_null(), entries) }
 }
 
 /// Through this, a Rust library in the program uses the program's runtime. It is not for C.

@@ -9,6 +9,7 @@ pub mod objects;
 mod signals;
 pub mod tasks;
 pub mod thread;
+pub mod topology;
 
 pub use cancellation::{NoCancel, cancellation_point};
 pub use signals::{BlockedSignals, in_signal_handler};

@@ -4,7 +4,7 @@
 //! never two, so what it posted stays readable until the readers enter their next meeting. A small
 //! payload shares the cache line of the flag.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 use std::time::{Duration, Instant};
 
@@ -100,7 +100,8 @@ unsafe impl Sync for Slot {}
 
 #[repr(C, align(128))]
 struct Head {
-    bell: Bell,
+    /// Used in turn, or a PE that is a meeting ahead could arm one again before a sleeper has seen it rung.
+    bells: [Bell; 2],
     /// The PEs that have not yet dropped the board.
     users: AtomicUsize,
 }
@@ -201,19 +202,27 @@ impl Board {
     /// Waits for all. Gives the index of a PE with another `tag`.
     #[inline(always)]
     pub fn meet(&self, tag: u64) -> std::result::Result<(), usize> {
-        let bell: &Bell = &self.head.bell;
-        let mut may_keep_core: bool = !self.cores.is_empty();
+        let bell = &self.head.bells[self.meeting as usize % 2];
+        // A crowded board has one round. Its last PE to come finds all the others, and is the only one to ring.
+        let is_crowded = !self.cores.is_empty();
+        let (mut is_first_look, must_ring) = (is_crowded, Cell::new(true));
         let wait = |stamp: &AtomicU64, wanted: u64| {
-            if std::mem::take(&mut may_keep_core) {
-                self.keep_core(wanted);
+            if std::mem::take(&mut is_first_look) {
+                must_ring.set(self.arrive_crowded(wanted));
             }
             let needs = |pe| self.is_missing(pe);
-            self.job.wait_for(&Awaited { needs: &needs, ..Awaited::ANYTHING }, bell, || {
-                has_reached(stamp, wanted).then_some(())
-            })
+            let awaited = Awaited { needs: &needs, is_rung: is_crowded, ..Awaited::ANYTHING };
+            if !has_reached(stamp, wanted) {
+                self.job.wait_for(&awaited, bell, || has_reached(stamp, wanted).then_some(()));
+            }
+        };
+        let ring = || {
+            if must_ring.get() {
+                bell.ring();
+            }
         };
         let flag = |index: usize| &self.slot(index).flag;
-        meet(flag, (self.index, self.slots.len(), self.radix), (self.meeting, tag), wait, || bell.ring())
+        meet(flag, (self.index, self.slots.len(), self.radix), (self.meeting, tag), wait, ring)
     }
 
     /// Whether `pe` belongs to the board, and has not come to this meeting.
@@ -222,15 +231,19 @@ impl Board {
         self.pes.iter().position(|&member| member == pe).is_some_and(|index| !has_come(index))
     }
 
-    /// On a crowded node, the last PE to come on each core spins a little for those on other cores. A
-    /// yield would only go round PEs that are waiting too.
+    /// Whether this PE has come last. The last on each core spins a little for those on other cores: a yield
+    /// would only go round PEs that are waiting too.
     #[inline(never)]
-    fn keep_core(&self, wanted: u64) {
+    fn arrive_crowded(&self, wanted: u64) -> bool {
+        fence(Ordering::SeqCst);
         let core: u32 = rustix::thread::sched_getcpu() as u32;
         if self.cores[self.index].load(Ordering::Relaxed) != core {
             self.cores[self.index].store(core, Ordering::Relaxed);
         }
         let has_come = |index: usize| has_reached(&self.slot(index).flag.stamp, wanted);
+        if (0..self.slots.len()).all(has_come) {
+            return true;
+        }
         if (0..self.slots.len())
             .all(|index: usize| self.cores[index].load(Ordering::Relaxed) != core || has_come(index))
         {
@@ -239,6 +252,7 @@ impl Board {
                 while !has_come(index) && Instant::now() < deadline {}
             }
         }
+        false
     }
 
     /// What the PE at `index` posted for the last meeting. It is aligned to 16 bytes.

@@ -52,6 +52,7 @@ impl Team {
         fn set_up(team: &Team) -> Result<Group> {
             Ok(Group { near: Near::new(team)?, far: Far::new(team) })
         }
+        oneside_transports::atomic_queue::flush_all();
         let mut group: Locked<'_, Option<Group>> = self.group.try_lock().ok_or(ErrorKind::TeamInUse)?;
         if group.is_none() {
             *group = Some(set_up(self)?);

@@ -9,8 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_launch::launcher::MAX_PES;
 use oneside_process::descriptors;
-use oneside_symheap::statics::{self, Unshared};
-use oneside_symheap::{HEAP, Image, page_size};
+use oneside_symheap::{HEAP, Image, Paging, page_size, statics};
 use oneside_transports::courier::{Courier, Duties, Setup};
 use oneside_transports::lanes::{Chaos, ChaosSetup, NearPe, NearTable};
 use oneside_transports::ofi::Identity;
@@ -21,7 +20,7 @@ use rustix::process::{Resource, getrlimit};
 use super::departure::Departures;
 use super::network::{self, Network};
 use super::provider::Plan;
-use super::{Inbox, Job, Scratch, constants, exit};
+use super::{Inbox, Job, Scratch, constants, exit, heap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
 
@@ -54,7 +53,7 @@ struct Charter {
 }
 
 impl Charter {
-    fn new(settings: &Settings, most_per_node: usize, pins_memory: bool) -> Result<Self> {
+    fn new(settings: &Settings, most_per_node: usize, pins_memory: bool, constants: usize) -> Result<Self> {
         let mut charter: Self = bytemuck::pod_read_unaligned(
             &oneside_transports::random::<{ size_of::<Self>() }>().map_err(system)?,
         );
@@ -72,6 +71,7 @@ impl Charter {
         if !settings.is_given(settings::SYMMETRIC_SIZE) {
             charter.heap =
                 charter.heap.min(budget / 4 * 3).min(if pins_memory { PINNED_HEAP } else { usize::MAX });
+            charter.heap = charter.heap.min(heap::largest(heap::pages(settings), most_per_node, constants));
         } else if settings.is_on(settings::CHECK) {
             // For the gaps that the checker leaves between blocks.
             charter.heap =
@@ -151,9 +151,16 @@ impl Job {
         descriptors::make_room(descriptors_needed(&settings, neighbours.len(), far_peers));
 
         // Before anything starts a thread.
-        let unshared = (statics == Statics::Symmetric).then(statics::share).and_then(|outcome| outcome.err());
+        let unshared = match statics {
+            Statics::Symmetric if settings.is_on(settings::SHARE_STATICS) => {
+                statics::share().err().map(|why| why.to_string())
+            }
+            Statics::Symmetric => Some("SHMEM_SHARE_STATICS is off".into()),
+            Statics::Private => None,
+        };
         let image: Image = Image::of_executable();
         let symmetric = (statics == Statics::Symmetric).then_some(&image);
+        let room = symmetric.map_or(0, constants::room);
         let plan = (all_far || !one_node)
             .then(|| network::plan(&settings, one_node, symmetric, launcher))
             .transpose()?;
@@ -163,7 +170,7 @@ impl Job {
             let mut sizes: Vec<usize> = vec![0; npes];
             leaders.iter().for_each(|&leader: &u32| sizes[leader as usize] += 1);
             let charter: Charter =
-                Charter::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory)?;
+                Charter::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory, room)?;
             launcher
                 .put(CHARTER_KEY, &[bytemuck::bytes_of(&charter), terms.join("\0").as_bytes()].concat())?;
         }
@@ -179,12 +186,13 @@ impl Job {
         crate::collective::key_tags(|| tag_key);
         let image: Option<Image> = (statics == Statics::Symmetric).then_some(image);
         let index: usize = neighbours.partition_point(|&other: &usize| other < pe);
-        let with_constants = heap + image.as_ref().map_or(0, constants::room);
+        let pages = heap::pages(&settings);
         let setup = NodeSetup {
             pes: neighbours,
             index,
             secret,
-            heap: with_constants,
+            heap: heap + room,
+            pages,
             scratch,
             image: image.as_ref(),
         };
@@ -198,6 +206,7 @@ impl Job {
             }
         }?;
         let mut segments = node.segments();
+        let (paging, mut notes) = heap::prepare(&node, pages, pins_memory);
         segments.0[HEAP].len = heap;
         if let Some(image) = &image {
             // SAFETY: the node's heaps were made longer by this much.
@@ -213,7 +222,7 @@ impl Job {
         launcher.fence()?;
 
         let crowded: bool = node.is_crowded();
-        let pace: Pace = if crowded { Pace::CROWDED } else { Pace::ALONE };
+        let pace: Pace = if crowded { Pace::crowded(node.contention()) } else { Pace::ALONE };
         let inbox: Arc<Inbox> = Arc::default();
         let setup: Setup = Setup {
             pe,
@@ -254,7 +263,7 @@ impl Job {
             node,
             pace,
             chaos: seed.map(chaos).transpose()?,
-            pins_memory: network.as_ref().is_some_and(Network::pins_memory),
+            paging: if network.as_ref().is_some_and(Network::pins_memory) { Paging::Fixed } else { paging },
             network,
             crowded,
             ring,
@@ -267,12 +276,13 @@ impl Job {
         if let Some(seed) = seed.filter(|_: &u64| checked) {
             crate::check::start(job, seed)?;
         }
-        job.introduce(launcher.protocol(), near.len(), unshared);
+        notes.extend(unshared.map(|why| format!("statics take the slow path: {why}")));
+        job.introduce(launcher.protocol(), near.len(), &notes);
         Ok(job)
     }
 
     /// Prints what the settings ask for, and warnings.
-    fn introduce(&self, protocol: &str, near: usize, unshared: Option<Unshared>) {
+    fn introduce(&self, protocol: &str, near: usize, notes: &[String]) {
         let asked = |row: usize| self.settings.is_given(row);
         if self.pe == 0 {
             settings::misspellings().iter().for_each(|warning: &String| self.say(warning));
@@ -292,7 +302,7 @@ impl Job {
                 "launcher {protocol}, {} PEs, {near} by shared memory{crowded}, heap of {heap} bytes",
                 self.npes
             ));
-            unshared.inspect(|why| self.say(format!("statics take the slow path: {why}")));
+            notes.iter().for_each(|note| self.say(note));
             self.network.as_ref().inspect(|network: &&Network| self.say(network.describe()));
         }
     }

@@ -5,6 +5,7 @@
 mod constants;
 pub mod departure;
 pub mod exit;
+mod heap;
 mod inbox;
 mod join;
 pub mod launcher;
@@ -24,12 +25,12 @@ use std::time::Duration;
 use oneside_process::NoCancel;
 use oneside_process::descriptors::StdioReserved;
 use oneside_process::thread::OwnThreads;
-use oneside_symheap::{HEAP, Image, Place, Segment, Segments};
-use oneside_transports::Lane;
+use oneside_symheap::{HEAP, Image, Paging, Place, Segment, Segments};
 use oneside_transports::courier::Courier;
 use oneside_transports::lanes::{Batching, Chaos, DirectLane, LinkedLane, NearTable, Policy, RoutedLane};
 use oneside_transports::shm::Node;
 use oneside_transports::wait::{Bell, Pace, Progress};
+use oneside_transports::{Lane, atomic_queue};
 
 use self::departure::Departures;
 use self::inbox::Inbox;
@@ -50,12 +51,15 @@ pub struct Awaited<'a> {
     pub describe: &'a dyn Fn() -> String,
     /// Whether the wait cannot end unless this PE does something more.
     pub needs: &'a dyn Fn(usize) -> bool,
+    /// Whether the bell is sure to be rung when it comes.
+    pub is_rung: bool,
     /// Called between the looks of a long wait, when the thread holds no lock of the library's.
     pub between_looks: fn(),
 }
 
 impl Awaited<'_> {
-    pub const ANYTHING: Self = Self { describe: &String::new, needs: &|_| false, between_looks: || () };
+    pub const ANYTHING: Self =
+        Self { describe: &String::new, needs: &|_| false, is_rung: false, between_looks: || () };
 }
 
 pub struct Job {
@@ -76,8 +80,7 @@ pub struct Job {
     pub pace: Pace,
     pub chaos: Option<Arc<Chaos>>,
     pub network: Option<Network>,
-    /// A provider holds the heap's pages, and would not see any that replaced them.
-    pub pins_memory: bool,
+    pub paging: Paging,
     pub departures: Departures,
     crowded: bool,
     polling_needs_help: AtomicBool,
@@ -244,7 +247,8 @@ impl Job {
     fn wait_long(&self, awaited: &Awaited<'_>, bell: &Bell, ready: &mut dyn FnMut() -> bool) {
         let (mut watch, mut waiter) = (Watch::default(), Waiter::new(awaited.needs));
         let progress = self.network.as_ref().map(|network| &*network.courier as &dyn Progress);
-        self.pace.wait_long(bell, progress, &mut || {
+        atomic_queue::flush_all();
+        self.pace.rung(awaited.is_rung).wait_long(bell, progress, &mut || {
             if ready() {
                 return true;
             }

@@ -60,6 +60,20 @@ impl Context {
         Some(unsafe { near.atomic(word, amo) })
     }
 
+    /// Adds `amo` to the stream, if its word is aligned and mapped here.
+    ///
+    /// # Safety
+    /// No plain reference covers the word on `pe` before the next quiet.
+    #[inline(always)]
+    unsafe fn enqueue(&self, address: usize, amo: Amo, pe: usize) -> Option<()> {
+        let (near, width) = (self.near_atomics.get(pe)?, amo.width as usize);
+        let place = self.job.segments.locate(address, width).filter(|_| address.is_multiple_of(width))?;
+        // SAFETY: the word is aligned and inside a segment, and a quiet ends the stream.
+        unsafe { self.queue.push(near.address(place)?, amo, near.bells?) };
+        self.queue.count(address);
+        Some(())
+    }
+
     /// Performs `op` on `word` at `pe`, and gives the old value. `compare` is for [`AmoOp::CompareSwap`].
     ///
     /// # Safety
@@ -126,6 +140,11 @@ impl Context {
         ) -> Result<()> {
             // SAFETY: the caller's promise.
             unsafe {
+                if context.queue.is_streaming()
+                    && context.enqueue(word as usize, amo(op, operand, operand), pe).is_some()
+                {
+                    return Ok(());
+                }
                 context.lane_atomic(
                     word as usize,
                     amo(op, operand, operand),
@@ -138,7 +157,13 @@ impl Context {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near_atomic(word as usize, amo(op, operand, operand), pe) {
-                Some(_) => Ok(()),
+                Some(_) => {
+                    // Stores overlap by themselves.
+                    if op != AmoOp::Set {
+                        self.queue.count(word as usize);
+                    }
+                    Ok(())
+                }
                 None => by_lane(word, operand, pe, op, self),
             }
         }
@@ -199,16 +224,19 @@ impl Context {
         // SAFETY: the word is checked, or is a constant that this PE has too; the rest is the caller's promise.
         unsafe {
             match self.job.locate_words(address, 1, width) {
-                Ok(place) => self.lane().atomic(Remote { pe, place }, amo, fetched, mode)?,
+                Ok(place) => self.lane_to(pe).atomic(Remote { pe, place }, amo, fetched, mode)?,
                 Err(error)
                     if amo.op == AmoOp::Fetch
                         && !fetched.is_null()
                         && matches!(error.kind(), ErrorKind::ReadOnly { .. }) =>
                 {
                     match self.job.relocated(address) {
-                        Some(place) => {
-                            self.lane().read(Remote { pe, place }, fetched, Shape::contiguous(width), mode)?
-                        }
+                        Some(place) => self.lane_to(pe).read(
+                            Remote { pe, place },
+                            fetched,
+                            Shape::contiguous(width),
+                            mode,
+                        )?,
                         None => copy::bytes(fetched, address as *const u8, width),
                     }
                 }

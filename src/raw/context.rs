@@ -8,6 +8,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, OnceLock};
 
 use oneside_symheap::{HEAP, Place, Segments};
+use oneside_transports::atomic_queue::AtomicQueue;
 use oneside_transports::lanes::{NearPe, NearTable};
 use oneside_transports::{Failures, Lane};
 
@@ -20,6 +21,7 @@ use crate::job::Job;
 /// may use it at once.
 pub struct Context {
     segments: Segments,
+    pub(super) queue: AtomicQueue,
     /// Empty where every operation has to go through the lane.
     pub(super) near: NearTable,
     pub(super) near_atomics: NearTable,
@@ -38,6 +40,7 @@ impl Context {
         let near: NearTable = if by_lane { NearTable::default() } else { team.near().clone() };
         Ok(Self {
             segments: job.segments,
+            queue: AtomicQueue::new([HEAP, HEAP + 1].map(|segment| job.segments.0[segment].len)),
             near_atomics: if job.nic_atomics() { NearTable::default() } else { near.clone() },
             near,
             lane: if job.network.is_some() || by_lane {
@@ -91,7 +94,7 @@ impl Context {
         // A second run of statics is rare enough for the lane.
         let inside = |segment: usize| {
             let offset: usize = address.wrapping_sub(self.segments.0[segment].base);
-            (offset.checked_add(len)? <= self.segments.0[segment].len).then_some(Place { segment, offset })
+            (offset.checked_add(len)? <= self.queue.open_len(segment)).then_some(Place { segment, offset })
         };
         if let Some(place) = inside(HEAP) {
             return Some((near, near.address(place)?));
@@ -99,13 +102,23 @@ impl Context {
         Some((near, near.address(inside(HEAP + 1)?)?))
     }
 
-    pub(super) fn lane(&self) -> &dyn Lane {
+    /// The lane, for an operation on the job's PE `pe`. It overtakes no queued atomic.
+    #[inline]
+    pub(super) fn lane_to(&self, pe: usize) -> &dyn Lane {
+        if self.queue.is_streaming() && self.job.near.contains(pe) {
+            self.queue.end_stream();
+        }
+        self.lane()
+    }
+
+    fn lane(&self) -> &dyn Lane {
         &**self.lane.get_or_init(|| self.job.open_lane(false).expect("only a network can refuse a lane"))
     }
 
     /// Orders the earlier puts, atomics and stores to each PE before the later ones.
     #[inline(always)]
     pub fn fence(&self) -> Result<()> {
+        self.queue.end_stream();
         fence(Ordering::Release);
         Ok(self.lane.get().map_or(Ok(()), |lane| lane.fence())?)
     }
@@ -113,10 +126,11 @@ impl Context {
     /// Completes every earlier operation, and makes it visible to all PEs.
     #[inline(always)]
     pub fn quiet(&self) -> Result<()> {
+        self.complete()?;
         if self.lane.get().is_none() {
             fence(Ordering::SeqCst);
         }
-        self.complete()
+        Ok(())
     }
 
     /// As much of a quiet as is needed before a store with release order, such as a barrier's.
@@ -126,12 +140,14 @@ impl Context {
         fn quiet(lane: &dyn Lane) -> Result<()> {
             Ok(lane.quiet(None)?)
         }
+        self.queue.end_stream();
         self.lane.get().map_or(Ok(()), |lane| quiet(&**lane))
     }
 
     /// Completes every earlier operation on `pe`.
     pub fn quiet_pe(&self, pe: usize) -> Result<()> {
-        Ok(self.lane().quiet(Some(self.team.pe(pe)?))?)
+        let pe = self.team.pe(pe)?;
+        Ok(self.lane_to(pe).quiet(Some(pe))?)
     }
 
     /// A count that grows with each operation that fails after its call has returned. Given an `earlier`

@@ -2,21 +2,14 @@
 
 use std::sync::atomic::Ordering;
 
-use oneside_symheap::{HEAP, Segment, discard, zero};
-use oneside_transports::copy;
+use oneside_symheap::{HEAP, Segment};
+use oneside_transports::{atomic_queue, copy};
 use parking_lot::MutexGuard;
 
 use super::Runtime;
 use crate::check::{self, Books};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::exit;
-
-/// From this size a freed block's pages go back to the system. Smaller ones are likely to be wanted again.
-const RETURNED: usize = 64 << 20;
-/// From this size a freed block is left out of a core file.
-const LEFT_OUT: usize = 64 << 20;
-/// From this size zeroing drops pages rather than writes them.
-const PUNCHED: usize = 256 << 10;
 
 /// What a new block holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,17 +39,17 @@ impl Runtime {
             }
             .into());
         };
-        self.dumped.lock().include(offset..offset + len);
-        let block: *mut u8 = (self.heap().base + offset) as *mut u8;
-        // SAFETY: the block is in the heap's mapping, and no PE knows of it yet.
-        unsafe {
-            match fill {
-                Fill::Zeros if len >= PUNCHED && !self.job.pins_memory => zero(block, len),
-                Fill::Zeros => block.write_bytes(0, len),
-                Fill::Any => {}
-            }
-        }
-        Ok(block)
+        // SAFETY: the block is in the heap, and no PE knows of it yet.
+        unsafe { self.occupy(offset, len, fill) };
+        Ok((self.heap().base + offset) as *mut u8)
+    }
+
+    /// # Safety
+    /// The `len` bytes at `offset` have become a block. If it is to be filled, no PE uses it yet.
+    unsafe fn occupy(&self, offset: usize, len: usize, fill: Fill) {
+        atomic_queue::note_object(self.heap().base + offset, len);
+        // SAFETY: blocks are in the heap, and the caller has vouched for the rest.
+        unsafe { self.pages.occupy(offset..offset + len, fill == Fill::Zeros) };
     }
 
     /// Gives a block back, without waiting for other PEs.
@@ -80,14 +73,9 @@ impl Runtime {
     /// The `len` bytes were a block, which no PE uses any more.
     unsafe fn retire(&self, block: *mut u8, len: usize) {
         self.forget_objects(block as usize, len);
-        if len >= LEFT_OUT {
-            let offset = block as usize - self.heap().base;
-            self.dumped.lock().exclude(offset..offset + len);
-        }
-        if len >= RETURNED && !self.job.pins_memory {
-            // SAFETY: the caller's promise.
-            unsafe { discard(block, len) };
-        }
+        let offset = block as usize - self.heap().base;
+        // SAFETY: it was a block, and no PE uses it.
+        unsafe { self.pages.vacate(offset..offset + len) };
     }
 
     pub(crate) fn len_of(&self, block: *mut u8) -> Result<usize> {
@@ -153,7 +141,11 @@ impl Runtime {
         let offset = block as usize - self.heap().base;
         let in_place = self.allocator.lock().resize(offset, len);
         if in_place {
-            self.dumped.lock().include(offset..offset + len);
+            // SAFETY: the new block is not filled, and takes over what is still used of the old one.
+            unsafe {
+                self.occupy(offset, len, Fill::Any);
+                self.pages.vacate(offset..offset + old_len);
+            }
         }
         let new: Result<*mut u8> = if in_place { Ok(block) } else { self.reserve(len, 1, 1, Fill::Any) };
         if let Some(&moved) = new.as_ref().ok().filter(|_: &&*mut u8| !in_place) {
@@ -181,10 +173,7 @@ impl Runtime {
     pub(super) unsafe fn clear_heap(&self) {
         *self.allocator.lock() = Books::new(self.heap().len);
         self.forget_objects(self.heap().base, self.heap().len);
-        self.dumped.lock().exclude(0..usize::MAX);
-        if !self.job.pins_memory {
-            // SAFETY: the caller's promise.
-            unsafe { discard(self.heap().base as *mut u8, self.heap().len) };
-        }
+        // SAFETY: no PE uses the heap.
+        unsafe { self.pages.clear() };
     }
 }

@@ -39,13 +39,17 @@ pub use crate::collective::{Operator, RootDest};
 pub use crate::job::Statics;
 pub use crate::job::exit::{end, fail};
 pub use crate::profile::set_profiling;
+use crate::settings;
 
 /// Makes the executable's statics reachable by load and store from other PEs of the node, if nothing stands in
-/// the way yet. Otherwise they take a slower path; init tries again, and tells why not.
+/// the way yet, and the `environment` does not forbid it. Otherwise they take a slower path; init tries again, and tells why not.
 ///
 /// # Safety
 /// With `first`, no other constructor has run.
-pub unsafe fn share_statics(first: bool) {
+pub unsafe fn share_statics<'a>(first: bool, mut environment: impl Iterator<Item = &'a [u8]>) {
+    if environment.any(|entry| settings::switches_off(entry, settings::SHARE_STATICS)) {
+        return;
+    }
     // SAFETY: before any constructor, there is neither another thread nor a signal handler.
     let _ = if first { unsafe { statics::share_first() } } else { statics::share() };
 }

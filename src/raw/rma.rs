@@ -220,7 +220,7 @@ impl Context {
             check::transfer(self.job, ("dest", dest), ("source", source as usize), shape, pe)?;
         }
         // SAFETY: the remote blocks were checked; the rest is the caller's promise.
-        Ok(unsafe { self.lane().write(Remote { pe, place }, source, shape, mode) }?)
+        Ok(unsafe { self.lane_to(pe).write(Remote { pe, place }, source, shape, mode) }?)
     }
 
     #[inline(never)]
@@ -244,12 +244,12 @@ impl Context {
         // caller's promise.
         unsafe {
             match self.locate_blocks(source, shape, size) {
-                Ok(place) => self.lane().read(Remote { pe, place }, dest, shape, mode)?,
+                Ok(place) => self.lane_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
                 Err(error) if matches!(error.kind(), ErrorKind::ReadOnly { .. }) => match self
                     .job
                     .relocated(source)
                 {
-                    Some(place) => self.lane().read(Remote { pe, place }, dest, shape, mode)?,
+                    Some(place) => self.lane_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
                     None => {
                         copy::strided(dest, local_stride, source as *const u8, remote_stride, block, count)
                     }

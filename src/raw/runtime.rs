@@ -7,7 +7,8 @@ use oneside_launch::bootstrap::Bootstrap;
 use oneside_process::NoCancel;
 use oneside_process::descriptors::{self, StdioReserved};
 use oneside_process::thread::{self, OwnThreads};
-use oneside_symheap::{Dumped, HEAP};
+use oneside_symheap::{HEAP, Pages, Paging};
+use oneside_transports::atomic_queue;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::active_set::ActiveSets;
@@ -33,7 +34,7 @@ pub struct Runtime {
     pub(crate) job: &'static Job,
     shared: Arc<Team>,
     pub(crate) allocator: Mutex<Books>,
-    pub(super) dumped: Mutex<Dumped>,
+    pub(super) pages: Pages,
     pub(super) claims: Claims,
     pub(super) notices: OnceLock<Context>,
     pub(super) warned: AtomicBool,
@@ -74,6 +75,9 @@ impl Runtime {
 
     fn new(job: &'static Job) -> Result<Self> {
         let near: Vec<usize> = (0..job.npes).filter(|&pe: &usize| job.near.contains(pe)).collect();
+        job.segments.0[HEAP + 1..]
+            .iter()
+            .for_each(|statics| atomic_queue::note_object(statics.base, statics.len));
         let team = |members: Members, name: &str| {
             Team::new(job, members, name).expect("a PE is in its own job and node")
         };
@@ -82,7 +86,8 @@ impl Runtime {
             job,
             shared: team(Members::listed(near), "shared"),
             allocator: Mutex::new(Books::new(job.segments.0[HEAP].len)),
-            dumped: Mutex::new(Dumped::new(job.segments.0[HEAP])),
+            // SAFETY: the node maps its heaps for good, each on a huge page, and programs use only their blocks.
+            pages: unsafe { Pages::new(job.segments.0[HEAP], job.paging, job.node.pes().count()) },
             claims: Claims::default(),
             notices: OnceLock::new(),
             warned: AtomicBool::new(false),
@@ -161,6 +166,9 @@ impl Runtime {
         crate::profile::finish(self.world())?;
         self.job.extensions().reset();
         exit::set_peers_listen(false);
+        if self.job.settings.is_given(settings::DEBUG) && self.job.paging == Paging::Huge {
+            self.job.say(&self.pages);
+        }
         if let Some(network) = &self.job.network {
             // A PE may exit once it has passed the second meeting, which no PE enters while it would
             // still take that for a death.

@@ -76,6 +76,7 @@ impl Context {
             if let Some(near) = self.near.get(pe)
                 && let (Some(payload), Some(word)) = (near.address(place), near.address(signal.place))
             {
+                self.queue.end_stream();
                 copy::bytes(payload, source, count * size);
                 near.atomic(word, signal.amo());
                 return Ok(());
@@ -84,7 +85,7 @@ impl Context {
             if check::is_on() {
                 check::signalled(self.job, dest, source as usize, count * size, word, pe)?;
             }
-            Ok(self.lane().write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
+            Ok(self.lane_to(pe).write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
         }
     }
 }

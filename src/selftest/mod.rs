@@ -24,7 +24,7 @@ use self::report::Speed;
 use self::watchdog::Watchdog;
 use crate::error::{Error, Result};
 use crate::job::exit;
-use crate::raw::{self, Mode, Runtime, Statics};
+use crate::raw::{Mode, Runtime, Statics};
 use crate::settings::Settings;
 
 /// The bytes of statics that [`run`] needs.
@@ -98,9 +98,12 @@ trait Timed: Case {
 /// `statics` is a static of the executable that nothing else uses, and the process uses the library in no
 /// other way.
 pub unsafe fn run(statics: *mut [u64; STATIC_BYTES / 8]) -> Result<ExitCode> {
-    // SAFETY: it does not claim to be first.
-    unsafe { raw::share_statics(false) };
-    let watchdog = Watchdog::start(&Settings::from_environment()?)?;
+    let settings = Settings::from_environment()?;
+    if settings.is_on(crate::settings::SHARE_STATICS) {
+        // Before the watchdog's thread. Init tells if it fails.
+        let _ = oneside_symheap::statics::share();
+    }
+    let watchdog = Watchdog::start(&settings)?;
     // SAFETY: only the test uses the runtime, and it keeps the standard's rules.
     let joined = unsafe { Runtime::init(Statics::Symmetric) };
     // Such errors name their own way out.

@@ -111,6 +111,12 @@ impl Settings {
     }
 }
 
+/// Whether `entry` of the environment switches the setting `row` off. It is for a constructor, and allocates nothing.
+pub fn switches_off(entry: &[u8], row: usize) -> bool {
+    let value = entry.strip_prefix(TABLE[row].name.as_bytes()).and_then(|rest| rest.strip_prefix(b"="));
+    value.and_then(|value| parse::switch(str::from_utf8(value).ok()?)) == Some(false)
+}
+
 /// A warning for each variable in the environment that looks like a setting and is not one.
 pub fn misspellings() -> Vec<String> {
     let mut names: Vec<String> =

@@ -87,12 +87,11 @@ fn bare(text: &str) -> &str {
     text.trim().trim_matches(['"', '\'']).trim()
 }
 
-fn switch(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "on" | "true" | "yes" | "y" => Some(true),
-        "0" | "off" | "false" | "no" | "n" => Some(false),
-        _ => None,
-    }
+/// Allocates nothing.
+pub(super) fn switch(text: &str) -> Option<bool> {
+    let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(bare(text)));
+    let is_on = is_among(["1", "on", "true", "yes", "y"]);
+    (is_on || is_among(["0", "off", "false", "no", "n"])).then_some(is_on)
 }
 
 fn switch_word<'a>(on: bool) -> &'a str {

@@ -79,6 +79,12 @@ table! {
     SYMMETRIC_SIZE or "SMA_SYMMETRIC_SIZE": Bytes, "4G", Job,
         "The size of each PE's heap. Untouched pages cost nothing. The default shrinks to fit `ulimit -v` \
          and `ulimit -f`, to 192M under valgrind, and to 256M on a provider that pins memory.";
+    HUGE_PAGES: Word(&["on", "off", "reserved"]), "on", Job,
+        "`on` gives large blocks, and memory that is in use, huge pages. `off` allocates no page before it is \
+         touched. `reserved` puts the heaps in the system's reserved huge pages, and shrinks the default size to fit.";
+    SYMMETRIC_HEAP_USE_HUGE_PAGES: Switch, "off", Job, "Sandia OpenSHMEM's name for `SHMEM_HUGE_PAGES=reserved`.";
+    SHARE_STATICS: Switch, "on", Pe,
+        "`off` leaves statics as private memory, which other PEs then reach only by message.";
     VERSION or "SMA_VERSION": Present, Pe, "Prints the library's version at start-up.";
     INFO or "SMA_INFO": Present, Pe, "Prints every setting at start-up.";
     DEBUG or "SMA_DEBUG": Present, Pe,

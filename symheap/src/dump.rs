@@ -7,12 +7,9 @@ use std::ops::Range;
 
 use rustix::mm::Advice;
 
-use crate::Segment;
+use crate::{HUGE_PAGE as CHUNK, Segment};
 
-/// The heap is marked in chunks of a huge page, so that most allocations need no system call.
-const CHUNK: usize = 2 << 20;
-
-/// The chunks of a heap that are marked for dumping. At first none is.
+/// The huge pages of a heap that are marked for dumping, so that most allocations need no system call.
 #[derive(Debug)]
 pub struct Dumped {
     heap: Segment,

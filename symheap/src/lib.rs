@@ -3,13 +3,16 @@
 mod allocator;
 mod dump;
 mod fork;
+pub mod headroom;
 mod image;
 mod memory;
+pub mod numa;
+mod pages;
 mod segment;
 pub mod statics;
 
 pub use allocator::{Allocator, GRANULE};
-pub use dump::Dumped;
 pub use image::Image;
-pub use memory::{Mapping, discard, page_size, sparse_file, zero};
+pub use memory::{HUGE_PAGE, Mapping, discard, page_size, reserved_file, sparse_file};
+pub use pages::{Pages, Paging, collapse};
 pub use segment::{HEAP, MAX_SEGMENTS, Place, Segment, Segments};

@@ -11,6 +11,8 @@ use rustix::process::Resource;
 
 use crate::Segment;
 
+/// The size of the huge pages that heaps use.
+pub const HUGE_PAGE: usize = 2 << 20;
 /// A mapping up to this size does no harm if all of it is allocated.
 const SURELY_FITS: usize = 16 << 20;
 
@@ -21,11 +23,20 @@ pub fn page_size() -> usize {
 
 /// A new file of `len` zero bytes that costs nothing until it is touched.
 pub fn sparse_file(name: &CStr, len: usize) -> io::Result<OwnedFd> {
+    memory_file(name, len, MemfdFlags::empty())
+}
+
+/// A new file of `len` zero bytes in the system's reserved huge pages. Mapping it fails if there are too few.
+pub fn reserved_file(name: &CStr, len: usize) -> io::Result<OwnedFd> {
+    memory_file(name, len, MemfdFlags::HUGETLB | MemfdFlags::HUGE_2MB)
+}
+
+fn memory_file(name: &CStr, len: usize, flags: MemfdFlags) -> io::Result<OwnedFd> {
     // Growing a file past this limit raises SIGXFSZ, though the file is only memory.
     if rustix::process::getrlimit(Resource::Fsize).current.is_some_and(|most| most < len as u64) {
         return Err(rustix::io::Errno::FBIG.into());
     }
-    let file: OwnedFd = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC)?;
+    let file: OwnedFd = rustix::fs::memfd_create(name, flags | MemfdFlags::CLOEXEC)?;
     rustix::fs::ftruncate(&file, len as u64)?;
     Ok(file)
 }
@@ -36,7 +47,6 @@ pub fn sparse_file(name: &CStr, len: usize) -> io::Result<OwnedFd> {
 /// # Safety
 /// The bytes lie in a [`Mapping`], and nobody else uses them.
 unsafe fn remove(address: *mut u8, len: usize, mut kept: impl FnMut(*mut u8, usize)) {
-    const PIECE: usize = 2 << 20;
     let head = address.align_offset(page_size()).min(len);
     let (first, pages) = (address.wrapping_add(head), (len - head) / page_size() * page_size());
     // SAFETY: it is given whole pages of the caller's range.
@@ -45,7 +55,8 @@ unsafe fn remove(address: *mut u8, len: usize, mut kept: impl FnMut(*mut u8, usi
     kept(address, head);
     // One locked page has the whole call refused.
     if !is_removed(first, pages) {
-        let pieces = (0..pages).step_by(PIECE).map(|at| (first.wrapping_add(at), PIECE.min(pages - at)));
+        let pieces =
+            (0..pages).step_by(HUGE_PAGE).map(|at| (first.wrapping_add(at), HUGE_PAGE.min(pages - at)));
         pieces.filter(|&(at, len)| !is_removed(at, len)).for_each(|(at, len)| kept(at, len));
     }
     kept(first.wrapping_add(pages), len - head - pages);
@@ -64,7 +75,7 @@ pub unsafe fn discard(address: *mut u8, len: usize) {
 ///
 /// # Safety
 /// They lie in a [`Mapping`], and nobody else uses them.
-pub unsafe fn zero(address: *mut u8, len: usize) {
+pub(crate) unsafe fn zero(address: *mut u8, len: usize) {
     // SAFETY: `remove` asks the same, and gives runs inside the range.
     unsafe { remove(address, len, |at, len| at.write_bytes(0, len)) }
 }
@@ -106,7 +117,7 @@ impl Mapping {
             }
         }
         // A core dump would read, and so allocate, every page.
-        mapping.advise(0, len, Advice::LinuxDontDump);
+        mapping.advise(Advice::LinuxDontDump);
         Ok(mapping)
     }
 
@@ -115,15 +126,14 @@ impl Mapping {
         std::mem::ManuallyDrop::new(self).0.base
     }
 
-    /// Asks for huge pages behind part of it, which the system grants where it is set up to.
-    pub fn prefer_huge_pages(&self, offset: usize, len: usize) {
-        self.advise(offset, len, Advice::LinuxHugepage);
+    /// Says whether it should get huge pages as it is touched, on a system that is set up to give them.
+    pub fn allow_huge_pages(&self, allowed: bool) {
+        self.advise(if allowed { Advice::LinuxHugepage } else { Advice::LinuxNoHugepage });
     }
 
-    fn advise(&self, offset: usize, len: usize, advice: Advice) {
-        assert!(offset + len <= self.0.len);
-        // SAFETY: the range is ours, and neither advice changes its contents. A refusal is harmless.
-        let _ = unsafe { rustix::mm::madvise((self.0.base + offset) as *mut c_void, len, advice) };
+    fn advise(&self, advice: Advice) {
+        // SAFETY: the range is ours, and no advice that is given here changes its contents. A refusal is harmless.
+        let _ = unsafe { rustix::mm::madvise(self.0.base as *mut c_void, self.0.len, advice) };
     }
 }
 

@@ -4,6 +4,7 @@
 //! a [`courier`] runs the command protocol over a [`link`], which offers a transport's bare verbs.
 
 mod amo;
+pub mod atomic_queue;
 mod avoid;
 pub mod copy;
 pub mod courier;

@@ -2,11 +2,15 @@
 //!
 //! A plain put or a store through `shmem_ptr` rings no bell, and a bell is rung without a fence. So every
 //! sleep has a time-out, short next to the time already waited, and no wake-up is ever required.
+//!
+//! Beside a busy program a yield gives away a whole time slice, while a thread that is woken is let in ahead of
+//! it. So once a yield has taken that long, waits sleep instead for a while.
 
-use std::sync::atomic::{AtomicU32, Ordering, fence};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+use std::time::Duration;
 
 use rustix::thread::futex;
+use rustix::time::{ClockId, clock_gettime};
 
 /// A futex that sleepers arm and others ring. It works between processes, and zeros are a valid one.
 #[derive(Debug, Default)]
@@ -66,22 +70,91 @@ pub trait Progress {
     fn hand_over(&self);
 }
 
+/// Until when yielding is known to lose time slices. It works between processes, and zeros are a valid one.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct Contention {
+    /// In nanoseconds of the monotonic clock.
+    until: AtomicU64,
+    /// The length of the last such spell.
+    spell: AtomicU64,
+}
+
+/// A yield that takes this long has lost a time slice.
+const LOST_SLICE: Duration = Duration::from_millis(1);
+/// Only another yield can tell whether the cores are free again. So a spell is short at first, and four times as
+/// long whenever a slice is lost this soon after the last.
+const SHORTEST_SPELL: Duration = Duration::from_millis(4);
+const LONGEST_SPELL: Duration = Duration::from_secs(1);
+
+/// An `Instant` that other processes understand.
+fn clock() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+}
+
+impl Contention {
+    fn until(&self) -> Duration {
+        Duration::from_nanos(self.until.load(Ordering::Relaxed))
+    }
+
+    fn holds_at(&self, now: Duration) -> bool {
+        // A PE in a time namespace has a clock of its own.
+        (now..=now + LONGEST_SPELL).contains(&self.until())
+    }
+
+    fn note_yield(&self, began: Duration, ended: Duration) {
+        // Another thread may have noted the same slice.
+        if ended - began >= LOST_SLICE && !self.holds_at(began) && !self.holds_at(ended) {
+            let last = Duration::from_nanos(self.spell.load(Ordering::Relaxed));
+            let relapsed = began.abs_diff(self.until()) < SHORTEST_SPELL;
+            let spell = if relapsed { 4 * last } else { Duration::ZERO }.clamp(SHORTEST_SPELL, LONGEST_SPELL);
+            self.spell.store(spell.as_nanos() as u64, Ordering::Relaxed);
+            self.until.store((ended + spell).as_nanos() as u64, Ordering::Relaxed);
+        }
+    }
+
+    /// Yields, unless that loses time slices, and gives the time afterwards.
+    fn try_yield(&self, now: Duration) -> Option<Duration> {
+        (!self.holds_at(now)).then(|| {
+            std::thread::yield_now();
+            let after = clock();
+            self.note_yield(now, after);
+            after
+        })
+    }
+}
+
 /// How eagerly a thread waits.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
     spins: u32,
+    is_rung: bool,
+    contention: &'static Contention,
 }
 
 /// How long a thread stays awake at first and after traffic, and after its bell was rung for something else.
 const AWAKE: Duration = Duration::from_millis(3);
 const AWAKE_AGAIN: Duration = Duration::from_micros(300);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(150);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// Beyond the kernel's next tick, so that no timer has to be set for it.
+const RUNG_SLEEP: Duration = Duration::from_millis(10);
+
+static OWN_CONTENTION: Contention = Contention { until: AtomicU64::new(0), spell: AtomicU64::new(0) };
 
 impl Pace {
-    /// Spinning only delays the awaited PE where PEs outnumber cores.
-    pub const CROWDED: Self = Self { spins: 0 };
     /// With a core for each PE.
-    pub const ALONE: Self = Self { spins: 400 };
+    pub const ALONE: Self = Self { spins: 400, is_rung: false, contention: &OWN_CONTENTION };
+
+    /// Where PEs outnumber cores, spinning only delays the awaited PE, and a slice that one loses holds up all.
+    pub fn crowded(contention: &'static Contention) -> Self {
+        Self { spins: 0, is_rung: false, contention }
+    }
+
+    /// For a wait whose bell is sure to be rung, or not.
+    pub fn rung(self, is_rung: bool) -> Self {
+        Self { is_rung, ..self }
+    }
 
     /// Returns what `ready` first gives. `progress` is what must be driven meanwhile, if anything.
     #[inline(always)]
@@ -130,36 +203,65 @@ impl Pace {
                 return;
             }
         }
-        // The clock is read only once a few yields have not been enough.
-        for _ in 0..4 {
-            if ready() {
-                return;
-            }
-            std::thread::yield_now();
-            advance();
+        if ready() {
+            return;
         }
-        let start: Instant = Instant::now();
-        let mut awake_until: Instant = start + AWAKE;
-        while !ready() {
-            let now: Instant = Instant::now();
-            if now < awake_until {
-                std::thread::yield_now();
+        let start = clock();
+        let (mut now, mut awake_until) = (start, start + AWAKE);
+        loop {
+            if now < awake_until
+                && let Some(after) = self.contention.try_yield(now)
+            {
+                now = after;
                 // After traffic more is likely, and a yield between polls would add to its latency.
-                let mut eager: u32 = 1;
+                let mut eager = u32::from(progress.is_some());
                 while eager > 0 && !ready() {
                     eager -= 1;
                     if advance() {
-                        (awake_until, eager) = (Instant::now() + AWAKE, polls / 2);
+                        (awake_until, eager) = (clock() + AWAKE, polls / 2);
+                    }
+                    if eager == 0 {
+                        now = clock();
                     }
                 }
-                continue;
+            } else {
+                if let Some(progress) = progress {
+                    progress.hand_over();
+                }
+                let timeout = if self.is_rung {
+                    RUNG_SLEEP
+                } else {
+                    ((now - start) / 16).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+                };
+                let was_rung = bell.sleep(timeout, &mut *ready);
+                now = clock();
+                if was_rung {
+                    awake_until = now + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };
+                }
             }
-            if let Some(progress) = progress {
-                progress.hand_over();
-            }
-            if bell.sleep(LONGEST_SLEEP.min((now - start) / 16), &mut *ready) {
-                awake_until = Instant::now() + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };
+            if ready() {
+                return;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spells_of_sleeping_grow_only_while_yields_keep_losing_slices() {
+        let (contention, ms) = (Contention::default(), Duration::from_millis);
+        let spell_after = |began, took| {
+            contention.note_yield(ms(began), ms(began + took));
+            (began + took..).take_while(|&now| contention.holds_at(ms(now + 1))).count()
+        };
+        assert_eq!(spell_after(1000, 0), 0);
+        assert_eq!(spell_after(1000, 3), 4);
+        assert_eq!(spell_after(1001, 3), 3, "the same slice, seen by another PE");
+        assert_eq!(spell_after(1008, 3), 16);
+        assert_eq!(spell_after(1028, 3), 64);
+        assert_eq!(spell_after(2000, 3), 4);
     }
 }

@@ -4,6 +4,6 @@ mod node;
 mod rendezvous;
 mod ring;
 
-pub use node::{Node, NodeSetup};
+pub use node::{HeapPages, Node, NodeSetup};
 pub use rendezvous::Meeting;
 pub use ring::RingLink;

@@ -1,28 +1,31 @@
 //! The memory that a node's PEs share, mapped for the life of the process.
 //!
-//! One sparse file holds a common page, and for each PE its bells and ring, its scratch space and its
-//! heap: a file per PE would cost n² mappings. Statics have a file each, as they are shared before init.
+//! One sparse file holds a common page, and each PE's bells, ring and scratch space. Another holds the heaps:
+//! a file per PE would cost n² mappings. Statics have a file each, as they are shared before init.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-use oneside_symheap::{HEAP, Image, Mapping, Segment, Segments, page_size, sparse_file, statics};
+use oneside_symheap::{
+    HEAP, HUGE_PAGE, Image, Mapping, Segment, Segments, headroom, page_size, reserved_file, sparse_file,
+    statics,
+};
 use rustix::thread::CpuSet;
 
-use super::rendezvous::{Meeting, NODE_FILE, attend};
+use super::rendezvous::{HEAPS_FILE, Meeting, NODE_FILE, attend};
 use super::ring::{Ring, RingLink};
 use crate::lanes::NearPe;
-use crate::wait::Bells;
+use crate::wait::{Bells, Contention};
 use crate::{Error, Result};
 
-const HUGE_PAGE: usize = 2 << 20;
 const LARGEST_ALIGNMENT: usize = 1 << 30;
 
 /// Zeros are a valid one of these, and of the next.
 #[repr(C, align(4096))]
 struct Common {
     ending: AtomicU32,
+    contention: Contention,
     /// The union of the PEs' affinity masks.
     cpus: [AtomicU64; CpuSet::MAX_CPU / 64],
 }
@@ -31,6 +34,17 @@ struct Common {
 struct Post {
     bells: Bells,
     ring: Ring,
+}
+
+/// The pages of a node's heaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeapPages {
+    /// Ordinary ones, which may become huge.
+    Transparent,
+    /// Ordinary ones, which stay small.
+    Small,
+    /// The system's reserved huge pages.
+    Reserved,
 }
 
 /// What a PE needs to join its node. All but `index` is the same on each of the node's PEs.
@@ -43,6 +57,8 @@ pub struct NodeSetup<'a> {
     pub secret: u64,
     /// The bytes of each heap; a multiple of the page size.
     pub heap: usize,
+    /// What backs the heaps.
+    pub pages: HeapPages,
     /// The bytes of each PE's scratch space.
     pub scratch: usize,
     /// The executable, if its statics are symmetric.
@@ -53,9 +69,10 @@ pub struct NodeSetup<'a> {
 struct Layout {
     scratches: usize,
     scratch: usize,
-    heaps: usize,
     stride: usize,
+    /// The lengths of the two files.
     len: usize,
+    heaps: usize,
 }
 
 impl Layout {
@@ -64,10 +81,9 @@ impl Layout {
         let scratches: usize =
             (size_of::<Common>() + count * size_of::<Post>()).next_multiple_of(page_size());
         let scratch: usize = setup.scratch.next_multiple_of(page_size());
-        let heaps: usize = (scratches + count * scratch).next_multiple_of(HUGE_PAGE);
-        let stride: usize = setup.heap.checked_next_multiple_of(HUGE_PAGE)?;
-        let len: usize =
-            stride.checked_mul(count)?.checked_add(heaps).filter(|&len: &usize| len < 1 << 62)?;
+        let stride = setup.heap.checked_next_multiple_of(HUGE_PAGE)?;
+        let heaps = stride.checked_mul(count).filter(|&len| len < 1 << 62)?;
+        let len = scratches + count * scratch;
         Some(Self { scratches, scratch, heaps, stride, len })
     }
 }
@@ -98,13 +114,13 @@ impl Node {
     }
 
     fn host_at(setup: NodeSetup<'_>, meeting: Option<&mut Meeting>) -> Result<Self> {
-        Self::join(setup, |setup: &NodeSetup<'_>, len: usize, own: Option<BorrowedFd<'_>>, take: Take<'_>| {
-            let file: OwnedFd = sparse_file(c"oneside-node", len)?;
-            take(NODE_FILE, file.as_fd())?;
-            let files: Vec<(u64, BorrowedFd<'_>)> = [(NODE_FILE, file.as_fd())]
-                .into_iter()
-                .chain(own.map(|own: BorrowedFd<'_>| (0, own)))
-                .collect();
+        Self::join(setup, |setup, layout, own, take| {
+            let make_heaps = if setup.pages == HeapPages::Reserved { reserved_file } else { sparse_file };
+            let (node, heaps) =
+                (sparse_file(c"oneside-node", layout.len)?, make_heaps(c"oneside-heaps", layout.heaps)?);
+            let mut files = vec![(NODE_FILE, node.as_fd()), (HEAPS_FILE, heaps.as_fd())];
+            files.iter().try_for_each(|&(which, file)| take(which, file))?;
+            files.extend(own.map(|own| (0, own)));
             meeting.map_or(Ok(()), |meeting: &mut Meeting| {
                 meeting.host(setup.secret, setup.pes.len() - 1, &files, take)
             })
@@ -116,17 +132,24 @@ impl Node {
     /// # Safety
     /// As for [`Node::host`], and that PE was given the same sizes.
     pub unsafe fn attend(setup: NodeSetup<'_>, name: &[u8]) -> Result<Self> {
-        Self::join(setup, |setup: &NodeSetup<'_>, _: usize, own: Option<BorrowedFd<'_>>, take: Take<'_>| {
-            attend(name, setup.secret, setup.index, own, take)
-        })
+        Self::join(setup, |setup, _, own, take| attend(name, setup.secret, setup.index, own, take))
     }
 
     fn join(
         setup: NodeSetup<'_>,
-        exchange: impl FnOnce(&NodeSetup<'_>, usize, Option<BorrowedFd<'_>>, Take<'_>) -> io::Result<()>,
+        exchange: impl FnOnce(&NodeSetup<'_>, Layout, Option<BorrowedFd<'_>>, Take<'_>) -> io::Result<()>,
     ) -> Result<Self> {
         let (count, heap): (usize, usize) = (setup.pes.len(), setup.heap);
         let refusal = |cause: io::Error| {
+            if setup.pages == HeapPages::Reserved
+                && matches!(cause.raw_os_error(), Some(libc::ENOMEM | libc::ENODEV | libc::EINVAL))
+            {
+                return Error::Setup(format!(
+                    "{count} heaps of {heap} bytes need {} reserved huge pages of 2 MiB, and this node has {} free; raise vm.nr_hugepages, lower SHMEM_SYMMETRIC_SIZE, or do without reserved pages",
+                    count * heap.div_ceil(HUGE_PAGE),
+                    headroom::reserved_pages()
+                ));
+            }
             let way_out: &str = match cause.kind() {
                 io::ErrorKind::ConnectionRefused => {
                     "PEs that the launcher puts on one node must share a network namespace"
@@ -146,17 +169,14 @@ impl Node {
         let (parts, statics_len): (Vec<(Segment, usize)>, usize) =
             setup.image.map(Image::file_layout).unwrap_or_default();
         let mut near: Vec<NearPe> = vec![NearPe::default(); count];
-        let mut base: usize = 0;
+        let (mut base, mut heaps) = (0, 0);
         let mut take = |owner: u64, file: BorrowedFd<'_>| {
             if owner == NODE_FILE {
-                let mapping: Mapping = Mapping::new(
-                    file,
-                    layout.len,
-                    layout.heaps + setup.index * layout.stride,
-                    heap_alignment,
-                )?;
-                mapping.prefer_huge_pages(layout.heaps, count * layout.stride);
-                base = mapping.keep();
+                base = Mapping::new(file, layout.len, 0, page_size())?.keep();
+            } else if owner == HEAPS_FILE {
+                let mapping = Mapping::new(file, layout.heaps, setup.index * layout.stride, heap_alignment)?;
+                mapping.allow_huge_pages(setup.pages != HeapPages::Small);
+                heaps = mapping.keep();
             } else if let Some(peer) =
                 near.get_mut(owner as usize).filter(|_: &&mut NearPe| owner as usize != setup.index)
             {
@@ -169,10 +189,10 @@ impl Node {
         };
         // SAFETY: only the node's PEs get the file, and the caller allows for their writes.
         let own = setup.image.and(unsafe { statics::file() });
-        exchange(&setup, layout.len, own, &mut take).map_err(refusal)?;
+        exchange(&setup, layout, own, &mut take).map_err(refusal)?;
 
         let mut segments: Segments = Segments::default();
-        segments.0[HEAP] = Segment { base: base + layout.heaps + setup.index * layout.stride, len: heap };
+        segments.0[HEAP] = Segment { base: heaps + setup.index * layout.stride, len: heap };
         for (slot, &segment) in segments.0[HEAP + 1..]
             .iter_mut()
             .zip(setup.image.map_or(&[][..], |image: &Image| &image.writable))
@@ -182,7 +202,7 @@ impl Node {
         let mut node: Self =
             Self { base, layout, pes: setup.pes, index: setup.index, segments, near, heap_alignment };
         for index in 0..count {
-            node.near[index].bases[HEAP] = base + layout.heaps + index * layout.stride;
+            node.near[index].bases[HEAP] = heaps + index * layout.stride;
             node.near[index].bells = Some(&node.post(index).bells);
         }
         node.near[node.index].bases = segments.0.map(|segment: Segment| segment.base);
@@ -254,6 +274,11 @@ impl Node {
         let cpus: u32 =
             self.common().cpus.iter().map(|word: &AtomicU64| word.load(Ordering::Relaxed).count_ones()).sum();
         (cpus as usize) < self.pes.len()
+    }
+
+    /// What the node's PEs have found out about other programs on their cores.
+    pub fn contention(&self) -> &'static Contention {
+        &self.common().contention
     }
 
     /// True for the first PE of the node that sets out to end the job.

@@ -1,7 +1,7 @@
 //! Passes memory files among the PEs of a node, over an abstract Unix socket that leaves no file behind.
 //!
 //! The node's first PE listens. Each other PE shows the job's secret and hands over its statics, and is
-//! given the node's file and everybody's statics. Both ends check that the other is the same user.
+//! given the node's files and everybody's statics. Both ends check that the other is the same user.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -19,8 +19,9 @@ use rustix::net::{
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Descriptors in flight count against the user's limit, so they go in small, acknowledged batches.
 const BATCH: usize = 64;
-/// Stands for the node's own file where a PE's index would.
+/// These stand for the node's own files where a PE's index would.
 pub(super) const NODE_FILE: u64 = u64::MAX;
+pub(super) const HEAPS_FILE: u64 = u64::MAX - 1;
 
 /// The socket at which a node's first PE awaits the others.
 pub struct Meeting {

@@ -1,0 +1,330 @@
+//! Lets a stream of non-fetching atomics on near PEs overlap their cache misses.
+//!
+//! A locked instruction waits for its cache line with nothing else in flight. So in a stream, each word is
+//! prefetched, and its operation is performed some operations later, in the same order. Samples tell a stream:
+//! many operations, quickly, all over a large object. Anything else lands at once.
+//!
+//! Whatever must follow the queued operations ends the stream first. A timer ends one whose thread has stopped.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use oneside_process::thread;
+use parking_lot::Mutex;
+use try_lock::{Locked, TryLock};
+
+use crate::wait::Bells;
+use crate::{Amo, AmoOp, Width};
+
+/// Enough to cover the latency of memory.
+const DEPTH: usize = 32;
+/// An object below this size is likely to stay in the caches.
+const LARGE: usize = 16 << 20;
+/// One operation in this many is sampled.
+const PERIOD: u32 = 256;
+/// After a long stream has ended, the next is expected, and is looked for after so many.
+const RESUMPTION: u32 = 4;
+/// The last samples of a stream are all this far from each other, and this soon after each other.
+const SCATTER: usize = 256 << 10;
+const SAMPLE_GAP: Duration = Duration::from_micros(PERIOD as u64);
+/// Counting on a cache line that threads take from each other would cost more than any stream gains.
+const MOST_HANDOVERS: u32 = 8;
+const TICK: Duration = Duration::from_millis(1);
+/// The timer outlasts a stream by so many ticks, so that the next need not wake it.
+const IDLE_TICKS: u32 = 100;
+
+/// The first address of the large objects, and the bytes from there to the end of the last.
+static LARGE_OBJECTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+static STREAMS: AtomicUsize = AtomicUsize::new(0);
+static WATCHED: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
+
+/// There is a symmetric object of `len` bytes at this PE's `address`. One thread at a time calls this.
+#[inline]
+pub fn note_object(address: usize, len: usize) {
+    if len >= LARGE {
+        let [first, span] = [0, 1].map(|index| LARGE_OBJECTS[index].load(Ordering::Relaxed));
+        let (first, end) = if span == 0 {
+            (address, address + len)
+        } else {
+            (first.min(address), (first + span).max(address + len))
+        };
+        LARGE_OBJECTS[0].store(first, Ordering::Relaxed);
+        LARGE_OBJECTS[1].store(end - first, Ordering::Relaxed);
+    }
+}
+
+/// Performs what is queued on any context, for a thread that is about to wait for other PEs.
+#[inline(always)]
+pub fn flush_all() {
+    #[cold]
+    fn flush() {
+        WATCHED.lock().iter().for_each(|shared| shared.lock().flush());
+    }
+    if STREAMS.load(Ordering::Acquire) != 0 {
+        flush();
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Update {
+    word: usize,
+    operand: u64,
+    op: AmoOp,
+    width: Width,
+    bells: &'static Bells,
+}
+
+impl Update {
+    #[inline(always)]
+    fn perform(self) {
+        let amo = Amo { op: self.op, width: self.width, operand: self.operand, compare: 0 };
+        // SAFETY: the caller of `push` has vouched for the word until the stream ends.
+        unsafe { amo.apply(self.word as *mut u8) };
+        self.bells.data.ring();
+    }
+}
+
+#[inline(always)]
+fn prefetch_for_write(word: *mut u8) {
+    // SAFETY: a prefetch is a hint, which faults on no address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) word, options(nostack, readonly, preserves_flags));
+    }
+}
+
+#[derive(Default)]
+struct Stream {
+    is_on: bool,
+    ring: [Option<Update>; DEPTH],
+    /// The operations so far, and as many when the stream began and at the timer's last tick.
+    pushed: usize,
+    began_at: usize,
+    ticked_at: usize,
+    /// For how many ticks the timer has found it off, if that is watching.
+    idle_ticks: Option<u32>,
+    /// The latest first.
+    samples: [usize; 4],
+    sampled: Option<(Instant, libc::pthread_t)>,
+    handovers: u32,
+}
+
+impl Stream {
+    fn flush(&mut self) {
+        let oldest = self.pushed;
+        (oldest..oldest + DEPTH)
+            .filter_map(|index| self.ring[index % DEPTH].take())
+            .for_each(Update::perform);
+    }
+
+    fn stop(&mut self) {
+        if std::mem::take(&mut self.is_on) {
+            self.flush();
+            STREAMS.fetch_sub(1, Ordering::Release);
+        }
+    }
+
+    /// Whether the samples up to this one show a stream.
+    fn sample(&mut self, address: usize) -> bool {
+        // SAFETY: it has no conditions.
+        let (now, thread) = (Instant::now(), unsafe { libc::pthread_self() });
+        let recent = self.sampled.replace((now, thread)).filter(|&(then, _)| now - then < SAMPLE_GAP);
+        self.handovers += u32::from(recent.is_some_and(|(_, last)| last != thread));
+        self.samples.rotate_right(1);
+        self.samples[0] = address;
+        let mut sorted = self.samples;
+        sorted.sort_unstable();
+        recent.is_some()
+            && self.handovers < MOST_HANDOVERS
+            && sorted.is_sorted_by(|a, b| *a != 0 && b - a >= SCATTER)
+    }
+
+    /// Ends a stream that has slowed down. False once there is no more reason to watch it.
+    fn tick(&mut self) -> bool {
+        // One that began since the last tick has not had its time.
+        if self.idle_ticks == Some(1) && self.pushed - self.ticked_at < PERIOD as usize {
+            self.stop();
+        }
+        self.ticked_at = self.pushed;
+        self.idle_ticks = self
+            .idle_ticks
+            .map(|ticks| if self.is_on { 1 } else { ticks + 1 })
+            .filter(|&ticks| ticks < IDLE_TICKS);
+        self.idle_ticks.is_some()
+    }
+}
+
+#[derive(Default)]
+struct Shared(TryLock<Stream>);
+
+impl Shared {
+    #[inline(always)]
+    fn try_lock(&self) -> Option<Locked<'_, Stream>> {
+        // SAFETY: these are the orderings of a lock.
+        unsafe { self.0.try_lock_explicit_unchecked(Ordering::Acquire, Ordering::Release) }
+    }
+
+    /// It is held for no longer than a flush takes, and has only one locked instruction.
+    #[inline(always)]
+    fn lock(&self) -> Locked<'_, Stream> {
+        loop {
+            match self.try_lock() {
+                Some(stream) => return stream,
+                None => std::thread::yield_now(),
+            }
+        }
+    }
+}
+
+fn timer() -> Option<&'static Thread> {
+    static TIMER: OnceLock<Option<Thread>> = OnceLock::new();
+    let keep_time = || loop {
+        while WATCHED.lock().is_empty() {
+            std::thread::park();
+        }
+        std::thread::sleep(TICK);
+        WATCHED.lock().retain(|shared| shared.try_lock().is_none_or(|mut stream| stream.tick()));
+    };
+    TIMER.get_or_init(|| Some(thread::spawn("atomics", keep_time).ok()?.thread().clone())).as_ref()
+}
+
+/// One context's queue, and the gate that keeps its other operations from overtaking.
+pub struct AtomicQueue {
+    /// The lengths of the segments that the near path may reach, which are 0 in a stream.
+    open: [AtomicUsize; 2],
+    lens: [usize; 2],
+    /// The operations until the next sample, or 0 if there will be none.
+    countdown: AtomicU32,
+    shared: OnceLock<Arc<Shared>>,
+}
+
+impl AtomicQueue {
+    /// For a near path that serves two segments of these lengths. The first is not empty.
+    pub fn new(lens: [usize; 2]) -> Self {
+        Self { open: lens.map(AtomicUsize::new), lens, countdown: PERIOD.into(), shared: OnceLock::new() }
+    }
+
+    /// How much of a segment the near path may reach now.
+    #[inline(always)]
+    pub fn open_len(&self, segment: usize) -> usize {
+        self.open[segment].load(Ordering::Relaxed)
+    }
+
+    /// Whether operations may be queued.
+    #[inline(always)]
+    pub fn is_streaming(&self) -> bool {
+        self.open[0].load(Ordering::Acquire) == 0
+    }
+
+    fn set_open(&self, is_open: bool) {
+        (0..2).for_each(|segment| {
+            self.open[segment].store(self.lens[segment] * usize::from(is_open), Ordering::Release)
+        });
+    }
+
+    /// A non-fetching atomic has been issued on this PE's symmetric `address`.
+    #[inline(always)]
+    pub fn count(&self, address: usize) {
+        if address.wrapping_sub(LARGE_OBJECTS[0].load(Ordering::Relaxed))
+            < LARGE_OBJECTS[1].load(Ordering::Relaxed)
+        {
+            match self.countdown.load(Ordering::Relaxed) {
+                0 => {}
+                1 => self.sample(address),
+                left => self.countdown.store(left - 1, Ordering::Relaxed),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn sample(&self, address: usize) {
+        let shared = self.shared.get_or_init(Arc::default);
+        let mut stream = shared.lock();
+        let is_stream = stream.sample(address) && timer().is_some();
+        self.countdown.store(if stream.handovers < MOST_HANDOVERS { PERIOD } else { 0 }, Ordering::Relaxed);
+        if !is_stream && self.is_streaming() {
+            stream.stop();
+            self.set_open(true);
+        } else if is_stream && !std::mem::replace(&mut stream.is_on, true) {
+            STREAMS.fetch_add(1, Ordering::Relaxed);
+            self.set_open(false);
+            stream.began_at = stream.pushed;
+            if stream.idle_ticks.replace(0).is_none() {
+                drop(stream);
+                WATCHED.lock().push(Arc::clone(shared));
+                timer().inspect(|timer| timer.unpark());
+            }
+        }
+    }
+
+    /// Performs `amo` on `word` after those that are queued, now or later, and then rings `bells`.
+    ///
+    /// # Safety
+    /// As for [`Amo::apply`], until the next [`AtomicQueue::end_stream`].
+    #[inline(always)]
+    pub unsafe fn push(&self, word: *mut u8, amo: Amo, bells: &'static Bells) {
+        prefetch_for_write(word);
+        let update =
+            Update { word: word as usize, operand: amo.operand, op: amo.op, width: amo.width, bells };
+        let mut stream = self.shared.get_or_init(Arc::default).lock();
+        if stream.is_on {
+            let slot = stream.pushed % DEPTH;
+            stream.pushed += 1;
+            stream.ring[slot].replace(update).map(Update::perform);
+        } else {
+            self.set_open(true);
+            update.perform();
+        }
+    }
+
+    /// Performs what is queued, and opens the near path again.
+    #[inline(always)]
+    pub fn end_stream(&self) {
+        #[cold]
+        #[inline(never)]
+        fn end(queue: &AtomicQueue) {
+            let mut stream = queue.shared.get_or_init(Arc::default).lock();
+            if stream.is_on && stream.pushed - stream.began_at >= 2 * DEPTH {
+                queue.countdown.store(RESUMPTION, Ordering::Relaxed);
+            }
+            stream.stop();
+            queue.set_open(true);
+        }
+        if self.is_streaming() {
+            end(self);
+        }
+    }
+}
+
+impl Drop for AtomicQueue {
+    fn drop(&mut self) {
+        self.end_stream();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether samples at these offsets, in MiB, show a stream.
+    fn is_stream(offsets: [f64; 4]) -> bool {
+        // A thread that loses its core between two samples rightly finds none.
+        (0..100).any(|_| {
+            let mut stream = Stream::default();
+            offsets.map(|offset| stream.sample((1 << 40) + (offset * 1048576.0) as usize))[3]
+        })
+    }
+
+    #[test]
+    fn only_scattered_operations_are_a_stream() {
+        assert!(is_stream([900.0, 3.0, 512.0, 77.0]));
+        assert!(!is_stream([0.0, 0.1, 0.3, 0.4]), "a small table");
+        assert!(!is_stream([0.0, 500.0, 0.1, 500.1]), "two small tables");
+        assert!(!is_stream([7.0; 4]), "one counter");
+    }
+}
