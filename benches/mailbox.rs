@@ -11,13 +11,13 @@ use oneside::{World, op};
 const ROUNDS: usize = 5;
 
 fn measure(world: &World) -> Result<(), Box<dyn Error>> {
-    let millions: Option<String> = std::env::args().skip(1).find(|word: &String| word != "--bench");
-    let items: u64 = millions
-        .map_or(Some(20), |text: String| text.parse::<u16>().ok().filter(|&millions: &u16| millions > 0))
-        .map(|millions: u16| u64::from(millions) * 1_000_000)
+    let millions = std::env::args().skip(1).find(|word| word != "--bench");
+    let items = millions
+        .map_or(Some(20), |text| text.parse::<u16>().ok().filter(|&millions| millions > 0))
+        .map(|millions| u64::from(millions) * 1_000_000)
         .ok_or("usage: mailbox [millions of items for each PE, default 20]")?;
-    let (me, npes): (usize, usize) = (world.pe(), world.npes());
-    let mut mailbox: Mailbox<'_, u64> = world.mailbox()?;
+    let (me, npes) = (world.pe(), world.npes());
+    let mut mailbox = world.mailbox()?;
     let mut rates: Vec<f64> = Vec::new();
     for _ in 0..ROUNDS {
         let (mut sent, mut received): (u64, u64) = (0, 0);
@@ -32,7 +32,7 @@ fn measure(world: &World) -> Result<(), Box<dyn Error>> {
                     sender.send(if pe < npes { pe } else { pe - npes }, item)
                 })
             },
-            |item: u64, _: usize, _: &mut Outbox<'_, u64>| {
+            |item, _, _| {
                 received = received.wrapping_add(item);
                 Ok(())
             },

@@ -12,8 +12,8 @@ use crate::settings::{self, Settings};
 /// The version, every setting with its value, and each provider and domain that libfabric offers, which
 /// is opened to see whether it is usable. Local.
 pub fn report() -> Result<String> {
-    let settings: Settings = Settings::from_environment()?;
-    let mut text: String = format!("{}\n\nSettings\n\n{}", crate::VERSION, settings.report());
+    let settings = Settings::from_environment()?;
+    let mut text = format!("{}\n\nSettings\n\n{}", crate::VERSION, settings.report());
     for warning in settings::misspellings() {
         let _ = writeln!(text, "Warning: {warning}");
     }

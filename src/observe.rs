@@ -24,8 +24,7 @@ pub fn current_call() -> Option<&'static str> {
 /// Runs `body` as the call that `name` gives.
 #[inline(always)]
 pub fn during<R>(name: impl FnOnce() -> &'static str, body: impl FnOnce() -> R) -> R {
-    let _call: Option<Observed> =
-        if OBSERVED.load(Ordering::Relaxed) { Observed::enter(name()) } else { None };
+    let _call = if OBSERVED.load(Ordering::Relaxed) { Observed::enter(name()) } else { None };
     body()
 }
 

@@ -63,7 +63,7 @@ const HANDLES: &[(&str, &str, usize)] = &[
 
 /// The `#define` lines. Numbers are bare literals, so that `#if` can read them.
 pub fn c() -> String {
-    let mut text: String = format!(
+    let mut text = format!(
         "#define ONESIDE_VERSION_MAJOR {}\n#define ONESIDE_VERSION_MINOR {}\n\
          #define ONESIDE_VERSION_PATCH {}\n#define ONESIDE_VERSION_STRING \"{}\"\n\n",
         env!("CARGO_PKG_VERSION_MAJOR"),
@@ -90,7 +90,7 @@ pub fn c() -> String {
 
 /// The `const` items. A handle is its integer value.
 pub fn rust() -> String {
-    let mut text: String = String::new();
+    let mut text = String::new();
     for (name, value, _) in CONSTANTS {
         text += &match value {
             Int(number) => format!("pub const {name}: std::ffi::c_int = {number};\n"),

@@ -7,7 +7,7 @@ const REQUEST: &str = "shmemx_request_t *request";
 const STATUS: &str = "shmemx_status_t *status";
 
 pub fn all() -> Vec<Family> {
-    let on_ctx: [String; 8] = [
+    let on_ctx = [
         "void shmemx_putmem_counted(void *dest, const void *source, size_t size, shmemx_counter_t *counter, int pe)".into(),
         "void shmemx_getmem_counted(void *dest, const void *source, size_t size, shmemx_counter_t *counter, int pe)".into(),
         format!(
@@ -20,7 +20,7 @@ pub fn all() -> Vec<Family> {
         format!("void shmemx_recv_nbi(void *dest, size_t size, uint64_t tag, int pe, {REQUEST})"),
         format!("void shmemx_recv_multi(void *dest, size_t size, size_t min_free, uint64_t tag, int pe, {REQUEST})"),
     ];
-    let others: [&str; 16] = [
+    let others = [
         "shmemx_counter_t *shmemx_ctx_counter(shmem_ctx_t context, int operation)",
         "uint64_t shmemx_counter_read(const shmemx_counter_t *counter)",
         "uint64_t shmemx_counter_failures(const shmemx_counter_t *counter)",
@@ -40,7 +40,7 @@ pub fn all() -> Vec<Family> {
         "void shmemx_mailbox_destroy(shmemx_mailbox_t mailbox)",
     ];
     let with_ctx = |prototype: &String| {
-        let name: &str = prototype.split([' ', '(']).nth(1).expect("a type, then a name");
+        let name = prototype.split([' ', '(']).nth(1).expect("a type, then a name");
         Family::new(prototype).calls(&format!("{}(call, ctx, ARGS)", name.replace("shmemx_", "x::"))).ctx()
     };
     on_ctx.iter().map(with_ctx).chain(others.map(Family::new)).collect()

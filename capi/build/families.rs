@@ -98,7 +98,7 @@ fn contexts() -> Vec<Family> {
 }
 
 fn rma() -> Vec<Family> {
-    let mut rows: Vec<Family> = vec![
+    let mut rows = vec![
         row!("void shmem_#_p(T *dest, T value, int pe)" => "p::<T>(call, ctx, ARGS)"),
         row!("T shmem_#_g(const T *source, int pe)" => "g::<T>(call, ctx, ARGS)"),
     ];
@@ -127,7 +127,7 @@ fn rma() -> Vec<Family> {
             );
         }
     }
-    rows.into_iter().map(|row: Family| row.types(RMA).ctx()).collect()
+    rows.into_iter().map(|row| row.types(RMA).ctx()).collect()
 }
 
 fn atomics() -> Vec<Family> {
@@ -173,7 +173,7 @@ fn atomics() -> Vec<Family> {
         }
     }
     for &(name, _, tables, params, args) in FETCHING {
-        let (op, args): (&str, &str) = args.split_once(", ").expect("an operation, then its arguments");
+        let (op, args) = args.split_once(", ").expect("an operation, then its arguments");
         rows.push(
             row!("void shmem_#_atomic_{name}_nbi(T *fetch, {params}, int pe)"
                 => "atomic_nbi::<T>(call, ctx, AmoOp::{op}, fetch, {args}, pe)")
@@ -199,7 +199,7 @@ fn signals() -> Vec<Family> {
 }
 
 fn waits() -> Vec<Family> {
-    let mut rows: Vec<Family> = vec![
+    let mut rows = vec![
         row!("void shmem_#_wait(T *ivar, T cmp_value)"
             => "wait_until::<T>(call, ivar, constants::SHMEM_CMP_NE, cmp_value)")
         .types(OLD_INTEGER)
@@ -214,7 +214,7 @@ fn waits() -> Vec<Family> {
         row!("void shmem_wait_until(long *ivar, int cmp, long cmp_value)" => "wait_until::<c_long>(call, ARGS)"),
     ];
     for (verb, result) in [("wait_until", "void"), ("test", "int")] {
-        let scalar = || -> Family {
+        let scalar = || {
             row!("{result} shmem_#_{verb}(T *ivar, int cmp, T cmp_value)" => "{verb}::<T>(call, ARGS)")
                 .takes_volatile()
         };
@@ -228,8 +228,8 @@ fn waits() -> Vec<Family> {
                 ("", "T cmp_value", "One(cmp_value)"),
                 ("_vector", "const T *cmp_values", "Each(cmp_values)"),
             ] {
-                let name: String = format!("#_{verb}_{which}{vector}");
-                let many = |prefix: &str| -> Family {
+                let name = format!("#_{verb}_{which}{vector}");
+                let many = |prefix| {
                     row!("{result} {prefix}_{name}(T *ivars, size_t nelems, {param}const int *status, \
                           int cmp, {operand})"
                         => "{verb}_{which}::<T>(call, ivars, nelems, {arg}status, cmp, Values::{values})")
@@ -246,7 +246,7 @@ fn waits() -> Vec<Family> {
 }
 
 fn collectives() -> Vec<Family> {
-    let mut rows: Vec<Family> = vec![
+    let mut rows = vec![
         row!("void shmem_barrier_all(void)"),
         row!("void shmem_sync_all(void)"),
         row!("int shmem_team_sync(shmem_team_t team)" => "sync(call, Over::Team(team))"),
@@ -280,7 +280,7 @@ fn collectives() -> Vec<Family> {
         ("Sum", RMA | COMPLEX, OLD_INTEGER | REAL | COMPLEX),
         ("Prod", RMA | COMPLEX, OLD_INTEGER | REAL | COMPLEX),
     ] {
-        let name: String = op.to_lowercase();
+        let name = op.to_lowercase();
         rows.extend([
             row!("int shmem_#_{name}_reduce(shmem_team_t team, T *dest, const T *source, size_t nreduce)"
                 => "reduce::<T, op::{op}>(call, Over::Team(team), dest, source, nreduce)")

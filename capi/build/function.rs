@@ -14,7 +14,7 @@ pub struct Declarator {
 
 impl Declarator {
     fn parse(text: &str) -> Self {
-        let (kind, name): (&str, &str) = text.trim().rsplit_once(' ').expect("a type, then a name");
+        let (kind, name) = text.trim().rsplit_once(' ').expect("a type, then a name");
         Self {
             name: name.trim_start_matches('*').to_owned(),
             base: kind.trim_start_matches("const ").to_owned(),
@@ -53,7 +53,7 @@ pub struct Function {
 impl Function {
     /// The C type of the result or of a parameter, ready for a name to follow it.
     pub fn c_type(&self, of: &Declarator) -> String {
-        let base: &str = match self.element {
+        let base = match self.element {
             Some(element) if of.base == "T" => element.c,
             _ => &of.base,
         };
@@ -80,13 +80,13 @@ impl Family {
     /// Unless [`Family::calls`] says otherwise, `shmem_x` calls `calls::x(call, ARGS)` and `shmemx_x` calls
     /// `calls::x::x(call, ARGS)`.
     pub fn new(prototype: &str) -> Self {
-        let (head, list): (&str, &str) = prototype.split_once('(').expect("a parameter list");
-        let result: Declarator = Declarator::parse(head);
+        let (head, list) = prototype.split_once('(').expect("a parameter list");
+        let result = Declarator::parse(head);
         let params: Vec<Declarator> = (list.trim_end_matches(')').split(", "))
-            .filter(|param: &&str| !matches!(*param, "void" | "..."))
+            .filter(|param| !matches!(*param, "void" | "..."))
             .map(Declarator::parse)
             .collect();
-        let pattern: Function = Function {
+        let pattern = Function {
             name: result.name.clone(),
             body: format!("{}(call, ARGS)", result.name.replace("shmem_", "").replace("shmemx_", "x::")),
             result,
@@ -118,7 +118,7 @@ impl Family {
 
     /// Stamps the prototype for these types, with a generic that is named by leaving the type out.
     pub fn types(self, tables: Tables) -> Self {
-        let name: String = self.pattern.name.clone();
+        let name = self.pattern.name.clone();
         self.also(&name, tables)
     }
 
@@ -168,15 +168,11 @@ impl Family {
             functions.push(self.pattern.clone());
         }
         for (name, tables) in &self.names {
-            for element in TYPES.iter().filter(|element: &&Type| element.tables & tables != 0) {
+            for element in TYPES.iter().filter(|element| element.tables & tables != 0) {
                 functions.push(Function {
                     name: name.replace('#', element.name),
                     element: Some(element),
-                    alias_of: self
-                        .pattern
-                        .alias_of
-                        .as_ref()
-                        .map(|name: &String| name.replace('#', element.name)),
+                    alias_of: self.pattern.alias_of.as_ref().map(|name| name.replace('#', element.name)),
                     generic: (self.has_generic && element.c != "void").then(|| name.replace("#_", "")),
                     ..self.pattern.clone()
                 });

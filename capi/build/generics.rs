@@ -15,8 +15,8 @@ pub fn source(functions: &[&Function]) -> String {
     let mut generics: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
     for &function in functions {
         let Some(name) = &function.generic else { continue };
-        let members: &mut Vec<&Function> = generics.entry(name).or_default();
-        if !members.iter().any(|member: &&Function| overload(member) == overload(function)) {
+        let members = generics.entry(name).or_default();
+        if !members.iter().any(|member| overload(member) == overload(function)) {
             members.push(function);
         }
     }
@@ -24,7 +24,7 @@ pub fn source(functions: &[&Function]) -> String {
     let (mut shared, mut c, mut cxx): (String, String, String) = Default::default();
     for (name, members) in &generics {
         // `_Generic` mentions every member, so one deprecated type must not make the others warn.
-        let deprecated: bool = members.iter().all(|member: &&Function| member.deprecated);
+        let deprecated = members.iter().all(|member| member.deprecated);
         for member in members {
             shared += &wrapper(member, &format!("ONESIDE_NAME({name}, {})", member.name), deprecated);
             if element(member).c.starts_with("oneside_complex") {
@@ -33,7 +33,7 @@ pub fn source(functions: &[&Function]) -> String {
         }
         c += &selector(name, members);
     }
-    for function in functions.iter().filter(|function: &&&Function| function.takes_volatile) {
+    for function in functions.iter().filter(|function| function.takes_volatile) {
         cxx += &wrapper(function, &function.name, function.deprecated);
     }
     format!(
@@ -75,10 +75,10 @@ fn wrapper(function: &Function, name: &str, deprecated: bool) -> String {
 
 /// An overload for `std::complex`, which it knows by its shape so as not to include `<complex>`.
 fn std_complex(function: &Function, name: &str) -> String {
-    let part: &str = if element(function).name == "complexf" { "float" } else { "double" };
+    let part = if element(function).name == "complexf" { "float" } else { "double" };
     let (mut params, mut args): (Vec<String>, Vec<String>) = Default::default();
     for param in &function.params {
-        let (kind, name): (String, &str) = (function.c_type(param), &param.name);
+        let (kind, name) = (function.c_type(param), &param.name);
         params.push(kind.replace(element(function).c, &format!("Complex<{part}>")) + name);
         args.push(if param.base == "T" {
             format!("reinterpret_cast<{kind}>({name})")
@@ -98,23 +98,23 @@ fn std_complex(function: &Function, name: &str) -> String {
 
 /// The macro that picks a wrapper by the first pointer among the arguments.
 fn selector(name: &str, members: &[&Function]) -> String {
-    let choices = |ctx_form: bool| -> String {
-        (members.iter().filter(|member: &&&Function| member.ctx_form == ctx_form))
-            .map(|member: &&Function| format!(", \\\n    {}: oneside_as_{}", element(member).c, member.name))
+    let choices = |ctx_form| {
+        (members.iter().filter(|member| member.ctx_form == ctx_form))
+            .map(|member| format!(", \\\n    {}: oneside_as_{}", element(member).c, member.name))
             .collect()
     };
     let (plain, with_ctx): (String, String) = (choices(false), choices(true));
-    let selection: String = if !with_ctx.is_empty() {
+    let selection = if !with_ctx.is_empty() {
         format!(
             "_Generic(ONESIDE_FIRST(__VA_ARGS__, ~), \\\n  \
              shmem_ctx_t: _Generic(*ONESIDE_AFTER_CTX(__VA_ARGS__){with_ctx}), \\\n  \
              default: _Generic(*ONESIDE_AFTER_CTX(__VA_ARGS__){plain}))"
         )
-    } else if members[0].params.first().is_some_and(|first: &Declarator| first.pointer) {
+    } else if members[0].params.first().is_some_and(|first| first.pointer) {
         format!("_Generic(*ONESIDE_FIRST(__VA_ARGS__, ~){plain})")
     } else {
         format!("_Generic(*ONESIDE_SECOND(__VA_ARGS__, ~){plain})")
     };
-    let prefix: &str = if ALSO_FUNCTIONS.contains(&name) { "ONESIDE_GENERIC_" } else { "" };
+    let prefix = if ALSO_FUNCTIONS.contains(&name) { "ONESIDE_GENERIC_" } else { "" };
     format!("#define {prefix}{name}(...) {selection}(__VA_ARGS__)\n")
 }

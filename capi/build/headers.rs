@@ -6,20 +6,20 @@ use crate::{constants, generics};
 /// Each header's path under `include/`, and its text.
 pub fn all(functions: &[Function]) -> Vec<(String, String)> {
     let (extensions, standard): (Vec<&Function>, Vec<&Function>) =
-        functions.iter().partition(|function: &&Function| function.is_extension());
+        functions.iter().partition(|function| function.is_extension());
 
-    let shmem: String = include_str!("../include/shmem.h.in")
+    let shmem = include_str!("../include/shmem.h.in")
         .replace("@CONSTANTS@\n", &constants::c())
         .replace("@PROTOTYPES@\n", &prototypes(&standard, ""));
-    let generic: String =
+    let generic =
         include_str!("../include/generic.h.in").replace("@GENERICS@\n", &generics::source(&standard));
-    let pshmem: String =
+    let pshmem =
         include_str!("../include/pshmem.h.in").replace("@PROTOTYPES@\n", &prototypes(&standard, "p"));
-    let shmemx: String = include_str!("../include/shmemx.h.in")
+    let shmemx = include_str!("../include/shmemx.h.in")
         .replace("@PROTOTYPES@\n", &(prototypes(&extensions, "") + &prototypes(&extensions, "p")))
         .replace("@GENERICS@\n", &generics::source(&extensions));
 
-    let mut headers: Vec<(String, String)> = vec![("oneside/generic.h".to_owned(), generic)];
+    let mut headers = vec![("oneside/generic.h".to_owned(), generic)];
     for (name, text) in [("shmem.h", shmem), ("pshmem.h", pshmem), ("shmemx.h", shmemx)] {
         headers.push((name.to_owned(), text));
         headers
@@ -29,13 +29,13 @@ pub fn all(functions: &[Function]) -> Vec<(String, String)> {
 }
 
 fn prototypes(functions: &[&Function], prefix: &str) -> String {
-    functions.iter().map(|function: &&Function| prototype(function, prefix)).collect()
+    functions.iter().map(|function| prototype(function, prefix)).collect()
 }
 
 fn prototype(function: &Function, prefix: &str) -> String {
     if let Some(target) = &function.alias_of {
-        let mut text: String = format!("#define {prefix}{} {prefix}{target}\n", function.name);
-        let target: Function = Function { name: target.clone(), alias_of: None, ..function.clone() };
+        let mut text = format!("#define {prefix}{} {prefix}{target}\n", function.name);
+        let target = Function { name: target.clone(), alias_of: None, ..function.clone() };
         // The program need not have included <shmemx.h>.
         if target.is_extension() {
             text += &prototype(&target, prefix);
@@ -43,15 +43,15 @@ fn prototype(function: &Function, prefix: &str) -> String {
         return text;
     }
     let mut params: Vec<String> =
-        function.params.iter().map(|param: &Declarator| function.c_type(param) + &param.name).collect();
+        function.params.iter().map(|param| function.c_type(param) + &param.name).collect();
     if function.variadic {
         params.push("...".to_owned());
     } else if params.is_empty() {
         params.push("void".to_owned());
     }
     // A tool has to wrap the deprecated routines too, so their twins never warn.
-    let deprecated: &str = if function.deprecated && prefix.is_empty() { "ONESIDE_DEPRECATED " } else { "" };
-    let noreturn: &str = if function.noreturn { "ONESIDE_NORETURN " } else { "" };
-    let result: String = function.c_type(&function.result);
+    let deprecated = if function.deprecated && prefix.is_empty() { "ONESIDE_DEPRECATED " } else { "" };
+    let noreturn = if function.noreturn { "ONESIDE_NORETURN " } else { "" };
+    let result = function.c_type(&function.result);
     format!("{deprecated}{noreturn}{result}{prefix}{}({});\n", function.name, params.join(", "))
 }

@@ -26,7 +26,7 @@ fn main() -> io::Result<()> {
     );
 
     let out: PathBuf = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into();
-    let include: PathBuf = out.join("include");
+    let include = out.join("include");
     let functions: Vec<Function> =
         families::all().iter().chain(&extensions::all()).flat_map(Family::functions).collect();
 

@@ -4,20 +4,20 @@ use crate::function::{Declarator, Function};
 use crate::types::{self, Type};
 
 pub fn source(functions: &[Function]) -> String {
-    functions.iter().filter(|function: &&Function| function.alias_of.is_none()).map(definition).collect()
+    functions.iter().filter(|function| function.alias_of.is_none()).map(definition).collect()
 }
 
 fn definition(function: &Function) -> String {
-    let name: &str = &function.name;
-    let result: &Declarator = &function.result;
-    let mut body: String = body(function);
+    let name = &function.name;
+    let result = &function.result;
+    let mut body = body(function);
     let mut params: Vec<String> = Vec::new();
-    let mut returns: String = String::new();
-    let mut shimmed: bool = false;
+    let mut returns = String::new();
+    let mut shimmed = false;
 
     // Rust cannot pass `long double` by value, so the shim owns those names and hands us pointers.
     for param in &function.params {
-        let (param_name, kind): (String, String) = (param.name.to_lowercase(), rust_type(function, param));
+        let (param_name, kind) = (param.name.to_lowercase(), rust_type(function, param));
         if kind == "LongDouble" {
             shimmed = true;
             body = format!("let {param_name}: {kind} = {param_name}.read(); {body}");
@@ -36,14 +36,14 @@ fn definition(function: &Function) -> String {
         returns = format!(" -> {}", rust_type(function, result));
     }
 
-    let names: String = if shimmed { format!("oneside_{name}") } else { format!("p{name} as {name}") };
+    let names = if shimmed { format!("oneside_{name}") } else { format!("p{name} as {name}") };
     // A thread that is cancelled in a wait is unwound through it.
     let abi = if function.body.contains("wait_until") { "C-unwind" } else { "C" };
     format!("export! {{ {abi:?} {names}({}){returns} {{ {body} }} }}\n", params.join(", "))
 }
 
 fn rust_type(function: &Function, of: &Declarator) -> String {
-    let base: &str = match function.element {
+    let base = match function.element {
         Some(element) if of.base == "T" => element.rust,
         _ => types::rust_of(&of.base),
     };
@@ -56,14 +56,13 @@ fn rust_type(function: &Function, of: &Declarator) -> String {
 
 /// The table's call with its placeholders replaced.
 fn body(function: &Function) -> String {
-    let element: &str = function.element.map_or("", |element: &Type| element.rust);
-    let names: Vec<String> =
-        function.params.iter().map(|param: &Declarator| param.name.to_lowercase()).collect();
+    let element = function.element.map_or("", |element| element.rust);
+    let names: Vec<String> = function.params.iter().map(|param| param.name.to_lowercase()).collect();
     let is_separator = |letter: char| -> bool { !letter.is_alphanumeric() && letter != '_' };
 
-    let mut text: String = "calls::".to_owned();
+    let mut text = "calls::".to_owned();
     for piece in function.body.split_inclusive(is_separator) {
-        let word: &str = piece.trim_end_matches(is_separator);
+        let word = piece.trim_end_matches(is_separator);
         text += &match word {
             "call" => format!("Call::new(c\"{}\")", function.name),
             "ctx" if !function.ctx_form => "CtxHandle::DEFAULT".to_owned(),
@@ -101,5 +100,5 @@ fn may_wait(function: &Function) -> bool {
         "sync(",
         "barrier(",
     ];
-    MARKS.iter().any(|mark: &&str| function.body.contains(mark))
+    MARKS.iter().any(|mark| function.body.contains(mark))
 }

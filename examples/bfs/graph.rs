@@ -1,7 +1,7 @@
 //! The edge generator, and the graph: vertices dealt round the PEs, each with its neighbours.
 
 use oneside::World;
-use oneside::extensions::{Mailbox, Outbox, Sender};
+use oneside::extensions::Mailbox;
 
 const EDGES_PER_VERTEX: u64 = 16;
 
@@ -9,7 +9,7 @@ pub type Edge = [u32; 2];
 
 /// SplitMix64's output function.
 fn mix(seed: u64) -> u64 {
-    let mut bits: u64 = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mut bits = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     bits ^ bits >> 31
@@ -27,8 +27,8 @@ impl Kronecker {
     }
 
     pub fn edge(self, number: u64) -> Edge {
-        let ends: Edge = (0..self.scale).fold([0, 0], |[from, to]: Edge, level: u32| {
-            let quadrant: u32 = match mix(number << 5 | u64::from(level)) % 100 {
+        let ends = (0..self.scale).fold([0, 0], |[from, to], level| {
+            let quadrant = match mix(number << 5 | u64::from(level)) % 100 {
                 0..57 => 0,
                 57..76 => 1,
                 76..95 => 2,
@@ -43,9 +43,7 @@ impl Kronecker {
     /// This PE's share of the edges, each in both directions.
     pub fn share(self, world: &World) -> impl Iterator<Item = Edge> {
         let numbers = (world.pe() as u64..self.count()).step_by(world.npes());
-        numbers
-            .map(move |number: u64| self.edge(number))
-            .flat_map(|[from, to]: Edge| [[from, to], [to, from]])
+        numbers.map(move |number| self.edge(number)).flat_map(|[from, to]| [[from, to], [to, from]])
     }
 }
 
@@ -58,22 +56,20 @@ pub struct Graph {
 
 impl Graph {
     pub fn build(world: &World, mailbox: &mut Mailbox<'_, Edge>, edges: Kronecker) -> oneside::Result<Self> {
-        let mut graph: Self = Self { npes: world.npes() as u32, starts: Vec::new(), neighbours: Vec::new() };
+        let mut graph = Self { npes: world.npes() as u32, starts: Vec::new(), neighbours: Vec::new() };
         let mut own: Vec<Edge> = Vec::new();
         mailbox.round(
-            |sender: &mut Sender<'_, Edge>| {
-                edges.share(world).try_for_each(|edge: Edge| sender.send(graph.owner(edge[0]), edge))
-            },
-            |edge: Edge, _: usize, _: &mut Outbox<'_, Edge>| {
+            |sender| edges.share(world).try_for_each(|edge| sender.send(graph.owner(edge[0]), edge)),
+            |edge, _, _| {
                 own.push(edge);
                 Ok(())
             },
         )?;
         own.sort_unstable();
         own.dedup();
-        let start = |index: usize| own.partition_point(|edge: &Edge| graph.index(edge[0]) < index);
+        let start = |index| own.partition_point(|edge| graph.index(edge[0]) < index);
         graph.starts = (0..=(1_usize << edges.scale).div_ceil(world.npes())).map(start).collect();
-        graph.neighbours = own.iter().map(|edge: &Edge| edge[1]).collect();
+        graph.neighbours = own.iter().map(|edge| edge[1]).collect();
         Ok(graph)
     }
 

@@ -10,7 +10,7 @@ mod validate;
 use std::error::Error;
 use std::time::Instant;
 
-use oneside::extensions::{Mailbox, Outbox, Sender};
+use oneside::extensions::Mailbox;
 use oneside::{World, op};
 
 use self::graph::{Edge, Graph, Kronecker};
@@ -27,7 +27,7 @@ struct Tree {
 }
 
 fn search(world: &World, graph: &Graph, mailbox: &mut Mailbox<'_, Edge>, root: u32) -> oneside::Result<Tree> {
-    let mut tree: Tree = Tree { parent: vec![UNREACHED; graph.len()], depth: vec![UNREACHED; graph.len()] };
+    let mut tree = Tree { parent: vec![UNREACHED; graph.len()], depth: vec![UNREACHED; graph.len()] };
     let mut frontier: Vec<u32> = Vec::new();
     if graph.owner(root) == world.pe() {
         (tree.parent[graph.index(root)], tree.depth[graph.index(root)]) = (root, 0);
@@ -38,7 +38,7 @@ fn search(world: &World, graph: &Graph, mailbox: &mut Mailbox<'_, Edge>, root: u
         let mut next: Vec<u32> = Vec::new();
         depth += 1;
         mailbox.round(
-            |sender: &mut Sender<'_, Edge>| {
+            |sender| {
                 for &from in &frontier {
                     for &to in graph.neighbours(from) {
                         sender.send(graph.owner(to), [from, to])?;
@@ -46,8 +46,8 @@ fn search(world: &World, graph: &Graph, mailbox: &mut Mailbox<'_, Edge>, root: u
                 }
                 Ok(())
             },
-            |[from, to]: Edge, _: usize, _: &mut Outbox<'_, Edge>| {
-                let index: usize = graph.index(to);
+            |[from, to], _, _| {
+                let index = graph.index(to);
                 if tree.parent[index] == UNREACHED {
                     (tree.parent[index], tree.depth[index]) = (from, depth);
                     next.push(to);
@@ -61,18 +61,18 @@ fn search(world: &World, graph: &Graph, mailbox: &mut Mailbox<'_, Edge>, root: u
 }
 
 fn bfs(world: &World, scale: u32) -> Result<(), Box<dyn Error>> {
-    let edges: Kronecker = Kronecker { scale };
-    let mut mailbox: Mailbox<'_, Edge> = world.mailbox()?;
-    let graph: Graph = Graph::build(world, &mut mailbox, edges)?;
-    let (mut seconds_per_edge, mut errors): (f64, usize) = (0.0, 0);
+    let edges = Kronecker { scale };
+    let mut mailbox = world.mailbox()?;
+    let graph = Graph::build(world, &mut mailbox, edges)?;
+    let (mut seconds_per_edge, mut errors) = (0.0, 0);
     for number in 0..SEARCHES {
         // The end of an edge is never isolated.
-        let root: u32 = edges.edge(number as u64)[0];
+        let root = edges.edge(number as u64)[0];
         world.barrier();
-        let start: Instant = Instant::now();
-        let tree: Tree = search(world, &graph, &mut mailbox, root)?;
-        let seconds: f64 = start.elapsed().as_secs_f64();
-        let (faults, traversed): (usize, usize) = validate::check(world, &graph, edges, root, &tree)?;
+        let start = Instant::now();
+        let tree = search(world, &graph, &mut mailbox, root)?;
+        let seconds = start.elapsed().as_secs_f64();
+        let (faults, traversed) = validate::check(world, &graph, edges, root, &tree)?;
         seconds_per_edge += seconds / traversed as f64;
         errors += faults;
     }
@@ -89,10 +89,10 @@ fn bfs(world: &World, scale: u32) -> Result<(), Box<dyn Error>> {
 }
 
 fn main() {
-    oneside::run(|world: &World| {
-        let scale: u32 = match &std::env::args().skip(1).collect::<Vec<String>>()[..] {
+    oneside::run(|world| {
+        let scale = match &std::env::args().skip(1).collect::<Vec<String>>()[..] {
             [] => Some(DEFAULT_SCALE),
-            [text] => text.parse().ok().filter(|scale: &u32| (1..=MAX_SCALE).contains(scale)),
+            [text] => text.parse().ok().filter(|scale| (1..=MAX_SCALE).contains(scale)),
             _ => None,
         }
         .ok_or(format!(
@@ -126,7 +126,7 @@ mod tests {
         Launch::new(2).run(|world| -> oneside::Result<()> {
             let (edges, mut mailbox) = (Kronecker { scale: 7 }, world.mailbox()?);
             let (graph, root) = (Graph::build(world, &mut mailbox, edges)?, edges.edge(0)[0]);
-            let spoilers: [fn(&mut Tree, usize, u32); 3] = [
+            let spoilers = [
                 |tree, index, _| (tree.parent[index], tree.depth[index]) = (UNREACHED, UNREACHED),
                 |tree, index, _| tree.depth[index] += 1,
                 |tree, index, root| tree.parent[index] = root,

@@ -13,7 +13,7 @@ use std::error::Error;
 use std::ops::Range;
 use std::time::Instant;
 
-use oneside::{SymVec, World, op};
+use oneside::{World, op};
 
 const UPDATES_PER_WORD: usize = 4;
 
@@ -23,13 +23,13 @@ fn next(value: u64) -> u64 {
 }
 
 fn multiply(a: u64, b: u64) -> u64 {
-    (0..64).rev().fold(0, |product: u64, bit: u32| next(product) ^ if b >> bit & 1 == 1 { a } else { 0 })
+    (0..64).rev().fold(0, |product, bit| next(product) ^ if b >> bit & 1 == 1 { a } else { 0 })
 }
 
 /// The stream's value after that many steps, by squaring.
 fn jump(steps: usize) -> u64 {
-    (0..usize::BITS).rev().fold(1, |value: u64, bit: u32| {
-        let square: u64 = multiply(value, value);
+    (0..usize::BITS).rev().fold(1, |value, bit| {
+        let square = multiply(value, value);
         if steps >> bit & 1 == 1 { next(square) } else { square }
     })
 }
@@ -44,38 +44,36 @@ fn count_wrong_words(words: &mut [u64], own: Range<usize>, size: usize) -> usize
             words[(value as usize & (size - 1)) - own.start] ^= value;
         }
     }
-    own.zip(words).filter(|(index, word): &(usize, &mut u64)| **word != *index as u64).count()
+    own.zip(words).filter(|(index, word)| **word != *index as u64).count()
 }
 
 fn gups(world: &World) -> Result<(), Box<dyn Error>> {
-    let [log_size]: [usize; 1] =
-        arguments::numbers("gups", [("log2 of the table's size in words", 0..=48, 22)])?;
+    let [log_size] = arguments::numbers("gups", [("log2 of the table's size in words", 0..=48, 22)])?;
 
     // PE p holds words p * block and up, so the last PEs may hold fewer than `block`, or none.
     let size: usize = 1 << log_size;
     let block: usize = size.div_ceil(world.npes());
-    let own: Range<usize> = size.min(world.pe() * block)..size.min((world.pe() + 1) * block);
-    let mut table: SymVec<'_, u64> = world.alloc(block)?;
-    world.exclusive(&mut table, |_: &World, words: &mut [u64]| {
-        own.clone().zip(words).for_each(|(index, word): (usize, &mut u64)| *word = index as u64)
+    let own = size.min(world.pe() * block)..size.min((world.pe() + 1) * block);
+    let mut table = world.alloc(block)?;
+    world.exclusive(&mut table, |_, words| {
+        own.clone().zip(words).for_each(|(index, word)| *word = index as u64)
     });
 
     // Each PE takes a stretch of the stream in proportion to its words.
-    let start: Instant = Instant::now();
-    let mut value: u64 = jump(UPDATES_PER_WORD * own.start);
+    let start = Instant::now();
+    let mut value = jump(UPDATES_PER_WORD * own.start);
     for _ in 0..UPDATES_PER_WORD * own.len() {
         value = next(value);
-        let index: usize = value as usize & (size - 1);
+        let index = value as usize & (size - 1);
         table.atomic(index / block, index % block).xor(value)?;
     }
     world.barrier();
-    let seconds: f64 = start.elapsed().as_secs_f64();
+    let seconds = start.elapsed().as_secs_f64();
 
-    let wrong: usize =
-        world.exclusive(&mut table, |_: &World, words: &mut [u64]| count_wrong_words(words, own, size));
-    let errors: usize = world.reduce(wrong, op::Sum);
+    let wrong = world.exclusive(&mut table, |_, words| count_wrong_words(words, own, size));
+    let errors = world.reduce(wrong, op::Sum);
     if world.pe() == 0 {
-        let updates: usize = UPDATES_PER_WORD * size;
+        let updates = UPDATES_PER_WORD * size;
         println!(
             "RandomAccess: {updates} updates to 2^{log_size} words on {} PEs in {seconds:.3} s",
             world.npes()

@@ -34,8 +34,8 @@ impl Halos<'_> {
     fn send(&self, grid: &[f64], step: usize) -> oneside::Result<()> {
         for (side, row) in [(0, 1), (1, self.rows)] {
             let Some(pe) = self.neighbours[side] else { continue };
-            let slot: usize = step % 2 * 2 + 1 - side;
-            let row: &[f64] = &grid[row * self.width..][..self.width];
+            let slot = step % 2 * 2 + 1 - side;
+            let row = &grid[row * self.width..][..self.width];
             self.slots.put_signal(
                 pe,
                 slot * self.width,
@@ -50,7 +50,7 @@ impl Halos<'_> {
     fn receive(&self, grid: &mut [f64], step: usize) -> oneside::Result<()> {
         for (side, row) in [(0, 0), (1, self.rows + 1)] {
             if self.neighbours[side].is_some() {
-                let slot: usize = step % 2 * 2 + side;
+                let slot = step % 2 * 2 + side;
                 self.arrived[slot].wait_until(Cmp::Gt, step as u64);
                 self.slots.get(self.pe, slot * self.width, &mut grid[row * self.width..][..self.width])?;
             }
@@ -61,42 +61,42 @@ impl Halos<'_> {
 
 #[inline(never)]
 fn relax(new: &mut [f64], old: &[f64], row: usize, width: usize) {
-    let (first, side): (usize, usize) = (row * width + 1, width - 2);
-    let from = |start: usize| &old[start..][..side];
-    let [up, left, centre, right, down]: [&[f64]; 5] =
+    let (first, side) = (row * width + 1, width - 2);
+    let from = |start| &old[start..][..side];
+    let [up, left, centre, right, down] =
         [from(first - width), from(first - 1), from(first), from(first + 1), from(first + width)];
-    let new: &mut [f64] = &mut new[first..][..side];
+    let new = &mut new[first..][..side];
     for x in 0..side {
         new[x] = 0.2 * (up[x] + left[x] + centre[x] + right[x] + down[x]);
     }
 }
 
 fn heat(world: &World) -> Result<(), Box<dyn Error>> {
-    let (pe, npes): (usize, usize) = (world.pe(), world.npes());
-    let [side, steps]: [usize; 2] = arguments::numbers(
+    let (pe, npes) = (world.pe(), world.npes());
+    let [side, steps] = arguments::numbers(
         "heat",
         [("side", npes..=1 << 20, npes.max(256)), ("steps", 1..=1 << 30, 20_000)],
     )?;
-    let first: usize = pe * side / npes;
-    let (rows, width): (usize, usize) = ((pe + 1) * side / npes - first, side + 2);
-    let halos: Halos<'_> = Halos {
+    let first = pe * side / npes;
+    let (rows, width) = ((pe + 1) * side / npes - first, side + 2);
+    let halos = Halos {
         slots: world.alloc(4 * width)?,
         arrived: [world.signal()?, world.signal()?, world.signal()?, world.signal()?],
         pe,
-        neighbours: [pe.checked_sub(1), Some(pe + 1).filter(|&below: &usize| below < npes)],
+        neighbours: [pe.checked_sub(1), Some(pe + 1).filter(|&below| below < npes)],
         width,
         rows,
     };
 
-    let angle: f64 = PI / (side + 1) as f64;
-    let points = || (1..=rows).flat_map(|y: usize| (1..=side).map(move |x: usize| (y, x)));
-    let mode = |y: usize, x: usize| (angle * (first + y) as f64).sin() * (angle * x as f64).sin();
-    let mut old: Vec<f64> = vec![0.0; (rows + 2) * width];
-    points().for_each(|(y, x): (usize, usize)| old[y * width + x] = mode(y, x));
-    let mut new: Vec<f64> = old.clone();
+    let angle = PI / (side + 1) as f64;
+    let points = || (1..=rows).flat_map(|y| (1..=side).map(move |x| (y, x)));
+    let mode = |y, x| (angle * (first + y) as f64).sin() * (angle * x as f64).sin();
+    let mut old = vec![0.0; (rows + 2) * width];
+    points().for_each(|(y, x)| old[y * width + x] = mode(y, x));
+    let mut new = old.clone();
 
     world.barrier();
-    let start: Instant = Instant::now();
+    let start = Instant::now();
     halos.send(&old, 0)?;
     for step in 0..steps {
         halos.receive(&mut old, step)?;
@@ -104,13 +104,13 @@ fn heat(world: &World) -> Result<(), Box<dyn Error>> {
         relax(&mut new, &old, 1, width);
         relax(&mut new, &old, rows, width);
         halos.send(&new, step + 1)?;
-        (2..rows).for_each(|row: usize| relax(&mut new, &old, row, width));
+        (2..rows).for_each(|row| relax(&mut new, &old, row, width));
         std::mem::swap(&mut old, &mut new);
     }
     world.barrier();
-    let seconds: f64 = start.elapsed().as_secs_f64();
+    let seconds = start.elapsed().as_secs_f64();
 
-    let height: f64 = (0.2 + 0.8 * angle.cos()).powf(steps as f64);
+    let height = (0.2 + 0.8 * angle.cos()).powf(steps as f64);
     let is_right = |&(y, x): &(usize, usize)| {
         (old[y * width + x] - height * mode(y, x)).abs() <= TOLERANCE * height + f64::MIN_POSITIVE
     };

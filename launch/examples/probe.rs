@@ -14,7 +14,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() {
     if let Err(error) = run() {
         // In one write, as other PEs may be failing too.
-        let line: String = format!("probe: {error}\n");
+        let line = format!("probe: {error}\n");
         eprint!("{line}");
         std::process::exit(1);
     }
@@ -31,7 +31,7 @@ fn run() -> Result<()> {
         Some("mpi-init") => mpi(&steps.remove(0))?,
         _ => {}
     }
-    let mut job: Box<dyn Bootstrap> = bootstrap::connect()?;
+    let mut job = bootstrap::connect()?;
     for text in &steps {
         match text.split_once(':') {
             Some((pe, text)) if pe.parse() == Ok(job.rank()) => step(&mut *job, text)?,
@@ -44,7 +44,7 @@ fn run() -> Result<()> {
 }
 
 fn step(job: &mut dyn Bootstrap, text: &str) -> Result<()> {
-    let (name, value): (&str, &str) = text.split_once('=').unwrap_or((text, ""));
+    let (name, value) = text.split_once('=').unwrap_or((text, ""));
     match name {
         "active" => job.set_active(true),
         "inactive" => job.set_active(false),
@@ -68,12 +68,11 @@ fn step(job: &mut dyn Bootstrap, text: &str) -> Result<()> {
 
 /// Checks values of several sizes from both neighbours, and prints what the launcher said.
 fn exchange(job: &mut dyn Bootstrap) -> Result<()> {
-    let value =
-        |pe: usize, length: usize| -> Vec<u8> { (0..length).map(|at: usize| (at * 7 + pe) as u8).collect() };
-    let (rank, size): (usize, usize) = (job.rank(), job.size());
-    let leaders: Vec<u32> = job.node_leaders()?;
+    let value = |pe, length| -> Vec<u8> { (0..length).map(|at| (at * 7 + pe) as u8).collect() };
+    let (rank, size) = (job.rank(), job.size());
+    let leaders = job.node_leaders()?;
     for length in [0, 1, 5000] {
-        let key: String = format!("value{length}");
+        let key = format!("value{length}");
         job.put(&key, &value(rank, length))?;
         job.fence()?;
         for pe in [rank, (rank + 1) % size, (rank + size - 1) % size] {
@@ -90,7 +89,7 @@ fn exchange(job: &mut dyn Bootstrap) -> Result<()> {
 fn say_goodbye_in_a_child(job: &mut dyn Bootstrap) {
     // SAFETY: the C library keeps malloc usable in the child, which leaves by `_exit`.
     unsafe {
-        let child: libc::pid_t = libc::fork();
+        let child = libc::fork();
         if child == 0 {
             job.set_active(false);
             job.finalize();
@@ -103,9 +102,8 @@ fn say_goodbye_in_a_child(job: &mut dyn Bootstrap) {
 /// Starts or ends MPICH in this process.
 fn mpi(step: &str) -> Result<()> {
     // SAFETY: the MPI standard fixes both signatures, and the library is never unloaded.
-    let code: c_int = unsafe {
-        let library: &Library =
-            Box::leak(Box::new(Library::open(Some("libmpich.so.12"), RTLD_NOW | RTLD_GLOBAL)?));
+    let code = unsafe {
+        let library = Box::leak(Box::new(Library::open(Some("libmpich.so.12"), RTLD_NOW | RTLD_GLOBAL)?));
         if step == "mpi-init" {
             let null: *mut c_void = std::ptr::null_mut();
             library.get::<unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int>(b"MPI_Init")?(null, null)

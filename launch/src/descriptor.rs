@@ -6,7 +6,7 @@
 use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 
-use rustix::fs::{FileType, Stat};
+use rustix::fs::FileType;
 use rustix::io::{Errno, FdFlags};
 use rustix::net::SendFlags;
 
@@ -46,7 +46,7 @@ pub(crate) fn socket_inode(fd: RawFd) -> Option<u64> {
         return None;
     }
     // SAFETY: the number is not -1, and fstat changes nothing, whatever it names.
-    let stat: Stat = rustix::fs::fstat(unsafe { BorrowedFd::borrow_raw(fd) }).ok()?;
+    let stat = rustix::fs::fstat(unsafe { BorrowedFd::borrow_raw(fd) }).ok()?;
     (FileType::from_raw_mode(stat.st_mode) == FileType::Socket).then_some(stat.st_ino)
 }
 

@@ -8,5 +8,5 @@ pub(crate) const PROCESS_MAPPING: &str = "PMI_process_mapping";
 
 /// The value of the word `name=value` in `line`.
 pub(crate) fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
-    line.split_ascii_whitespace().find_map(|word: &str| word.strip_prefix(name)?.strip_prefix('='))
+    line.split_ascii_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
 }

@@ -1,6 +1,5 @@
 //! What a launcher knows of a profile: enough to see that a job left records and no report.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -28,16 +27,15 @@ impl Watch {
     /// `None` unless `job` is to be profiled.
     pub fn new(job: &Job) -> Option<Self> {
         const SETTING: &str = "SHMEM_PROFILE";
-        let given: Option<&(OsString, OsString)> =
-            job.env.iter().rfind(|(name, _): &&(OsString, OsString)| name == SETTING);
-        let folder: Option<OsString> = given.map(|(_, value): &(OsString, OsString)| value.clone());
+        let given = job.env.iter().rfind(|(name, _)| name == SETTING);
+        let folder = given.map(|(_, value)| value.clone());
         let folder: PathBuf = folder.or_else(|| std::env::var_os(SETTING))?.into();
         Some(Self { before: stamp(&folder), folder })
     }
 
     /// The folder, if the job has left records there and no page.
     pub fn unreported(self) -> Option<PathBuf> {
-        let recorded: bool = stamp(&self.folder).is_some_and(|now: SystemTime| Some(now) != self.before);
+        let recorded = stamp(&self.folder).is_some_and(|now| Some(now) != self.before);
         (recorded && !self.folder.join(PAGE).exists()).then_some(self.folder)
     }
 }

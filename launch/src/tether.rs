@@ -43,7 +43,7 @@ impl Notice {
 
     fn decode(packet: &str) -> Option<(usize, Self)> {
         let words: Vec<&str> = packet.splitn(4, ' ').collect();
-        let notice: Self = match words[1..] {
+        let notice = match words[1..] {
             ["active", active] => Self::Active(active.parse().ok()?),
             ["abort", status, ..] => Self::Abort {
                 status: status.parse().ok()?,
@@ -65,12 +65,12 @@ pub(crate) struct Anchor {
 
 impl Anchor {
     pub(crate) fn new() -> io::Result<Self> {
-        let (notices, pe_end): (OwnedFd, OwnedFd) =
+        let (notices, pe_end) =
             rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         let mut random: [u8; 12] = [0; 12];
         rustix::rand::getrandom(&mut random, GetRandomFlags::empty())?;
-        let name: String = format!("oshrun-{}", hex::encode(random));
-        let listener: OwnedFd = stream_socket()?;
+        let name = format!("oshrun-{}", hex::encode(random));
+        let listener = stream_socket()?;
         rustix::net::bind(&listener, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         rustix::net::listen(&listener, i32::MAX)?;
         Ok(Self { notices, pe_end, _listener: listener, name })
@@ -83,7 +83,7 @@ impl Anchor {
 
     /// The value of [`TETHER_VARIABLE`] for the PE whose PMI socket is `pmi`.
     pub(crate) fn describe(&self, pmi: RawFd) -> String {
-        let inode = |fd: RawFd| -> u64 { socket_inode(fd).unwrap_or(0) };
+        let inode = |fd| socket_inode(fd).unwrap_or(0);
         format!("{}:{}:{}:{}", self.pe_end(), inode(self.pe_end()), inode(pmi), self.name)
     }
 
@@ -96,8 +96,7 @@ impl Anchor {
     pub(crate) fn receive(&self) -> Option<(usize, Notice)> {
         let mut packet: [u8; MAX_NOTICE] = [0; MAX_NOTICE];
         loop {
-            let (length, _): (usize, usize) =
-                rustix::net::recv(&self.notices, &mut packet, RecvFlags::DONTWAIT).ok()?;
+            let (length, _) = rustix::net::recv(&self.notices, &mut packet, RecvFlags::DONTWAIT).ok()?;
             if length == 0 {
                 return None;
             }
@@ -127,26 +126,25 @@ impl Tether {
         if std::env::var_os(LAUNCHER_VARIABLE)? != "1" {
             return None;
         }
-        let value: String = std::env::var(TETHER_VARIABLE).ok()?;
+        let value = std::env::var(TETHER_VARIABLE).ok()?;
         let [fd, inode, pmi_inode, name]: [&str; 4] =
             value.split(':').collect::<Vec<&str>>().try_into().ok()?;
-        let notices: Inherited = Inherited::find(fd.parse().ok()?)?;
+        let notices = Inherited::find(fd.parse().ok()?)?;
         if inode.parse() != Ok(notices.inode()) || pmi_inode.parse() != Ok(pmi.inode()) {
             return None;
         }
         notices.close_on_exec();
         // The inherited lifeline kills a process group, which a wrapper may have taken us out of.
-        let pid: libc::pid_t = rustix::process::getpid().as_raw_pid();
-        let lifeline: Option<OwnedFd> =
-            connect(name).ok().filter(|fd: &OwnedFd| arm(fd.as_raw_fd(), pid).is_ok());
+        let pid = rustix::process::getpid().as_raw_pid();
+        let lifeline = connect(name).ok().filter(|fd| arm(fd.as_raw_fd(), pid).is_ok());
         Some(Self { notices, _lifeline: lifeline })
     }
 
     /// Returns whether the launcher was there to take the notice.
     pub(crate) fn send(&self, pe: usize, notice: &Notice) -> bool {
-        let packet: String = notice.encode(pe);
-        let packet: &[u8] = &packet.as_bytes()[..packet.len().min(MAX_NOTICE)];
-        self.notices.get().is_some_and(|fd: BorrowedFd<'_>| send_all(fd, packet).is_ok())
+        let packet = notice.encode(pe);
+        let packet = &packet.as_bytes()[..packet.len().min(MAX_NOTICE)];
+        self.notices.get().is_some_and(|fd| send_all(fd, packet).is_ok())
     }
 }
 
@@ -165,12 +163,12 @@ pub(crate) fn arm(lifeline: RawFd, owner: libc::pid_t) -> io::Result<()> {
 }
 
 fn stream_socket() -> io::Result<OwnedFd> {
-    let flags: SocketFlags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     Ok(rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?)
 }
 
 fn connect(name: &str) -> io::Result<OwnedFd> {
-    let socket: OwnedFd = stream_socket()?;
+    let socket = stream_socket()?;
     rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
     Ok(socket)
 }

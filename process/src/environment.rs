@@ -33,8 +33,7 @@ fn add(name: &[u8], value: Option<CString>, is_default: bool) {
         return;
     }
     let (was_read, next) = Default::default();
-    let new: &Variable =
-        Box::leak(Box::new(Variable { name: name.into(), value, is_default, was_read, next }));
+    let new = Box::leak(Box::new(Variable { name: name.into(), value, is_default, was_read, next }));
     while variables().last().map_or(&VARIABLES, |last| &last.next).set(new).is_err() {}
 }
 

@@ -90,7 +90,7 @@ fn empty_object(library: &CStr) -> io::Result<(File, CString)> {
     header.e_ehsize = size_of::<libc::Elf64_Ehdr>() as u16;
     header.e_phentsize = size_of::<libc::Elf64_Phdr>() as u16;
     header.e_phnum = image.segments.len() as u16;
-    let segment = |p_type, start: usize, len: usize| libc::Elf64_Phdr {
+    let segment = |p_type, start, len| libc::Elf64_Phdr {
         p_type,
         p_flags: libc::PF_R | libc::PF_W,
         p_offset: start as u64,

@@ -22,11 +22,11 @@ static mut STATICS: [u64; selftest::STATIC_BYTES / 8] = [0; _];
 fn main() -> ExitCode {
     let arguments: Vec<String> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
-    let text: Result<String, String> = match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
-        [] => oneside::info::report().map_err(|error: oneside::Error| error.to_string()),
+    let text = match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
+        [] => oneside::info::report().map_err(|error| error.to_string()),
         ["--report", _] => {
             let folder: std::path::PathBuf = std::env::args_os().nth(2).unwrap_or_default().into();
-            oneside::info::profile_report(&folder).map_err(|error: oneside::Error| error.to_string())
+            oneside::info::profile_report(&folder).map_err(|error| error.to_string())
         }
         // SAFETY: nothing else uses the static or the library.
         ["--selftest" | "--self-test"] => match unsafe { selftest::run(&raw mut STATICS) } {

@@ -2,11 +2,10 @@
 //!
 //! A PE that finds another digest asks that PE for its call in words. That PE cannot have left the meeting.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::post::{self, Topic};
-use super::stuck::{self, Stuck, TEAM, Watch};
+use super::stuck::{self, TEAM, Watch};
 use crate::collective::fingerprint;
 use crate::error::{ErrorKind, Result};
 use crate::job::exit;
@@ -33,13 +32,11 @@ fn canonical(call: &str) -> &str {
 #[cold]
 #[inline(never)]
 pub fn agree(team: &Team, tag: u64, values: std::fmt::Arguments<'_>) -> Result<()> {
-    let call: &str = crate::observe::current_call().unwrap_or_default();
-    let _about: stuck::About = stuck::about(|| values.to_string());
-    let digest: u64 = stuck::with_values(|values: Option<&str>| {
-        fingerprint((canonical(call), tag, values.unwrap_or_default()))
-    });
+    let call = crate::observe::current_call().unwrap_or_default();
+    let _about = stuck::about(|| values.to_string());
+    let digest = stuck::with_values(|values| fingerprint((canonical(call), tag, values.unwrap_or_default())));
     TEAM.set(Some(team.id));
-    let outcome: Result<()> = team.meet_on(digest);
+    let outcome = team.meet_on(digest);
     if let Err(error) = &outcome
         && let ErrorKind::Mismatch { other } = *error.kind()
     {
@@ -51,13 +48,13 @@ pub fn agree(team: &Team, tag: u64, values: std::fmt::Arguments<'_>) -> Result<(
 
 fn report(team: &Team, call: &str, other: usize) -> ! {
     // Listed, because the other PE may be asking this one the same.
-    let mut watch: Watch = Watch::default();
-    let own: String = watch.list("").describe();
-    let theirs: String = post::ask(team.job, other..other + 1, Topic::Collective, team.id)
-        .map_or_else(|| "another call".into(), |answers: Vec<String>| answers.concat());
-    let mut rows: [(usize, String); 2] = [(team.job.pe, own), (other, theirs)];
+    let mut watch = Watch::default();
+    let own = watch.list("").describe();
+    let theirs = post::ask(team.job, other..other + 1, Topic::Collective, team.id)
+        .map_or_else(|| "another call".into(), |answers| answers.concat());
+    let mut rows = [(team.job.pe, own), (other, theirs)];
     rows.sort();
-    let rows: [String; 2] = rows.map(|(pe, call): (usize, String)| format!("\n    PE {pe}: {call}"));
+    let rows = rows.map(|(pe, call)| format!("\n    PE {pe}: {call}"));
     exit::fail(
         if call.is_empty() { "check" } else { call },
         format!(
@@ -70,6 +67,6 @@ fn report(team: &Team, call: &str, other: usize) -> ! {
 
 /// The call in which this PE is agreeing on the team with the id `team`.
 pub(super) fn call_on(team: u64) -> Option<String> {
-    let find = || stuck::list().into_iter().find(|stuck: &Arc<Stuck>| stuck.team == Some(team));
-    post::soon(PATIENCE, find).map(|stuck: Arc<Stuck>| stuck.describe())
+    let find = || stuck::list().into_iter().find(|stuck| stuck.team == Some(team));
+    post::soon(PATIENCE, find).map(|stuck| stuck.describe())
 }

@@ -56,8 +56,8 @@ impl Books {
         if !self.checked {
             return self.allocator.allocate(len, align);
         }
-        let padded: usize = len.saturating_add(GAP);
-        let offset: usize = self.allocator.allocate(padded, align).or_else(|| {
+        let padded = len.saturating_add(GAP);
+        let offset = self.allocator.allocate(padded, align).or_else(|| {
             self.reuse_all_but(0);
             self.allocator.allocate(padded, align).or_else(|| self.allocator.allocate(len, align))
         })?;
@@ -69,7 +69,7 @@ impl Books {
         if !self.checked {
             return self.allocator.free(offset);
         }
-        let len: usize = self.len_of(offset)?;
+        let len = self.len_of(offset)?;
         self.blocks.insert(offset, Block { offset, len, freed: true });
         VERSION.fetch_add(1, Ordering::Release);
         self.freed.push_back(offset);
@@ -91,7 +91,7 @@ impl Books {
         if !self.checked {
             return self.allocator.resize(offset, len);
         }
-        let mut resized: bool = self.allocator.resize(offset, len.saturating_add(GAP));
+        let mut resized = self.allocator.resize(offset, len.saturating_add(GAP));
         if !resized && self.allocator.largest_gap() < len {
             self.reuse_all_but(0);
             resized =
@@ -108,7 +108,7 @@ impl Books {
         if !self.checked {
             return self.allocator.len_of(offset);
         }
-        self.blocks.get(&offset).filter(|block: &&Block| !block.freed).map(|block: &Block| block.len)
+        self.blocks.get(&offset).filter(|block| !block.freed).map(|block| block.len)
     }
 
     pub fn largest_gap(&self) -> usize {
@@ -117,6 +117,6 @@ impl Books {
 
     /// In a checked job, the last block that starts at or before `offset`.
     pub(super) fn block_before(&self, offset: usize) -> Option<Block> {
-        self.blocks.range(..=offset).next_back().map(|(_, &block): (&usize, &Block)| block)
+        self.blocks.range(..=offset).next_back().map(|(_, &block)| block)
     }
 }

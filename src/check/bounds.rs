@@ -8,7 +8,7 @@ use std::fmt;
 use oneside_symheap::{HEAP, Segment};
 use oneside_transports::Shape;
 
-use super::books::{self, Block};
+use super::books::{self};
 use crate::error::{ErrorKind, Result};
 use crate::job::Job;
 use crate::raw::Runtime;
@@ -34,7 +34,7 @@ impl Span {
 
     /// `count` runs from the first at `address`. Their extent does not overflow.
     pub fn strided(address: usize, run: usize, count: usize, stride: isize) -> Self {
-        let (before, _): (usize, usize) = Shape::extent(run, count, stride).unwrap_or_default();
+        let (before, _) = Shape::extent(run, count, stride).unwrap_or_default();
         Self { address: address.wrapping_sub(before), run, count, stride: stride.unsigned_abs() }
     }
 
@@ -53,14 +53,14 @@ impl Span {
     fn overlaps(self, other: Self) -> bool {
         let meets_other = |start: usize| {
             // The first run of `other` that ends after `start`.
-            let index: usize = match start.checked_sub(other.address + other.run) {
-                Some(past) => past.checked_div(other.stride).map_or(usize::MAX, |runs: usize| runs + 1),
+            let index = match start.checked_sub(other.address + other.run) {
+                Some(past) => past.checked_div(other.stride).map_or(usize::MAX, |runs| runs + 1),
                 None => 0,
             };
             index < other.count && other.address + index * other.stride < start + self.run
         };
         self.address.max(other.address) < self.end().min(other.end())
-            && (0..self.count).any(|index: usize| meets_other(self.address + index * self.stride))
+            && (0..self.count).any(|index| meets_other(self.address + index * self.stride))
     }
 }
 
@@ -83,21 +83,19 @@ pub fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> 
         /// Live blocks as of that version, by their first address and their end. The latest is first.
         static BLOCKS: [Cell<(usize, usize)>; RECENT] = const { [const { Cell::new((0, 0)) }; RECENT] };
     }
-    let heap: Segment = job.segments.0[HEAP];
+    let heap = job.segments.0[HEAP];
     if span.address.wrapping_sub(heap.base) >= heap.len || span.len() == 0 {
         return Ok(());
     }
-    BLOCKS.with(|blocks: &[Cell<(usize, usize)>; RECENT]| {
-        let version: u64 = books::version();
+    BLOCKS.with(|blocks| {
+        let version = books::version();
         if VERSION.replace(version) != version {
-            blocks.iter().for_each(|block: &Cell<(usize, usize)>| block.set((0, 0)));
+            blocks.iter().for_each(|block| block.set((0, 0)));
         }
-        let holds = |(start, end): (usize, usize)| start <= span.address && span.end() <= end;
+        let holds = |(start, end)| start <= span.address && span.end() <= end;
         if !blocks.iter().map(Cell::get).any(holds) {
-            let found: (usize, usize) = look_up(heap, name, span, pe)?;
-            blocks
-                .iter()
-                .fold(found, |newer: (usize, usize), slot: &Cell<(usize, usize)>| slot.replace(newer));
+            let found = look_up(heap, name, span, pe)?;
+            blocks.iter().fold(found, |newer, slot| slot.replace(newer));
         }
         Ok(())
     })
@@ -106,9 +104,9 @@ pub fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> 
 /// The first address and the end of the live block that holds `span`.
 #[cold]
 fn look_up(heap: Segment, name: &str, span: Span, pe: usize) -> Result<(usize, usize)> {
-    let runtime: &Runtime = Runtime::current().ok_or(ErrorKind::NotInitialised)?;
-    let block: Option<Block> = runtime.allocator.lock().block_before(span.address - heap.base);
-    let fault: String = match block.map(|block: Block| (heap.base + block.offset, block.len, block.freed)) {
+    let runtime = Runtime::current().ok_or(ErrorKind::NotInitialised)?;
+    let block = runtime.allocator.lock().block_before(span.address - heap.base);
+    let fault = match block.map(|block| (heap.base + block.offset, block.len, block.freed)) {
         Some((start, len, false)) if span.end() <= start + len => return Ok((start, start + len)),
         Some((start, len, true)) if span.address < start + len => format!(
             "is in a freed block of {len} bytes at {start:#x}; use no block after shmem_free or shmem_realloc"
@@ -127,7 +125,7 @@ fn apart((name, span): (&str, Span), (other_name, other): (&str, Span), pe: usiz
     if !span.overlaps(other) {
         return Ok(());
     }
-    let finding: String = format!(
+    let finding = format!(
         "{name}, {span}, overlaps {other_name}, {other}, on PE {pe}; the standard forbids that, so use separate buffers"
     );
     Err(ErrorKind::Finding(finding).into())
@@ -142,8 +140,8 @@ pub fn transfer(
     shape: Shape,
     pe: usize,
 ) -> Result<()> {
-    let theirs: Span = Span::strided(remote.1, shape.block, shape.count, shape.remote_stride);
-    let own: Span = Span::strided(local.1, shape.block, shape.count, shape.local_stride);
+    let theirs = Span::strided(remote.1, shape.block, shape.count, shape.remote_stride);
+    let own = Span::strided(local.1, shape.block, shape.count, shape.local_stride);
     inside_block(job, remote.0, theirs, pe)?;
     inside_block(job, local.0, own, job.pe)?;
     if pe == job.pe { apart((remote.0, theirs), (local.0, own), pe) } else { Ok(()) }
@@ -152,7 +150,7 @@ pub fn transfer(
 /// Checks a put of `len` bytes with a signal.
 #[inline(never)]
 pub fn signalled(job: &Job, dest: usize, source: usize, len: usize, signal: usize, pe: usize) -> Result<()> {
-    let signal: Span = Span::bytes(signal, size_of::<u64>());
+    let signal = Span::bytes(signal, size_of::<u64>());
     transfer(job, ("dest", dest), ("source", source), Shape::contiguous(len), pe)?;
     inside_block(job, "the signal", signal, pe)?;
     apart(("dest", Span::bytes(dest, len)), ("the signal", signal), pe)

@@ -26,7 +26,7 @@ pub struct Duty {
 impl Duty {
     /// For a thread that is about to start.
     pub fn new() -> Arc<Self> {
-        let duty: Arc<Self> = Arc::default();
+        let duty = Arc::default();
         ROSTER.lock().push(Arc::clone(&duty));
         duty
     }

@@ -23,28 +23,28 @@ const MOST_ROWS: usize = 256;
 
 /// The waits of this PE, if all of its threads are in one.
 fn all_blocked() -> Option<Vec<Arc<Stuck>>> {
-    let waits: Vec<Arc<Stuck>> = stuck::list();
-    let is_blocked = |thread| waits.iter().any(|wait: &Arc<Stuck>| wait.thread == thread);
+    let waits = stuck::list();
+    let is_blocked = |thread| waits.iter().any(|wait| wait.thread == thread);
     (!waits.is_empty() && !exit::is_ending() && census::all_threads(is_blocked)).then_some(waits)
 }
 
 /// A text that stays the same only while this PE does nothing, or `None` if it is running.
 pub(super) fn state(job: &Job) -> Option<String> {
-    let waits: Vec<Arc<Stuck>> = all_blocked()?;
+    let waits = all_blocked()?;
     let polls = |wait: &Arc<Stuck>| wait.polls.load(Ordering::Acquire);
     // The next poll may have looked before the question came, but the one after it cannot have.
-    let fresh: Vec<u64> = waits.iter().map(|wait: &Arc<Stuck>| polls(wait) + 2).collect();
-    let looked = || waits.iter().zip(&fresh).all(|(wait, &fresh): (&Arc<Stuck>, &u64)| polls(wait) >= fresh);
+    let fresh: Vec<u64> = waits.iter().map(|wait| polls(wait) + 2).collect();
+    let looked = || waits.iter().zip(&fresh).all(|(wait, &fresh)| polls(wait) >= fresh);
     post::soon(PATIENCE, || looked().then_some(()))?;
-    let sent: (u64, u64) = (post::activity(), job.chaos.as_ref()?.settle().ok()?);
+    let sent = (post::activity(), job.chaos.as_ref()?.settle().ok()?);
     job.deliver_messages();
-    let numbers: Vec<u64> = waits.iter().map(|wait: &Arc<Stuck>| wait.number).collect();
+    let numbers: Vec<u64> = waits.iter().map(|wait| wait.number).collect();
     Some(format!("{numbers:?} {sent:?}"))
 }
 
 /// A line for each waiting thread of this PE.
 pub(super) fn waits() -> Option<String> {
-    let lines: Vec<String> = all_blocked()?.iter().map(|wait: &Arc<Stuck>| wait.describe()).collect();
+    let lines: Vec<String> = all_blocked()?.iter().map(|wait| wait.describe()).collect();
     Some(lines.join("\n"))
 }
 
@@ -63,19 +63,18 @@ pub(super) fn patrol(job: &Job) {
 
 fn find(job: &Job) -> Option<Vec<String>> {
     all_blocked()?;
-    let ask = |topic: Topic| post::ask(job, 0..job.npes, topic, 0);
-    let first: Vec<String> = ask(Topic::State)?;
-    (1..ROUNDS).all(|_: usize| ask(Topic::State).as_ref() == Some(&first)).then(|| ask(Topic::Waits))?
+    let ask = |topic| post::ask(job, 0..job.npes, topic, 0);
+    let first = ask(Topic::State)?;
+    (1..ROUNDS).all(|_| ask(Topic::State).as_ref() == Some(&first)).then(|| ask(Topic::Waits))?
 }
 
 /// A row for each distinct wait, with the PEs that are in it.
 fn table(waits: &[String]) -> String {
     let mut pes: HashMap<&str, Vec<usize>> = HashMap::new();
     for (pe, lines) in waits.iter().enumerate() {
-        lines.lines().for_each(|wait: &str| pes.entry(wait).or_default().push(pe));
+        lines.lines().for_each(|wait| pes.entry(wait).or_default().push(pe));
     }
-    let mut rows: Vec<(Vec<usize>, &str)> =
-        pes.into_iter().map(|(wait, pes): (&str, Vec<usize>)| (pes, wait)).collect();
+    let mut rows: Vec<(Vec<usize>, &str)> = pes.into_iter().map(|(wait, pes)| (pes, wait)).collect();
     rows.sort();
     let row = |(mut pes, wait): (Vec<usize>, &str)| {
         pes.dedup();
@@ -83,10 +82,10 @@ fn table(waits: &[String]) -> String {
             [first, .., last] => format!("{first}-{last}"),
             _ => run[0].to_string(),
         };
-        let ranges: Vec<String> = pes.chunk_by(|a: &usize, b: &usize| a + 1 == *b).map(range).collect();
+        let ranges: Vec<String> = pes.chunk_by(|a, b| a + 1 == *b).map(range).collect();
         format!("\n    PE{} {}: {wait}", if pes.len() > 1 { "s" } else { "" }, ranges.join(", "))
     };
-    let rest: usize = rows.len().saturating_sub(MOST_ROWS);
-    let more: Option<String> = (rest > 0).then(|| format!("\n    and {rest} more"));
+    let rest = rows.len().saturating_sub(MOST_ROWS);
+    let more = (rest > 0).then(|| format!("\n    and {rest} more"));
     rows.into_iter().take(MOST_ROWS).map(row).chain(more).collect()
 }

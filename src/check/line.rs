@@ -19,8 +19,8 @@ thread_local! {
 pub fn note_error(error: &ErrorKind) {
     // Correct calls on constants and private buffers make these two, and drop them.
     if !matches!(error, ErrorKind::ReadOnly { .. } | ErrorKind::NotSymmetric { .. }) {
-        let noted: (String, Backtrace) = (error.to_string(), Backtrace::force_capture());
-        let _ = LAST_ERROR.try_with(|last: &Cell<Option<(String, Backtrace)>>| last.set(Some(noted)));
+        let noted = (error.to_string(), Backtrace::force_capture());
+        let _ = LAST_ERROR.try_with(|last| last.set(Some(noted)));
     }
 }
 
@@ -30,11 +30,11 @@ pub fn line_of_failure(message: &str) -> String {
     if !super::is_on() || message.contains('\n') {
         return String::new();
     }
-    let noted: Option<(String, Backtrace)> = LAST_ERROR.try_with(Cell::take).ok().flatten();
-    let trace: Backtrace = noted
-        .filter(|(text, _): &(String, Backtrace)| message.contains(text))
-        .map_or_else(Backtrace::force_capture, |(_, trace): (String, Backtrace)| trace);
-    line_in(&trace).map(|line: String| format!("\n    at {line}")).unwrap_or_default()
+    let noted = LAST_ERROR.try_with(Cell::take).ok().flatten();
+    let trace = noted
+        .filter(|(text, _)| message.contains(text))
+        .map_or_else(Backtrace::force_capture, |(_, trace)| trace);
+    line_in(&trace).map(|line| format!("\n    at {line}")).unwrap_or_default()
 }
 
 /// The innermost place in `trace` that is the program's, as `file:line`.
@@ -62,30 +62,29 @@ fn first_foreign(trace: &str) -> Option<String> {
     ];
     // Inlined functions have bare names, so the library's are told by the folder that holds these.
     const LANDMARKS: [&str; 3] = ["src/check/line.rs", "src/check/stuck.rs", "src/safe/engine/"];
-    let root: Option<&str> = trace.lines().find_map(|line: &str| {
-        let file: &str = line.trim_start().strip_prefix("at ")?;
-        Some(&file[..LANDMARKS.iter().find_map(|landmark: &&str| file.find(landmark))?])
+    let root = trace.lines().find_map(|line| {
+        let file = line.trim_start().strip_prefix("at ")?;
+        Some(&file[..LANDMARKS.iter().find_map(|landmark| file.find(landmark))?])
     });
     let is_own = |file: &str| {
-        let within: Option<&str> = root.and_then(|root: &str| file.strip_prefix(root));
-        OWN_FILES.iter().any(|part: &&str| file.contains(part))
-            || within.is_some_and(|path: &str| {
-                ["src/", "capi/src/", "transports/src/"].iter().any(|folder: &&str| path.starts_with(folder))
+        let within = root.and_then(|root| file.strip_prefix(root));
+        OWN_FILES.iter().any(|part| file.contains(part))
+            || within.is_some_and(|path| {
+                ["src/", "capi/src/", "transports/src/"].iter().any(|folder| path.starts_with(folder))
             })
     };
-    let mut function: &str = "";
+    let mut function = "";
     for line in trace.lines().map(str::trim_start) {
         let Some(place) = line.strip_prefix("at ") else {
-            function =
-                line.split_once(" - ").map_or(line, |(_, name): (&str, &str)| name).trim_start_matches('<');
-            if STARTS.iter().any(|start: &&str| function.starts_with(start)) {
+            function = line.split_once(" - ").map_or(line, |(_, name)| name).trim_start_matches('<');
+            if STARTS.iter().any(|start| function.starts_with(start)) {
                 break;
             }
             continue;
         };
-        if !is_own(place) && !OWN_FUNCTIONS.iter().any(|own: &&str| function.starts_with(own)) {
+        if !is_own(place) && !OWN_FUNCTIONS.iter().any(|own| function.starts_with(own)) {
             let is_number = |text: &str| text.parse::<u32>().is_ok();
-            let without_column: Option<&str> = place.rsplit_once(':').map(|(rest, _): (&str, &str)| rest);
+            let without_column = place.rsplit_once(':').map(|(rest, _)| rest);
             let has_line = |rest: &&str| rest.rsplit(':').next().is_some_and(is_number);
             return Some(without_column.filter(has_line).unwrap_or(place).to_owned());
         }

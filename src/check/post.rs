@@ -20,7 +20,7 @@ const PATROL: Duration = Duration::from_millis(250);
 type Letter = (usize, Question);
 
 static LETTERS: LazyLock<(Sender<Letter>, Mutex<Receiver<Letter>>)> = LazyLock::new(|| {
-    let (sender, receiver): (Sender<Letter>, Receiver<Letter>) = channel();
+    let (sender, receiver) = channel();
     (sender, Mutex::new(receiver))
 });
 static ACTIVITY: AtomicU64 = AtomicU64::new(0);
@@ -77,13 +77,13 @@ pub(super) fn activity() -> u64 {
 /// The answer of each of `pes`, or `None` if one has none.
 pub(super) fn ask(job: &Job, pes: std::ops::Range<usize>, topic: Topic, team: u64) -> Option<Vec<String>> {
     static ASKED: AtomicU64 = AtomicU64::new(0);
-    let answer_tag: u64 = tags::QUESTION - 1 - ASKED.fetch_add(1, Ordering::Relaxed);
-    let question: Question = Question { topic: topic as u64, team, answer_tag };
+    let answer_tag = tags::QUESTION - 1 - ASKED.fetch_add(1, Ordering::Relaxed);
+    let question = Question { topic: topic as u64, team, answer_tag };
     UNWATCHED.set(true);
-    for pe in pes.clone().filter(|&pe: &usize| pe != job.pe) {
+    for pe in pes.clone().filter(|&pe| pe != job.pe) {
         job.send(pe, tags::QUESTION, &[bytemuck::bytes_of(&question)]).ok()?;
     }
-    let answer = |pe: usize| {
+    let answer = |pe| {
         if pe == job.pe {
             question.answer(job)
         } else {
@@ -97,7 +97,7 @@ pub(super) fn ask(job: &Job, pes: std::ops::Range<usize>, topic: Topic, team: u6
 pub(super) fn serve(job: &'static Job) -> Result<()> {
     let run = move || {
         UNWATCHED.set(true);
-        let letters: &Receiver<Letter> = &LETTERS.1.lock();
+        let letters = &LETTERS.1.lock();
         loop {
             match letters.recv_timeout(if job.pe == 0 { PATROL } else { Duration::MAX }) {
                 Ok((asker, question)) => {
@@ -108,14 +108,14 @@ pub(super) fn serve(job: &'static Job) -> Result<()> {
             }
         }
     };
-    let thread: std::io::Result<_> = thread::spawn("check", run);
+    let thread = thread::spawn("check", run);
     Ok(thread.map(drop).map_err(oneside_transports::Error::no_thread)?)
 }
 
 /// What `look` first gives within `patience`.
 pub(super) fn soon<T>(patience: Duration, look: impl Fn() -> Option<T>) -> Option<T> {
     const STEP: Duration = Duration::from_millis(5);
-    (0..patience.as_millis() / STEP.as_millis()).find_map(|_: u128| {
+    (0..patience.as_millis() / STEP.as_millis()).find_map(|_| {
         look().or_else(|| {
             std::thread::sleep(STEP);
             None

@@ -41,8 +41,7 @@ pub(super) struct Stuck {
 impl Stuck {
     /// The call, its values and its place.
     pub fn describe(&self) -> String {
-        let place: String =
-            line_in(&self.trace).map(|line: String| format!(" at {line}")).unwrap_or_default();
+        let place = line_in(&self.trace).map(|line| format!(" at {line}")).unwrap_or_default();
         format!("{}{place}", self.call)
     }
 }
@@ -87,7 +86,7 @@ impl Drop for About {
 /// Gives `then` what this thread's call is about.
 pub(super) fn with_values<R>(then: impl Fn(Option<&str>) -> R) -> R {
     let with = |about: &RefCell<Option<String>>| then(about.borrow().as_deref());
-    ABOUT.try_with(with).unwrap_or_else(|_: std::thread::AccessError| then(None))
+    ABOUT.try_with(with).unwrap_or_else(|_| then(None))
 }
 
 /// One wait of this thread, which nothing but another thread or PE can end.
@@ -116,13 +115,13 @@ impl Watch {
     /// Lists the wait now.
     pub(super) fn list(&mut self, awaited: &str) -> &Stuck {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
-        let name: &str = crate::observe::current_call().unwrap_or("the library");
-        let stuck: Arc<Stuck> = Arc::new(Stuck {
+        let name = crate::observe::current_call().unwrap_or("the library");
+        let stuck = Arc::new(Stuck {
             number: NUMBERS.fetch_add(1, Ordering::Relaxed),
             thread: oneside_process::tasks::current(),
             team: TEAM.get(),
             polls: AtomicU64::new(self.polls),
-            call: with_values(|values: Option<&str>| match values.unwrap_or(awaited) {
+            call: with_values(|values| match values.unwrap_or(awaited) {
                 "" => name.to_owned(),
                 values => format!("{name} ({values})"),
             }),
@@ -136,7 +135,7 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if let Some(own) = &self.listed {
-            STUCK.lock().retain(|stuck: &Arc<Stuck>| !Arc::ptr_eq(stuck, own));
+            STUCK.lock().retain(|stuck| !Arc::ptr_eq(stuck, own));
         }
     }
 }

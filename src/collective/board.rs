@@ -63,15 +63,15 @@ fn meet<'a, W: Word + 'a>(
     mut wait: impl FnMut(&'a W, u64),
     mut after_round: impl FnMut(),
 ) -> std::result::Result<(), usize> {
-    let (mut stamp, mut reach): (u64, usize) = (arrival(meeting) + 1, 1);
+    let (mut stamp, mut reach) = (arrival(meeting) + 1, 1);
     flag(index).tag.set(tag, Ordering::Relaxed);
     while reach < count {
         flag(index).stamp.set(stamp, Ordering::Release);
-        let mut distance: usize = reach;
+        let mut distance = reach;
         reach *= radix;
-        let step: usize = distance;
+        let step = distance;
         while distance < reach.min(count) {
-            let other: usize = if index >= distance { index - distance } else { index + count - distance };
+            let other = if index >= distance { index - distance } else { index + count - distance };
             wait(&flag(other).stamp, stamp);
             if flag(other).tag.get(Ordering::Relaxed) != tag {
                 return Err(other);
@@ -123,10 +123,9 @@ pub struct Board {
 impl Board {
     /// Sets up the board of `pes`, of which this one is number `index`. Collective over them.
     pub fn open(job: &'static Job, id: u64, pes: &[usize], index: usize) -> Result<Self> {
-        let len: usize = size_of::<Head>() + pes.len() * size_of::<[Slot; 2]>();
-        let block: Option<ScratchBlock<'static>> =
-            (index == 0).then(|| job.scratch.allocate(len)).transpose()?;
-        let base: *mut u8 = match &block {
+        let len = size_of::<Head>() + pes.len() * size_of::<[Slot; 2]>();
+        let block = (index == 0).then(|| job.scratch.allocate(len)).transpose()?;
+        let base = match &block {
             Some(block) => {
                 // SAFETY: the block has room for the board, is aligned for it, and is still this PE's alone.
                 unsafe {
@@ -135,25 +134,24 @@ impl Board {
                 }
                 pes[1..]
                     .iter()
-                    .try_for_each(|&pe: &usize| job.send(pe, id, &[&block.node_offset().to_le_bytes()]))?;
+                    .try_for_each(|&pe| job.send(pe, id, &[&block.node_offset().to_le_bytes()]))?;
                 block.address()
             }
             None => {
-                let offset: Option<usize> = job.receive(pes[0], id).try_into().ok().map(usize::from_le_bytes);
+                let offset = job.receive(pes[0], id).try_into().ok().map(usize::from_le_bytes);
                 offset
-                    .and_then(|offset: usize| job.scratch.address(offset, len))
+                    .and_then(|offset| job.scratch.address(offset, len))
                     .ok_or(ErrorKind::Mismatch { other: pes[0] })?
             }
         };
         // SAFETY: zeros are a valid board, which stays allocated until every PE has dropped it, and mapped
         // for good.
-        let (head, slots): (&Head, &[[Slot; 2]]) = unsafe {
+        let (head, slots) = unsafe {
             (&*base.cast(), std::slice::from_raw_parts(base.add(size_of::<Head>()).cast(), pes.len()))
         };
         // Where PEs take turns on the cores, each round costs a turn.
-        let radix: usize = if job.is_crowded() { pes.len().max(2) } else { RADIX };
-        let core =
-            |&pe: &usize| Some(&job.near.get(pe)?.bells?.core).filter(|_: &&AtomicU32| job.is_crowded());
+        let radix = if job.is_crowded() { pes.len().max(2) } else { RADIX };
+        let core = |&pe| Some(&job.near.get(pe)?.bells?.core).filter(|_| job.is_crowded());
         Ok(Self {
             job,
             head,
@@ -187,12 +185,12 @@ impl Board {
     /// Shows what was posted without waiting, and gives the others that have done so with the same `tag`.
     /// Of any two PEs at least one is given the other. None of them can leave before this PE meets them.
     pub fn arrive(&self, tag: u64) -> impl Iterator<Item = usize> {
-        let own: &Flag<AtomicU64> = &self.slot(self.index).flag;
+        let own = &self.slot(self.index).flag;
         own.tag.store(tag, Ordering::Relaxed);
         own.stamp.store(arrival(self.meeting), Ordering::Release);
         fence(Ordering::SeqCst);
-        (0..self.slots.len()).filter(move |&index: &usize| {
-            let flag: &Flag<AtomicU64> = &self.slot(index).flag;
+        (0..self.slots.len()).filter(move |&index| {
+            let flag = &self.slot(index).flag;
             index != self.index
                 && has_reached(&flag.stamp, arrival(self.meeting))
                 && flag.tag.load(Ordering::Relaxed) == tag
@@ -206,7 +204,7 @@ impl Board {
         // A crowded board has one round. Its last PE to come finds all the others, and is the only one to ring.
         let is_crowded = !self.cores.is_empty();
         let (mut is_first_look, must_ring) = (is_crowded, Cell::new(true));
-        let wait = |stamp: &AtomicU64, wanted: u64| {
+        let wait = |stamp, wanted| {
             if std::mem::take(&mut is_first_look) {
                 must_ring.set(self.arrive_crowded(wanted));
             }
@@ -221,7 +219,7 @@ impl Board {
                 bell.ring();
             }
         };
-        let flag = |index: usize| &self.slot(index).flag;
+        let flag = |index| &self.slot(index).flag;
         meet(flag, (self.index, self.slots.len(), self.radix), (self.meeting, tag), wait, ring)
     }
 
@@ -236,18 +234,18 @@ impl Board {
     #[inline(never)]
     fn arrive_crowded(&self, wanted: u64) -> bool {
         fence(Ordering::SeqCst);
-        let core: u32 = rustix::thread::sched_getcpu() as u32;
+        let core = rustix::thread::sched_getcpu() as u32;
         if self.cores[self.index].load(Ordering::Relaxed) != core {
             self.cores[self.index].store(core, Ordering::Relaxed);
         }
-        let has_come = |index: usize| has_reached(&self.slot(index).flag.stamp, wanted);
+        let has_come = |index| has_reached(&self.slot(index).flag.stamp, wanted);
         if (0..self.slots.len()).all(has_come) {
             return true;
         }
         if (0..self.slots.len())
-            .all(|index: usize| self.cores[index].load(Ordering::Relaxed) != core || has_come(index))
+            .all(|index| self.cores[index].load(Ordering::Relaxed) != core || has_come(index))
         {
-            let deadline: Instant = Instant::now() + CORE_KEPT;
+            let deadline = Instant::now() + CORE_KEPT;
             for index in 0..self.slots.len() {
                 while !has_come(index) && Instant::now() < deadline {}
             }
@@ -297,10 +295,10 @@ mod model {
         meeting: u64,
         tag: u64,
     ) -> std::result::Result<(), usize> {
-        let slot = |index: usize| &slots[index][meeting as usize % 2];
+        let slot = |index| &slots[index][meeting as usize % 2];
         // SAFETY: loom fails the test if the meetings let this race with a reader.
         slot(index).1.with_mut(|payload| unsafe { *payload = meeting });
-        let wait = |stamp: &AtomicU64, wanted| {
+        let wait = |stamp, wanted| {
             waiting.announce();
             waiting.until(|| has_reached(stamp, wanted));
         };

@@ -6,7 +6,7 @@ use oneside_transports::copy;
 
 use super::near::Prefix;
 use super::tag::{Kind, tag};
-use super::{Entered, Group, Operator, Runs, schedule};
+use super::{Group, Operator, Runs, schedule};
 use crate::check::{self, Span};
 use crate::error::{ErrorKind, Result};
 use crate::profile;
@@ -28,7 +28,7 @@ pub enum RootDest {
 fn bytes(count: usize, size: usize) -> Result<usize> {
     Ok(count
         .checked_mul(size)
-        .filter(|&len: &usize| len <= isize::MAX as usize)
+        .filter(|&len| len <= isize::MAX as usize)
         .ok_or(ErrorKind::Overflow { count, size })?)
 }
 
@@ -62,11 +62,11 @@ impl Team {
         label: u64,
     ) -> Result<()> {
         self.pe(root)?;
-        let len: usize = bytes(count, size)?;
+        let len = bytes(count, size)?;
         profile::collective(len);
-        let tag: u64 = tag(Kind::Broadcast, [len as u64, root as u64, label]);
+        let tag = tag(Kind::Broadcast, [len as u64, root as u64, label]);
         if check::is_on() {
-            let (to, from): (usize, usize) = match (self.rank == root, root_dest) {
+            let (to, from) = match (self.rank == root, root_dest) {
                 (true, RootDest::Written) => (len, len),
                 (true, RootDest::Untouched) => (0, len),
                 (false, _) => (len, 0),
@@ -74,14 +74,14 @@ impl Team {
             check::agree(self, tag, format_args!("{count} elements of {size} bytes, root {root}"))?;
             self.check_buffers((dest, to), (source, from), true)?;
         }
-        let mut entered: Entered<'_> = self.enter()?;
+        let mut entered = self.enter()?;
         let Group { near, far } = entered.group();
         // SAFETY: the caller's promise, and each piece is inside both buffers.
         unsafe {
             for at in (0..len.max(1)).step_by(PIECE) {
-                let (dest, source, len): (*mut u8, *const u8, usize) =
+                let (dest, source, len) =
                     (dest.wrapping_add(at), source.wrapping_add(at), PIECE.min(len - at));
-                let holder: *mut u8 = if self.rank == root { source.cast_mut() } else { dest };
+                let holder = if self.rank == root { source.cast_mut() } else { dest };
                 if let Some(far) = far {
                     far.broadcast(self, tag, holder, len, root)?;
                 }
@@ -108,26 +108,19 @@ impl Team {
         count: usize,
         operator: &Operator<'_>,
     ) -> Result<()> {
-        self.in_pieces(
-            Kind::Reduce,
-            (dest, source),
-            count,
-            operator,
-            |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
-                let (dest, mut source): (*mut u8, *const u8) =
-                    (dest.wrapping_add(at), source.wrapping_add(at));
-                // SAFETY: the caller's promise, and the piece is inside both buffers.
-                unsafe {
-                    if far.is_none() || len < schedule::LARGE || !near.is_alone() {
-                        near.combine(tag, dest, source, len, operator, Prefix::All)?;
-                        source = dest;
-                    }
-                    let Some(far) = far else { return Ok(()) };
-                    far.reduce(self, tag, (dest, source), len, operator)?;
-                    near.broadcast(tag, dest, len, 0, || ())
+        self.in_pieces(Kind::Reduce, (dest, source), count, operator, |Group { near, far }, tag, at, len| {
+            let (dest, mut source) = (dest.wrapping_add(at), source.wrapping_add(at));
+            // SAFETY: the caller's promise, and the piece is inside both buffers.
+            unsafe {
+                if far.is_none() || len < schedule::LARGE || !near.is_alone() {
+                    near.combine(tag, dest, source, len, operator, Prefix::All)?;
+                    source = dest;
                 }
-            },
-        )
+                let Some(far) = far else { return Ok(()) };
+                far.reduce(self, tag, (dest, source), len, operator)?;
+                near.broadcast(tag, dest, len, 0, || ())
+            }
+        })
     }
 
     /// As [`Team::reduce`], but each PE gets the combination of those before it, and of its own elements if
@@ -143,27 +136,21 @@ impl Team {
         operator: &Operator<'_>,
         inclusive: bool,
     ) -> Result<()> {
-        let (kind, prefix): (Kind, Prefix) = if inclusive {
+        let (kind, prefix) = if inclusive {
             (Kind::InclusiveScan, Prefix::UpToOwn)
         } else {
             (Kind::ExclusiveScan, Prefix::BeforeOwn)
         };
-        self.in_pieces(
-            kind,
-            (dest, source),
-            count,
-            operator,
-            |Group { near, far }: &mut Group, tag: u64, at: usize, len: usize| {
-                let (dest, source): (*mut u8, *const u8) = (dest.wrapping_add(at), source.wrapping_add(at));
-                // SAFETY: the caller's promise, and the piece is inside both buffers.
-                unsafe {
-                    match far {
-                        Some(far) => far.scan(self, tag, (dest, source), len, operator, inclusive),
-                        None => near.combine(tag, dest, source, len, operator, prefix),
-                    }
+        self.in_pieces(kind, (dest, source), count, operator, |Group { near, far }, tag, at, len| {
+            let (dest, source) = (dest.wrapping_add(at), source.wrapping_add(at));
+            // SAFETY: the caller's promise, and the piece is inside both buffers.
+            unsafe {
+                match far {
+                    Some(far) => far.scan(self, tag, (dest, source), len, operator, inclusive),
+                    None => near.combine(tag, dest, source, len, operator, prefix),
                 }
-            },
-        )
+            }
+        })
     }
 
     #[inline(always)]
@@ -175,20 +162,20 @@ impl Team {
         operator: &Operator<'_>,
         mut each: impl FnMut(&mut Group, u64, usize, usize) -> Result<()>,
     ) -> Result<()> {
-        let len: usize = bytes(count, operator.size)?;
+        let len = bytes(count, operator.size)?;
         profile::collective(len);
-        let tag: u64 = tag(kind, [count as u64, operator.size as u64, operator.identity]);
+        let tag = tag(kind, [count as u64, operator.size as u64, operator.identity]);
         if check::is_on() {
             check::agree(self, tag, format_args!("{count} elements of {} bytes", operator.size))?;
             self.check_buffers((dest, len), (source, len), true)?;
         }
-        let mut entered: Entered<'_> = self.enter()?;
-        let group: &mut Group = entered.group();
+        let mut entered = self.enter()?;
+        let group = entered.group();
         if len <= PIECE {
             return each(group, tag, 0, len);
         }
-        let piece: usize = (PIECE / operator.size).max(1) * operator.size;
-        (0..len).step_by(piece).try_for_each(|at: usize| each(group, tag, at, piece.min(len - at)))
+        let piece = (PIECE / operator.size).max(1) * operator.size;
+        (0..len).step_by(piece).try_for_each(|at| each(group, tag, at, piece.min(len - at)))
     }
 
     /// Joins the `count` elements of `size` bytes at `source` on all PEs, in the team's order, on each.
@@ -205,7 +192,7 @@ impl Team {
         uniform: bool,
         label: u64,
     ) -> Result<()> {
-        let len: usize = bytes(count, size)?;
+        let len = bytes(count, size)?;
         profile::collective(len);
         let tag = if uniform {
             tag(Kind::UniformCollect, [size as u64, label, count as u64])
@@ -213,17 +200,17 @@ impl Team {
             tag(Kind::Collect, [size as u64, label])
         };
         if check::is_on() {
-            let each: String = if uniform { format!("{count} elements") } else { "elements".into() };
+            let each = if uniform { format!("{count} elements") } else { "elements".into() };
             check::agree(self, tag, format_args!("{each} of {size} bytes"))?;
         }
-        let dest = |total: usize| {
-            let dest: *mut u8 = dest(total / size.max(1))?;
+        let dest = |total| {
+            let dest = dest(total / size.max(1))?;
             if check::is_on() {
                 self.check_buffers((dest, total), (source, len), false)?;
             }
             Ok(dest)
         };
-        let mut entered: Entered<'_> = self.enter()?;
+        let mut entered = self.enter()?;
         let Group { near, far } = entered.group();
         // SAFETY: the caller's promise.
         unsafe {
@@ -248,9 +235,9 @@ impl Team {
     ) -> Result<()> {
         bytes(count.saturating_mul(self.size()), size.saturating_mul(dest_stride.max(source_stride)))?;
         profile::collective(count.wrapping_mul(self.size()).wrapping_mul(size));
-        let tag: u64 =
+        let tag =
             tag(Kind::Alltoall, [count as u64, size as u64, source_stride as u64, dest_stride as u64, label]);
-        let (to, from): (Runs, Runs) = (
+        let (to, from) = (
             Runs { base: dest, count, size, stride: dest_stride },
             Runs { base: source.cast_mut(), count, size, stride: source_stride },
         );
@@ -258,11 +245,11 @@ impl Team {
             let span = |runs: Runs| {
                 Span::strided(runs.base as usize, size, count * self.size(), (runs.stride * size) as isize)
             };
-            let strides: String = format!("strides {dest_stride} and {source_stride}");
+            let strides = format!("strides {dest_stride} and {source_stride}");
             check::agree(self, tag, format_args!("{count} elements of {size} bytes, {strides}"))?;
             check::buffers(self.job, span(to), span(from), false)?;
         }
-        let mut entered: Entered<'_> = self.enter()?;
+        let mut entered = self.enter()?;
         let Group { near, far } = entered.group();
         // SAFETY: the caller's promise.
         unsafe {

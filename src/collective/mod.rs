@@ -53,7 +53,7 @@ impl Team {
             Ok(Group { near: Near::new(team)?, far: Far::new(team) })
         }
         oneside_transports::atomic_queue::flush_all();
-        let mut group: Locked<'_, Option<Group>> = self.group.try_lock().ok_or(ErrorKind::TeamInUse)?;
+        let mut group = self.group.try_lock().ok_or(ErrorKind::TeamInUse)?;
         if group.is_none() {
             *group = Some(set_up(self)?);
         }
@@ -75,7 +75,7 @@ impl Team {
 
     /// As [`Team::meet`], out of the checker's sight.
     pub(crate) fn meet_on(&self, tag: u64) -> Result<()> {
-        let mut entered: Entered<'_> = self.enter()?;
+        let mut entered = self.enter()?;
         let Group { near, far } = entered.group();
         near.meet(tag)?;
         if let Some(far) = far {

@@ -50,7 +50,7 @@ impl<'a> Operator<'a> {
     /// meant for a fixed set of them: a program that names its own types could make two meet.
     #[inline(always)]
     pub fn identity_of<T, Op>() -> u64 {
-        let name: &[u8] = type_name::<(T, Op)>().as_bytes();
+        let name = type_name::<(T, Op)>().as_bytes();
         std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, name)
     }
 

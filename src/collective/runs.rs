@@ -20,7 +20,7 @@ impl Runs {
 
     /// The bytes from the first element to the end of the last, in `runs` runs.
     pub fn span(self, runs: usize) -> usize {
-        (runs * self.count).checked_sub(1).map_or(0, |last: usize| (last * self.stride + 1) * self.size)
+        (runs * self.count).checked_sub(1).map_or(0, |last| (last * self.stride + 1) * self.size)
     }
 
     /// Copies the first run of `from` to the first of this.

@@ -34,7 +34,7 @@ struct TagKey {
 
 impl TagKey {
     fn new(seed: [u64; 2]) -> Self {
-        let draw = |index: usize| bytemuck::cast([0, 1].map(|half| keyed(seed, ("factor", index, half))));
+        let draw = |index| bytemuck::cast([0, 1].map(|half| keyed(seed, ("factor", index, half))));
         Self { seed, offset: draw(WORDS), factors: std::array::from_fn(draw) }
     }
 

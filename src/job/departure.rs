@@ -277,8 +277,7 @@ mod tests {
     #[test]
     fn a_loss_takes_as_long_to_find_as_it_is_doubtful() {
         let plain = Departure { status: 0, is_customary: 0 };
-        let stalled =
-            |stall: Stall| move |_| Answer { stall: stall as u64, collectives: 5, ..Answer::default() };
+        let stalled = |stall| move |_| Answer { stall: stall as u64, collectives: 5, ..Answer::default() };
         assert_eq!(found_after(plain, true, |_| Answer { collectives: 6, ..Answer::default() }), Some(0));
         assert_eq!(
             found_after(plain, true, |_| Answer { lost_wait: 9, lost: 1, ..Answer::default() }),

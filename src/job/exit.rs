@@ -107,7 +107,7 @@ fn has_reached(stage: Stage) -> bool {
 
 /// Whether this process is a PE's forked child, which is no part of the job.
 pub fn is_forked_child() -> bool {
-    JOB.get().is_some_and(|&(_, process): &(&Job, u32)| process != std::process::id())
+    JOB.get().is_some_and(|&(_, process)| process != std::process::id())
 }
 
 static ADDITION: OnceLock<fn() -> String> = OnceLock::new();
@@ -126,14 +126,13 @@ pub fn fail(call: &str, error: impl Display) -> ! {
 /// Ends the job with `status`, and a message that names this PE and `call`.
 #[cold]
 pub fn fail_with(status: i32, call: &str, error: impl Display) -> ! {
-    let pe: Option<usize> = JOB.get().map(|(job, _): &(&Job, u32)| job.pe);
-    let pe: Option<usize> =
-        pe.or_else(|| launcher::with(|launcher: &mut dyn Bootstrap| Ok(launcher.rank())).ok());
-    let who: String = pe.map(|pe: usize| format!("PE {pe}: ")).unwrap_or_default();
-    let message: String =
+    let pe = JOB.get().map(|(job, _)| job.pe);
+    let pe = pe.or_else(|| launcher::with(|launcher| Ok(launcher.rank())).ok());
+    let who = pe.map(|pe| format!("PE {pe}: ")).unwrap_or_default();
+    let message =
         format!("oneside: {who}{call}: {error}{}", ADDITION.get().map(|add| add()).unwrap_or_default());
     // A panic has named its own line.
-    let line: String = if status == 1 { crate::check::line_of_failure(&message) } else { String::new() };
+    let line = if status == 1 { crate::check::line_of_failure(&message) } else { String::new() };
     end(status, Some(&(message + &line)))
 }
 

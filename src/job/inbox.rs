@@ -21,7 +21,7 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub fn take(&self, source: usize, tag: u64) -> Option<Vec<u8>> {
-        let mut queues: parking_lot::MutexGuard<'_, Queues> = self.queues.lock();
+        let mut queues = self.queues.lock();
         let Entry::Occupied(mut queue) = queues.entry((source, tag)) else { return None };
         if queue.get().len() == 1 { queue.remove().pop_front() } else { queue.get_mut().pop_front() }
     }

@@ -58,12 +58,11 @@ impl Charter {
             &oneside_transports::random::<{ size_of::<Self>() }>().map_err(system)?,
         );
         // Every PE maps the whole node's memory, and the program needs some of its own.
-        let limit = |resource: Resource, share: u64| {
-            getrlimit(resource).current.map_or(usize::MAX, |most: u64| (most / share) as usize)
-        };
-        let mut budget: usize = limit(Resource::As, 3).min(limit(Resource::Fsize, 2)) / most_per_node;
+        let limit =
+            |resource, share| getrlimit(resource).current.map_or(usize::MAX, |most| (most / share) as usize);
+        let mut budget = limit(Resource::As, 3).min(limit(Resource::Fsize, 2)) / most_per_node;
         // Its search for leaks reads, and so allocates, every page of every heap.
-        if std::env::var("LD_PRELOAD").is_ok_and(|libraries: String| libraries.contains("vgpreload")) {
+        if std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload")) {
             budget = budget.min(VALGRIND_BUDGET);
         }
         charter.scratch = SCRATCH.min(budget / 4);
@@ -98,9 +97,9 @@ fn descriptors_needed(settings: &Settings, neighbours: usize, far_peers: usize) 
 }
 
 fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
-    let mut executable: DefaultHasher = DefaultHasher::new();
+    let mut executable = DefaultHasher::new();
     image.identity.hash(&mut executable);
-    let own: [String; 3] = [
+    let own = [
         format!("Oneside version {}", env!("CARGO_PKG_VERSION")),
         format!("an executable with fingerprint {:016x}", executable.finish()),
         format!("{statics:?} statics and pages of {} bytes", page_size()),
@@ -110,11 +109,10 @@ fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
 
 /// Reads PE 0's charter, and refuses if its terms are not `own`.
 fn accept(published: &[u8], own: &[String]) -> Result<Charter> {
-    let (charter, theirs): (&[u8], &[u8]) =
-        published.split_at_checked(size_of::<Charter>()).unwrap_or_default();
-    let theirs: std::borrow::Cow<'_, str> = String::from_utf8_lossy(theirs);
+    let (charter, theirs) = published.split_at_checked(size_of::<Charter>()).unwrap_or_default();
+    let theirs = String::from_utf8_lossy(theirs);
     let mut theirs = theirs.split('\0').chain(std::iter::repeat("nothing of the kind"));
-    match own.iter().zip(&mut theirs).find(|(own, theirs): &(&String, &str)| own != theirs) {
+    match own.iter().zip(&mut theirs).find(|(own, theirs)| own != theirs) {
         None => Ok(bytemuck::pod_read_unaligned(charter)),
         Some((own, theirs)) => Err(ErrorKind::Disagreement(format!(
             "this PE has {own}, but PE 0 has {theirs}; start every PE with the same program, library and settings"
@@ -126,12 +124,11 @@ fn accept(published: &[u8], own: &[String]) -> Result<Charter> {
 impl Job {
     /// Joins the job. Collective, and done once in a process.
     pub fn join(launcher: &mut dyn Bootstrap, statics: Statics) -> Result<&'static Self> {
-        let (pe, npes): (usize, usize) = (launcher.rank(), launcher.size());
-        let settings: Settings = Settings::from_environment()?;
-        let leaders: Vec<u32> = launcher.node_leaders()?;
-        let neighbours: Vec<usize> =
-            (0..npes).filter(|&other: &usize| leaders[other] == leaders[pe]).collect();
-        let (leader, one_node): (usize, bool) = (neighbours[0], neighbours.len() == npes);
+        let (pe, npes) = (launcher.rank(), launcher.size());
+        let settings = Settings::from_environment()?;
+        let leaders = launcher.node_leaders()?;
+        let neighbours: Vec<usize> = (0..npes).filter(|&other| leaders[other] == leaders[pe]).collect();
+        let (leader, one_node) = (neighbours[0], neighbours.len() == npes);
         if !one_node && settings.is(settings::TRANSPORT, "shm") {
             return Err(Error::bad_argument(
                 "SHMEM_TRANSPORT",
@@ -146,7 +143,7 @@ impl Job {
                 format!("run at most {MAX_PES} on each"),
             ));
         }
-        let all_far: bool = settings.is(settings::TRANSPORT, "ofi");
+        let all_far = settings.is(settings::TRANSPORT, "ofi");
         let far_peers = if all_far { npes } else { npes - neighbours.len() };
         descriptors::make_room(descriptors_needed(&settings, neighbours.len(), far_peers));
 
@@ -158,23 +155,22 @@ impl Job {
             Statics::Symmetric => Some("SHMEM_SHARE_STATICS is off".into()),
             Statics::Private => None,
         };
-        let image: Image = Image::of_executable();
+        let image = Image::of_executable();
         let symmetric = (statics == Statics::Symmetric).then_some(&image);
         let room = symmetric.map_or(0, constants::room);
         let plan = (all_far || !one_node)
             .then(|| network::plan(&settings, one_node, symmetric, launcher))
             .transpose()?;
         let pins_memory = plan.as_ref().map_or(Ok(false), Plan::pins_memory)?;
-        let terms: Vec<String> = terms(&settings, &image, statics);
+        let terms = terms(&settings, &image, statics);
         if pe == 0 {
-            let mut sizes: Vec<usize> = vec![0; npes];
-            leaders.iter().for_each(|&leader: &u32| sizes[leader as usize] += 1);
-            let charter: Charter =
-                Charter::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory, room)?;
+            let mut sizes = vec![0; npes];
+            leaders.iter().for_each(|&leader| sizes[leader as usize] += 1);
+            let charter = Charter::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory, room)?;
             launcher
                 .put(CHARTER_KEY, &[bytemuck::bytes_of(&charter), terms.join("\0").as_bytes()].concat())?;
         }
-        let meeting: Option<Meeting> =
+        let meeting =
             (pe == leader && neighbours.len() > 1).then(Meeting::open).transpose().map_err(system)?;
         if let Some(meeting) = &meeting {
             launcher.put(MEETING_KEY, meeting.name())?;
@@ -184,8 +180,8 @@ impl Job {
         let Charter { secret, key_seed, chaos_seed, tag_key, job, heap, scratch } =
             accept(&launcher.get(0, CHARTER_KEY)?, &terms)?;
         crate::collective::key_tags(|| tag_key);
-        let image: Option<Image> = (statics == Statics::Symmetric).then_some(image);
-        let index: usize = neighbours.partition_point(|&other: &usize| other < pe);
+        let image = (statics == Statics::Symmetric).then_some(image);
+        let index = neighbours.partition_point(|&other| other < pe);
         let pages = heap::pages(&settings);
         let setup = NodeSetup {
             pes: neighbours,
@@ -212,7 +208,7 @@ impl Job {
             // SAFETY: the node's heaps were made longer by this much.
             unsafe { constants::copy(image, segments.0[HEAP]) };
         }
-        let identity: Identity = Identity { pe, npes, key_seed, job };
+        let identity = Identity { pe, npes, key_seed, job };
         // SAFETY: a node's memory, and the executable's, are mapped for good.
         let opened =
             plan.map(|plan| unsafe { plan.open(identity, node.segments(), launcher) }).transpose()?;
@@ -221,10 +217,10 @@ impl Job {
         }
         launcher.fence()?;
 
-        let crowded: bool = node.is_crowded();
-        let pace: Pace = if crowded { Pace::crowded(node.contention()) } else { Pace::ALONE };
+        let crowded = node.is_crowded();
+        let pace = if crowded { Pace::crowded(node.contention()) } else { Pace::ALONE };
         let inbox: Arc<Inbox> = Arc::default();
-        let setup: Setup = Setup {
+        let setup = Setup {
             pe,
             npes,
             secret,
@@ -238,17 +234,16 @@ impl Job {
         // SAFETY: the segments are mapped for good, only the job's PEs have the secret, and a failure exits.
         let ring = Arc::new(unsafe { Courier::new(link, setup.clone()) });
         ring.serve("ring", Duties { batches: false, peer_timeout: None })?;
-        let network: Option<Network> =
+        let network =
             opened.map(|opened| Network::connect(opened, setup, &settings, launcher)).transpose()?;
-        let near: Vec<(usize, NearPe)> =
-            node.pes().filter(|&(other, _): &(usize, NearPe)| !all_far || other == pe).collect();
-        let checked: bool = settings.is_on(settings::CHECK);
-        let seed: Option<u64> = settings.number(settings::CHAOS).or(checked.then_some(chaos_seed >> 32));
+        let near: Vec<(usize, NearPe)> = node.pes().filter(|&(other, _)| !all_far || other == pe).collect();
+        let checked = settings.is_on(settings::CHECK);
+        let seed = settings.number(settings::CHAOS).or(checked.then_some(chaos_seed >> 32));
         // SAFETY: a failure exits.
         let chaos = |seed| unsafe {
             Chaos::start(ChaosSetup { seed, pe, npes, watch_sources: checked }, inbox.clone())
         };
-        let job: &'static Self = Box::leak(Box::new(Self {
+        let job = Box::leak(Box::new(Self {
             pe,
             npes,
             segments,
@@ -273,7 +268,7 @@ impl Job {
         exit::register(job);
         launcher.end_exchange();
         job.extensions().attach(job);
-        if let Some(seed) = seed.filter(|_: &u64| checked) {
+        if let Some(seed) = seed.filter(|_| checked) {
             crate::check::start(job, seed)?;
         }
         notes.extend(unshared.map(|why| format!("statics take the slow path: {why}")));
@@ -283,10 +278,10 @@ impl Job {
 
     /// Prints what the settings ask for, and warnings.
     fn introduce(&self, protocol: &str, near: usize, notes: &[String]) {
-        let asked = |row: usize| self.settings.is_given(row);
+        let asked = |row| self.settings.is_given(row);
         if self.pe == 0 {
-            settings::misspellings().iter().for_each(|warning: &String| self.say(warning));
-            let mut text: String = String::new();
+            settings::misspellings().iter().for_each(|warning| self.say(warning));
+            let mut text = String::new();
             if asked(settings::VERSION) || asked(settings::INFO) {
                 text += &format!("{}\n", crate::VERSION);
             }
@@ -296,14 +291,13 @@ impl Job {
             let _ = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
         }
         if asked(settings::DEBUG) {
-            let (heap, crowded): (usize, &str) =
-                (self.segments.0[HEAP].len, if self.crowded { ", crowded" } else { "" });
+            let (heap, crowded) = (self.segments.0[HEAP].len, if self.crowded { ", crowded" } else { "" });
             self.say(format!(
                 "launcher {protocol}, {} PEs, {near} by shared memory{crowded}, heap of {heap} bytes",
                 self.npes
             ));
             notes.iter().for_each(|note| self.say(note));
-            self.network.as_ref().inspect(|network: &&Network| self.say(network.describe()));
+            self.network.as_ref().inspect(|network| self.say(network.describe()));
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use oneside_launch::bootstrap::{self, Bootstrap};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Result};
 
@@ -13,10 +13,9 @@ static CONNECTION: Mutex<Option<bootstrap::Result<Box<dyn Bootstrap>>>> = Mutex:
 /// Calls `talk` with the launcher, connecting first if need be.
 pub fn with<T>(talk: impl FnOnce(&mut dyn Bootstrap) -> Result<T>) -> Result<T> {
     // A thread that ends the job must not wait for ever on one that is in the launcher's barrier.
-    let mut connection: MutexGuard<'_, _> =
-        CONNECTION.try_lock_for(Duration::from_secs(1)).ok_or_else(|| {
-            ErrorKind::Launcher("another thread is still in shmem_init; wait for it to return".into())
-        })?;
+    let mut connection = CONNECTION.try_lock_for(Duration::from_secs(1)).ok_or_else(|| {
+        ErrorKind::Launcher("another thread is still in shmem_init; wait for it to return".into())
+    })?;
     match connection.get_or_insert_with(bootstrap::connect) {
         Ok(launcher) => talk(&mut **launcher),
         Err(error) => Err(error.clone().into()),
@@ -25,7 +24,7 @@ pub fn with<T>(talk: impl FnOnce(&mut dyn Bootstrap) -> Result<T>) -> Result<T> 
 
 /// Tells the launcher something, if it can be reached.
 pub fn tell(news: impl FnOnce(&mut dyn Bootstrap)) {
-    let _ = with(|launcher: &mut dyn Bootstrap| {
+    let _ = with(|launcher| {
         news(launcher);
         Ok(())
     });

@@ -92,15 +92,14 @@ impl Job {
     /// The place of the `count` elements of `size` bytes at `address`, which others may write.
     #[inline]
     pub fn locate(&self, address: usize, count: usize, size: usize) -> Result<Place> {
-        let place: Option<Place> =
-            count.checked_mul(size).and_then(|len: usize| self.segments.locate(address, len));
+        let place = count.checked_mul(size).and_then(|len| self.segments.locate(address, len));
         place.ok_or_else(|| self.explain(address, count, size))
     }
 
     /// The place of the aligned word of `size` bytes at `address`.
     #[inline]
     pub fn locate_words(&self, address: usize, count: usize, size: usize) -> Result<Place> {
-        let place: Place = self.locate(address, count, size)?;
+        let place = self.locate(address, count, size)?;
         if address.is_multiple_of(size) {
             Ok(place)
         } else {
@@ -110,7 +109,7 @@ impl Job {
 
     /// Whether the bytes belong to a `const` global.
     pub fn is_constant(&self, address: usize, len: usize) -> bool {
-        self.image.as_ref().is_some_and(|image: &Image| image.is_constant(address, len))
+        self.image.as_ref().is_some_and(|image| image.is_constant(address, len))
     }
 
     pub fn is_symmetric(&self, address: usize) -> bool {
@@ -120,20 +119,15 @@ impl Job {
     /// Why these elements are not all writable symmetric memory.
     #[cold]
     pub fn explain(&self, address: usize, count: usize, size: usize) -> Error {
-        let len: Option<usize> = count.checked_mul(size).filter(|&len: &usize| len <= isize::MAX as usize);
+        let len = count.checked_mul(size).filter(|&len| len <= isize::MAX as usize);
         let constants: &[Segment] = self.image.as_ref().map_or(&[], |image: &Image| &image.constant);
-        let home: Option<&Segment> = self
-            .segments
-            .0
-            .iter()
-            .chain(constants)
-            .find(|span: &&Segment| span.offset_of(address, 1).is_some());
+        let home = self.segments.0.iter().chain(constants).find(|span| span.offset_of(address, 1).is_some());
         match (len, home) {
             (None, _) => ErrorKind::Overflow { count, size },
             (Some(len), _) if self.is_constant(address, len) => ErrorKind::ReadOnly { address },
             (_, None) => ErrorKind::NotSymmetric { address },
             (_, Some(home)) => {
-                let segment: &str =
+                let segment =
                     if *home == self.segments.0[HEAP] { "the symmetric heap" } else { "the statics" };
                 ErrorKind::LeavesSegment { address, count, size, segment, room: home.end() - address }
             }
@@ -146,13 +140,12 @@ impl Job {
         // A provider may open descriptors and start threads for it.
         let _guards =
             self.network.as_ref().map(|_| (NoCancel::new(), StdioReserved::new(), OwnThreads::mark()));
-        let ring: Arc<Courier> = Arc::clone(&self.ring);
+        let ring = Arc::clone(&self.ring);
         let open_ring = move || {
-            let policy: Policy = Policy { batching: Batching::Off, nic_atomics: false };
+            let policy = Policy { batching: Batching::Off, nic_atomics: false };
             LinkedLane::open(Arc::clone(&ring), policy, false).expect("a ring has no ports to run out of")
         };
-        let far: Option<LinkedLane> =
-            self.network.as_ref().map(|network: &Network| network.open_lane(private)).transpose()?;
+        let far = self.network.as_ref().map(|network| network.open_lane(private)).transpose()?;
         let lane: Box<dyn Lane> = Box::new(RoutedLane::new(
             DirectLane(self.near.clone()),
             Box::new(open_ring),
@@ -167,7 +160,7 @@ impl Job {
     }
 
     pub fn nic_atomics(&self) -> bool {
-        self.network.as_ref().is_some_and(|network: &Network| network.policy.nic_atomics)
+        self.network.as_ref().is_some_and(|network| network.policy.nic_atomics)
     }
 
     fn courier_to(&self, pe: usize) -> &Courier {
@@ -178,7 +171,7 @@ impl Job {
     }
 
     fn couriers(&self) -> impl Iterator<Item = &Courier> {
-        [&*self.ring].into_iter().chain(self.network.as_ref().map(|network: &Network| &*network.courier))
+        [&*self.ring].into_iter().chain(self.network.as_ref().map(|network| &*network.courier))
     }
 
     /// Sends `parts` as one message. Those from one PE to another arrive in order.
@@ -194,7 +187,7 @@ impl Job {
             network.flush();
         }
         let mut message: Option<Vec<u8>> = None;
-        let mut watch: Watch = Watch::default();
+        let mut watch = Watch::default();
         let is_awaited = |other| other == pe;
         let mut waiter = Waiter::new(&is_awaited);
         self.courier_to(pe).wait_on(pe, || {
@@ -202,7 +195,7 @@ impl Job {
             if message.is_none() {
                 waiter.poll();
             }
-            if let Some(chaos) = self.chaos.as_ref().filter(|_: &&Arc<Chaos>| message.is_none()) {
+            if let Some(chaos) = self.chaos.as_ref().filter(|_| message.is_none()) {
                 chaos.stir();
                 watch.poll(String::new);
             }
@@ -214,7 +207,7 @@ impl Job {
     /// Waits until every message that this PE has sent has been delivered.
     pub fn deliver_messages(&self) {
         const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
-        self.couriers().for_each(|courier: &Courier| courier.drain(FOR_EVER));
+        self.couriers().for_each(|courier| courier.drain(FOR_EVER));
     }
 
     /// Returns what `ready` first gives, serving the network meanwhile. Only another thread or PE may make
@@ -292,7 +285,7 @@ impl Job {
         if on_own_memory {
             self.stir();
         }
-        if let Some(network) = self.network.as_ref().filter(|_: &&Network| on_own_memory) {
+        if let Some(network) = self.network.as_ref().filter(|_| on_own_memory) {
             network.courier.advance();
         }
         if self.crowded && POLLS.replace(POLLS.get().wrapping_add(1)).is_multiple_of(64) {
@@ -302,7 +295,7 @@ impl Job {
 
     /// Says whether peers may exit. While they may, losing one is no failure.
     pub fn set_resting(&self, resting: bool) {
-        self.couriers().for_each(|courier: &Courier| courier.set_resting(resting));
+        self.couriers().for_each(|courier| courier.set_resting(resting));
     }
 
     /// Gives this PE's last messages time to arrive. What is in a ring has arrived.

@@ -22,13 +22,13 @@ use crate::settings::{self, Settings};
 
 /// The domains that the settings name.
 fn named_domains(settings: &Settings) -> Vec<String> {
-    let list: String = settings.text(settings::OFI_DOMAIN).unwrap_or_default();
-    list.split(',').map(str::trim).filter(|name: &&str| !name.is_empty()).map(String::from).collect()
+    let list = settings.text(settings::OFI_DOMAIN).unwrap_or_default();
+    list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
 /// What the settings ask of libfabric, for the first rail.
 pub fn config(settings: &Settings, npes: usize, one_node: bool) -> Config {
-    let domains: Vec<String> = named_domains(settings);
+    let domains = named_domains(settings);
     Config {
         library: settings.text(settings::OFI_LIBRARY).map(PathBuf::from),
         provider: settings.text(settings::OFI_PROVIDER),
@@ -109,17 +109,16 @@ impl Network {
         launcher: &mut dyn Bootstrap,
     ) -> Result<Self> {
         let fabrics: Vec<_> = opened.connect(launcher)?.into_iter().map(Arc::new).collect();
-        let injector: Option<Arc<Injector>> = injector(settings, setup.pe)?;
+        let injector = injector(settings, setup.pe)?;
         // Sending a write again costs every write an id and its order, so one rail does it only on request.
-        let retransmits: bool =
-            settings.is_given(settings::OFI_RETRANSMITS) && !fabrics[0].choice().retransmits;
-        let rails: Option<Arc<Rails>> = (fabrics.len() > 1 || injector.is_some() || retransmits)
+        let retransmits = settings.is_given(settings::OFI_RETRANSMITS) && !fabrics[0].choice().retransmits;
+        let rails = (fabrics.len() > 1 || injector.is_some() || retransmits)
             .then(|| Arc::new(join_rails(&fabrics, injector.as_ref(), &setup, settings)));
         let link: Arc<dyn Link> = match &rails {
             Some(rails) => rails.clone(),
             None => fabrics[0].clone(),
         };
-        let batching: Batching = match () {
+        let batching = match () {
             () if settings.is(settings::OFI_BATCH, "on") => Batching::On,
             () if settings.is(settings::OFI_BATCH, "off") => Batching::Off,
             () => Batching::Auto,
@@ -153,12 +152,12 @@ fn join_rails(
             None => fabric.clone(),
         }
     };
-    let reliable: bool = fabrics[0].choice().endpoint == EndpointKind::Rdm;
-    let setup: rails::Setup = rails::Setup {
+    let reliable = fabrics[0].choice().endpoint == EndpointKind::Rdm;
+    let setup = rails::Setup {
         pe: setup.pe,
         npes: setup.npes,
         secret: setup.secret,
-        names: fabrics.iter().map(|fabric: &Arc<Fabric>| fabric.choice().domain.clone()).collect(),
+        names: fabrics.iter().map(|fabric| fabric.choice().domain.clone()).collect(),
         threshold: settings.number(settings::OFI_STRIPE_THRESHOLD).unwrap_or_default() as usize,
         retransmits: reliable.then(|| settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32),
         rail_timeout: settings.duration(settings::OFI_RAIL_TIMEOUT),
@@ -192,19 +191,18 @@ impl Network {
 
     /// Sends every open batch.
     pub fn flush(&self) {
-        self.courier.flush().unwrap_or_else(|error: oneside_transports::Error| exit::fail("network", error));
+        self.courier.flush().unwrap_or_else(|error| exit::fail("network", error));
     }
 
     /// What was chosen, in one line.
     pub fn describe(&self) -> String {
-        self.each_rail(|fabric: &Fabric| fabric.choice().to_string())
+        self.each_rail(|fabric| fabric.choice().to_string())
     }
 
     /// The registrations and verbs so far, as `name=count` pairs.
     pub fn counts(&self) -> String {
-        let verbs: String = self.each_rail(|fabric: &Fabric| fabric.counts().to_string());
-        let mut parts: Vec<String> =
-            vec![verbs, format!("foreign_packets={}", self.courier.foreign_packets())];
+        let verbs = self.each_rail(|fabric| fabric.counts().to_string());
+        let mut parts = vec![verbs, format!("foreign_packets={}", self.courier.foreign_packets())];
         parts.extend(self.rails.as_deref().map(Rails::counts));
         parts.extend(self.injector.as_deref().map(Injector::to_string));
         parts.join(" ")
@@ -231,6 +229,6 @@ impl Network {
     /// Closes the fabrics, as the process exits. Some providers would otherwise leave files behind.
     pub fn close(&self) {
         self.courier.set_resting(true);
-        self.fabrics.iter().for_each(|fabric: &Arc<Fabric>| fabric.close());
+        self.fabrics.iter().for_each(|fabric| fabric.close());
     }
 }

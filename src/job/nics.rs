@@ -34,7 +34,7 @@ pub(super) fn as_near_as<'a>(first: &'a Device, all: &'a [Device]) -> impl Itera
 /// Whether the system says that the interface called `name` has no link.
 pub(super) fn is_down(name: &str) -> bool {
     fs::read_to_string(format!("{SYSFS}/class/net/{name}/operstate"))
-        .is_ok_and(|state: String| state.trim().ends_with("down"))
+        .is_ok_and(|state| state.trim().ends_with("down"))
 }
 
 fn devices_in(sysfs: &Path, cpus: &[usize]) -> Vec<Device> {
@@ -65,7 +65,7 @@ mod tests {
         for cpu in 0..3 {
             fs::create_dir_all(root.path().join(format!("devices/system/node/node{cpu}/cpu{cpu}"))).unwrap();
         }
-        let rails = |cpu, first: usize| {
+        let rails = |cpu, first| {
             let devices = devices_in(root.path(), &[cpu]);
             as_near_as(&devices[first], &devices).map(|device| &*device.name).collect::<Vec<_>>().join(",")
         };

@@ -20,14 +20,12 @@ const RAILS_KEY: &str = "fabric";
 
 /// The file from which libfabric was loaded, or nothing.
 fn loaded_path() -> Vec<u8> {
-    let maps: Vec<u8> = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
     let mut paths = maps
-        .split(|&byte: &u8| byte == b'\n')
-        .filter_map(|line: &[u8]| Some(&line[line.iter().position(|&byte: &u8| byte == b'/')?..]));
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| Some(&line[line.iter().position(|&byte| byte == b'/')?..]));
     let is_libfabric = |path: &&[u8]| {
-        path.rsplit(|&byte: &u8| byte == b'/')
-            .next()
-            .is_some_and(|name: &[u8]| name.starts_with(b"libfabric.so"))
+        path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libfabric.so"))
     };
     paths.find(is_libfabric).unwrap_or_default().to_vec()
 }
@@ -308,14 +306,14 @@ mod tests {
 
     /// For each rail, the domain of each PE.
     fn paired(pes: &[&[&'static str]]) -> Vec<String> {
-        let report = |domains: &&[&'static str]| Report {
+        let report = |domains| Report {
             rank: 0,
             unused: b"",
             skipped: b"",
             rails: domains.iter().map(|domain| [domain.as_bytes(), b""]).collect(),
         };
         let reports: Vec<_> = pes.iter().map(report).collect();
-        let domains = |rail: Rail<'_>| {
+        let domains = |rail| {
             pes.iter().zip(&reports).map(|(domains, report)| domains[rail.on(report)]).collect::<String>()
         };
         common_rails(&reports).into_iter().map(domains).collect()

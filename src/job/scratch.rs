@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use oneside_symheap::{Allocator, Segment, discard};
 use oneside_transports::shm::Node;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Result};
 
@@ -36,17 +36,16 @@ pub struct ScratchBlock<'a> {
 
 impl Scratch {
     pub(super) fn new(node: &Node) -> Self {
-        let books: Books =
-            Books { allocator: Allocator::new(node.own_scratch().len), lent: Vec::new(), swept: 0 };
+        let books = Books { allocator: Allocator::new(node.own_scratch().len), lent: Vec::new(), swept: 0 };
         Self { all: node.all_scratch(), own: node.own_scratch(), books: Mutex::new(books) }
     }
 
     pub fn allocate(&self, len: usize) -> Result<ScratchBlock<'_>> {
-        let mut books: MutexGuard<'_, Books> = self.books.lock();
+        let mut books = self.books.lock();
         if books.lent.len() > 2 * books.swept {
             books.sweep();
         }
-        let offset: Option<usize> = books.allocator.allocate(len, ALIGNMENT).or_else(|| {
+        let offset = books.allocator.allocate(len, ALIGNMENT).or_else(|| {
             books.sweep();
             books.allocator.allocate(len, ALIGNMENT)
         });
@@ -55,17 +54,14 @@ impl Scratch {
 
     /// The address of the `len` bytes at a [`ScratchBlock::node_offset`] of any near PE.
     pub fn address(&self, node_offset: usize, len: usize) -> Option<*mut u8> {
-        let address: usize = self.all.base.wrapping_add(node_offset);
-        self.all.offset_of(address, len).map(|_: usize| address as *mut u8)
+        let address = self.all.base.wrapping_add(node_offset);
+        self.all.offset_of(address, len).map(|_| address as *mut u8)
     }
 }
 
 impl Books {
     fn sweep(&mut self) {
-        for (offset, _) in self
-            .lent
-            .extract_if(.., |(_, users): &mut (usize, &AtomicUsize)| users.load(Ordering::Acquire) == 0)
-        {
+        for (offset, _) in self.lent.extract_if(.., |(_, users)| users.load(Ordering::Acquire) == 0) {
             self.allocator.free(offset);
         }
         self.swept = self.lent.len();
@@ -91,8 +87,8 @@ impl ScratchBlock<'_> {
 
 impl Drop for ScratchBlock<'_> {
     fn drop(&mut self) {
-        let mut books: MutexGuard<'_, Books> = self.scratch.books.lock();
-        if let Some(len) = books.allocator.free(self.offset).filter(|&len: &usize| len > KEPT) {
+        let mut books = self.scratch.books.lock();
+        if let Some(len) = books.allocator.free(self.offset).filter(|&len| len > KEPT) {
             // SAFETY: the block is in the node's mapping, and the lock keeps it from being given out again.
             unsafe { discard(self.address(), len) };
         }

@@ -42,8 +42,7 @@ impl Drop for Draft {
 }
 
 fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path)
-        .or_else(|why: io::Error| if why.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(why) })
+    fs::remove_file(path).or_else(|why| if why.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(why) })
 }
 
 fn header_of(path: &Path) -> Option<Header> {
@@ -55,51 +54,46 @@ fn header_of(path: &Path) -> Option<Header> {
 impl Folder {
     /// The folder that `path` names now, wherever the program goes later.
     pub fn new(path: &Path) -> Self {
-        Self(std::path::absolute(path).unwrap_or_else(|_: io::Error| path.into()))
+        Self(std::path::absolute(path).unwrap_or_else(|_| path.into()))
     }
 
     pub fn refusal(&self, why: io::Error) -> Error {
-        let value: String = format!("{self}, which cannot be used: {why}");
+        let value = format!("{self}, which cannot be used: {why}");
         Error::bad_argument("SHMEM_PROFILE", value, "give a folder that can be written, on a disk with room")
     }
 
     fn records(&self) -> io::Result<Vec<PathBuf>> {
         let is_record = |entry: &fs::DirEntry| {
-            let name: String = entry.file_name().to_string_lossy().into_owned();
+            let name = entry.file_name().to_string_lossy().into_owned();
             name.trim_matches(|letter: char| !letter.is_ascii_digit())
                 .parse()
-                .is_ok_and(|pe: usize| name == record_name(pe))
+                .is_ok_and(|pe| name == record_name(pe))
         };
-        Ok(fs::read_dir(&self.0)?
-            .flatten()
-            .filter(is_record)
-            .map(|entry: fs::DirEntry| entry.path())
-            .collect())
+        Ok(fs::read_dir(&self.0)?.flatten().filter(is_record).map(|entry| entry.path()).collect())
     }
 
     /// Makes the folder, and removes what an earlier run left in it.
     pub fn clear(&self) -> io::Result<()> {
         fs::create_dir_all(&self.0)?;
-        self.records()?.iter().try_for_each(|path: &PathBuf| remove(path))?;
+        self.records()?.iter().try_for_each(|path| remove(path))?;
         self.remove_report()
     }
 
     pub fn remove_report(&self) -> io::Result<()> {
-        [PAGE, DATA, TIMELINE].iter().try_for_each(|name: &&str| remove(&self.0.join(name)))
+        [PAGE, DATA, TIMELINE].iter().try_for_each(|name| remove(&self.0.join(name)))
     }
 
     pub fn create_record(&self, pe: usize) -> io::Result<Writer> {
         // This node may have a folder of its own. Truncating a file would crash a job that has it mapped.
         fs::create_dir_all(&self.0)?;
         self.remove_report()?;
-        let path: PathBuf = self.0.join(record_name(pe));
+        let path = self.0.join(record_name(pe));
         remove(&path)?;
         Writer::new(File::create_new(path)?)
     }
 
     fn draft(&self, name: &str) -> io::Result<Draft> {
-        let path: PathBuf =
-            self.0.join(format!(".{name}.{:x}", u64::from_ne_bytes(oneside_transports::random()?)));
+        let path = self.0.join(format!(".{name}.{:x}", u64::from_ne_bytes(oneside_transports::random()?)));
         Ok(Draft { out: BufWriter::new(File::create_new(&path)?), path, destination: self.0.join(name) })
     }
 
@@ -108,32 +102,32 @@ impl Folder {
         let with_run = |path: PathBuf| Some((header_of(&path)?.run, path));
         let mut found: Vec<(u64, PathBuf)> =
             self.records().into_iter().flatten().filter_map(with_run).collect();
-        let Some(latest) = found.iter().map(|&(run, _): &(u64, PathBuf)| run).max() else {
-            let value: String = format!("{self}, which has no records of this version of Oneside");
+        let Some(latest) = found.iter().map(|&(run, _)| run).max() else {
+            let value = format!("{self}, which has no records of this version of Oneside");
             return Err(Error::bad_argument("the folder", value, "give the one that SHMEM_PROFILE named"));
         };
-        found.retain(|&(run, _): &(u64, PathBuf)| run == latest);
-        self.write_report(&mut found.into_iter().filter_map(|(_, path): (u64, PathBuf)| fs::read(path).ok()))
+        found.retain(|&(run, _)| run == latest);
+        self.write_report(&mut found.into_iter().filter_map(|(_, path)| fs::read(path).ok()))
     }
 
     /// Reports on the `records` of one run, and returns the summary.
     pub fn write_report(&self, records: &mut dyn Iterator<Item = Vec<u8>>) -> Result<String> {
-        self.try_report(records).map_err(|why: io::Error| self.refusal(why))
+        self.try_report(records).map_err(|why| self.refusal(why))
     }
 
     fn try_report(&self, records: &mut dyn Iterator<Item = Vec<u8>>) -> io::Result<String> {
         let (mut report, mut timeline): (Report, Timeline) = Default::default();
-        for record in records.map(|bytes: Vec<u8>| Record::parse(&bytes)) {
+        for record in records.map(|bytes| Record::parse(&bytes)) {
             if let Some(header) = Header::of(&record) {
                 timeline.add(&header, &record, || self.draft(TIMELINE))?;
                 report.add(header, &record);
             }
         }
         timeline.publish()?;
-        let data: String = report.to_json().to_string();
+        let data = report.to_json().to_string();
         // The page comes last: its presence tells a launcher that the report is whole.
         for (name, text) in [(DATA, format!("{data}\n")), (PAGE, page(&data))] {
-            let mut draft: Draft = self.draft(name)?;
+            let mut draft = self.draft(name)?;
             draft.out.write_all(text.as_bytes())?;
             draft.publish()?;
         }

@@ -34,18 +34,18 @@ impl CountingLane {
         perform: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let Some(recorder) = super::recording() else { return perform() };
-        let route: Route = match verb {
+        let route = match verb {
             Verb::Atomic if self.nic_atomics => Route::Network,
             _ if peer == self.pe => Route::Loopback,
             _ if self.near.contains(peer) => Route::SharedMemory,
             _ => Route::Network,
         };
-        Tally::with(recorder, |tally: &mut Tally| tally.operation(peer, verb, len, route));
+        Tally::with(recorder, |tally| tally.operation(peer, verb, len, route));
         if !waits || route != Route::Network || observe::current_call().is_some() {
             return perform();
         }
         super::enter(["put (network)", "get (network)", "atomic (network)"][verb as usize]);
-        let outcome: Result<()> = perform();
+        let outcome = perform();
         super::leave();
         outcome
     }
@@ -54,7 +54,7 @@ impl CountingLane {
 // SAFETY: each call is passed on to the inner lane.
 unsafe impl Lane for CountingLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
-        let waits: bool = mode == Mode::Blocking && shape.bytes() >= TIMED_PUT;
+        let waits = mode == Mode::Blocking && shape.bytes() >= TIMED_PUT;
         // SAFETY: the caller's promise.
         self.count(Verb::Put, to.pe, shape.bytes(), waits, || unsafe {
             self.inner.write(to, from, shape, mode)

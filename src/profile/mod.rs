@@ -18,7 +18,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use oneside_process::thread;
 use oneside_transports::Lane;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use self::folder::Folder;
 use self::lane::CountingLane;
@@ -59,19 +59,18 @@ fn rails(job: &Job) -> Vec<(String, u64)> {
 
 impl Recorder {
     fn new(job: &'static Job, folder: Folder, run: u64) -> Result<Self> {
-        let mut writer: Writer =
-            folder.create_record(job.pe).map_err(|why: std::io::Error| folder.refusal(why))?;
-        let host: String = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let numbers: [u64; 8] = [MAGIC, run, job.pe as u64, job.npes as u64, wall_clock(), 0, 0, 0];
-        let epoch: Instant = Instant::now();
-        let header: &[Number; 8] = writer.add(Kind::Header, numbers, &host);
+        let mut writer = folder.create_record(job.pe).map_err(|why| folder.refusal(why))?;
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let numbers = [MAGIC, run, job.pe as u64, job.npes as u64, wall_clock(), 0, 0, 0];
+        let epoch = Instant::now();
+        let header = writer.add(Kind::Header, numbers, &host);
         for word in std::env::args_os() {
             writer.add(Kind::Argument, [], &word.to_string_lossy());
         }
         let counter = |(name, bytes): (String, u64)| (&writer.add(Kind::Rail, [0], &name)[0], bytes);
         Ok(Self {
             rails: Mutex::new(rails(job).into_iter().map(counter).collect()),
-            timeline: job.settings.number(settings::PROFILE_TIMELINE).map(|events: u64| events as usize),
+            timeline: job.settings.number(settings::PROFILE_TIMELINE).map(|events| events as usize),
             writer: Mutex::new(writer),
             job,
             folder,
@@ -92,13 +91,13 @@ impl Recorder {
 
     /// Brings the time and the rails' counts up to date.
     fn pulse(&self) {
-        let mut counters: MutexGuard<'_, Vec<(&Number, u64)>> = self.rails.lock();
-        let [.., alive, recorded, finished]: &[Number; 8] = self.header;
+        let mut counters = self.rails.lock();
+        let [.., alive, recorded, finished] = self.header;
         let share: u64 = (SWITCHED_ON.load(Ordering::Relaxed) && finished.get() == 0).into();
         for ((counter, last), (_, bytes)) in counters.iter_mut().zip(rails(self.job)) {
             counter.add(share * bytes.saturating_sub(std::mem::replace(last, bytes)));
         }
-        let now: u64 = self.now();
+        let now = self.now();
         recorded.add(share * (now - alive.get()));
         alive.set(now);
     }
@@ -106,7 +105,7 @@ impl Recorder {
 
 #[inline(always)]
 fn recording() -> Option<&'static Recorder> {
-    RECORDER.get().filter(|_: &&Recorder| SWITCHED_ON.load(Ordering::Relaxed))
+    RECORDER.get().filter(|_| SWITCHED_ON.load(Ordering::Relaxed))
 }
 
 /// Whether the job is profiled, so that every operation has to go through a lane.
@@ -124,33 +123,31 @@ pub(crate) fn start(job: &'static Job, world: &Team) -> Result<()> {
     if !is_wanted(job) {
         return Ok(());
     }
-    let refuse = |folder: &Folder, outcome: std::io::Result<()>| {
-        outcome.map_err(|why: std::io::Error| folder.refusal(why))
-    };
+    let refuse = |folder: &Folder, outcome: std::io::Result<()>| outcome.map_err(|why| folder.refusal(why));
     if let Some(recorder) = RECORDER.get() {
         recorder.pulse();
         recorder.finished().set(0);
         return if job.pe == 0 { refuse(&recorder.folder, recorder.folder.remove_report()) } else { Ok(()) };
     }
-    let folder: Folder = Folder::new(&chosen_folder().unwrap_or_default());
+    let folder = Folder::new(&chosen_folder().unwrap_or_default());
     if job.pe == 0 {
         refuse(&folder, folder.clear())?;
     }
-    let mut run: u64 = wall_clock();
+    let mut run = wall_clock();
     let buffer: *mut u8 = (&raw mut run).cast();
     // SAFETY: `run` is this call's alone.
     unsafe { world.broadcast(buffer, buffer, (1, size_of::<u64>()), 0, RootDest::Untouched, 0) }?;
-    let recorder: Recorder = Recorder::new(job, folder, run)?;
+    let recorder = Recorder::new(job, folder, run)?;
     // No PE runs the program if another's folder is refused.
     world.meet(fingerprint("profile"))?;
-    let recorder: &'static Recorder = RECORDER.get_or_init(|| recorder);
+    let recorder = RECORDER.get_or_init(|| recorder);
     observe::start();
     let beat = move || loop {
         std::thread::sleep(PULSE);
         recorder.pulse();
     };
-    let spawned: std::io::Result<()> = thread::spawn("profile", beat).map(drop);
-    spawned.map_err(|why: std::io::Error| {
+    let spawned = thread::spawn("profile", beat).map(drop);
+    spawned.map_err(|why| {
         Error::bad_argument(
             "SHMEM_PROFILE",
             format!("set, but its thread cannot start: {why}"),
@@ -166,17 +163,17 @@ fn chosen_folder() -> Option<PathBuf> {
 /// Gathers the records and writes the report, once every PE has reached its last finalize. Collective.
 pub(crate) fn finish(world: &Team) -> Result<()> {
     let Some(recorder) = RECORDER.get() else { return Ok(()) };
-    let job: &Job = recorder.job;
+    let job = recorder.job;
     leave();
     recorder.pulse();
     recorder.finished().set(1);
     if let Some(why) = recorder.writer.lock().failure.take() {
         job.say(format!("the record in {} is incomplete: {why}; make room there", recorder.folder));
     }
-    let own: Vec<u8> = recorder.writer.lock().snapshot();
+    let own = recorder.writer.lock().snapshot();
     if job.pe == 0 {
         // One at a time, so that PE 0 never holds every timeline.
-        let fetch = |pe: usize| {
+        let fetch = |pe| {
             job.send(pe, crate::job::tags::PROFILE, &[])
                 .ok()
                 .map(|()| job.receive(pe, crate::job::tags::PROFILE))
@@ -193,7 +190,7 @@ pub(crate) fn finish(world: &Team) -> Result<()> {
 
 /// The work of reporting what has been recorded, for a PE that ends the job.
 pub(crate) fn last_report() -> Option<impl FnOnce() + Send> {
-    let recorder: &Recorder = RECORDER.get().filter(|recorder: &&Recorder| recorder.finished().get() == 0)?;
+    let recorder = RECORDER.get().filter(|recorder| recorder.finished().get() == 0)?;
     Some(|| {
         recorder.pulse();
         tell(recorder.folder.report_from_files());
@@ -207,7 +204,7 @@ pub(crate) fn report(folder: &Path) -> Result<String> {
 
 /// Shows a summary, or why there is none. That is no reason to fail a job that has done its work.
 pub(crate) fn tell(summary: Result<String>) {
-    let text: String = summary.unwrap_or_else(|error: Error| format!("oneside: no profile: {error}\n"));
+    let text = summary.unwrap_or_else(|error| format!("oneside: no profile: {error}\n"));
     let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
 }
 
@@ -222,7 +219,7 @@ pub fn set_profiling(on: bool) {
 /// This thread starts a call that can wait.
 pub(crate) fn enter(name: &'static str) {
     if let Some(recorder) = recording() {
-        Tally::with(recorder, |tally: &mut Tally| tally.enter(name));
+        Tally::with(recorder, |tally| tally.enter(name));
     }
 }
 
@@ -238,7 +235,7 @@ pub(crate) fn leave() {
 pub(crate) fn collective(len: usize) {
     #[cold]
     fn count(recorder: &'static Recorder, len: usize) {
-        Tally::with(recorder, |tally: &mut Tally| tally.collective(len));
+        Tally::with(recorder, |tally| tally.collective(len));
     }
     if let Some(recorder) = recording() {
         count(recorder, len);

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapOptions;
 
 /// The first number of the first entry. It changes whenever the layout does.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"1sideP01");
@@ -86,7 +86,7 @@ pub struct Writer {
 impl Writer {
     /// Starts a record in an empty file.
     pub fn new(file: File) -> io::Result<Self> {
-        let first: &'static [Number] = extend(&file, 0, CHUNK)?;
+        let first = extend(&file, 0, CHUNK)?;
         Ok(Self { file: Some(file), chunks: vec![first], free: first, failure: None })
     }
 
@@ -103,14 +103,14 @@ impl Writer {
         zeros: usize,
         text: &str,
     ) -> &'static [Number] {
-        let text: &[u8] = &text.as_bytes()[..text.len().min(LONGEST_TEXT)];
-        let count: usize = numbers.len() + zeros;
-        let words: usize = (1 + count + text.len().div_ceil(WORD)).next_multiple_of(LINE);
+        let text = &text.as_bytes()[..text.len().min(LONGEST_TEXT)];
+        let count = numbers.len() + zeros;
+        let words = (1 + count + text.len().div_ceil(WORD)).next_multiple_of(LINE);
         if words > self.free.len() {
             self.grow((words * WORD).next_multiple_of(CHUNK));
         }
-        let entry: &'static [Number] = self.free.split_off(..words).expect("grown to fit");
-        entry[1..].iter().zip(numbers).for_each(|(word, &value): (&Number, &u64)| word.set(value));
+        let entry = self.free.split_off(..words).expect("grown to fit");
+        entry[1..].iter().zip(numbers).for_each(|(word, &value)| word.set(value));
         for (word, letters) in entry[1 + count..].iter().zip(text.chunks(WORD)) {
             let mut bytes: [u8; WORD] = [0; WORD];
             bytes[..letters.len()].copy_from_slice(letters);
@@ -121,13 +121,13 @@ impl Writer {
     }
 
     fn grow(&mut self, len: usize) {
-        let end: usize = self.chunks.iter().map(|chunk: &&[Number]| size_of_val(*chunk)).sum();
-        self.free = match self.file.as_ref().map(|file: &File| extend(file, end, len)) {
+        let end: usize = self.chunks.iter().map(|chunk| size_of_val(*chunk)).sum();
+        self.free = match self.file.as_ref().map(|file| extend(file, end, len)) {
             Some(Ok(chunk)) => chunk,
             outcome => {
                 self.file = None;
                 self.failure = self.failure.take().or(outcome.and_then(Result::err));
-                Vec::from_iter((0..len / WORD).map(|_: usize| Number(AtomicU64::new(0)))).leak()
+                Vec::from_iter((0..len / WORD).map(|_| Number(AtomicU64::new(0)))).leak()
             }
         };
         self.chunks.push(self.free);
@@ -135,7 +135,7 @@ impl Writer {
 
     /// The record as it is now.
     pub fn snapshot(&self) -> Vec<u8> {
-        self.chunks.iter().copied().flatten().flat_map(|word: &Number| word.get().to_ne_bytes()).collect()
+        self.chunks.iter().copied().flatten().flat_map(|word| word.get().to_ne_bytes()).collect()
     }
 }
 
@@ -143,8 +143,8 @@ fn extend(file: &File, end: usize, len: usize) -> io::Result<&'static [Number]> 
     let _uncancelled = oneside_process::NoCancel::new();
     // Were these a hole, a full disk would show as SIGBUS.
     let zeros: Vec<u8> = vec![0; CHUNK];
-    (end..end + len).step_by(CHUNK).try_for_each(|at: usize| file.write_all_at(&zeros, at as u64))?;
-    let map: &MmapRaw = Box::leak(Box::new(MmapOptions::new().offset(end as u64).len(len).map_raw(file)?));
+    (end..end + len).step_by(CHUNK).try_for_each(|at| file.write_all_at(&zeros, at as u64))?;
+    let map = Box::leak(Box::new(MmapOptions::new().offset(end as u64).len(len).map_raw(file)?));
     // SAFETY: the mapping is aligned, has `len` bytes, is never unmapped, and is used only through atomics.
     Ok(unsafe { std::slice::from_raw_parts(map.as_ptr().cast(), len / WORD) })
 }
@@ -161,14 +161,13 @@ pub struct Record(Vec<Entry>);
 
 impl Record {
     pub fn parse(bytes: &[u8]) -> Self {
-        let mut words: &[[u8; WORD]] = bytes.as_chunks().0;
+        let mut words = bytes.as_chunks().0;
         let next = || loop {
-            let head: u64 = u64::from_ne_bytes(*words.split_off_first()?);
+            let head = u64::from_ne_bytes(*words.split_off_first()?);
             if head != 0 {
-                let letters: usize = (head as u32 >> 8) as usize;
-                let mut take = |count: usize| {
-                    Some(words.split_off(..count)?.iter().map(|word: &[u8; WORD]| u64::from_ne_bytes(*word)))
-                };
+                let letters = (head as u32 >> 8) as usize;
+                let mut take =
+                    |count| Some(words.split_off(..count)?.iter().map(|word| u64::from_ne_bytes(*word)));
                 let numbers: Vec<u64> = take((head >> 32) as usize)?.collect();
                 let text: Vec<u8> =
                     take(letters.div_ceil(WORD))?.flat_map(u64::to_le_bytes).take(letters).collect();
@@ -184,12 +183,11 @@ impl Record {
 
     /// The entries of `kind`.
     pub fn entries(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
-        self.0.iter().filter(move |entry: &&Entry| entry.kind == kind as u8)
+        self.0.iter().filter(move |entry| entry.kind == kind as u8)
     }
 
     /// The numbers and the text of each entry of `kind`.
     pub fn all<const N: usize>(&self, kind: Kind) -> impl Iterator<Item = ([u64; N], &str)> {
-        self.entries(kind)
-            .filter_map(|entry: &Entry| Some((*entry.numbers.first_chunk()?, entry.text.as_str())))
+        self.entries(kind).filter_map(|entry| Some((*entry.numbers.first_chunk()?, entry.text.as_str())))
     }
 }

@@ -31,9 +31,9 @@ pub struct Header {
 
 impl Header {
     pub fn of(record: &Record) -> Option<Self> {
-        let ([magic, run, pe, npes, start, alive, recorded, finished], host): ([u64; 8], &str) =
+        let ([magic, run, pe, npes, start, alive, recorded, finished], host) =
             record.all(Kind::Header).next()?;
-        let header: Self =
+        let header =
             Self { run, pe, npes, start, alive, recorded, finished: finished != 0, host: host.into() };
         (magic == MAGIC && pe < npes).then_some(header)
     }
@@ -63,12 +63,8 @@ pub struct Pe {
 impl Pe {
     /// The time in calls that wait for all PEs of a team.
     pub fn barrier_time(&self) -> u64 {
-        let is_barrier =
-            |name: &str| name == "sync" || BARRIERS.iter().any(|part: &&str| name.contains(part));
-        sum(self
-            .calls
-            .iter()
-            .filter_map(|(name, call): (&String, &Call)| is_barrier(name).then_some(call.time)))
+        let is_barrier = |name: &str| name == "sync" || BARRIERS.iter().any(|part| name.contains(part));
+        sum(self.calls.iter().filter_map(|(name, call)| is_barrier(name).then_some(call.time)))
     }
 
     fn to_json(&self) -> Value {
@@ -107,8 +103,7 @@ impl Report {
     pub fn add(&mut self, mut header: Header, record: &Record) {
         (self.npes, self.run) = (header.npes, header.run);
         if self.command.is_empty() || header.pe == 0 {
-            self.command =
-                record.all(Kind::Argument).map(|([], word): ([u64; 0], &str)| word.into()).collect();
+            self.command = record.all(Kind::Argument).map(|([], word)| word.into()).collect();
         }
         let mut peers: BTreeMap<u64, [Volume; 3]> = BTreeMap::new();
         for ([operations, bytes, peer, verb, class, route], _) in record.all(Kind::Traffic) {
@@ -124,9 +119,9 @@ impl Report {
         }
         let (mut calls, mut stuck): (BTreeMap<String, Call>, Vec<String>) = Default::default();
         for ([count, time, longest, bytes, since], name) in record.all(Kind::Call) {
-            let so_far: u64 = if since == 0 { 0 } else { header.alive.saturating_sub(since) };
+            let so_far = if since == 0 { 0 } else { header.alive.saturating_sub(since) };
             stuck.extend((since != 0).then(|| name.to_owned()));
-            let call: &mut Call = calls.entry(name.into()).or_default();
+            let call = calls.entry(name.into()).or_default();
             *call = Call {
                 count: sum([call.count, count]),
                 time: sum([call.time, time, so_far]),
@@ -144,7 +139,7 @@ impl Report {
     pub fn to_json(&self) -> Value {
         let volume = |[operations, bytes]: Volume| json!({"operations": operations, "bytes": bytes});
         let size = |(&class, &[put, get, atomic]): (&u64, &[Volume; 3])| {
-            let end: u64 = 1 << class;
+            let end = 1u64 << class;
             json!({"min": end / 2, "max": end - 1, "put": volume(put), "get": volume(get), "atomic": volume(atomic)})
         };
         let route = |(name, [operations, bytes]): (&str, Volume)| json!({"name": name, "operations": operations, "bytes": bytes});

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::report::{Pe, ROUTES, Report, Volume, sum};
+use super::report::{Pe, ROUTES, Report, sum};
 
 fn time(nanoseconds: u64) -> String {
     format!("{:.1?}", Duration::from_nanos(nanoseconds))
@@ -19,32 +19,32 @@ fn size(bytes: u64) -> String {
 
 pub fn summary(report: &Report, page: &Path) -> String {
     let pes = || report.pes.values();
-    let longest: u64 = pes().map(|pe: &Pe| pe.header.recorded).max().unwrap_or(0);
-    let mut lines: Vec<String> = vec![format!("{} PEs, {} recorded", report.npes, time(longest))];
-    let finished: usize = pes().filter(|pe: &&Pe| pe.header.finished).count();
+    let longest = pes().map(|pe| pe.header.recorded).max().unwrap_or(0);
+    let mut lines = vec![format!("{} PEs, {} recorded", report.npes, time(longest))];
+    let finished = pes().filter(|pe| pe.header.finished).count();
     if (finished as u64) < report.npes {
         lines.push(format!("the job did not finish; {} PEs left a record here", report.pes.len()));
     }
     for (name, [operations, bytes]) in
-        ROUTES.into_iter().zip(report.routes).filter(|(_, volume): &(&str, Volume)| volume[0] > 0)
+        ROUTES.into_iter().zip(report.routes).filter(|(_, volume)| volume[0] > 0)
     {
         lines.push(format!("{name}: {} in {operations} operations", size(bytes)));
     }
     let mut calls: BTreeMap<&str, u64> = BTreeMap::new();
-    for (name, call) in pes().flat_map(|pe: &Pe| &pe.calls) {
-        let total: &mut u64 = calls.entry(name).or_default();
+    for (name, call) in pes().flat_map(|pe| &pe.calls) {
+        let total = calls.entry(name).or_default();
         *total = total.saturating_add(call.time);
     }
     let mut calls: Vec<(&str, u64)> = calls.into_iter().collect();
-    calls.sort_by_key(|&(_, time): &(&str, u64)| std::cmp::Reverse(time));
-    let all: f64 = sum(pes().map(|pe: &Pe| pe.header.recorded)).max(1) as f64;
-    let share = |&(name, time): &(&str, u64)| format!("{:.0}% in {name}", 100.0 * time as f64 / all);
+    calls.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
+    let all = sum(pes().map(|pe| pe.header.recorded)).max(1) as f64;
+    let share = |&(name, time)| format!("{:.0}% in {name}", 100.0 * time as f64 / all);
     if !calls.is_empty() {
         lines.push(format!("waiting: {}", Vec::from_iter(calls.iter().take(3).map(share)).join(", ")));
     }
     // A PE that finished without any barrier was in none of their teams. One that did not may be holding them up.
     let takes_part = |pe: &&Pe| pe.barrier_time() > 0 || !pe.header.finished;
-    let waits = || pes().filter(takes_part).map(|pe: &Pe| (pe.barrier_time(), pe.header.pe));
+    let waits = || pes().filter(takes_part).map(|pe| (pe.barrier_time(), pe.header.pe));
     if let (Some((least, late)), Some((most, early))) = (waits().min(), waits().max())
         && least < most
     {
@@ -55,5 +55,5 @@ pub fn summary(report: &Report, page: &Path) -> String {
         ));
     }
     lines.push(format!("open {}", page.display()));
-    lines.iter().map(|line: &String| format!("oneside: profile: {line}\n")).collect()
+    lines.iter().map(|line| format!("oneside: profile: {line}\n")).collect()
 }

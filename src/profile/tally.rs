@@ -40,10 +40,7 @@ impl Tally {
     pub fn with(recorder: &'static Recorder, count: impl Fn(&mut Self)) {
         let using = |lease: &mut Lease| count(lease.0.get_or_insert_with(|| Self::take(recorder)));
         // It is borrowed only if a signal handler has interrupted this, and gone in an exit handler.
-        if OWN
-            .try_with(|own: &RefCell<Lease>| own.try_borrow_mut().as_deref_mut().map(using).is_ok())
-            .is_err()
-        {
+        if OWN.try_with(|own| own.try_borrow_mut().as_deref_mut().map(using).is_ok()).is_err() {
             using(&mut Lease(None));
         }
     }
@@ -52,9 +49,9 @@ impl Tally {
     fn take(recorder: &'static Recorder) -> Self {
         let (spare, made): &mut (Vec<Self>, u64) = &mut SPARE.lock();
         spare.pop().unwrap_or_else(|| {
-            let thread: u64 = std::mem::replace(made, *made + 1);
-            let timeline = recorder.timeline.map(|events: usize| {
-                let numbers: &[Number] =
+            let thread = std::mem::replace(made, *made + 1);
+            let timeline = recorder.timeline.map(|events| {
+                let numbers =
                     recorder.writer.lock().add_with_zeros(Kind::Timeline, &[thread, 0], 3 * events, "");
                 (&numbers[1], numbers[2..].as_chunks().0, 0)
             });
@@ -73,9 +70,9 @@ impl Tally {
     #[inline]
     pub fn operation(&mut self, peer: usize, verb: Verb, len: usize, route: Route) {
         let class: u64 = (usize::BITS - len.leading_zeros()).into();
-        let key: u64 = (peer as u64) << 16 | (verb as u64) << 8 | class;
-        let [operations, bytes, ..]: &[Number; 6] = self.traffic.entry(key).or_insert_with(|| {
-            let numbers: [u64; 6] = [0, 0, peer as u64, verb as u64, class, route as u64];
+        let key = (peer as u64) << 16 | (verb as u64) << 8 | class;
+        let [operations, bytes, ..] = self.traffic.entry(key).or_insert_with(|| {
+            let numbers = [0, 0, peer as u64, verb as u64, class, route as u64];
             self.recorder.writer.lock().add(Kind::Traffic, numbers, "")
         });
         operations.add(1);
@@ -84,12 +81,11 @@ impl Tally {
 
     /// The thread starts a call.
     pub fn enter(&mut self, name: &'static str) {
-        let number: u64 = self.calls.len() as u64;
-        let call: &[Number; 7] =
-            self.calls.entry((name.as_ptr() as usize, name.len())).or_insert_with(|| {
-                self.recorder.writer.lock().add(Kind::Call, [0, 0, 0, 0, 0, self.thread, number], name)
-            });
-        let [count, _, _, _, since, ..]: &[Number; 7] = call;
+        let number = self.calls.len() as u64;
+        let call = self.calls.entry((name.as_ptr() as usize, name.len())).or_insert_with(|| {
+            self.recorder.writer.lock().add(Kind::Call, [0, 0, 0, 0, 0, self.thread, number], name)
+        });
+        let [count, _, _, _, since, ..] = call;
         count.add(1);
         since.set(self.recorder.now().max(1));
         self.current = Some(call);
@@ -105,8 +101,8 @@ impl Tally {
     /// The thread's call returns.
     pub fn leave(&mut self) {
         let Some([_, time, longest, _, since, _, number]) = self.current.take() else { return };
-        let start: u64 = since.get();
-        let length: u64 = self.recorder.now().saturating_sub(start);
+        let start = since.get();
+        let length = self.recorder.now().saturating_sub(start);
         since.set(0);
         time.add(length);
         longest.set(longest.get().max(length));

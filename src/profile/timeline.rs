@@ -23,15 +23,15 @@ impl Timeline {
         if record.entries(Kind::Timeline).next().is_none() {
             return Ok(());
         }
-        let (lead, draft): (&str, &mut Draft) = match &mut self.0 {
+        let (lead, draft) = match &mut self.0 {
             Some(draft) => (",", draft),
             none => ("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", none.insert(open()?)),
         };
         // Viewers take process 0 for the idle task, and want threads to be numbered across processes.
-        let pid: u64 = header.pe + 1;
-        let title: Value = json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": format!("PE {}", header.pe)}});
+        let pid = header.pe + 1;
+        let title = json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": format!("PE {}", header.pe)}});
         write!(draft.out, "{lead}\n{title}")?;
-        let offset: u64 = header.start.saturating_sub(header.run);
+        let offset = header.start.saturating_sub(header.run);
         let mut event = |name: &Value, thread: u64, start: u64, length: u64| {
             let tid: u64 = thread.wrapping_mul(header.npes).wrapping_add(pid);
             let [ts, dur]: [f64; 2] =

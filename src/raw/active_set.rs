@@ -9,10 +9,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use oneside_symheap::Place;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::{Members, Runtime, Team};
+use super::{Runtime, Team};
 use crate::error::{Error, Result};
 
 /// The address of a set's `pSync`, and its first PE, the logarithm of its stride, and its size.
@@ -34,7 +33,7 @@ impl ActiveSets {
     /// Forgets the sets whose `pSync` is in memory that has been freed.
     pub fn forget(&self, freed: Range<usize>) {
         if self.any.load(Ordering::Acquire) {
-            let mut teams: MutexGuard<'_, Teams> = self.teams.lock();
+            let mut teams = self.teams.lock();
             while let Some((&key, _)) =
                 teams.range((freed.start, [i32::MIN; 3])..(freed.end, [i32::MIN; 3])).next()
             {
@@ -56,10 +55,10 @@ impl Runtime {
     ) -> Result<()> {
         type Recent = Vec<((Key, u64), Arc<Team>)>;
         thread_local!(static SETS: RefCell<Recent> = const { RefCell::new(Vec::new()) });
-        let wanted: (Key, u64) = ((sync, set), self.active_sets.version.load(Ordering::Acquire));
+        let wanted = ((sync, set), self.active_sets.version.load(Ordering::Acquire));
         let recall = |recent: &RefCell<Recent>| {
-            let recent: &mut Recent = &mut recent.borrow_mut();
-            if let Some((_, team)) = recent.iter().find(|entry: &&(_, Arc<Team>)| entry.0 == wanted) {
+            let recent = &mut recent.borrow_mut();
+            if let Some((_, team)) = recent.iter().find(|entry| entry.0 == wanted) {
                 return collective(team);
             }
             recent.truncate(RECENT - 1);
@@ -67,32 +66,31 @@ impl Runtime {
             collective(&recent[0].1)
         };
         // Exit handlers run after the thread's own variables are gone.
-        SETS.try_with(recall)
-            .unwrap_or_else(|_: std::thread::AccessError| collective(&*self.active_set(wanted.0)?))
+        SETS.try_with(recall).unwrap_or_else(|_| collective(&*self.active_set(wanted.0)?))
     }
 
     #[cold]
     fn active_set(&self, key: Key) -> Result<Arc<Team>> {
-        let mut teams: MutexGuard<'_, Teams> = self.active_sets.teams.lock();
+        let mut teams = self.active_sets.teams.lock();
         if let Some(team) = teams.get(&key) {
             return Ok(Arc::clone(team));
         }
-        let (sync, [start, log_stride, size]): Key = key;
-        let place: Place = self.job.locate(sync, 1, size_of::<u64>())?;
-        let stride: Option<isize> = (0..31).contains(&log_stride).then(|| 1 << log_stride);
-        let members: Option<Members> = stride
-            .and_then(|stride: isize| self.world().members.every(start as isize, stride, size as isize));
-        let team: Arc<Team> = members
-            .and_then(|members: Members| Team::new(self.job, members, (place, log_stride)))
-            .ok_or_else(|| {
-                let way_out: String =
+        let (sync, [start, log_stride, size]) = key;
+        let place = self.job.locate(sync, 1, size_of::<u64>())?;
+        let stride = (0..31).contains(&log_stride).then(|| 1 << log_stride);
+        let members =
+            stride.and_then(|stride| self.world().members.every(start as isize, stride, size as isize));
+        let team = members.and_then(|members| Team::new(self.job, members, (place, log_stride))).ok_or_else(
+            || {
+                let way_out =
                     format!("name an active set that has this PE, within PEs 0 to {}", self.job.npes - 1);
                 Error::bad_argument(
                     "(PE_start, logPE_stride, PE_size)",
                     format!("({start}, {log_stride}, {size})"),
                     way_out,
                 )
-            })?;
+            },
+        )?;
         teams.insert(key, Arc::clone(&team));
         self.active_sets.any.store(true, Ordering::Release);
         Ok(team)

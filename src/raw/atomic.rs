@@ -213,7 +213,7 @@ impl Context {
         rank: usize,
         mode: Mode,
     ) -> Result<()> {
-        let (pe, width): (usize, usize) = (self.team.pe(rank)?, amo.width as usize);
+        let (pe, width) = (self.team.pe(rank)?, amo.width as usize);
         let polls = amo.op == AmoOp::Fetch && mode == Mode::Blocking && self.job.polling_needs_help();
         if polls {
             self.job.assist_polling(pe == self.job.pe);

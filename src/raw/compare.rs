@@ -31,9 +31,9 @@ pub enum Cmp {
 /// The value of an integer of any type of up to 64 bits.
 fn number<T: Pod + Ord>(value: T) -> i128 {
     let mut bytes: [u8; 16] = [if value < T::zeroed() { 0xff } else { 0 }; 16];
-    let own: &[u8] = bytemuck::bytes_of(&value);
-    let start: usize = if cfg!(target_endian = "big") { bytes.len().saturating_sub(own.len()) } else { 0 };
-    bytes[start..].iter_mut().zip(own).for_each(|(to, from): (&mut u8, &u8)| *to = *from);
+    let own = bytemuck::bytes_of(&value);
+    let start = if cfg!(target_endian = "big") { bytes.len().saturating_sub(own.len()) } else { 0 };
+    bytes[start..].iter_mut().zip(own).for_each(|(to, from)| *to = *from);
     i128::from_ne_bytes(bytes)
 }
 
@@ -48,7 +48,7 @@ impl Cmp {
         const LESS: u8 = 1;
         const EQUAL: u8 = 2;
         const GREATER: u8 = 4;
-        let accepted: u8 = match self {
+        let accepted = match self {
             Self::Eq => EQUAL,
             Self::Ne => LESS | GREATER,
             Self::Gt => GREATER,
@@ -98,7 +98,7 @@ impl<T: Pod + Ord> Condition<T> {
     #[inline(always)]
     fn met(&self) -> Option<T> {
         // SAFETY: the variable was found in symmetric memory, and any bits are a valid `T`.
-        let seen: T = unsafe { copy::load(self.variable) };
+        let seen = unsafe { copy::load(self.variable) };
         self.cmp.holds(seen, self.value).then(|| {
             fence(Ordering::Acquire);
             seen
@@ -111,7 +111,7 @@ impl<T: Pod + Ord> Condition<T> {
         let Self { job, variable, cmp, value, between_looks } = *self;
         let describe = move || {
             // SAFETY: as in `met`.
-            let seen: T = unsafe { copy::load(variable) };
+            let seen = unsafe { copy::load(variable) };
             format!("until {variable:p} {} {}; it is {}", cmp.symbol(), number(value), number(seen))
         };
         let awaited = Awaited { describe: &describe, between_looks, ..Awaited::ANYTHING };
@@ -200,7 +200,7 @@ impl<T: Pod + Ord> Conditions<T> {
     /// The variables that are included, among `indices`.
     fn included(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = (usize, Condition<T>)> {
         // SAFETY: every index is below `count`, for which `new`'s caller vouched.
-        indices.filter_map(|index: usize| unsafe {
+        indices.filter_map(|index| unsafe {
             let value = || match self.operands {
                 Operands::One(value) => value,
                 Operands::Each(values) => values.add(index).read(),
@@ -221,15 +221,14 @@ impl<T: Pod + Ord> Conditions<T> {
     }
 
     fn met(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-        self.included(indices)
-            .filter_map(|(index, condition): (usize, Condition<T>)| condition.met().map(|_: T| index))
+        self.included(indices).filter_map(|(index, condition)| condition.met().map(|_| index))
     }
 
     /// What `met` gives: now, or if `block`, when it first gives something and unless nothing is included.
     fn settle<R>(&self, block: bool, met: impl FnMut() -> Option<R>) -> Option<R> {
         self.included(0..self.count).next()?;
         let describe = || {
-            let operand: String = match self.operands {
+            let operand = match self.operands {
                 Operands::One(value) => number(value).to_string(),
                 Operands::Each(_) => "a value each".into(),
             };
@@ -260,7 +259,7 @@ impl<T: Pod + Ord> Conditions<T> {
         thread_local!(static RANDOM: Cell<u64> = const { Cell::new(0) });
         // Counting would fall in step with a program that alternates between arrays.
         RANDOM.set(RANDOM.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
-        let first: usize = ((u128::from(RANDOM.get()) * self.count as u128) >> 64) as usize;
+        let first = ((u128::from(RANDOM.get()) * self.count as u128) >> 64) as usize;
         self.settle(block, || self.met((first..self.count).chain(0..first)).next())
     }
 
@@ -273,11 +272,10 @@ impl<T: Pod + Ord> Conditions<T> {
             return Err(Error::bad_argument("indices", "NULL", "give an array with room for every index"));
         }
         // SAFETY: the caller's promise, and no index comes twice.
-        let store = |(slot, index): (usize, usize)| unsafe { indices.add(slot).write(index) };
+        let store = |(slot, index)| unsafe { indices.add(slot).write(index) };
         Ok(self
             .settle(block, || {
-                Some(self.met(0..self.count).enumerate().map(store).count())
-                    .filter(|&found: &usize| found > 0)
+                Some(self.met(0..self.count).enumerate().map(store).count()).filter(|&found| found > 0)
             })
             .unwrap_or(0))
     }
@@ -290,7 +288,7 @@ impl Runtime {
     /// No mutable reference covers it.
     pub unsafe fn poll_signal(&self, signal: *const u64) -> Result<u64> {
         // SAFETY: the caller's promise.
-        let always: Condition<u64> = unsafe { Condition::new(self, signal, Cmp::Ge, 0) }?;
+        let always = unsafe { Condition::new(self, signal, Cmp::Ge, 0) }?;
         if self.job.polling_needs_help() {
             self.job.assist_polling(true);
             always.note_poll();

@@ -35,9 +35,9 @@ pub struct Context {
 impl Context {
     /// A new context. A `private` one gets a transmit context to itself while there are any left. Local.
     pub fn new(team: Arc<Team>, private: bool) -> Result<Self> {
-        let job: &'static Job = team.job;
-        let by_lane: bool = job.chaos.is_some() || crate::profile::is_wanted(job);
-        let near: NearTable = if by_lane { NearTable::default() } else { team.near().clone() };
+        let job = team.job;
+        let by_lane = job.chaos.is_some() || crate::profile::is_wanted(job);
+        let near = if by_lane { NearTable::default() } else { team.near().clone() };
         Ok(Self {
             segments: job.segments,
             queue: AtomicQueue::new([HEAP, HEAP + 1].map(|segment| job.segments.0[segment].len)),
@@ -90,10 +90,10 @@ impl Context {
         len: usize,
         pe: usize,
     ) -> Option<(&'a NearPe, *mut u8)> {
-        let near: &NearPe = table.get(pe)?;
+        let near = table.get(pe)?;
         // A second run of statics is rare enough for the lane.
         let inside = |segment: usize| {
-            let offset: usize = address.wrapping_sub(self.segments.0[segment].base);
+            let offset = address.wrapping_sub(self.segments.0[segment].base);
             (offset.checked_add(len)? <= self.queue.open_len(segment)).then_some(Place { segment, offset })
         };
         if let Some(place) = inside(HEAP) {
@@ -154,7 +154,7 @@ impl Context {
     /// count, any such failure since then is an error, even if another call was given it too.
     pub(crate) fn failures(&self, earlier: Option<u64>) -> Result<u64> {
         let Failures { count, last } = self.lane.get().map(|lane| lane.failures()).unwrap_or_default();
-        Ok(last.filter(|_| earlier.is_some_and(|earlier: u64| earlier != count)).map_or(Ok(count), Err)?)
+        Ok(last.filter(|_| earlier.is_some_and(|earlier| earlier != count)).map_or(Ok(count), Err)?)
     }
 
     /// Starts or stops holding small operations back, so that more of them share a packet.

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering;
 
 use oneside_symheap::{HEAP, Segment};
 use oneside_transports::{atomic_queue, copy};
-use parking_lot::MutexGuard;
 
 use super::Runtime;
 use crate::check::{self, Books};
@@ -30,8 +29,8 @@ impl Runtime {
         if align > self.job.node.heap_alignment() {
             return Err(ErrorKind::Overaligned { wanted: align, most: self.job.node.heap_alignment() }.into());
         }
-        let mut allocator: MutexGuard<'_, Books> = self.allocator.lock();
-        let len: usize = count.saturating_mul(size);
+        let mut allocator = self.allocator.lock();
+        let len = count.saturating_mul(size);
         let Some(offset) = allocator.allocate(len, align) else {
             return Err(ErrorKind::HeapFull {
                 wanted: count as u128 * size as u128,
@@ -57,7 +56,7 @@ impl Runtime {
     /// # Safety
     /// No PE uses it any more.
     pub(crate) unsafe fn release(&self, block: *mut u8) -> Result<()> {
-        let len: usize = self.unreserve(block)?;
+        let len = self.unreserve(block)?;
         // SAFETY: the caller's promise.
         unsafe { self.retire(block, len) };
         Ok(())
@@ -65,7 +64,7 @@ impl Runtime {
 
     /// Strikes a block from the books, and gives its length.
     fn unreserve(&self, block: *mut u8) -> Result<usize> {
-        let len: Option<usize> = self.allocator.lock().free((block as usize).wrapping_sub(self.heap().base));
+        let len = self.allocator.lock().free((block as usize).wrapping_sub(self.heap().base));
         Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)
     }
 
@@ -79,8 +78,7 @@ impl Runtime {
     }
 
     pub(crate) fn len_of(&self, block: *mut u8) -> Result<usize> {
-        let len: Option<usize> =
-            self.allocator.lock().len_of((block as usize).wrapping_sub(self.heap().base));
+        let len = self.allocator.lock().len_of((block as usize).wrapping_sub(self.heap().base));
         Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)
     }
 
@@ -88,7 +86,7 @@ impl Runtime {
         if self.pins(block).is_empty() {
             return Ok(());
         }
-        let value: String = format!("{block:p}, which a triggered put still names");
+        let value = format!("{block:p}, which a triggered put still names");
         Err(Error::bad_argument("the block", value, "wait for that put first, or cancel it"))
     }
 
@@ -100,11 +98,11 @@ impl Runtime {
     /// Allocates `count` elements of `size` bytes, at a multiple of `align`, which is a power of two.
     /// Collective, and ends with a barrier. The inner error is the heap's refusal, the same on every PE.
     pub fn allocate(&self, count: usize, size: usize, align: usize, fill: Fill) -> Result<Result<*mut u8>> {
-        let _about: check::About = check::about(|| match (count as u128 * size as u128, align) {
+        let _about = check::about(|| match (count as u128 * size as u128, align) {
             (len, 1) => format!("{len} bytes"),
             (len, _) => format!("{len} bytes, aligned to {align}"),
         });
-        let block: Result<*mut u8> = self.reserve(count, size, align, fill);
+        let block = self.reserve(count, size, align, fill);
         self.barrier_all()?;
         Ok(block)
     }
@@ -119,8 +117,8 @@ impl Runtime {
         }
         // Reported before the barrier, which the others may never reach.
         self.refuse_pinned(block)?;
-        let len: usize = self.unreserve(block)?;
-        let _about: check::About = check::about(|| self.describe(block, len));
+        let len = self.unreserve(block)?;
+        let _about = check::about(|| self.describe(block, len));
         self.barrier_all()?;
         // SAFETY: the caller's promise, and every PE has got here.
         unsafe { self.retire(block, len) };
@@ -133,10 +131,9 @@ impl Runtime {
     /// # Safety
     /// After success no PE uses the old address.
     pub unsafe fn reallocate(&self, block: *mut u8, len: usize) -> Result<Result<*mut u8>> {
-        let old_len: usize = self.len_of(block)?;
+        let old_len = self.len_of(block)?;
         self.refuse_pinned(block)?;
-        let _about: check::About =
-            check::about(|| format!("{}, to {len} bytes", self.describe(block, old_len)));
+        let _about = check::about(|| format!("{}, to {len} bytes", self.describe(block, old_len)));
         self.barrier_all()?;
         let offset = block as usize - self.heap().base;
         let in_place = self.allocator.lock().resize(offset, len);
@@ -147,8 +144,8 @@ impl Runtime {
                 self.pages.vacate(offset..offset + old_len);
             }
         }
-        let new: Result<*mut u8> = if in_place { Ok(block) } else { self.reserve(len, 1, 1, Fill::Any) };
-        if let Some(&moved) = new.as_ref().ok().filter(|_: &&*mut u8| !in_place) {
+        let new = if in_place { Ok(block) } else { self.reserve(len, 1, 1, Fill::Any) };
+        if let Some(&moved) = new.as_ref().ok().filter(|_| !in_place) {
             // SAFETY: both blocks are allocated, and every PE is between the two barriers.
             unsafe {
                 copy::bytes(moved, block, old_len.min(len));

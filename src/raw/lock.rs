@@ -16,7 +16,6 @@ use parking_lot::{Condvar, Mutex};
 use super::{Cmp, Condition, Context, Runtime};
 use crate::check::{self, Watch};
 use crate::error::{ErrorKind, Result};
-use crate::job::network::Network;
 use crate::job::stall;
 
 const GRANTED: u32 = 1 << 31;
@@ -34,7 +33,7 @@ trait Queue {
     fn await_change(&self, seen: u32) -> Result<u32>;
 
     fn acquire(&self) -> Result<()> {
-        let predecessor: u32 = self.tail(AmoOp::Swap, self.name(), 0)?;
+        let predecessor = self.tail(AmoOp::Swap, self.name(), 0)?;
         if predecessor != 0 {
             self.tell(predecessor, self.name())?;
             let mut seen: u32 = 0;
@@ -50,7 +49,7 @@ trait Queue {
     }
 
     fn release(&self) -> Result<()> {
-        let mut successor: u32 = self.own(AmoOp::Swap, 0)? & !GRANTED;
+        let mut successor = self.own(AmoOp::Swap, 0)? & !GRANTED;
         if successor == 0 {
             if self.tail(AmoOp::CompareSwap, 0, self.name())? == self.name() {
                 return Ok(());
@@ -86,12 +85,11 @@ impl Queue for SymmetricQueue<'_> {
     }
 
     fn tell(&self, name: u32, bits: u32) -> Result<()> {
-        let network: Option<&Network> = self.runtime.job.network.as_ref();
-        let context: &Context =
-            if network.is_some() { self.runtime.notices()? } else { self.runtime.context() };
+        let network = self.runtime.job.network.as_ref();
+        let context = if network.is_some() { self.runtime.notices()? } else { self.runtime.context() };
         // SAFETY: a lock is touched only by these atomics.
         unsafe { context.atomic_update(self.own, AmoOp::Or, bits, name as usize - 1) }?;
-        network.inspect(|network: &&Network| network.flush());
+        network.inspect(|network| network.flush());
         Ok(())
     }
 
@@ -115,9 +113,9 @@ impl Claims {
     /// False if the lock is claimed and `block` is not set.
     fn claim(&self, address: usize, block: bool) -> Result<bool> {
         thread_local!(static THREAD: ThreadId = thread::current().id());
-        let me: ThreadId = THREAD.with(|id: &ThreadId| *id);
+        let me = THREAD.with(|id| *id);
         let mut claims = self.claims.lock();
-        let mut watch: Watch = Watch::default();
+        let mut watch = Watch::default();
         while let Some(&holder) = claims.get(&address) {
             if !block {
                 return Ok(false);
@@ -163,7 +161,7 @@ impl Runtime {
         if let Some(context) = self.notices.get() {
             return Ok(context);
         }
-        let context: Context = Context::new(Arc::clone(self.world()), false)?;
+        let context = Context::new(Arc::clone(self.world()), false)?;
         // A lone command would ask to be acknowledged.
         context.set_batching(true)?;
         Ok(self.notices.get_or_init(|| context))
@@ -171,7 +169,7 @@ impl Runtime {
 
     fn queue(&self, lock: *mut u64) -> Result<SymmetricQueue<'_>> {
         // The homes of an array of locks are spread over the PEs.
-        let home: usize = self.job.locate_words(lock as usize, 1, 8)?.offset / 8 % self.job.npes;
+        let home = self.job.locate_words(lock as usize, 1, 8)?.offset / 8 % self.job.npes;
         Ok(SymmetricQueue { runtime: self, tail: lock.cast(), own: lock.cast::<u32>().wrapping_add(1), home })
     }
 
@@ -180,8 +178,8 @@ impl Runtime {
     /// # Safety
     /// `lock` started as 0 on every PE, and is used for nothing else.
     pub unsafe fn set_lock(&self, lock: *mut u64) -> Result<()> {
-        let queue: SymmetricQueue<'_> = self.queue(lock)?;
-        let _about: check::About = check::about(|| format!("the lock at {lock:p}"));
+        let queue = self.queue(lock)?;
+        let _about = check::about(|| format!("the lock at {lock:p}"));
         self.claims.claim(lock as usize, true)?;
         queue.acquire()
     }
@@ -191,7 +189,7 @@ impl Runtime {
     /// # Safety
     /// As for [`Runtime::set_lock`].
     pub unsafe fn try_lock(&self, lock: *mut u64) -> Result<bool> {
-        let queue: SymmetricQueue<'_> = self.queue(lock)?;
+        let queue = self.queue(lock)?;
         if self.claims.claim(lock as usize, false)? {
             if queue.try_acquire()? {
                 stall::tested(true);
@@ -209,7 +207,7 @@ impl Runtime {
     /// # Safety
     /// As for [`Runtime::set_lock`].
     pub unsafe fn clear_lock(&self, lock: *mut u64) -> Result<()> {
-        let queue: SymmetricQueue<'_> = self.queue(lock)?;
+        let queue = self.queue(lock)?;
         if !self.claims.is_claimed(lock as usize) {
             return Err(ErrorKind::LockMisuse { address: lock as usize, state: "not held by this PE" }.into());
         }

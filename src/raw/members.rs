@@ -29,25 +29,24 @@ impl Members {
     /// The job's number for the member `rank`.
     #[inline]
     pub fn pe(&self, rank: usize) -> usize {
-        let index: usize = self.start.wrapping_add_signed(rank as isize * self.stride);
-        self.list.as_ref().map_or(index, |list: &Arc<[usize]>| list[index])
+        let index = self.start.wrapping_add_signed(rank as isize * self.stride);
+        self.list.as_ref().map_or(index, |list| list[index])
     }
 
     /// The rank of the job's PE `pe`, if it is a member.
     pub fn rank(&self, pe: usize) -> Option<usize> {
-        let index: usize =
-            self.list.as_ref().map_or(Some(pe), |list: &Arc<[usize]>| list.binary_search(&pe).ok())?;
-        let distance: isize = index as isize - self.start as isize;
+        let index = self.list.as_ref().map_or(Some(pe), |list| list.binary_search(&pe).ok())?;
+        let distance = index as isize - self.start as isize;
         usize::try_from(distance / self.stride)
             .ok()
-            .filter(|&rank: &usize| distance % self.stride == 0 && rank < self.size)
+            .filter(|&rank| distance % self.stride == 0 && rank < self.size)
     }
 
     /// The members `start`, `start + stride`, ..., if there are `size` distinct ones.
     pub fn every(&self, start: isize, stride: isize, size: isize) -> Option<Self> {
-        let stride: isize = if size == 1 { 1 } else { stride };
-        let last: isize = start.checked_add(stride.checked_mul(size.checked_sub(1)?)?)?;
-        let ranks: std::ops::Range<isize> = 0..self.size as isize;
+        let stride = if size == 1 { 1 } else { stride };
+        let last = start.checked_add(stride.checked_mul(size.checked_sub(1)?)?)?;
+        let ranks = 0..self.size as isize;
         (size > 0 && stride != 0 && ranks.contains(&start) && ranks.contains(&last)).then(|| Self {
             list: self.list.clone(),
             start: self.start.wrapping_add_signed(start * self.stride),

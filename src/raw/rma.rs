@@ -71,7 +71,7 @@ impl Context {
             }
         }
         // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
-        let value: T = unsafe {
+        let value = unsafe {
             let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe) else {
                 return by_lane(source, pe, self);
             };
@@ -94,7 +94,7 @@ impl Context {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let len: usize = count.saturating_mul(size_of::<T>());
+        let len = count.saturating_mul(size_of::<T>());
         // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
         unsafe {
             match self.reach(&self.near, dest as usize, len, pe) {
@@ -127,7 +127,7 @@ impl Context {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let len: usize = count.saturating_mul(size_of::<T>());
+        let len = count.saturating_mul(size_of::<T>());
         // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
         unsafe {
             match self.reach(&self.near, source as usize, len, pe) {
@@ -185,7 +185,7 @@ impl Context {
     /// The place of the first remote block, if all of them are writable symmetric memory.
     #[inline(always)]
     fn locate_blocks(&self, address: usize, shape: Shape, size: usize) -> Result<Place> {
-        let (before, len): (usize, usize) =
+        let (before, len) =
             Shape::extent(shape.block, shape.count, shape.remote_stride).expect("checked with the shape");
         match self.job.segments.locate(address.wrapping_sub(before), len) {
             Some(lowest) => Ok(Place { offset: lowest.offset + before, ..lowest }),
@@ -196,7 +196,7 @@ impl Context {
                 Err(self.job.explain(address, shape.block / size, size))
             }
             None => {
-                let stride: isize = shape.remote_stride / size as isize;
+                let stride = shape.remote_stride / size as isize;
                 Err(ErrorKind::StrideLeavesSegment { address, count: shape.count, stride }.into())
             }
         }
@@ -212,9 +212,9 @@ impl Context {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let pe: usize = self.team.pe(pe)?;
+        let pe = self.team.pe(pe)?;
         let Some(shape) = strides.shape(strides.source, strides.dest, size)? else { return Ok(()) };
-        let place: Place = self.locate_blocks(dest, shape, size)?;
+        let place = self.locate_blocks(dest, shape, size)?;
         check_local("source", source)?;
         if check::is_on() {
             check::transfer(self.job, ("dest", dest), ("source", source as usize), shape, pe)?;
@@ -233,7 +233,7 @@ impl Context {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let pe: usize = self.team.pe(pe)?;
+        let pe = self.team.pe(pe)?;
         let Some(shape) = strides.shape(strides.dest, strides.source, size)? else { return Ok(()) };
         check_local("dest", dest)?;
         if check::is_on() {

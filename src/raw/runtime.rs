@@ -9,7 +9,7 @@ use oneside_process::descriptors::{self, StdioReserved};
 use oneside_process::thread::{self, OwnThreads};
 use oneside_symheap::{HEAP, Pages, Paging};
 use oneside_transports::atomic_queue;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::active_set::ActiveSets;
 use super::lock::Claims;
@@ -49,19 +49,17 @@ impl Runtime {
     /// Whatever is done with the result keeps the standard's rules, on every PE. In particular it makes no
     /// collective call, and changes no memory, under a [`World`](crate::World) that is in use.
     pub unsafe fn init(statics: Statics) -> Result<&'static Self> {
-        let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
+        let _alone = LIFETIME.lock();
         if INITS.load(Ordering::Relaxed) == 0 {
             let _guards = (NoCancel::new(), StdioReserved::new(), OwnThreads::mark());
             thread::exit_with_the_program();
             descriptors::make_room(SPARE_DESCRIPTORS);
-            launcher::tell(|launcher: &mut dyn Bootstrap| launcher.set_active(true));
+            launcher::tell(|launcher| launcher.set_active(true));
             if RUNTIME.get().is_none() {
-                let _ = RUNTIME.set(Self::new(launcher::with(|launcher: &mut dyn Bootstrap| {
-                    Job::join(launcher, statics)
-                })?)?);
+                let _ = RUNTIME.set(Self::new(launcher::with(|launcher| Job::join(launcher, statics))?)?);
                 at_exit::register();
             }
-            let runtime: &Self = RUNTIME.get().expect("set above");
+            let runtime = RUNTIME.get().expect("set above");
             runtime.job.departures.attach(runtime.world());
             runtime.job.departures.set_finishing(false);
             runtime.job.set_resting(false);
@@ -74,13 +72,11 @@ impl Runtime {
     }
 
     fn new(job: &'static Job) -> Result<Self> {
-        let near: Vec<usize> = (0..job.npes).filter(|&pe: &usize| job.near.contains(pe)).collect();
+        let near: Vec<usize> = (0..job.npes).filter(|&pe| job.near.contains(pe)).collect();
         job.segments.0[HEAP + 1..]
             .iter()
             .for_each(|statics| atomic_queue::note_object(statics.base, statics.len));
-        let team = |members: Members, name: &str| {
-            Team::new(job, members, name).expect("a PE is in its own job and node")
-        };
+        let team = |members, name| Team::new(job, members, name).expect("a PE is in its own job and node");
         Ok(Self {
             context: Context::new(team(Members::all(job.npes), "world"), false)?,
             job,
@@ -131,7 +127,7 @@ impl Runtime {
         if exit::is_leaving() || exit::is_forked_child() {
             return Ok(());
         }
-        let _alone: MutexGuard<'_, ()> = LIFETIME.lock();
+        let _alone = LIFETIME.lock();
         match INITS.load(Ordering::Relaxed) {
             0 => return Ok(()),
             1 => {}
@@ -161,7 +157,7 @@ impl Runtime {
         before_last()?;
         self.context.quiet()?;
         self.job.drain_ring();
-        let tag: u64 = fingerprint("finalize");
+        let tag = fingerprint("finalize");
         self.world().meet(tag)?;
         crate::profile::finish(self.world())?;
         self.job.extensions().reset();

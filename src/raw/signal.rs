@@ -64,8 +64,8 @@ impl Context {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let (word, signal): (usize, Signal) = (signal, op.at(self.job.locate_words(signal, 1, 8)?));
-        let mut place: Place = signal.place;
+        let (word, signal) = (signal, op.at(self.job.locate_words(signal, 1, 8)?));
+        let mut place = signal.place;
         if count != 0 && size != 0 {
             place = self.job.locate(dest, count, size)?;
             check_local("source", source)?;
@@ -81,7 +81,7 @@ impl Context {
                 near.atomic(word, signal.amo());
                 return Ok(());
             }
-            let pe: usize = self.team.pe(pe)?;
+            let pe = self.team.pe(pe)?;
             if check::is_on() {
                 check::signalled(self.job, dest, source as usize, count * size, word, pe)?;
             }

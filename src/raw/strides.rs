@@ -29,27 +29,23 @@ impl Strides {
             return Ok(None);
         }
         let overflow = || ErrorKind::Overflow { count: self.block.saturating_mul(self.count), size };
-        let block: usize = self.block.checked_mul(size).ok_or_else(overflow)?;
-        let all: usize = block
-            .checked_mul(self.count)
-            .filter(|&all: &usize| all <= isize::MAX as usize)
-            .ok_or_else(overflow)?;
+        let block = self.block.checked_mul(size).ok_or_else(overflow)?;
+        let all =
+            block.checked_mul(self.count).filter(|&all| all <= isize::MAX as usize).ok_or_else(overflow)?;
         if self.count == 1 || [local, remote] == [self.block as isize; 2] {
             return Ok((all > 0).then(|| Shape::contiguous(all)));
         }
         let in_bytes = |stride: isize| {
-            let bytes: Option<isize> = stride.checked_mul(size as isize);
-            bytes.filter(|&bytes: &isize| Shape::extent(block, self.count, bytes).is_some()).ok_or_else(
-                || {
-                    Error::bad_argument(
-                        "the stride",
-                        stride,
-                        format!("{} blocks so far apart overflow the address space", self.count),
-                    )
-                },
-            )
+            let bytes = stride.checked_mul(size as isize);
+            bytes.filter(|&bytes| Shape::extent(block, self.count, bytes).is_some()).ok_or_else(|| {
+                Error::bad_argument(
+                    "the stride",
+                    stride,
+                    format!("{} blocks so far apart overflow the address space", self.count),
+                )
+            })
         };
-        let shape: Shape = Shape {
+        let shape = Shape {
             block,
             count: self.count,
             local_stride: in_bytes(local)?,

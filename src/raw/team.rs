@@ -36,8 +36,8 @@ impl Team {
         members: Members,
         origin: impl std::hash::Hash,
     ) -> Option<Arc<Self>> {
-        let rank: usize = members.rank(job.pe)?;
-        let id: u64 =
+        let rank = members.rank(job.pe)?;
+        let id =
             fingerprint((origin, members.pe(0), members.pe(members.size() - 1), members.size())) | 1 << 63;
         Some(Arc::new(Self {
             job,
@@ -79,10 +79,10 @@ impl Team {
     /// Its near PEs, by their numbers in it.
     pub(crate) fn near(&self) -> &NearTable {
         self.near.get_or_init(|| {
-            let near = self.job.node.pes().filter(|&(pe, _): &(usize, NearPe)| self.job.near.contains(pe));
+            let near = self.job.node.pes().filter(|&(pe, _)| self.job.near.contains(pe));
             let mut ranked: Vec<(usize, NearPe)> =
-                near.filter_map(|(pe, near): (usize, NearPe)| Some((self.members.rank(pe)?, near))).collect();
-            ranked.sort_unstable_by_key(|&(rank, _): &(usize, NearPe)| rank);
+                near.filter_map(|(pe, near)| Some((self.members.rank(pe)?, near))).collect();
+            ranked.sort_unstable_by_key(|&(rank, _)| rank);
             // SAFETY: the bases are the node's, whose mappings last for good.
             unsafe { NearTable::new(&ranked) }
         })
@@ -90,7 +90,7 @@ impl Team {
 
     /// Where loads and stores reach the symmetric object at `address` on its PE `rank`, if they do.
     pub fn pointer(&self, address: usize, rank: usize) -> Option<*mut u8> {
-        let near: &NearPe = self.near().get(rank).filter(|near: &&NearPe| near.bells.is_some())?;
+        let near = self.near().get(rank).filter(|near| near.bells.is_some())?;
         if let Some(chaos) = &self.job.chaos {
             chaos.expose(self.members.pe(rank));
         }
@@ -103,12 +103,12 @@ impl Team {
 
     /// Makes a team of the PEs `start`, `start + stride`, ... Collective. Others get `None`.
     pub fn split_strided(&self, start: isize, stride: isize, size: isize) -> Result<Option<Arc<Self>>> {
-        let members: Members = self.members.every(start, stride, size).ok_or_else(|| {
-            let way_out: String = format!("name distinct PEs from 0 to {}", self.size() - 1);
+        let members = self.members.every(start, stride, size).ok_or_else(|| {
+            let way_out = format!("name distinct PEs from 0 to {}", self.size() - 1);
             Error::bad_argument("(start, stride, size)", format!("({start}, {stride}, {size})"), way_out)
         })?;
-        let team: Option<Arc<Self>> = self.child(members);
-        let _about: check::About = check::about(|| format!("start {start}, stride {stride}, size {size}"));
+        let team = self.child(members);
+        let _about = check::about(|| format!("start {start}, stride {stride}, size {size}"));
         self.sync()?;
         Ok(team)
     }
@@ -118,16 +118,15 @@ impl Team {
         if width < 1 {
             return Err(Error::bad_argument("xrange", width, "give 1 or more"));
         }
-        let _about: check::About = check::about(|| format!("xrange {width}"));
-        let (size, rank): (isize, isize) = (self.size() as isize, self.rank as isize);
-        let width: isize = width.min(size);
-        let (row, column): (isize, isize) = (rank / width * width, rank % width);
-        let lines: [(isize, isize, isize); 2] =
-            [(row, 1, width.min(size - row)), (column, width, (size - column + width - 1) / width)];
-        let teams: [Arc<Self>; 2] = lines.map(|(start, stride, size): (isize, isize, isize)| {
+        let _about = check::about(|| format!("xrange {width}"));
+        let (size, rank) = (self.size() as isize, self.rank as isize);
+        let width = width.min(size);
+        let (row, column) = (rank / width * width, rank % width);
+        let lines = [(row, 1, width.min(size - row)), (column, width, (size - column + width - 1) / width)];
+        let teams = lines.map(|(start, stride, size)| {
             self.members
                 .every(start, stride, size)
-                .and_then(|members: Members| self.child(members))
+                .and_then(|members| self.child(members))
                 .expect("a PE is in its own row and column")
         });
         self.sync()?;

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 
 use super::world::or_end;
 use super::{Signal, SymVec, World};
-use crate::check::{self, About};
+use crate::check::{self};
 use crate::error::{Error, ErrorKind, Result};
 use crate::raw::{Cmp, SignalOp};
 
@@ -59,15 +59,15 @@ impl World {
     /// # Ok(()) });
     /// ```
     pub fn channel<T: Pod>(&self, to: usize, len: usize) -> Result<(Sender<'_, T>, Receiver<'_, T>)> {
-        let about: About = check::about(|| format!("{len} elements of {}", std::any::type_name::<T>()));
+        let about = check::about(|| format!("{len} elements of {}", std::any::type_name::<T>()));
         self.agree("channel", (len, std::any::type_name::<T>()));
         drop(about);
-        let mut senders: Vec<Option<usize>> = vec![None; self.npes()];
+        let mut senders = vec![None; self.npes()];
         for (from, to) in self.all_gather(to).into_iter().enumerate() {
-            let sender: &mut Option<usize> =
+            let sender =
                 senders.get_mut(to).ok_or(ErrorKind::NoSuchPe { pe: to as isize, size: self.npes() })?;
             if let Some(other) = sender.replace(from) {
-                let value: String = format!("{to} on both PE {other} and PE {from}");
+                let value = format!("{to} on both PE {other} and PE {from}");
                 return Err(Error::bad_argument(
                     "to",
                     value,
@@ -75,13 +75,13 @@ impl World {
                 ));
             }
         }
-        let shared: Arc<Shared<'_, T>> = Arc::new(Shared {
+        let shared = Arc::new(Shared {
             slots: self.alloc(len.saturating_mul(SLOTS))?,
             filled: [self.signal()?, self.signal()?],
             returned: self.signal()?,
             len,
         });
-        let from: usize = senders[self.pe()].expect("as many PEs were named as there are");
+        let from = senders[self.pe()].expect("as many PEs were named as there are");
         Ok((
             Sender { shared: Arc::clone(&shared), to, sent: 0 },
             Receiver { shared, own: self.pe(), from, received: 0, seen: [0; SLOTS] },
@@ -102,12 +102,12 @@ impl<T: Pod> Sender<'_, T> {
         if message.len() > *len {
             return Err(ErrorKind::OutOfBounds { at: 0, count: message.len(), len: *len }.into());
         }
-        let needed: u64 = (self.sent + 1).saturating_sub(SLOTS as u64);
+        let needed = (self.sent + 1).saturating_sub(SLOTS as u64);
         if crate::observe::during(|| "send", || returned.wait_until(Cmp::Ge, needed)) >= CLOSED {
             return Err(ErrorKind::Disconnected { pe: self.to }.into());
         }
-        let slot: usize = self.sent as usize % SLOTS;
-        let growth: SignalOp = SignalOp::Add(message.len() as u64 + 1);
+        let slot = self.sent as usize % SLOTS;
+        let growth = SignalOp::Add(message.len() as u64 + 1);
         or_end("send", slots.put_signal(self.to, slot * len, message, &filled[slot], growth));
         self.sent += 1;
         Ok(())
@@ -125,12 +125,12 @@ impl<T: Pod> Receiver<'_, T> {
     /// sender that was dropped.
     pub fn recv(&mut self, dest: &mut [T]) -> Result<usize> {
         let Shared { slots, filled, returned, len } = &*self.shared;
-        let slot: usize = self.received as usize % SLOTS;
-        let now: u64 =
+        let slot = self.received as usize % SLOTS;
+        let now =
             crate::observe::during(|| "recv", || filled[slot].wait_until(Cmp::Gt, self.seen[slot])) & !CLOSED;
-        let count: usize =
+        let count =
             (now - self.seen[slot]).checked_sub(1).ok_or(ErrorKind::Disconnected { pe: self.from })? as usize;
-        let too_short: ErrorKind = ErrorKind::OutOfBounds { at: 0, count, len: dest.len() };
+        let too_short = ErrorKind::OutOfBounds { at: 0, count, len: dest.len() };
         slots.get(self.own, slot * len, dest.get_mut(..count).ok_or(too_short)?)?;
         self.seen[slot] = now;
         self.received += 1;

@@ -12,7 +12,7 @@ use super::Team;
 use super::engine::end;
 use super::engine::request::{Callback, Fold, Prefix, Request};
 use super::world::EndOnUnwind;
-use crate::check::{self, About};
+use crate::check::{self};
 use crate::collective::fingerprint;
 use crate::error::Error;
 use crate::op::Op;
@@ -51,11 +51,10 @@ impl Team<'_> {
 
     /// Copies `values` from the PE `root` to the others. Collective; completes no puts.
     pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) {
-        let _about: About =
+        let _about =
             check::about(|| format!("{} elements of {}, root {root}", values.len(), type_name::<T>()));
         let (count, len) = (values.len(), size_of_val(values));
-        let request: Request =
-            Request::Broadcast { team: self.handle, buffer: values.as_mut_ptr().cast(), len, root };
+        let request = Request::Broadcast { team: self.handle, buffer: values.as_mut_ptr().cast(), len, root };
         // SAFETY: the slice is borrowed, and any bits are a valid `T`.
         unsafe { self.collective::<T>("broadcast", (root, count), &request) };
     }
@@ -113,27 +112,26 @@ impl Team<'_> {
         op: impl Op<T>,
     ) {
         const { assert!(size_of::<T>() > 0, "there is nothing to combine in a zero-sized type") };
-        let (count, size): (usize, usize) = (values.len(), size_of::<T>());
-        let _about: About = check::about(|| {
+        let (count, size) = (values.len(), size_of::<T>());
+        let _about = check::about(|| {
             format!("{count} elements of {}, by {}", type_name::<T>(), type_name::<Identity>())
         });
-        let identity: u64 = fingerprint(type_name::<(T, Identity)>());
+        let identity = fingerprint(type_name::<(T, Identity)>());
         let run = |operator: &Operator<'_>| {
-            let mut kernel = |Fold(into, from, count): Fold| {
+            let mut kernel = |Fold(into, from, count)| {
                 // Others may be using this PE's buffers, so an operator's panic must not unwind out of here.
-                let guard: EndOnUnwind<'_> = EndOnUnwind(call);
+                let guard = EndOnUnwind(call);
                 // SAFETY: the runtime gives the kernel disjoint runs of `count` elements.
                 unsafe { operator.fold(into, from, count * size) };
                 std::mem::forget(guard);
             };
-            let (buffer, kernel): (*mut u8, Callback<Fold, ()>) =
-                (values.as_mut_ptr().cast(), Callback::new(&mut kernel));
-            let request: Request =
+            let (buffer, kernel) = (values.as_mut_ptr().cast(), Callback::new(&mut kernel));
+            let request =
                 Request::Combine { team: self.handle, buffer, count, size, prefix, identity, kernel };
             // SAFETY: the slice is borrowed, and any bits are a valid `T`.
             unsafe { self.collective::<T>(call, (count, identity), &request) };
         };
-        Operator::with(identity, |a: T, b: T| op.combine(a, b), run);
+        Operator::with(identity, |a, b| op.combine(a, b), run);
     }
 
     /// The values of all PEs, in their order. Collective; completes no puts.
@@ -148,13 +146,13 @@ impl Team<'_> {
 
     fn join<T: Pod>(&self, call: &'static str, values: &[T], uniform: bool) -> Vec<T> {
         const { assert!(size_of::<T>() > 0, "there is nothing to collect in a zero-sized type") };
-        let _about: About = check::about(|| format!("elements of {}", type_name::<T>()));
+        let _about = check::about(|| format!("elements of {}", type_name::<T>()));
         let mut all: Vec<T> = Vec::new();
-        let mut room = |total: usize| {
+        let mut room = |total| {
             all.resize(total, T::zeroed());
             all.as_mut_ptr().cast::<u8>()
         };
-        let request: Request = Request::Collect {
+        let request = Request::Collect {
             team: self.handle,
             source: values.as_ptr().cast(),
             count: values.len(),
@@ -171,8 +169,8 @@ impl Team<'_> {
     /// have the same length, which the number of PEs divides. Collective; completes no puts.
     pub fn alltoall<T: Pod>(&self, source: &[T], dest: &mut [T]) {
         if source.len() != dest.len() || !source.len().is_multiple_of(self.npes()) {
-            let (lens, npes): ((usize, usize), usize) = ((source.len(), dest.len()), self.npes());
-            let way_out: String = format!("give both the same multiple of {npes}");
+            let (lens, npes) = ((source.len(), dest.len()), self.npes());
+            let way_out = format!("give both the same multiple of {npes}");
             end(1, "alltoall", Error::bad_argument("the pair of lengths", format!("{lens:?}"), way_out));
         }
         self.alltoall_strided((source, 1), (dest, 1), source.len() / self.npes());
@@ -186,19 +184,19 @@ impl Team<'_> {
         (dest, dest_stride): (&mut [T], usize),
         count: usize,
     ) {
-        let total: usize = count.saturating_mul(self.npes());
+        let total = count.saturating_mul(self.npes());
         for (len, stride) in [(source.len(), source_stride), (dest.len(), dest_stride)] {
             if stride == 0 || total > len.div_ceil(stride) {
-                let way_out: String =
+                let way_out =
                     format!("give one from 1 up, and a slice that then holds {total} elements, not of {len}");
                 end(1, "alltoall", Error::bad_argument("the stride", stride, way_out));
             }
         }
-        let _about: About = check::about(|| {
+        let _about = check::about(|| {
             format!("{count} elements of {}, strides {dest_stride} and {source_stride}", type_name::<T>())
         });
-        let (strides, size): ([usize; 2], usize) = ([dest_stride, source_stride], size_of::<T>());
-        let (dest, source): (*mut u8, *const u8) = (dest.as_mut_ptr().cast(), source.as_ptr().cast());
+        let (strides, size) = ([dest_stride, source_stride], size_of::<T>());
+        let (dest, source) = (dest.as_mut_ptr().cast(), source.as_ptr().cast());
         // SAFETY: both slices are borrowed and were found long enough, and any bits are a valid `T`.
         unsafe {
             self.collective::<T>(

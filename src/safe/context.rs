@@ -40,7 +40,7 @@ impl Team<'_> {
     fn open<Sharing>(&self, private: bool) -> Result<Context<'_, Sharing>> {
         // SAFETY: the team is open, and gives a new context.
         unsafe {
-            let context: usize =
+            let context =
                 self.engine.ask("context", &Request::OpenContext { team: self.handle, private })?[0];
             Ok(self.adopt_context(context))
         }
@@ -49,7 +49,7 @@ impl Team<'_> {
     /// # Safety
     /// The engine has just given `handle` as a context of this team.
     pub(super) unsafe fn adopt_context<Sharing>(&self, handle: usize) -> Context<'_, Sharing> {
-        let stream: Stream = Stream { engine: self.engine, context: handle as Handle };
+        let stream = Stream { engine: self.engine, context: handle as Handle };
         Context { stream, is_default: false, marker: PhantomData }
     }
 
@@ -157,13 +157,13 @@ impl Stream {
                 or_end("scope", self.0.quiet("scope"));
             }
         }
-        let failures: u64 = self.failures(None)?;
-        let guard: QuietOnUnwind = QuietOnUnwind(self);
-        let output: Result<R> = body(&Scope { stream: self, marker: PhantomData });
+        let failures = self.failures(None)?;
+        let guard = QuietOnUnwind(self);
+        let output = body(&Scope { stream: self, marker: PhantomData });
         std::mem::forget(guard);
         // Another call on the context may have been given the error of one of this scope's operations.
-        let quieted: Result<u64> = self.quiet("scope").and_then(|()| self.failures(Some(failures)));
-        output.and_then(|output: R| quieted.map(|_: u64| output))
+        let quieted = self.quiet("scope").and_then(|()| self.failures(Some(failures)));
+        output.and_then(|output| quieted.map(|_| output))
     }
 }
 

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use super::world::EndOnUnwind;
 use super::{Indices, SymVec, World};
-use crate::check::{self, About};
+use crate::check::{self};
 use crate::error::Result;
 
 /// Reads other PEs' parts of a frozen vector. See [`World::frozen`].
@@ -31,15 +31,15 @@ impl<T: Pod> Reader<'_, T> {
 
 impl World {
     fn epoch<R>(&self, call: &'static str, vector: u64, body: impl FnOnce() -> R) -> R {
-        let agree = |edge: &str| {
-            let _about: About = check::about(|| format!("the {edge} of an epoch on allocation {vector}"));
+        let agree = |edge| {
+            let _about = check::about(|| format!("the {edge} of an epoch on allocation {vector}"));
             self.agree(call, (vector, edge));
         };
         self.refuse_pinned(call, self.blocks.borrow()[&vector]);
         agree("start");
         // Unwinding would hand this PE its vector back while the others still hold slices.
-        let guard: EndOnUnwind<'_> = EndOnUnwind(call);
-        let output: R = body();
+        let guard = EndOnUnwind(call);
+        let output = body();
         std::mem::forget(guard);
         agree("end");
         output

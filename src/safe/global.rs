@@ -50,18 +50,18 @@ impl Distribution {
 
     /// The number of elements that `pe` gets.
     pub fn count(&self, pe: usize) -> usize {
-        let (whole, rest): (usize, usize) = (self.len / self.block, self.len % self.block);
+        let (whole, rest) = (self.len / self.block, self.len % self.block);
         if pe >= self.npes {
             return 0;
         }
-        let (rounds, last): (usize, usize) = (whole / self.npes, whole % self.npes);
+        let (rounds, last) = (whole / self.npes, whole % self.npes);
         (rounds + usize::from(pe < last)) * self.block + if pe == last { rest } else { 0 }
     }
 
     /// The indices of the elements of `pe`, in the order of its part.
     pub fn indices(&self, pe: usize) -> impl ExactSizeIterator<Item = usize> + Clone + use<> {
         let Self { npes, block, .. } = *self;
-        (0..self.count(pe)).map(move |at: usize| (at / block * npes + pe) * block + at % block)
+        (0..self.count(pe)).map(move |at| (at / block * npes + pe) * block + at % block)
     }
 
     /// The PE that has the element `index`, and its place in that PE's part.
@@ -70,7 +70,7 @@ impl Distribution {
         if index >= self.len {
             return Err(ErrorKind::OutOfBounds { at: index, count: 1, len: self.len }.into());
         }
-        let (number, within): (usize, usize) = (index / self.block, index % self.block);
+        let (number, within) = (index / self.block, index % self.block);
         // A block distribution is spared the second division.
         Ok(if number < self.npes {
             (number, within)
@@ -111,14 +111,14 @@ impl<'vector, T: Pod> Global<'vector, T> {
     /// The element `index`. Local, and complete on return.
     #[inline(always)]
     pub fn read(&self, index: usize) -> Result<T> {
-        let (pe, at): (usize, usize) = self.distribution.locate(index)?;
+        let (pe, at) = self.distribution.locate(index)?;
         self.vector.read(pe, at)
     }
 
     /// Sets the element `index`. Local: it is there after the next quiet or barrier.
     #[inline(always)]
     pub fn write(&self, index: usize, value: T) -> Result<()> {
-        let (pe, at): (usize, usize) = self.distribution.locate(index)?;
+        let (pe, at) = self.distribution.locate(index)?;
         self.vector.write(pe, at, value)
     }
 
@@ -130,11 +130,11 @@ impl<'vector, T: Pod> Global<'vector, T> {
     {
         if index >= self.distribution.len {
             // Its operations refuse `index` against this length.
-            let mut outside: Atomic<'vector, T> = self.vector.atomic(0, index);
+            let mut outside = self.vector.atomic(0, index);
             outside.len = self.distribution.len;
             return outside;
         }
-        let (pe, at): (usize, usize) = self.distribution.locate(index).expect("checked above");
+        let (pe, at) = self.distribution.locate(index).expect("checked above");
         self.vector.atomic(pe, at)
     }
 
@@ -147,9 +147,9 @@ impl<'vector, T: Pod> Global<'vector, T> {
 
     /// Copies `source` to the elements from `index`. Local: they are there after the next quiet or barrier.
     pub fn put(&self, mut index: usize, source: &[T]) -> Result<()> {
-        let (head, rest): (&[T], &[T]) = source.split_at(self.head(index, source.len())?);
+        let (head, rest) = source.split_at(self.head(index, source.len())?);
         for run in head.chunks(usize::MAX).chain(rest.chunks(self.distribution.block)) {
-            let (pe, at): (usize, usize) = self.distribution.locate(index)?;
+            let (pe, at) = self.distribution.locate(index)?;
             self.vector.put(pe, at, run)?;
             index += run.len();
         }
@@ -158,10 +158,10 @@ impl<'vector, T: Pod> Global<'vector, T> {
 
     /// Copies the elements from `index` to `dest`, from all their PEs at once. Local, and a quiet.
     pub fn get(&self, mut index: usize, dest: &mut [T]) -> Result<()> {
-        let (head, rest): (&mut [T], &mut [T]) = dest.split_at_mut(self.head(index, dest.len())?);
-        self.vector.runtime.stream().scope(|scope: &super::Scope<'_, '_>| {
+        let (head, rest) = dest.split_at_mut(self.head(index, dest.len())?);
+        self.vector.runtime.stream().scope(|scope| {
             for run in head.chunks_mut(usize::MAX).chain(rest.chunks_mut(self.distribution.block)) {
-                let (pe, at): (usize, usize) = self.distribution.locate(index)?;
+                let (pe, at) = self.distribution.locate(index)?;
                 index += run.len();
                 scope.get(self.vector, pe, at, run)?;
             }

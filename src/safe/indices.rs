@@ -31,20 +31,20 @@ impl sealed::Select for usize {
 /// The start and the length of `range`, if it lies in a part of `len`.
 #[inline(always)]
 pub(super) fn bound(range: impl RangeBounds<usize>, len: usize) -> Result<(usize, usize)> {
-    let start: usize = match range.start_bound() {
+    let start = match range.start_bound() {
         Bound::Included(&start) => start,
         Bound::Excluded(&before) => before.saturating_add(1),
         Bound::Unbounded => 0,
     };
-    let end: usize = match range.end_bound() {
+    let end = match range.end_bound() {
         Bound::Included(&last) => last.saturating_add(1),
         Bound::Excluded(&end) => end,
         Bound::Unbounded => len.max(start),
     };
     let backwards =
         || Error::bad_argument("the range", format!("{start}..{end}"), "put the lower bound first");
-    let count: usize = end.checked_sub(start).ok_or_else(backwards)?;
-    sealed::Select::select(start, count, len).map(|_: (usize, Option<Strided>)| (start, count))
+    let count = end.checked_sub(start).ok_or_else(backwards)?;
+    sealed::Select::select(start, count, len).map(|_| (start, count))
 }
 
 macro_rules! ranges {
@@ -104,7 +104,7 @@ impl sealed::Select for Strided {
     fn select(self, count: usize, len: usize) -> Result<(usize, Option<Self>)> {
         let Self { start, stride, block } = self;
         if block == 0 || block > stride || !count.is_multiple_of(block) {
-            let way_out: String =
+            let way_out =
                 format!("give one from 1 to the stride, {stride}, that divides the slice's {count} elements");
             return Err(Error::bad_argument("the block", block, way_out));
         }
@@ -113,8 +113,7 @@ impl sealed::Select for Strided {
         }
         let overflow =
             || Error::bad_argument("the stride", stride, format!("give one that stays in a vector of {len}"));
-        let span: Option<usize> =
-            (count / block - 1).checked_mul(stride).and_then(|reach: usize| reach.checked_add(block));
-        start.select(span.ok_or_else(overflow)?, len).map(|_: (usize, Option<Self>)| (start, Some(self)))
+        let span = (count / block - 1).checked_mul(stride).and_then(|reach| reach.checked_add(block));
+        start.select(span.ok_or_else(overflow)?, len).map(|_| (start, Some(self)))
     }
 }

@@ -9,10 +9,8 @@ use oneside_launch::{bootstrap, launcher};
 
 use super::World;
 use super::causes::with_causes;
-use super::engine::host::Entry;
 use super::engine::{Engine, end, host};
 use super::world::or_end;
-use crate::error::Error;
 use crate::job::exit;
 use crate::raw::{Runtime, Statics};
 use crate::settings::{self, Settings};
@@ -62,12 +60,11 @@ impl<T, E: Display> Finish for Result<T, E> {
 /// ```
 pub fn run<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output {
     if host::find().is_none() && !bootstrap::launched() {
-        let settings: Settings =
-            Settings::from_environment().unwrap_or_else(|error: Error| exit::fail("run", error));
-        if let Some(pes) = settings.number(settings::NPES).filter(|&pes: &u64| pes > 1) {
-            let mut job: launcher::Job = copies_of_this_program(pes as usize);
+        let settings = Settings::from_environment().unwrap_or_else(|error| exit::fail("run", error));
+        if let Some(pes) = settings.number(settings::NPES).filter(|&pes| pes > 1) {
+            let mut job = copies_of_this_program(pes as usize);
             job.forward_signals = true;
-            let profile: Option<Watch> = Watch::new(&job);
+            let profile = Watch::new(&job);
             match job.run() {
                 Ok(outcome) => {
                     if let Some(folder) = profile.and_then(Watch::unreported) {
@@ -83,9 +80,8 @@ pub fn run<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output {
 }
 
 pub(super) fn copies_of_this_program(pes: usize) -> launcher::Job {
-    let program: std::path::PathBuf =
-        std::env::current_exe().unwrap_or_else(|_: std::io::Error| "/proc/self/exe".into());
-    let mut job: launcher::Job = launcher::Job::new(program, pes);
+    let program = std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into());
+    let mut job = launcher::Job::new(program, pes);
     job.args = std::env::args_os().skip(1).collect();
     job.require_init = true;
     job
@@ -104,11 +100,10 @@ pub(super) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output 
     // SAFETY: only the safe API uses this runtime, and it keeps the rules by the argument in `docs/safety.md`.
     let init = || unsafe { Runtime::init(Statics::Private) };
     let start = || Engine::Own(or_end("run", crate::observe::during(|| "run", init)));
-    let engine: Engine =
-        host::find().inspect(|_: &Entry| host::stay_loaded()).map_or_else(start, Engine::Hosted);
+    let engine = host::find().inspect(|_| host::stay_loaded()).map_or_else(start, Engine::Hosted);
     // SAFETY: the runtime is finalized below, or by the C program after this call.
-    let world: World = unsafe { World::new(engine) };
-    let output: R::Output = match catch_unwind(AssertUnwindSafe(|| body(&world).finish())) {
+    let world = unsafe { World::new(engine) };
+    let output = match catch_unwind(AssertUnwindSafe(|| body(&world).finish())) {
         Ok(Ok(output)) => output,
         Ok(Err(why)) => end(1, "run", why),
         Err(_) => end(PANICKED, "run", "the PE panicked"),

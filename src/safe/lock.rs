@@ -34,7 +34,7 @@ impl World {
 impl Lock<'_> {
     fn take(&self, call: &'static str, block: bool) -> Result<Option<LockGuard<'_>>> {
         // SAFETY: the word started as 0 on every PE, and only this module reaches it.
-        let taken: bool =
+        let taken =
             unsafe { self.0.runtime.ask(call, &Request::Lock { word: self.0.start, block }) }?[0] == 1;
         Ok(taken.then(|| LockGuard(self, PhantomData)))
     }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeBounds;
 
-use super::engine::request::{Answer, Request};
+use super::engine::request::Request;
 use super::world::or_end;
 use super::{Integer, SymVec, indices};
 use crate::error::Result;
@@ -19,7 +19,7 @@ impl<T: Integer> SymVec<'_, T> {
         value: T,
         block: bool,
     ) -> Result<Option<(usize, T)>> {
-        let request: Request = Request::Wait {
+        let request = Request::Wait {
             words: self.address(at, count)?.cast(),
             count,
             wide: size_of::<T>() == 8,
@@ -29,7 +29,7 @@ impl<T: Integer> SymVec<'_, T> {
             block,
         };
         // SAFETY: the words are in the vector, which is no mutable slice while it is borrowed.
-        let [met, index, seen]: Answer = unsafe { self.runtime.ask(call, &request) }?;
+        let [met, index, seen] = unsafe { self.runtime.ask(call, &request) }?;
         Ok((met == 1).then(|| (at + index, T::from_word(seen as u64))))
     }
 
@@ -42,16 +42,12 @@ impl<T: Integer> SymVec<'_, T> {
     /// Waits until one of this PE's elements in `range` compares so with `value`, and gives its index, or
     /// `None` if the range is empty. Local.
     pub fn wait_any(&self, range: impl RangeBounds<usize>, cmp: Cmp, value: T) -> Result<Option<usize>> {
-        Ok(self
-            .watch("wait_any", indices::bound(range, self.len())?, cmp, value, true)?
-            .map(|met: (usize, T)| met.0))
+        Ok(self.watch("wait_any", indices::bound(range, self.len())?, cmp, value, true)?.map(|met| met.0))
     }
 
     /// As [`SymVec::wait_any`], but gives `None` rather than wait. Local.
     pub fn test_any(&self, range: impl RangeBounds<usize>, cmp: Cmp, value: T) -> Result<Option<usize>> {
-        Ok(self
-            .watch("test_any", indices::bound(range, self.len())?, cmp, value, false)?
-            .map(|met: (usize, T)| met.0))
+        Ok(self.watch("test_any", indices::bound(range, self.len())?, cmp, value, false)?.map(|met| met.0))
     }
 }
 

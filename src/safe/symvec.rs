@@ -62,7 +62,7 @@ impl<'world, T: Pod> SymVec<'world, T> {
 
     #[inline(always)]
     pub(super) fn address(&self, at: usize, count: usize) -> Result<*mut T> {
-        at.select(count, self.len).map(|_: (usize, Option<Strided>)| self.start.wrapping_add(at))
+        at.select(count, self.len).map(|_| self.start.wrapping_add(at))
     }
 
     /// As `address` for one element, with one comparison.
@@ -87,14 +87,14 @@ impl<'world, T: Pod> SymVec<'world, T> {
         at: impl Indices,
         source: &[T],
     ) -> Result<()> {
-        let (first, pattern): (usize, Option<Strided>) = at.select(source.len(), self.len)?;
-        let dest: *mut T = self.start.wrapping_add(first);
+        let (first, pattern) = at.select(source.len(), self.len)?;
+        let dest = self.start.wrapping_add(first);
         // SAFETY: the elements are in the vector, of which no PE has a slice while this one can borrow it.
         unsafe {
             let Some(Strided { stride, block, .. }) = pattern else {
                 return stream.put(dest, source, pe, mode);
             };
-            let strides: Strides =
+            let strides =
                 Strides { dest: stride as isize, source: block as isize, block, count: source.len() / block };
             stream.put_strided(dest, source, strides, pe, mode)
         }
@@ -111,14 +111,14 @@ impl<'world, T: Pod> SymVec<'world, T> {
         at: impl Indices,
         dest: &mut [T],
     ) -> Result<()> {
-        let (first, pattern): (usize, Option<Strided>) = at.select(dest.len(), self.len)?;
-        let source: *const T = self.start.wrapping_add(first);
+        let (first, pattern) = at.select(dest.len(), self.len)?;
+        let source = self.start.wrapping_add(first);
         // SAFETY: the elements are in the vector, and any bits are a valid `T`.
         unsafe {
             let Some(Strided { stride, block, .. }) = pattern else {
                 return stream.get(dest, source, pe, mode);
             };
-            let strides: Strides =
+            let strides =
                 Strides { dest: block as isize, source: stride as isize, block, count: dest.len() / block };
             stream.get_strided(dest, source, strides, pe, mode)
         }
@@ -154,7 +154,7 @@ impl<'world, T: Pod> SymVec<'world, T> {
 
     /// A copy of the elements in `range` on `pe`. Local, and complete on return.
     pub fn to_vec(&self, pe: usize, range: impl RangeBounds<usize>) -> Result<Vec<T>> {
-        let (at, count): (usize, usize) = indices::bound(range, self.len)?;
+        let (at, count) = indices::bound(range, self.len)?;
         let mut copy: Vec<T> = vec![T::zeroed(); count];
         self.get(pe, at, &mut copy).map(|()| copy)
     }
@@ -162,22 +162,16 @@ impl<'world, T: Pod> SymVec<'world, T> {
     /// Puts each slice at its index on `pe`, or none if one does not fit. Local: they are there after the
     /// next quiet or barrier.
     pub fn put_vectored(&self, pe: usize, pieces: &[(usize, &[T])]) -> Result<()> {
-        pieces
-            .iter()
-            .try_for_each(|&(at, source): &(usize, &[T])| self.address(at, source.len()).map(drop))?;
-        pieces.iter().try_for_each(|&(at, source): &(usize, &[T])| self.put(pe, at, source))
+        pieces.iter().try_for_each(|&(at, source)| self.address(at, source.len()).map(drop))?;
+        pieces.iter().try_for_each(|&(at, source)| self.put(pe, at, source))
     }
 
     /// Fills each slice from its index on `pe`, all at once, or none if one does not fit. Local, and a quiet.
     pub fn get_vectored(&self, pe: usize, pieces: &mut [(usize, &mut [T])]) -> Result<()> {
-        pieces
-            .iter()
-            .try_for_each(|(at, dest): &(usize, &mut [T])| self.address(*at, dest.len()).map(drop))?;
-        self.runtime.stream().scope(|scope: &super::Scope<'_, '_>| {
-            pieces
-                .iter_mut()
-                .try_for_each(|(at, dest): &mut (usize, &mut [T])| scope.get(self, pe, *at, dest))
-        })
+        pieces.iter().try_for_each(|(at, dest)| self.address(*at, dest.len()).map(drop))?;
+        self.runtime
+            .stream()
+            .scope(|scope| pieces.iter_mut().try_for_each(|(at, dest)| scope.get(self, pe, *at, dest)))
     }
 
     /// Copies `source` to the elements from `at` on `pe`, and then updates `signal` there. Local: whoever sees
@@ -191,7 +185,7 @@ impl<'world, T: Pod> SymVec<'world, T> {
         signal: &Signal<'_>,
         op: SignalOp,
     ) -> Result<()> {
-        let dest: *mut T = self.address(at, source.len())?;
+        let dest = self.address(at, source.len())?;
         // SAFETY: as for `write`, and a signal is never a slice.
         unsafe { self.runtime.stream().put_signal(dest, source, (signal.0.start, op), pe, Mode::Blocking) }
     }

@@ -3,9 +3,9 @@
 use std::hash::Hash;
 use std::marker::PhantomData;
 
-use super::engine::request::{Answer, Handle, Request};
+use super::engine::request::{Handle, Request};
 use super::engine::{Engine, end};
-use crate::check::{self, About};
+use crate::check::{self};
 use crate::collective::{fingerprint, key_tags};
 use crate::error::{Error, Result};
 
@@ -36,9 +36,9 @@ impl Team<'_> {
     /// # Safety
     /// `engine` has just given `handle` as a team, and runs for as long as the result lives.
     unsafe fn adopt<'parent>(engine: Engine, handle: usize) -> Team<'parent> {
-        let handle: Handle = handle as Handle;
+        let handle = handle as Handle;
         // SAFETY: the caller's promise.
-        let [rank, size, _]: Answer = unsafe { engine.demand("team", &Request::Describe { team: handle }) };
+        let [rank, size, _] = unsafe { engine.demand("team", &Request::Describe { team: handle }) };
         Team { engine, handle, rank, size, parent: PhantomData }
     }
 
@@ -54,8 +54,7 @@ impl Team<'_> {
     /// A team of the same PEs, whose collectives are apart from this one's. Collective.
     pub(super) fn duplicate(self, call: &'static str) -> Self {
         self.meet(call, ());
-        let request: Request =
-            Request::Split { team: self.handle, start: 0, stride: 1, size: self.size as isize };
+        let request = Request::Split { team: self.handle, start: 0, stride: 1, size: self.size as isize };
         // SAFETY: the team is open, and this PE is in the new one, which lives no longer than it could.
         unsafe { Self::adopt(self.engine, self.engine.demand(call, &request)[0]) }
     }
@@ -97,30 +96,30 @@ impl Team<'_> {
 
     /// The number in `other` of this team's PE `pe`, if it is in both. Local.
     pub fn translate(&self, pe: usize, other: &Team<'_>) -> Option<usize> {
-        let request: Request = Request::Translate { team: self.handle, rank: pe, other: other.handle };
+        let request = Request::Translate { team: self.handle, rank: pe, other: other.handle };
         // SAFETY: both teams are open, and a process has one engine.
-        let [found, rank, _]: Answer = unsafe { self.engine.demand("translate", &request) };
+        let [found, rank, _] = unsafe { self.engine.demand("translate", &request) };
         (found == 1).then_some(rank)
     }
 
     /// A team of the `size` PEs `start`, `start + stride`, ... Others get `None`. If those are not distinct
     /// PEs of this team, all get an error. Collective; completes no puts.
     pub fn split(&self, start: usize, stride: isize, size: usize) -> Result<Option<Team<'_>>> {
-        let _about: About = check::about(|| format!("start {start}, stride {stride}, size {size}"));
+        let _about = check::about(|| format!("start {start}, stride {stride}, size {size}"));
         self.meet("split", (start, stride, size));
         if crate::raw::Members::all(self.size).every(start as isize, stride, size as isize).is_none() {
-            let way_out: String = format!("name distinct PEs from 0 to {}", self.size - 1);
+            let way_out = format!("name distinct PEs from 0 to {}", self.size - 1);
             return Err(Error::bad_argument(
                 "(start, stride, size)",
                 format!("{:?}", (start, stride, size)),
                 way_out,
             ));
         }
-        let request: Request =
+        let request =
             Request::Split { team: self.handle, start: start as isize, stride, size: size as isize };
         // SAFETY: the team is open, and the new one borrows it.
         unsafe {
-            let handle: usize = self.engine.demand("split", &request)[0];
+            let handle = self.engine.demand("split", &request)[0];
             Ok((handle != 0).then(|| Self::adopt(self.engine, handle)))
         }
     }
@@ -128,15 +127,15 @@ impl Team<'_> {
     /// Lays the PEs out in rows of `width`, and gives this PE's row and column. If that is 0, all get an
     /// error. Collective; completes no puts.
     pub fn split_2d(&self, width: usize) -> Result<(Team<'_>, Team<'_>)> {
-        let _about: About = check::about(|| format!("width {width}"));
+        let _about = check::about(|| format!("width {width}"));
         self.meet("split_2d", width);
         if width == 0 {
             return Err(Error::bad_argument("width", width, "give 1 or more"));
         }
-        let request: Request = Request::Split2d { team: self.handle, width: width.min(self.size) as isize };
+        let request = Request::Split2d { team: self.handle, width: width.min(self.size) as isize };
         // SAFETY: the team is open, and the new ones borrow it.
         unsafe {
-            let [row, column, _]: Answer = self.engine.demand("split_2d", &request);
+            let [row, column, _] = self.engine.demand("split_2d", &request);
             Ok((Self::adopt(self.engine, row), Self::adopt(self.engine, column)))
         }
     }

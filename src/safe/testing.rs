@@ -28,9 +28,9 @@ pub struct Launch(Job);
 impl Launch {
     /// A job of `pes` PEs, which is given two minutes.
     pub fn new(pes: usize) -> Self {
-        let mut job: Job = copies_of_this_program(pes);
+        let mut job = copies_of_this_program(pes);
         // The harness names each test's thread after it. A documentation test is a program of its own.
-        if let Some(test) = std::thread::current().name().filter(|&name: &&str| name != "main") {
+        if let Some(test) = std::thread::current().name().filter(|&name| name != "main") {
             job.args =
                 [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(OsString::from).into();
         }
@@ -47,7 +47,7 @@ impl Launch {
 
     /// Sets several.
     pub fn envs(self, variables: &[(&str, &str)]) -> Self {
-        variables.iter().fold(self, |launch: Self, (name, value): &(&str, &str)| launch.env(name, value))
+        variables.iter().fold(self, |launch, (name, value)| launch.env(name, value))
     }
 
     /// Gives the job this long.
@@ -86,7 +86,7 @@ impl Launch {
     #[track_caller]
     fn launch<R: Finish>(self, body: impl FnOnce(&World) -> R) -> Option<(i32, String)> {
         thread_local!(static LAUNCHES: Cell<usize> = const { Cell::new(0) });
-        let number: String = LAUNCHES.replace(LAUNCHES.get() + 1).to_string();
+        let number = LAUNCHES.replace(LAUNCHES.get() + 1).to_string();
         match std::env::var(LAUNCH_VARIABLE) {
             Ok(wanted) if wanted == number => {
                 crate::check::overlook_harness();

@@ -12,11 +12,11 @@ use std::ops::Deref;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::engine::request::{Answer, Prefix, Request};
+use super::engine::request::{Prefix, Request};
 use super::engine::{Engine, end};
 use super::{Signal, SymVec, Team};
-use crate::check::{self, About};
-use crate::error::{Error, Result};
+use crate::check::{self};
+use crate::error::Result;
 use crate::op;
 
 /// This PE's handle on its job. It derefs to the [`Team`] of all PEs, which has the collectives.
@@ -35,7 +35,7 @@ pub struct World {
 }
 
 pub(super) fn or_end<T>(call: &str, outcome: Result<T>) -> T {
-    outcome.unwrap_or_else(|error: Error| end(1, call, error))
+    outcome.unwrap_or_else(|error| end(1, call, error))
 }
 
 impl Deref for World {
@@ -54,7 +54,7 @@ impl World {
     /// `runtime` runs for as long as the result is used.
     pub(super) unsafe fn new(runtime: Engine) -> Self {
         // SAFETY: the caller's promise.
-        let all: Team<'static> = unsafe { Team::predefined(runtime, false) };
+        let all = unsafe { Team::predefined(runtime, false) };
         all.key_tags();
         Self {
             runtime,
@@ -76,7 +76,7 @@ impl World {
         self.agree("run", "end");
         self.drop_handlers();
         // SAFETY: the caller's promise, and every PE has now completed its operations.
-        self.blocks.take().into_values().for_each(|block: usize| unsafe { self.release("run", block) });
+        self.blocks.take().into_values().for_each(|block| unsafe { self.release("run", block) });
     }
 
     /// # Safety
@@ -127,17 +127,16 @@ impl World {
 
     /// The vector behind what `call` makes. No PE gets it unless all are in that call.
     pub(super) fn alloc_for<T: Pod>(&self, call: &'static str, len: usize) -> Result<SymVec<'_, T>> {
-        let _about: About = check::about(|| format!("{len} elements of {}", type_name::<T>()));
+        let _about = check::about(|| format!("{len} elements of {}", type_name::<T>()));
         crate::observe::during(|| call, || self.reclaim(call));
-        let number: u64 = self.allocations.replace(self.allocations.get() + 1);
-        let (size, align): (usize, usize) = (size_of::<T>(), align_of::<T>());
+        let number = self.allocations.replace(self.allocations.get() + 1);
+        let (size, align) = (size_of::<T>(), align_of::<T>());
         // SAFETY: the request holds nothing.
-        let reserved: Result<Answer> =
-            unsafe { self.runtime.ask(call, &Request::Reserve { count: len, size, align }) };
+        let reserved = unsafe { self.runtime.ask(call, &Request::Reserve { count: len, size, align }) };
         // A C program shares the heap, and could have left it different on some PE.
-        let offset: Option<usize> = reserved.as_ref().ok().map(|answer: &Answer| answer[1]);
+        let offset = reserved.as_ref().ok().map(|answer| answer[1]);
         self.agree(call, (number, offset, len, size, align, type_name::<T>()));
-        let block: usize = reserved?[0];
+        let block = reserved?[0];
         self.blocks.borrow_mut().insert(number, block);
         // SAFETY: the block is zeroed, aligned and long enough on every PE, and kept until all drop it.
         Ok(unsafe { SymVec::new(self, number, block as *mut T, len) })
@@ -151,11 +150,11 @@ impl World {
     /// Frees the blocks of the vectors that every PE has dropped.
     fn reclaim(&self, call: &'static str) {
         struct Reclaim;
-        let mut dropped: Vec<u64> = self.dropped.lock().clone();
-        dropped.retain(|number: &u64| !self.is_pinned(self.blocks.borrow()[number]));
+        let mut dropped = self.dropped.lock().clone();
+        dropped.retain(|number| !self.is_pinned(self.blocks.borrow()[number]));
         // What was done to a vector before it was dropped must not land in its successor.
         or_end(call, self.quiet());
-        let mut any: [u8; 1] = [u8::from(!dropped.is_empty())];
+        let mut any = [u8::from(!dropped.is_empty())];
         self.combine::<_, Reclaim>(call, Prefix::All, &mut any, op::And);
         if any == [0] {
             return;
@@ -163,14 +162,14 @@ impl World {
         dropped.sort_unstable();
         let numbers: Vec<u64> = self.blocks.borrow().keys().copied().collect();
         let mut unused: Vec<u8> =
-            numbers.iter().map(|number: &u64| dropped.binary_search(number).is_ok().into()).collect();
+            numbers.iter().map(|number| dropped.binary_search(number).is_ok().into()).collect();
         self.combine::<_, Reclaim>(call, Prefix::All, &mut unused, op::And);
-        let mut blocks: std::cell::RefMut<'_, BTreeMap<u64, usize>> = self.blocks.borrow_mut();
-        for (number, _) in numbers.iter().zip(unused).filter(|&(_, unused): &(&u64, u8)| unused == 1) {
+        let mut blocks = self.blocks.borrow_mut();
+        for (number, _) in numbers.iter().zip(unused).filter(|&(_, unused)| unused == 1) {
             // SAFETY: every PE has dropped the vector, and then completed its operations.
             unsafe { self.release(call, blocks.remove(number).expect("just listed")) };
         }
-        self.dropped.lock().retain(|number: &u64| blocks.contains_key(number));
+        self.dropped.lock().retain(|number| blocks.contains_key(number));
     }
 }
 

@@ -249,7 +249,7 @@ mod tests {
 
     #[test]
     fn every_pe_that_can_works_on_another_node() {
-        let next = |nodes: &[u32]| (0..nodes.len()).map(|pe| Ring::of(pe, nodes).next).collect::<Vec<_>>();
+        let next = |nodes| (0..nodes.len()).map(|pe| Ring::of(pe, nodes).next).collect::<Vec<_>>();
         assert_eq!(next(&[0, 0, 2, 2, 4, 4]), [2, 3, 4, 5, 0, 1]);
         assert_eq!(next(&[0, 1, 0, 1]), [1, 0, 3, 2]);
         assert_eq!(next(&[0, 0, 0, 3, 3]), [3, 4, 2, 0, 1]);

@@ -43,7 +43,7 @@ impl Collective {
     /// In a sum, each PE gives the same words times its number plus one, so the result is quick to work out.
     fn multiple(&self, bench: &Bench, factor: usize) -> Vec<u8> {
         let times =
-            |word: &[u8]| bytemuck::pod_read_unaligned::<u64>(word).wrapping_mul(factor as u64).to_le_bytes();
+            |word| bytemuck::pod_read_unaligned::<u64>(word).wrapping_mul(factor as u64).to_le_bytes();
         self.source_of(bench, 0).chunks(8).flat_map(times).collect()
     }
 

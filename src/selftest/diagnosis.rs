@@ -172,7 +172,7 @@ impl Diagnosis {
         let is_avoided = |&feature: &Feature| culprits.contains(&feature) || self.avoids(feature);
         let words: Vec<&str> =
             Feature::ALL.into_iter().filter(is_avoided).filter_map(Feature::word).collect();
-        let setting = |feature: Feature| match feature {
+        let setting = |feature| match feature {
             Feature::SharedMemory => "SHMEM_TRANSPORT=ofi".into(),
             Feature::Packets => match &*self.provider {
                 "tcp" | "net" => "SHMEM_OFI_PROVIDER='tcp;ofi_rxm'".into(),
@@ -206,8 +206,8 @@ mod tests {
     use super::*;
 
     fn advice(failures: &[(&[Feature], Option<usize>)]) -> String {
-        let failure = |&(uses, rail): &(&[Feature], _)| {
-            let uses = uses.iter().fold(Packets.into(), |all: Features, &one| all.with(one, true));
+        let failure = |&(uses, rail)| {
+            let uses = uses.iter().fold(Packets.into(), |all, &one| all.with(one, true));
             Failure::decode(&Failure { text: "a b".into(), uses, rail }.encode()).unwrap()
         };
         let diagnosis = Diagnosis {

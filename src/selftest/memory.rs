@@ -26,7 +26,7 @@ impl Region {
             mapping.copy_from_slice(contents);
             if writable { Ok(MmapRaw::from(mapping)) } else { mapping.make_read_only().map(MmapRaw::from) }
         };
-        let mapping = map().map_err(|cause: std::io::Error| {
+        let mapping = map().map_err(|cause| {
             oneside_transports::Error::Setup(format!("cannot map a buffer: {cause}; raise ulimit -v"))
         })?;
         Ok(Self { base: Box::leak(Box::new(mapping)).as_mut_ptr(), len: contents.len() })

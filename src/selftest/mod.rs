@@ -166,7 +166,7 @@ fn measure(bench: &Bench, case: &dyn Timed) -> Result<Option<Speed>> {
         return Ok(None);
     }
     let window = (WINDOW_BYTES / case.bytes().max(1)).clamp(1, WINDOW);
-    let each = |count: usize, mode: Mode| -> Result<Duration> {
+    let each = |count, mode| -> Result<Duration> {
         let (start, mut rounds) = (Instant::now(), 0);
         // PEs could not agree on the clock.
         while if case.is_collective() { rounds < window.min(32) } else { start.elapsed() < SAMPLE } {

@@ -71,7 +71,7 @@ fn product<A: Copy, B: Copy>(
 pub fn rows(bench: &Bench) -> Vec<Row> {
     let groups =
         [messages, rails, size_classes, buffers, atomics, signals, orders, private_contexts, collectives];
-    groups.into_iter().flat_map(|group: fn(&Bench) -> Vec<Row>| group(bench)).collect()
+    groups.into_iter().flat_map(|group| group(bench)).collect()
 }
 
 /// Each power of two in a range with its neighbours, as far as 128 KiB, and both ends.

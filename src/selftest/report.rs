@@ -58,7 +58,7 @@ pub fn header(bench: &Bench) -> String {
     let locked =
         getrlimit(Resource::Memlock).current.map_or("unlimited".into(), |bytes| (bytes >> 10).to_string());
     let mut text = format!("{} self-test\n\n", crate::VERSION);
-    let mut field = |name: &str, value: &str| _ = writeln!(text, "{name:<10}{value}");
+    let mut field = |name, value: &str| _ = writeln!(text, "{name:<10}{value}");
     field("Job", &format!("PEs: {}, launcher: {protocol}", bench.job().npes));
     field("Nodes", &format!("{}: {}", nodes.len(), some_of(&nodes)));
     let [release, machine] = [system.release(), system.machine()].map(|name| name.to_string_lossy());
@@ -79,7 +79,7 @@ pub fn header(bench: &Bench) -> String {
 pub fn row(row: &Row, passed: bool, speed: Option<Speed>) -> String {
     let [bytes, latency, bandwidth, rate] = speed.map_or_else(Default::default, |speed| {
         let rate = 1.0 / speed.interval.as_secs_f64().max(1e-9);
-        let moved = |text: String| if speed.bytes > 0 { text } else { String::new() };
+        let moved = |text| if speed.bytes > 0 { text } else { String::new() };
         [
             moved(speed.bytes.to_string()),
             format!("{:.2}", speed.latency.as_secs_f64() * 1e6),

@@ -19,7 +19,7 @@ pub struct Settings {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var_os(name).map(|value: std::ffi::OsString| value.to_string_lossy().into_owned())
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }
 
 impl Settings {
@@ -32,7 +32,7 @@ impl Settings {
         let read_row = |row: &Row| {
             let spellings =
                 [Some(row.name.to_owned()), row.old_name.map(str::to_owned)].into_iter().flatten();
-            let mut given = spellings.filter_map(|name: String| Some((variable(&name)?, name)));
+            let mut given = spellings.filter_map(|name| Some((variable(&name)?, name)));
             let Some((text, name)) = given.find(|(text, _)| !row.kind.unsets(text)) else { return Ok(None) };
             let refusal =
                 || ErrorKind::BadSetting { name, value: text.clone(), valid: row.kind.describe() }.into();
@@ -57,7 +57,7 @@ impl Settings {
     }
 
     pub(crate) fn text(&self, row: usize) -> Option<String> {
-        self.value(row).map(|value: Value| value.to_string())
+        self.value(row).map(|value| value.to_string())
     }
 
     /// Whether `word` is among those given.
@@ -67,7 +67,7 @@ impl Settings {
 
     pub(crate) fn is(&self, row: usize, word: &str) -> bool {
         debug_assert!(matches!(TABLE[row].kind, Kind::Word(words) if words.contains(&word)));
-        self.text(row).is_some_and(|text: String| text == word)
+        self.text(row).is_some_and(|text| text == word)
     }
 
     pub(crate) fn is_on(&self, row: usize) -> bool {
@@ -78,7 +78,7 @@ impl Settings {
     /// `None` for no limit.
     pub(crate) fn duration(&self, row: usize) -> Option<Duration> {
         match self.value(row)? {
-            Value::Time(time) => Some(time).filter(|time: &Duration| !time.is_zero()),
+            Value::Time(time) => Some(time).filter(|time| !time.is_zero()),
             _ => unreachable!("{} is not a time", TABLE[row].name),
         }
     }
@@ -89,15 +89,15 @@ impl Settings {
 
     /// `NAME=value` for each setting that all PEs must agree on.
     pub(crate) fn common(&self) -> Vec<String> {
-        let rows = (0..TABLE.len()).filter(|&row: &usize| TABLE[row].scope == Scope::Job);
-        rows.map(|row: usize| format!("{}={}", TABLE[row].name, self.shown(row))).collect()
+        let rows = (0..TABLE.len()).filter(|&row| TABLE[row].scope == Scope::Job);
+        rows.map(|row| format!("{}={}", TABLE[row].name, self.shown(row))).collect()
     }
 
     /// Every setting with its value and its meaning, for people.
     pub fn report(&self) -> String {
-        let mut text: String = String::new();
+        let mut text = String::new();
         for (index, row) in TABLE.iter().enumerate() {
-            let origin: &str = if self.is_given(index) || row.default.is_none() { "" } else { " (default)" };
+            let origin = if self.is_given(index) || row.default.is_none() { "" } else { " (default)" };
             let _ = writeln!(
                 text,
                 "{} = {}{origin}\n    {} Takes {}.",
@@ -122,12 +122,12 @@ pub fn misspellings() -> Vec<String> {
     let mut names: Vec<String> =
         std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
     names.sort();
-    names.iter().filter_map(|name: &String| misspelling(name)).collect()
+    names.iter().filter_map(|name| misspelling(name)).collect()
 }
 
 fn misspelling(name: &str) -> Option<String> {
-    let upper: String = name.to_ascii_uppercase();
-    if !upper.starts_with("SHMEM_") || TABLE.iter().any(|row: &Row| row.name == name) {
+    let upper = name.to_ascii_uppercase();
+    if !upper.starts_with("SHMEM_") || TABLE.iter().any(|row| row.name == name) {
         return None;
     }
     let hint = nearest(&upper).map(|row| format!("; the nearest is {}", row.name));
@@ -150,9 +150,9 @@ pub fn manual() -> String {
     let mut text: String =
         "| Variable | Takes | Default | Same on all PEs | Meaning |\n|---|---|---|---|---|\n".into();
     for row in TABLE {
-        let old: String = row.old_name.map(|old: &str| format!(", `{old}`")).unwrap_or_default();
-        let default: String = row.default.map(|value: &str| format!("`{value}`")).unwrap_or_default();
-        let same: &str = if row.scope == Scope::Job { "yes" } else { "" };
+        let old = row.old_name.map(|old| format!(", `{old}`")).unwrap_or_default();
+        let default = row.default.map(|value| format!("`{value}`")).unwrap_or_default();
+        let same = if row.scope == Scope::Job { "yes" } else { "" };
         let _ = writeln!(
             text,
             "| `{}`{old} | {} | {default} | {same} | {} |",

@@ -41,7 +41,7 @@ impl Kind {
             Self::Seed => text.parse().ok().or(switch(text).map(u64::from)).map(Value::Number),
             Self::Bytes => bytes(text).map(Value::Bytes),
             Self::Number(least, most) => {
-                text.parse().ok().filter(|number: &u64| (least..=most).contains(number)).map(Value::Number)
+                text.parse().ok().filter(|number| (least..=most).contains(number)).map(Value::Number)
             }
             Self::Words(words) => some_of(words, text).map(Value::Text),
             Self::Time => time(text).map(Value::Time),
@@ -100,7 +100,7 @@ fn switch_word<'a>(on: bool) -> &'a str {
 
 /// The longest number at the start of `text`, and what follows it in lower case.
 fn split_number(text: &str) -> Option<(f64, String)> {
-    let mut ends = (1..=text.len()).rev().filter(|&end: &usize| text.is_char_boundary(end));
+    let mut ends = (1..=text.len()).rev().filter(|&end| text.is_char_boundary(end));
     let (number, end): (f64, usize) = ends.find_map(|end: usize| Some((text[..end].parse().ok()?, end)))?;
     (number.is_finite() && number.is_sign_positive())
         .then(|| (number, text[end..].trim_start().to_ascii_lowercase()))
@@ -116,12 +116,12 @@ fn some_of(words: &[&str], text: &str) -> Option<String> {
 }
 
 fn bytes(text: &str) -> Option<u64> {
-    let (number, unit): (f64, String) = split_number(text)?;
-    let power: usize = match unit.as_str() {
+    let (number, unit) = split_number(text)?;
+    let power = match unit.as_str() {
         "" | "b" | "byte" | "bytes" => 0,
-        _ => 1 + BYTE_UNITS.iter().position(|letter: &char| unit.starts_with(letter.to_ascii_lowercase()))?,
+        _ => 1 + BYTE_UNITS.iter().position(|letter| unit.starts_with(letter.to_ascii_lowercase()))?,
     };
-    let bytes: f64 = (number * (1u64 << (10 * power)) as f64).ceil();
+    let bytes = (number * (1u64 << (10 * power)) as f64).ceil();
     (bytes < (1u64 << 62) as f64).then_some(bytes as u64)
 }
 
@@ -129,8 +129,8 @@ fn time(text: &str) -> Option<Duration> {
     if switch(text) == Some(false) || ["none", "never"].iter().any(|word| word.eq_ignore_ascii_case(text)) {
         return Some(Duration::ZERO);
     }
-    let (number, unit): (f64, String) = split_number(text)?;
-    let seconds: f64 = match unit.as_str() {
+    let (number, unit) = split_number(text)?;
+    let seconds = match unit.as_str() {
         "ms" => 1e-3,
         "" | "s" | "sec" | "second" | "seconds" => 1.0,
         "m" | "min" | "minute" | "minutes" => 60.0,

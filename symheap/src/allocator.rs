@@ -29,7 +29,7 @@ fn end_of(offset: usize, len: usize) -> usize {
 impl Allocator {
     /// An empty heap of `capacity` bytes, rounded down to whole granules.
     pub fn new(capacity: usize) -> Self {
-        let mut heap: Self =
+        let mut heap =
             Self { capacity: capacity / GRANULE * GRANULE, blocks: BTreeMap::new(), gaps: BTreeSet::new() };
         heap.add_gap(0, heap.capacity);
         heap
@@ -37,14 +37,14 @@ impl Allocator {
 
     /// The offset of a new block, a multiple of `align`, which is a power of two.
     pub fn allocate(&mut self, len: usize, align: usize) -> Option<usize> {
-        let size: usize = footprint(len)?;
+        let size = footprint(len)?;
         let fit = |&(room, start): &(usize, usize)| {
-            let offset: usize = start.checked_next_multiple_of(align)?;
+            let offset = start.checked_next_multiple_of(align)?;
             (offset - start <= room - size).then_some((start, start + room, offset))
         };
-        let roomy: usize = size.saturating_add(align.saturating_sub(GRANULE));
+        let roomy = size.saturating_add(align.saturating_sub(GRANULE));
         // The tightest gap, else one that fits however it is aligned. Only a nearly full heap is searched.
-        let (start, end, offset): (usize, usize, usize) = (self.gaps.range((size, 0)..).next().and_then(fit))
+        let (start, end, offset) = (self.gaps.range((size, 0)..).next().and_then(fit))
             .or_else(|| self.gaps.range((roomy, 0)..).next().and_then(fit))
             .or_else(|| self.gaps.range((size, 0)..).find_map(fit))?;
         self.gaps.remove(&(end - start, start));
@@ -56,14 +56,10 @@ impl Allocator {
 
     /// Frees the block that starts at `offset` and gives its length, or `None` if there is none.
     pub fn free(&mut self, offset: usize) -> Option<usize> {
-        let len: usize = self.blocks.remove(&offset)?;
-        let end: usize = end_of(offset, len);
-        let before: usize = self
-            .blocks
-            .range(..offset)
-            .next_back()
-            .map_or(0, |(&at, &len): (&usize, &usize)| end_of(at, len));
-        let after: usize = self.next_block(end);
+        let len = self.blocks.remove(&offset)?;
+        let end = end_of(offset, len);
+        let before = self.blocks.range(..offset).next_back().map_or(0, |(&at, &len)| end_of(at, len));
+        let after = self.next_block(end);
         self.gaps.remove(&(offset - before, before));
         self.gaps.remove(&(after - end, end));
         self.add_gap(before, after);
@@ -72,10 +68,10 @@ impl Allocator {
 
     /// Gives the block at `offset` a new length where it lies. False, and no change, if there is no room.
     pub fn resize(&mut self, offset: usize, len: usize) -> bool {
-        let Some(old): Option<usize> = self.len_of(offset) else { return false };
-        let end: usize = end_of(offset, old);
-        let after: usize = self.next_block(end);
-        if footprint(len).is_none_or(|size: usize| size > after - offset) {
+        let Some(old) = self.len_of(offset) else { return false };
+        let end = end_of(offset, old);
+        let after = self.next_block(end);
+        if footprint(len).is_none_or(|size| size > after - offset) {
             return false;
         }
         self.gaps.remove(&(after - end, end));
@@ -91,16 +87,16 @@ impl Allocator {
 
     /// The offset and length of the last block that starts at or before `offset`.
     pub fn block_before(&self, offset: usize) -> Option<(usize, usize)> {
-        self.blocks.range(..=offset).next_back().map(|(&at, &len): (&usize, &usize)| (at, len))
+        self.blocks.range(..=offset).next_back().map(|(&at, &len)| (at, len))
     }
 
     /// The most bytes that one more block can have.
     pub fn largest_gap(&self) -> usize {
-        self.gaps.last().map_or(0, |&(room, _): &(usize, usize)| room)
+        self.gaps.last().map_or(0, |&(room, _)| room)
     }
 
     fn next_block(&self, from: usize) -> usize {
-        self.blocks.range(from..).next().map_or(self.capacity, |(&at, _): (&usize, &usize)| at)
+        self.blocks.range(from..).next().map_or(self.capacity, |(&at, _)| at)
     }
 
     fn add_gap(&mut self, start: usize, end: usize) {

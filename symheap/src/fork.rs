@@ -34,8 +34,7 @@ extern "C" fn prepare() {
 }
 
 extern "C" fn in_parent() {
-    for (pages, copy) in COPIES.take().into_iter().flatten().filter(|&(_, copy): &(Segment, usize)| copy != 0)
-    {
+    for (pages, copy) in COPIES.take().into_iter().flatten().filter(|&(_, copy)| copy != 0) {
         // SAFETY: `prepare` mapped it, and only the child needs it.
         let _ = unsafe { rustix::mm::munmap(copy as *mut c_void, pages.len) };
     }
@@ -43,7 +42,7 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     for (pages, copy) in COPIES.take().into_iter().flatten() {
-        let (from, to): (*mut c_void, *mut c_void) = (copy as *mut c_void, pages.base as *mut c_void);
+        let (from, to) = (copy as *mut c_void, pages.base as *mut c_void);
         // SAFETY: the copy holds what the pages held, and the child has only this thread.
         let install =
             || unsafe { rustix::mm::mremap_fixed(from, pages.len, pages.len, MremapFlags::MAYMOVE, to) };
@@ -61,12 +60,10 @@ extern "C" fn in_child() {
 }
 
 fn copy(pages: Segment, offset: usize) -> Option<usize> {
-    let (access, flags): (ProtFlags, MapFlags) =
-        (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
+    let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: the kernel picks addresses that nothing uses, and they stay mapped until the fork is over.
-    let copy: &mut [u8] = unsafe {
-        let base: *mut c_void =
-            rustix::mm::mmap_anonymous(std::ptr::null_mut(), pages.len, access, flags).ok()?;
+    let copy = unsafe {
+        let base = rustix::mm::mmap_anonymous(std::ptr::null_mut(), pages.len, access, flags).ok()?;
         std::slice::from_raw_parts_mut(base.cast(), pages.len)
     };
     // SAFETY: the file is only read.
@@ -79,15 +76,15 @@ fn copy(pages: Segment, offset: usize) -> Option<usize> {
 
 /// Reads all but the holes: reading a hole through the mapping would allocate it.
 fn read_sparse(file: BorrowedFd<'_>, start: usize, copy: &mut [u8]) -> rustix::io::Result<()> {
-    let end: usize = start + copy.len();
-    let mut at: usize = start;
+    let end = start + copy.len();
+    let mut at = start;
     loop {
         at = match rustix::fs::seek(file, SeekFrom::Data(at as u64)) {
             Ok(data) if (data as usize) < end => data as usize,
             Ok(_) | Err(Errno::NXIO) => return Ok(()),
             Err(error) => return Err(error),
         };
-        let hole: usize = end.min(rustix::fs::seek(file, SeekFrom::Hole(at as u64))? as usize);
+        let hole = end.min(rustix::fs::seek(file, SeekFrom::Hole(at as u64))? as usize);
         at += rustix::io::pread(file, &mut copy[at - start..hole - start], at as u64)?;
     }
 }

@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn the_tightest_limit_counts_wherever_it_is_set() {
         let root = tempfile::tempdir().unwrap();
-        let with = |file: &str, text: &str| {
+        let with = |file, text| {
             let file = root.path().join(file);
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, text).unwrap();

@@ -100,7 +100,7 @@ impl Image {
 
     /// Whether the `len` bytes at `address` belong to a `const` global.
     pub fn is_constant(&self, address: usize, len: usize) -> bool {
-        self.constant.iter().any(|span: &Segment| span.offset_of(address, len).is_some())
+        self.constant.iter().any(|span| span.offset_of(address, len).is_some())
     }
 
     /// Each writable segment with its offset in the file that shares them, and that file's length.

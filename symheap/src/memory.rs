@@ -36,7 +36,7 @@ fn memory_file(name: &CStr, len: usize, flags: MemfdFlags) -> io::Result<OwnedFd
     if rustix::process::getrlimit(Resource::Fsize).current.is_some_and(|most| most < len as u64) {
         return Err(rustix::io::Errno::FBIG.into());
     }
-    let file: OwnedFd = rustix::fs::memfd_create(name, flags | MemfdFlags::CLOEXEC)?;
+    let file = rustix::fs::memfd_create(name, flags | MemfdFlags::CLOEXEC)?;
     rustix::fs::ftruncate(&file, len as u64)?;
     Ok(file)
 }
@@ -93,17 +93,17 @@ impl Mapping {
                 && [len, anchor, align].iter().all(|each| each.is_multiple_of(page_size()))
                 && anchor <= len
         );
-        let slack: usize = align - page_size();
-        let reserved_len: usize = len.checked_add(slack).ok_or(io::ErrorKind::OutOfMemory)?;
-        let flags: MapFlags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+        let slack = align - page_size();
+        let reserved_len = len.checked_add(slack).ok_or(io::ErrorKind::OutOfMemory)?;
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: the kernel picks addresses that nothing uses.
-        let reserved: usize =
+        let reserved =
             unsafe { rustix::mm::mmap_anonymous(ptr::null_mut(), reserved_len, ProtFlags::empty(), flags) }?
                 as usize;
-        let base: usize = (reserved + anchor).next_multiple_of(align) - anchor;
+        let base = (reserved + anchor).next_multiple_of(align) - anchor;
         drop(Self(Segment { base: reserved, len: base - reserved }));
         drop(Self(Segment { base: base + len, len: slack - (base - reserved) }));
-        let mapping: Self = Self(Segment { base, len });
+        let mapping = Self(Segment { base, len });
         let (start, flags) = (base as *mut c_void, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: replaces what is left of the reservation above, which `mapping` owns, and then changes only that.
         unsafe {

@@ -20,7 +20,7 @@ impl Segment {
     /// The offset of `address`, if it and the `len` bytes from it are inside.
     #[inline(always)]
     pub fn offset_of(&self, address: usize, len: usize) -> Option<usize> {
-        let offset: usize = address.wrapping_sub(self.base);
+        let offset = address.wrapping_sub(self.base);
         (offset < self.len && len <= self.len - offset).then_some(offset)
     }
 
@@ -58,7 +58,7 @@ impl Segments {
     /// The local address of `place`, if the `len` bytes from it exist. `place` may come from anywhere.
     #[inline]
     pub fn address(&self, place: Place, len: usize) -> Option<*mut u8> {
-        let span: &Segment = self.0.get(place.segment)?;
+        let span = self.0.get(place.segment)?;
         (place.offset < span.len && len <= span.len - place.offset)
             .then(|| (span.base + place.offset) as *mut u8)
     }

@@ -101,7 +101,7 @@ pub(crate) fn disown() {
 /// The executable's headers, as the kernel gave them, unless it is fully static.
 fn headers() -> Option<Headers<'static>> {
     // SAFETY: these two entries are the address and the number of the headers, which stay mapped.
-    let all: &[libc::Elf64_Phdr] = unsafe {
+    let all = unsafe {
         std::slice::from_raw_parts(
             libc::getauxval(libc::AT_PHDR) as *const _,
             libc::getauxval(libc::AT_PHNUM) as usize,
@@ -210,7 +210,7 @@ unsafe fn for_used_runs(
     const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
     const BATCH: usize = 2048;
     let page = page_size();
-    let is_zero = |base: usize| {
+    let is_zero = |base| {
         // SAFETY: it is given one of `pages`.
         (base..base + page).step_by(8).all(|at| unsafe { (at as *const u64).read_volatile() } == 0)
     };

@@ -275,7 +275,9 @@ impl AtomicQueue {
         if stream.is_on {
             let slot = stream.pushed % DEPTH;
             stream.pushed += 1;
-            stream.ring[slot].replace(update).map(Update::perform);
+            if let Some(oldest) = stream.ring[slot].replace(update) {
+                oldest.perform();
+            }
         } else {
             self.set_open(true);
             update.perform();

@@ -69,7 +69,7 @@ pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
             8 => store(to.cast(), load::<u64>(from.cast())),
             4 => store(to.cast(), load::<u32>(from.cast())),
             2 => store(to.cast(), load::<u16>(from.cast())),
-            _ => (0..len).for_each(|at: usize| store(to.add(at), load(from.add(at)))),
+            _ => (0..len).for_each(|at| store(to.add(at), load(from.add(at)))),
         }
     }
 }
@@ -83,8 +83,7 @@ unsafe fn short(to: *mut u8, from: *const u8, len: usize) {
             opaque_memmove()(to.cast(), from.cast(), len);
             return;
         }
-        (0..len / 8)
-            .for_each(|word: usize| store(to.cast::<u64>().add(word), load(from.cast::<u64>().add(word))));
+        (0..len / 8).for_each(|word| store(to.cast::<u64>().add(word), load(from.cast::<u64>().add(word))));
         if !len.is_multiple_of(8) {
             store(to.add(len - 4).cast(), load::<u32>(from.add(len - 4).cast()));
         }
@@ -130,7 +129,7 @@ pub unsafe fn strided(
     count: usize,
 ) {
     let each = |copy: unsafe fn(*mut u8, *const u8, usize), block: usize| {
-        let (mut to, mut from): (*mut u8, *const u8) = (to, from);
+        let (mut to, mut from) = (to, from);
         for _ in 0..count {
             // SAFETY: the caller's promise.
             unsafe { copy(to, from, block) };

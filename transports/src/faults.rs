@@ -53,17 +53,16 @@ impl FromStr for Faults {
     type Err = ();
 
     fn from_str(text: &str) -> std::result::Result<Self, ()> {
-        let mut faults: Self = Self::default();
+        let mut faults = Self::default();
         for item in text.split(',') {
-            let (name, value): (&str, &str) = item.split_once('=').ok_or(())?;
+            let (name, value) = item.split_once('=').ok_or(())?;
             match (name.trim(), value.trim()) {
                 ("seed", seed) => faults.seed = seed.parse().map_err(drop)?,
                 (name, rate) => {
-                    let index: usize = NAMES.iter().position(|&known: &&str| known == name).ok_or(())?;
-                    let rate: f64 = rate.parse().map_err(drop)?;
+                    let index = NAMES.iter().position(|&known| known == name).ok_or(())?;
+                    let rate = rate.parse().map_err(drop)?;
                     // A link that is always busy, or loses every packet, could only hang.
-                    let fits: bool =
-                        (0.0..1.0).contains(&rate) || rate == 1.0 && index < Fault::Busy as usize;
+                    let fits = (0.0..1.0).contains(&rate) || rate == 1.0 && index < Fault::Busy as usize;
                     faults.rates[index] = fits.then_some(rate).ok_or(())?;
                 }
             }
@@ -82,12 +81,12 @@ pub struct Injector {
 impl Injector {
     /// One can serve several links.
     pub fn new(faults: Faults) -> Arc<Self> {
-        let random: Mutex<fastrand::Rng> = Mutex::new(fastrand::Rng::with_seed(faults.seed));
+        let random = Mutex::new(fastrand::Rng::with_seed(faults.seed));
         Arc::new(Self { rates: faults.rates, random, counts: Default::default() })
     }
 
     fn strikes(&self, fault: Fault) -> bool {
-        let strikes: bool = self.random.lock().f64() < self.rates[fault as usize];
+        let strikes = self.random.lock().f64() < self.rates[fault as usize];
         self.counts[fault as usize].fetch_add(strikes.into(), Ordering::Relaxed);
         strikes
     }
@@ -141,8 +140,8 @@ impl<L: Link> Link for Faulty<L> {
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
-        let mut happened: bool = self.link.poll(sink)?;
-        for over in self.dropped.lock().extract_if(.., |each: &mut Dropped| each.real.is_settled()) {
+        let mut happened = self.link.poll(sink)?;
+        for over in self.dropped.lock().extract_if(.., |each| each.real.is_settled()) {
             over.reported.fail(over.error);
             happened = true;
         }
@@ -168,10 +167,8 @@ impl<L: Link> Link for Faulty<L> {
     }
 
     fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
-        let (injector, dropped): (Arc<Injector>, Arc<Mutex<Vec<Dropped>>>) =
-            (Arc::clone(&self.injector), Arc::clone(&self.dropped));
-        let wrap =
-            |port: Box<dyn Port>| -> Box<dyn Port> { Box::new(FaultyPort { port, injector, dropped }) };
+        let (injector, dropped) = (Arc::clone(&self.injector), Arc::clone(&self.dropped));
+        let wrap = |port| -> Box<dyn Port> { Box::new(FaultyPort { port, injector, dropped }) };
         Ok(self.link.open_port(private)?.map(wrap))
     }
 }
@@ -198,7 +195,7 @@ impl FaultyPort {
         tally: &Arc<Tally>,
         post: impl FnOnce(&Arc<Tally>) -> Result<Post>,
     ) -> Result<Post> {
-        let failure = |what: &str, code: i32| Error::Failed {
+        let failure = |what, code| Error::Failed {
             operation,
             pe,
             cause: format!("{what}, code {code} from SHMEM_FAULTS"),
@@ -214,11 +211,11 @@ impl FaultyPort {
         if !self.injector.strikes(Fault::Drop) {
             return post(tally);
         }
-        let real: Arc<Tally> = Arc::default();
-        let posted: Post = post(&real)?;
+        let real = Arc::default();
+        let posted = post(&real)?;
         if posted == Post::Accepted {
             tally.begin();
-            let error: Error = failure("Timed out", libc::ETIMEDOUT);
+            let error = failure("Timed out", libc::ETIMEDOUT);
             self.dropped.lock().push(Dropped { real, reported: Arc::clone(tally), error });
         }
         Ok(posted)
@@ -234,16 +231,12 @@ unsafe impl Port for FaultyPort {
 
     unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
         // SAFETY: the caller's promise; its tally ends no sooner than the write.
-        self.start("write", transfer.pe, tally, |tally: &Arc<Tally>| unsafe {
-            self.port.write(transfer, how, tally)
-        })
+        self.start("write", transfer.pe, tally, |tally| unsafe { self.port.write(transfer, how, tally) })
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
         // SAFETY: the caller's promise; its tally ends no sooner than the read.
-        self.start("read", transfer.pe, tally, |tally: &Arc<Tally>| unsafe {
-            self.port.read(transfer, tally)
-        })
+        self.start("read", transfer.pe, tally, |tally| unsafe { self.port.read(transfer, tally) })
     }
 
     unsafe fn atomic(
@@ -255,8 +248,6 @@ unsafe impl Port for FaultyPort {
         tally: &Arc<Tally>,
     ) -> Result<Post> {
         // SAFETY: the caller's promise; its tally ends no sooner than the atomic.
-        self.start("atomic", pe, tally, |tally: &Arc<Tally>| unsafe {
-            self.port.atomic(pe, place, amo, fetched, tally)
-        })
+        self.start("atomic", pe, tally, |tally| unsafe { self.port.atomic(pe, place, amo, fetched, tally) })
     }
 }

@@ -50,18 +50,18 @@ impl Shape {
     /// What blocks `stride` apart span: how far it starts before the first block, and its length.
     /// `None` if that overflows.
     pub fn extent(block: usize, count: usize, stride: isize) -> Option<(usize, usize)> {
-        let reach: usize = stride.unsigned_abs().checked_mul(count.checked_sub(1)?)?;
-        let len: usize = reach.checked_add(block).filter(|&len: &usize| len <= isize::MAX as usize)?;
+        let reach = stride.unsigned_abs().checked_mul(count.checked_sub(1)?)?;
+        let len = reach.checked_add(block).filter(|&len| len <= isize::MAX as usize)?;
         Some((if stride < 0 { reach } else { 0 }, len))
     }
 
     /// Cuts it into shapes of at most `most` bytes, each with its local and its remote offset.
     pub fn parts(self, most: usize) -> impl Iterator<Item = (isize, isize, Self)> {
-        let blocks: usize = (most / self.block).max(1);
-        (0..self.count).step_by(blocks).flat_map(move |first: usize| {
-            (0..self.block).step_by(most).map(move |within: usize| {
-                let at = |stride: isize| first as isize * stride + within as isize;
-                let part: Self = Self {
+        let blocks = (most / self.block).max(1);
+        (0..self.count).step_by(blocks).flat_map(move |first| {
+            (0..self.block).step_by(most).map(move |within| {
+                let at = |stride| first as isize * stride + within as isize;
+                let part = Self {
                     block: most.min(self.block - within),
                     count: blocks.min(self.count - first),
                     ..self

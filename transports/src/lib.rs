@@ -28,7 +28,7 @@ pub use lane::{Failures, Lane, Mode, Remote, Shape, Signal};
 /// Bytes from the system's random source, fit for keys and secrets.
 pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {
     let mut bytes: [u8; N] = [0; N];
-    let mut filled: usize = 0;
+    let mut filled = 0;
     while filled < N {
         filled += rustix::io::retry_on_intr(|| {
             rustix::rand::getrandom(&mut bytes[filled..], rustix::rand::GetRandomFlags::empty())

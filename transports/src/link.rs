@@ -142,7 +142,7 @@ impl Tally {
 
     /// Ends the operation as `outcome` says.
     pub fn finish(&self, outcome: Result<()>) {
-        outcome.map_or_else(|error: Error| self.fail(error), |()| self.end());
+        outcome.map_or_else(|error| self.fail(error), |()| self.end());
     }
 
     /// The first failure so far, which now counts as reported.

@@ -15,8 +15,8 @@ fn index_bits(segment: &Segment) -> u32 {
 
 /// The data word for `signal`, if it fits in `bits`.
 pub fn pack(signal: Signal, segments: &Segments, bits: u32) -> Option<u64> {
-    let value_shift: u32 = 1 + SEGMENT_BITS + index_bits(&segments.0[signal.place.segment]);
-    let word: u128 = u128::from(signal.add)
+    let value_shift = 1 + SEGMENT_BITS + index_bits(&segments.0[signal.place.segment]);
+    let word = u128::from(signal.add)
         | (signal.place.segment as u128) << 1
         | (signal.place.offset as u128 / 8) << (1 + SEGMENT_BITS)
         | u128::from(signal.value) << value_shift;
@@ -25,8 +25,8 @@ pub fn pack(signal: Signal, segments: &Segments, bits: u32) -> Option<u64> {
 
 /// The signal in a data word from anywhere, and the address of its word if that exists.
 pub fn unpack(word: u64, segments: &Segments) -> Option<(Signal, *mut u8)> {
-    let segment: usize = (word >> 1) as usize % MAX_SEGMENTS;
-    let (rest, bits): (u64, u32) = (word >> (1 + SEGMENT_BITS), index_bits(&segments.0[segment]));
-    let place: Place = Place { segment, offset: (rest & ((1 << bits) - 1)) as usize * 8 };
+    let segment = (word >> 1) as usize % MAX_SEGMENTS;
+    let (rest, bits) = (word >> (1 + SEGMENT_BITS), index_bits(&segments.0[segment]));
+    let place = Place { segment, offset: (rest & ((1 << bits) - 1)) as usize * 8 };
     Some((Signal { place, add: word & 1 != 0, value: rest >> bits }, segments.address(place, 8)?))
 }

@@ -38,7 +38,7 @@ impl Bell {
     pub fn sleep(&self, timeout: Duration, ready: impl FnOnce() -> bool) -> bool {
         self.0.store(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        let timeout: futex::Timespec =
+        let timeout =
             futex::Timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };
         ready()
             || matches!(
@@ -194,9 +194,9 @@ impl Pace {
     /// The rest of a wait.
     #[inline(never)]
     pub fn wait_long(self, bell: &Bell, progress: Option<&dyn Progress>, ready: &mut dyn FnMut() -> bool) {
-        let advance = || progress.is_some_and(|progress: &dyn Progress| progress.advance());
+        let advance = || progress.is_some_and(|progress| progress.advance());
         // A poll costs a system call or so, and an answer over a network takes up to hundreds of them.
-        let polls: u32 = if progress.is_some() { 1 + self.spins } else { 0 };
+        let polls = if progress.is_some() { 1 + self.spins } else { 0 };
         for _ in 0..polls {
             advance();
             if ready() {

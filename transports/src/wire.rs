@@ -77,14 +77,14 @@ pub struct Blocks {
 impl Blocks {
     /// The remote side of `shape`.
     pub fn new(place: Place, shape: Shape) -> Self {
-        let stride: isize = if shape.count > 1 { shape.remote_stride } else { 0 };
+        let stride = if shape.count > 1 { shape.remote_stride } else { 0 };
         Self { place, block: shape.block, count: shape.count, stride }
     }
 
     /// The address of the first, if all are inside their segment.
     pub fn address(&self, segments: &Segments) -> Option<*mut u8> {
-        let (before, len): (usize, usize) = Shape::extent(self.block, self.count, self.stride)?;
-        let lowest: Place = Place { offset: self.place.offset.checked_sub(before)?, ..self.place };
+        let (before, len) = Shape::extent(self.block, self.count, self.stride)?;
+        let lowest = Place { offset: self.place.offset.checked_sub(before)?, ..self.place };
         Some(segments.address(lowest, len)?.wrapping_add(before))
     }
 }
@@ -120,7 +120,7 @@ impl Command {
     /// Appends the command to `packet`, and gives the room for its `payload` bytes, not yet written.
     #[inline(always)]
     pub fn encode(&self, payload: usize, packet: &mut Vec<u8>) -> *mut u8 {
-        let at = |kind: u8, place: Place, len: usize| Head {
+        let at = |kind, place: Place, len: usize| Head {
             kind,
             segment: place.segment as u8,
             len: len as u32,
@@ -128,7 +128,7 @@ impl Command {
             ..Head::default()
         };
         let layout = |blocks: Blocks| [blocks.stride as u64, blocks.block as u64];
-        let (head, words, count): (Head, [u64; 2], usize) = match *self {
+        let (head, words, count) = match *self {
             Self::Put(blocks) if blocks.count == 1 => (at(PUT, blocks.place, payload), [0; 2], 0),
             Self::Put(blocks) => (at(PUT_STRIDED, blocks.place, payload), layout(blocks), 2),
             Self::Get(blocks) => (at(GET, blocks.place, blocks.block * blocks.count), layout(blocks), 2),
@@ -151,7 +151,7 @@ impl Command {
         packet.reserve(COMMAND_OVERHEAD + payload);
         packet.extend_from_slice(bytemuck::bytes_of(&head));
         packet.extend_from_slice(bytemuck::cast_slice(&words[..count]));
-        let start: usize = packet.len();
+        let start = packet.len();
         packet.resize(start + payload.next_multiple_of(8), 0);
         packet[start..].as_mut_ptr()
     }
@@ -184,8 +184,8 @@ pub struct Rules {
 impl Rules {
     /// Checks all of `packet`, and gives its header and its commands.
     pub fn vet<'a>(&self, packet: &'a [u8]) -> Result<(Header, Commands<'a>), Refusal> {
-        let mut rest: &[u8] = packet;
-        let header: Header = take(&mut rest).map_err(|_: Refusal| Refusal::Foreign)?;
+        let mut rest = packet;
+        let header: Header = take(&mut rest).map_err(|_| Refusal::Foreign)?;
         if header.secret != self.secret {
             return Err(Refusal::Foreign);
         }
@@ -193,9 +193,9 @@ impl Rules {
         require(header.len == packet.len() as u64, "its length is wrong")?;
         require((header.source as usize) < self.npes, "its sender does not exist")?;
         require(header.sequence != 0 || rest.is_empty(), "its commands have no sequence number")?;
-        let commands: Commands<'a> = Commands(rest);
+        let commands = Commands(rest);
         while !rest.is_empty() {
-            let inside: bool = match decode(&mut rest)?.0 {
+            let inside = match decode(&mut rest)?.0 {
                 Command::Put(blocks) | Command::Get(blocks) => {
                     blocks.block * blocks.count <= self.max_payload
                         && blocks.address(&self.segments).is_some()
@@ -232,8 +232,7 @@ fn require(holds: bool, why: &'static str) -> Result<(), Refusal> {
 
 #[inline(always)]
 fn take_bytes<'a>(rest: &mut &'a [u8], len: usize) -> Result<&'a [u8], Refusal> {
-    let padded: &[u8] =
-        rest.split_off(..len.next_multiple_of(8)).ok_or(Refusal::Malformed("it is cut short"))?;
+    let padded = rest.split_off(..len.next_multiple_of(8)).ok_or(Refusal::Malformed("it is cut short"))?;
     Ok(&padded[..len])
 }
 
@@ -245,25 +244,25 @@ fn take<T: Pod>(rest: &mut &[u8]) -> Result<T, Refusal> {
 #[inline(always)]
 fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
     let head: Head = take(rest)?;
-    let (place, len): (Place, usize) =
+    let (place, len) =
         (Place { segment: head.segment.into(), offset: head.offset as usize }, head.len as usize);
     let mut blocks = || {
         let [stride, block]: [u64; 2] = take(rest)?;
-        let block: usize = block as usize;
+        let block = block as usize;
         require(len > 0 && len.is_multiple_of(block), "its blocks do not add up")?;
         Ok(Blocks { place, block, count: len / block, stride: stride as isize })
     };
-    let (command, payload): (Command, usize) = match head.kind {
+    let (command, payload) = match head.kind {
         PUT => (Command::Put(Blocks { place, block: len, count: 1, stride: 0 }), len),
         PUT_STRIDED => (Command::Put(blocks()?), len),
         GET => (Command::Get(blocks()?), 0),
         UPDATE | FETCH => {
-            let op: AmoOp =
+            let op =
                 *AmoOp::ALL.get(usize::from(head.op)).ok_or(Refusal::Malformed("its atomic is unknown"))?;
             require(head.width == 4 || head.width == 8, "its word has an unknown width")?;
-            let width: Width = if head.width == 4 { Width::Four } else { Width::Eight };
-            let operand: u64 = take(rest)?;
-            let compare: u64 = if op == AmoOp::CompareSwap { take(rest)? } else { 0 };
+            let width = if head.width == 4 { Width::Four } else { Width::Eight };
+            let operand = take(rest)?;
+            let compare = if op == AmoOp::CompareSwap { take(rest)? } else { 0 };
             (
                 Command::Atomic {
                     place,

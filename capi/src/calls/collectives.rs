@@ -31,7 +31,7 @@ pub trait Reducible<O> {
 impl<T: Pod, O: Op<T> + Default> Reducible<O> for T {
     #[inline(always)]
     fn with_operator<R>(then: impl FnOnce(&Operator<'_>) -> R) -> R {
-        Operator::with(Operator::identity_of::<T, O>(), |a: T, b: T| O::default().combine(a, b), then)
+        Operator::with(Operator::identity_of::<T, O>(), |a, b| O::default().combine(a, b), then)
     }
 }
 
@@ -61,10 +61,9 @@ pub enum Over {
 impl Over {
     #[inline(always)]
     unsafe fn run(self, call: Call, collective: impl Fn(&Runtime, &Team) -> oneside::Result<()>) -> c_int {
-        let runtime: &Runtime = call.runtime();
+        let runtime = call.runtime();
         // Not compiled twice for every type, once for each kind of group.
-        let on_team: &mut dyn FnMut(&Team) -> oneside::Result<()> =
-            &mut |team: &Team| collective(runtime, team);
+        let on_team: &mut dyn FnMut(&Team) -> oneside::Result<()> = &mut |team| collective(runtime, team);
         // SAFETY: the caller's promise.
         unsafe { self.dispatch(call, on_team) };
         0
@@ -107,7 +106,7 @@ pub unsafe fn sync_all(call: Call) {
 
 pub unsafe fn sync(call: Call, over: Over) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { over.run(call, |_: &Runtime, team: &Team| team.sync()) }
+    unsafe { over.run(call, |_, team| team.sync()) }
 }
 
 pub unsafe fn barrier(call: Call, over: Over) -> c_int {
@@ -123,11 +122,10 @@ pub unsafe fn broadcast<T>(
     count: usize,
     root: c_int,
 ) -> c_int {
-    let root_dest: RootDest =
-        if matches!(over, Over::Team(_)) { RootDest::Written } else { RootDest::Untouched };
+    let root_dest = if matches!(over, Over::Team(_)) { RootDest::Written } else { RootDest::Untouched };
     // SAFETY: the caller's promise.
     unsafe {
-        over.run(call, |runtime: &Runtime, team: &Team| {
+        over.run(call, |runtime, team| {
             check_buffers(
                 runtime,
                 (dest, count),
@@ -155,11 +153,10 @@ unsafe fn gather<T>(
 ) -> c_int {
     // SAFETY: the caller's promise, and `dest` is checked for the total before it is written.
     unsafe {
-        over.run(call, |runtime: &Runtime, team: &Team| {
+        over.run(call, |runtime, team| {
             check_buffers(runtime, (dest, count), (source, count))?;
-            let checked = |total: usize| {
-                runtime.check_symmetric(dest as usize, total, size_of::<T>()).map(|()| dest.cast())
-            };
+            let checked =
+                |total| runtime.check_symmetric(dest as usize, total, size_of::<T>()).map(|()| dest.cast());
             team.collect(checked, source.cast(), (count, size_of::<T>()), uniform, UNTYPED)
         })
     }
@@ -184,16 +181,15 @@ pub unsafe fn alltoalls<T>(
     sst: isize,
     count: usize,
 ) -> c_int {
-    let stride = |name: &'static str, stride: isize| {
+    let stride = |name, stride| {
         if stride >= 1 { stride as usize } else { call.refuse(name, stride, "give 1 or more") }
     };
-    let (dst, sst): (usize, usize) = (stride("dst", dst), stride("sst", sst));
+    let (dst, sst) = (stride("dst", dst), stride("sst", sst));
     // SAFETY: the caller's promise.
     unsafe {
-        over.run(call, |runtime: &Runtime, team: &Team| {
-            let last: Option<usize> = count.saturating_mul(team.size()).checked_sub(1);
-            let span =
-                |stride: usize| last.map_or(0, |last: usize| last.saturating_mul(stride).saturating_add(1));
+        over.run(call, |runtime, team| {
+            let last = count.saturating_mul(team.size()).checked_sub(1);
+            let span = |stride| last.map_or(0, |last| last.saturating_mul(stride).saturating_add(1));
             check_buffers(runtime, (dest, span(dst)), (source, span(sst)))?;
             team.alltoall((dest.cast(), dst), (source.cast(), sst), (count, size_of::<T>()), UNTYPED)
         })
@@ -217,9 +213,9 @@ unsafe fn combine<T: Reducible<O>, O>(
 ) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
-        over.run(call, |runtime: &Runtime, team: &Team| {
+        over.run(call, |runtime, team| {
             check_buffers(runtime, (dest, count), (source, count))?;
-            T::with_operator(|operator: &Operator<'_>| match scan {
+            T::with_operator(|operator| match scan {
                 Some(inclusive) => team.scan(dest.cast(), source.cast(), count, operator, inclusive),
                 None => team.reduce(dest.cast(), source.cast(), count, operator),
             })

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
-use oneside::raw::{Context, Runtime, Team};
+use oneside::raw::{Context, Team};
 use parking_lot::Mutex;
 
 use super::Call;
@@ -33,11 +33,11 @@ impl<T: Send + Sync> Table<T> {
     }
 
     pub fn insert(&self, object: T) -> usize {
-        let empty = |index: usize| Slot { handle: AtomicUsize::new(index), object: AtomicPtr::default() };
-        let index: usize = self.free.lock().pop().unwrap_or_else(|| self.slots.push_with(empty));
-        let slot: &Slot<T> = &self.slots[index];
+        let empty = |index| Slot { handle: AtomicUsize::new(index), object: AtomicPtr::default() };
+        let index = self.free.lock().pop().unwrap_or_else(|| self.slots.push_with(empty));
+        let slot = &self.slots[index];
         // Generation 0 is left to the predefined handles.
-        let handle: usize = slot
+        let handle = slot
             .handle
             .load(Ordering::Relaxed)
             .checked_add(1 << INDEX_BITS)
@@ -51,7 +51,7 @@ impl<T: Send + Sync> Table<T> {
     fn slot(&self, handle: usize) -> Option<&Slot<T>> {
         self.slots
             .get(handle % (1 << INDEX_BITS))
-            .filter(|slot: &&Slot<T>| slot.handle.load(Ordering::Relaxed) == handle)
+            .filter(|slot| slot.handle.load(Ordering::Relaxed) == handle)
     }
 
     /// # Safety
@@ -65,7 +65,7 @@ impl<T: Send + Sync> Table<T> {
     /// # Safety
     /// No other thread uses `handle`.
     pub unsafe fn remove(&self, handle: usize) -> Option<Box<T>> {
-        let object: *mut T = self.slot(handle)?.object.swap(std::ptr::null_mut(), Ordering::AcqRel);
+        let object = self.slot(handle)?.object.swap(std::ptr::null_mut(), Ordering::AcqRel);
         (!object.is_null()).then(|| {
             self.free.lock().push(handle % (1 << INDEX_BITS));
             // SAFETY: it came from `insert`, and the swap took it from everyone else.
@@ -77,9 +77,7 @@ impl<T: Send + Sync> Table<T> {
     /// No other thread uses the table.
     pub unsafe fn remove_all(&self) -> impl Iterator<Item = Box<T>> {
         // SAFETY: the caller's promise.
-        self.slots.iter().filter_map(|(_, slot): (usize, &Slot<T>)| unsafe {
-            self.remove(slot.handle.load(Ordering::Relaxed))
-        })
+        self.slots.iter().filter_map(|(_, slot)| unsafe { self.remove(slot.handle.load(Ordering::Relaxed)) })
     }
 }
 
@@ -142,7 +140,7 @@ impl TeamHandle {
 
     #[inline(always)]
     pub(super) unsafe fn team(self, call: Call) -> &'static Arc<Team> {
-        let runtime: &'static Runtime = call.runtime();
+        let runtime = call.runtime();
         // SAFETY: the caller's promise.
         match unsafe { self.owned(call) } {
             Some(owned) => &owned.team,

@@ -10,7 +10,7 @@ use super::Call;
 
 /// The block, or NULL with a warning.
 fn block_or_null(call: Call, outcome: oneside::Result<oneside::Result<*mut u8>>) -> *mut c_void {
-    let refuse = |refusal: Error| {
+    let refuse = |refusal| {
         call.runtime().warn_of_refusal(call.name(), &refusal);
         null_mut()
     };
@@ -18,7 +18,7 @@ fn block_or_null(call: Call, outcome: oneside::Result<oneside::Result<*mut u8>>)
 }
 
 fn allocate(call: Call, count: usize, size: usize, align: usize, fill: Fill) -> *mut c_void {
-    let runtime: &oneside::raw::Runtime = call.runtime();
+    let runtime = call.runtime();
     if count == 0 || size == 0 {
         null_mut()
     } else {

@@ -59,7 +59,7 @@ pub unsafe fn ibput<T>(
     count: usize,
     pe: c_int,
 ) {
-    let strides: Strides = Strides { dest: dst, source: sst, block, count };
+    let strides = Strides { dest: dst, source: sst, block, count };
     // SAFETY: the caller's promise.
     call.check(unsafe { ctx.context(call).put_strided(dest, source, strides, rank(pe), Mode::Blocking) });
 }
@@ -75,7 +75,7 @@ pub unsafe fn ibget<T>(
     count: usize,
     pe: c_int,
 ) {
-    let strides: Strides = Strides { dest: dst, source: sst, block, count };
+    let strides = Strides { dest: dst, source: sst, block, count };
     // SAFETY: the caller's promise.
     call.check(unsafe { ctx.context(call).get_strided(dest, source, strides, rank(pe), Mode::Blocking) });
 }
@@ -120,7 +120,7 @@ pub unsafe fn put_signal<T>(
     pe: c_int,
     mode: Mode,
 ) {
-    let op: SignalOp = match op {
+    let op = match op {
         SHMEM_SIGNAL_SET => SignalOp::Set(value),
         SHMEM_SIGNAL_ADD => SignalOp::Add(value),
         _ => call.refuse("sig_op", op, "give SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD"),
@@ -132,7 +132,7 @@ pub unsafe fn put_signal<T>(
 /// A put of nothing rather than an atomic: signals are always the CPU's, and atomics need not be.
 #[inline(always)]
 pub unsafe fn signal_update(call: Call, ctx: CtxHandle, signal: *mut u64, value: u64, op: AmoOp, pe: c_int) {
-    let op: c_int = if op == AmoOp::Add { SHMEM_SIGNAL_ADD } else { SHMEM_SIGNAL_SET };
+    let op = if op == AmoOp::Add { SHMEM_SIGNAL_ADD } else { SHMEM_SIGNAL_SET };
     // SAFETY: the caller's promise.
     unsafe { put_signal(call, ctx, signal, signal, 0, signal, value, op, pe, Mode::Blocking) }
 }
@@ -202,6 +202,6 @@ pub unsafe fn pe_quiet(call: Call, ctx: CtxHandle, pes: *const c_int, count: usi
     // SAFETY: the caller's promise.
     unsafe {
         let Some(context) = ctx.valid(call) else { return };
-        (0..count).for_each(|index: usize| call.check(context.quiet_pe(rank(pes.add(index).read()))));
+        (0..count).for_each(|index| call.check(context.quiet_pe(rank(pes.add(index).read()))));
     }
 }

@@ -1,13 +1,12 @@
 //! Init, finalize and queries.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::panic::PanicHookInfo;
 use std::sync::Once;
 use std::sync::atomic::Ordering;
 
 use oneside::raw::{Runtime, Statics};
 
-use super::handles::{CONTEXTS, OwnedContext, TEAMS};
+use super::handles::{CONTEXTS, TEAMS};
 use super::{Call, RUNNING, TeamHandle, rank, team_ptr};
 use crate::symbols::constants::{
     SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SINGLE, SHMEM_VENDOR_STRING,
@@ -22,7 +21,7 @@ fn publish() {
 pub unsafe fn init(call: Call) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
-        std::panic::set_hook(Box::new(|panic: &PanicHookInfo<'_>| {
+        std::panic::set_hook(Box::new(|panic| {
             oneside::raw::fail("internal error", format!("{panic}; please report this as a bug in Oneside"))
         }));
     });
@@ -62,7 +61,7 @@ pub unsafe fn finalize(call: Call) {
         let destroy_all = || {
             super::x::destroy_all();
             TEAMS.remove_all().for_each(drop);
-            CONTEXTS.remove_all().try_for_each(|owned: Box<OwnedContext>| owned.context.quiet())
+            CONTEXTS.remove_all().try_for_each(|owned| owned.context.quiet())
         };
         call.check(call.runtime().finalize(destroy_all));
     }

@@ -27,25 +27,24 @@ pub struct SessionConfig {
 
 pub unsafe fn team_my_pe(call: Call, team: TeamHandle) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { team.valid(call) }.map_or(FAILURE, |team: &Arc<Team>| team.rank() as c_int)
+    unsafe { team.valid(call) }.map_or(FAILURE, |team| team.rank() as c_int)
 }
 
 pub unsafe fn team_n_pes(call: Call, team: TeamHandle) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { team.valid(call) }.map_or(FAILURE, |team: &Arc<Team>| team.size() as c_int)
+    unsafe { team.valid(call) }.map_or(FAILURE, |team| team.size() as c_int)
 }
 
 pub unsafe fn team_translate_pe(call: Call, from: TeamHandle, pe: c_int, to: TeamHandle) -> c_int {
     // SAFETY: the caller's promise.
     let (Some(from), Some(to)) = (unsafe { (from.valid(call), to.valid(call)) }) else { return FAILURE };
-    from.translate(rank(pe), to).map_or(FAILURE, |rank: usize| rank as c_int)
+    from.translate(rank(pe), to).map_or(FAILURE, |rank| rank as c_int)
 }
 
 pub unsafe fn team_ptr(call: Call, team: TeamHandle, dest: *const c_void, pe: c_int) -> *mut c_void {
     // SAFETY: the caller's promise.
-    let team: Option<&Arc<Team>> = unsafe { team.valid(call) };
-    team.and_then(|team: &Arc<Team>| team.pointer(dest as usize, rank(pe)))
-        .map_or(std::ptr::null_mut(), <*mut u8>::cast)
+    let team = unsafe { team.valid(call) };
+    team.and_then(|team| team.pointer(dest as usize, rank(pe))).map_or(std::ptr::null_mut(), <*mut u8>::cast)
 }
 
 pub unsafe fn team_get_config(call: Call, team: TeamHandle, mask: c_long, config: *mut TeamConfig) -> c_int {
@@ -55,7 +54,7 @@ pub unsafe fn team_get_config(call: Call, team: TeamHandle, mask: c_long, config
             return FAILURE;
         }
         if mask & SHMEM_TEAM_NUM_CONTEXTS != 0 {
-            let num_contexts: c_int = team.owned(call).map_or(0, |owned: &OwnedTeam| owned.num_contexts);
+            let num_contexts = team.owned(call).map_or(0, |owned| owned.num_contexts);
             call.give("config", config, TeamConfig { num_contexts });
         }
     }
@@ -64,10 +63,10 @@ pub unsafe fn team_get_config(call: Call, team: TeamHandle, mask: c_long, config
 
 /// The handle of a new team, if this PE is in it.
 unsafe fn adopt(team: Option<Arc<Team>>, config: *const TeamConfig, mask: c_long) -> TeamHandle {
-    let is_given: bool = mask & SHMEM_TEAM_NUM_CONTEXTS != 0 && !config.is_null();
+    let is_given = mask & SHMEM_TEAM_NUM_CONTEXTS != 0 && !config.is_null();
     // SAFETY: the caller's promise, where it has given a configuration.
-    let num_contexts: c_int = if is_given { unsafe { (*config).num_contexts } } else { 0 };
-    team.map_or(TeamHandle::INVALID, |team: Arc<Team>| {
+    let num_contexts = if is_given { unsafe { (*config).num_contexts } } else { 0 };
+    team.map_or(TeamHandle::INVALID, |team| {
         TeamHandle(TEAMS.insert(OwnedTeam { team, num_contexts, contexts: Default::default() }))
     })
 }
@@ -98,10 +97,10 @@ pub unsafe fn team_split_strided(
 ) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
-        let team: Option<Option<Arc<Team>>> = split(call, parent, |parent: &Team| {
+        let team = split(call, parent, |parent| {
             parent.split_strided(start as isize, stride as isize, size as isize)
         });
-        let status: c_int = if team.is_some() { SUCCESS } else { FAILURE };
+        let status = if team.is_some() { SUCCESS } else { FAILURE };
         call.give("new_team", new_team, adopt(team.flatten(), config, mask));
         status
     }
@@ -121,11 +120,9 @@ pub unsafe fn team_split_2d(
 ) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
-        let teams: Option<[Arc<Team>; 2]> =
-            split(call, parent, |parent: &Team| parent.split_2d(xrange as isize));
-        let status: c_int = if teams.is_some() { SUCCESS } else { FAILURE };
-        let [row, column]: [Option<Arc<Team>>; 2] =
-            teams.map_or([None, None], |teams: [Arc<Team>; 2]| teams.map(Some));
+        let teams = split(call, parent, |parent| parent.split_2d(xrange as isize));
+        let status = if teams.is_some() { SUCCESS } else { FAILURE };
+        let [row, column] = teams.map_or([None, None], |teams| teams.map(Some));
         call.give("xaxis_team", x_team, adopt(row, x_config, x_mask));
         call.give("yaxis_team", y_team, adopt(column, y_config, y_mask));
         status
@@ -141,9 +138,7 @@ pub unsafe fn team_destroy(call: Call, team: TeamHandle) {
         let Some(owned) = TEAMS.remove(team.0) else {
             call.refuse("team", "predefined", "destroy only teams that a split made")
         };
-        for context in
-            owned.contexts.into_inner().into_iter().filter_map(|handle: usize| CONTEXTS.remove(handle))
-        {
+        for context in owned.contexts.into_inner().into_iter().filter_map(|handle| CONTEXTS.remove(handle)) {
             call.check(context.context.quiet());
         }
     }
@@ -153,14 +148,14 @@ pub unsafe fn team_create_ctx(call: Call, team: TeamHandle, options: c_long, ctx
     // SAFETY: the caller's promise.
     unsafe {
         call.give("ctx", ctx, CtxHandle::INVALID);
-        let private: bool = options & SHMEM_CTX_PRIVATE != 0;
-        let open = |team: &Arc<Team>| match options & super::x::CTX_COUNTING {
+        let private = options & SHMEM_CTX_PRIVATE != 0;
+        let open = |team| match options & super::x::CTX_COUNTING {
             0 => Context::new(Arc::clone(team), private),
             _ => Context::counting(Arc::clone(team), private, true),
         };
         let Some(Ok::<Context, Error>(context)) = team.valid(call).map(open) else { return FAILURE };
-        let handle: usize = CONTEXTS.insert(OwnedContext { context, team });
-        team.owned(call).map(|owned: &OwnedTeam| owned.contexts.lock().insert(handle));
+        let handle = CONTEXTS.insert(OwnedContext { context, team });
+        team.owned(call).map(|owned| owned.contexts.lock().insert(handle));
         ctx.write(CtxHandle(handle));
     }
     SUCCESS
@@ -179,14 +174,14 @@ pub unsafe fn ctx_destroy(call: Call, ctx: CtxHandle) {
         let Some(owned) = CONTEXTS.remove(ctx.0) else {
             call.refuse("ctx", "SHMEM_CTX_DEFAULT", "destroy only contexts that were created")
         };
-        owned.team.owned(call).map(|team: &OwnedTeam| team.contexts.lock().remove(&ctx.0));
+        owned.team.owned(call).map(|team| team.contexts.lock().remove(&ctx.0));
     }
 }
 
 pub unsafe fn ctx_get_team(call: Call, ctx: CtxHandle, team: *mut TeamHandle) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
-        let found: TeamHandle = match ctx.valid(call) {
+        let found = match ctx.valid(call) {
             None => TeamHandle::INVALID,
             Some(_) if ctx == CtxHandle::DEFAULT => TeamHandle::WORLD,
             Some(_) => ctx.owned(call).team,

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::num::NonZero;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -23,14 +23,14 @@ const HOST_OPTIONS: [&str; 10] =
 type Export = (OsString, Option<OsString>);
 
 fn main() {
-    let command: Command = command();
-    let arguments: Vec<OsString> = normalize(&command, std::env::args_os().collect());
-    let job: Job = job(&command.get_matches_from(&arguments));
+    let command = command();
+    let arguments = normalize(&command, std::env::args_os().collect());
+    let job = job(&command.get_matches_from(&arguments));
     // After `--`, the words are the program's whatever they look like.
     if arguments[arguments.len() - job.args.len() - 2] != "--" {
         check_colons(&job.args);
     }
-    let profile: Option<Watch> = Watch::new(&job);
+    let profile = Watch::new(&job);
     match job.run() {
         Ok(outcome) => {
             if let Some(folder) = profile.and_then(Watch::unreported) {
@@ -44,8 +44,8 @@ fn main() {
 
 /// Has the `oshinfo` beside this program make the profile that the job could not.
 fn report(folder: &Path) {
-    let oshinfo: PathBuf = std::env::current_exe().unwrap_or_default().with_file_name("oshinfo");
-    let mut command: std::process::Command = std::process::Command::new(oshinfo);
+    let oshinfo = std::env::current_exe().unwrap_or_default().with_file_name("oshinfo");
+    let mut command = std::process::Command::new(oshinfo);
     if let Err(why) = command.arg("--report").arg(folder).stdout(std::io::stderr()).status() {
         let _ = writeln!(
             std::io::stderr(),
@@ -59,7 +59,7 @@ fn check_colons(arguments: &[OsString]) {
     const WAY_OUT: &str = "oshrun runs one program; to pass it a colon, put -- before its name";
     let Some(colon) = arguments.iter().position(|word| word == ":") else { return };
     let is_program = |path: &Path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
-    let starts_a_program = |word: &OsString| {
+    let starts_a_program = |word| {
         let folders = std::env::var_os("PATH").unwrap_or_default();
         ["-n", "-np", "--np", "--n"].iter().any(|option| word == option)
             || std::env::split_paths(&folders)
@@ -78,10 +78,8 @@ fn refuse(status: i32, message: &str) -> ! {
 }
 
 fn command() -> Command {
-    let flag = |name: &'static str| -> Arg { Arg::new(name).long(name).action(ArgAction::SetTrue) };
-    let option = |name: &'static str, value: &'static str| -> Arg {
-        Arg::new(name).long(name).value_name(value).allow_hyphen_values(true)
-    };
+    let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
+    let option = |name, value| Arg::new(name).long(name).value_name(value).allow_hyphen_values(true);
     Command::new("oshrun")
         .version(concat!("(Oneside) ", env!("CARGO_PKG_VERSION")))
         .about("Runs an OpenSHMEM program on this node. For several nodes use srun, mpiexec or prterun.")
@@ -126,14 +124,14 @@ fn command() -> Command {
 /// Gives long options with one dash, such as `-np`, their second, and refuses host options.
 /// Stops at the program's name.
 fn normalize(command: &Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let mut index: usize = 1;
+    let mut index = 1;
     while let Some(argument) = arguments.get(index) {
-        let text: String = argument.to_string_lossy().into_owned();
+        let text = argument.to_string_lossy().into_owned();
         if !text.starts_with('-') || text == "--" {
             break;
         }
-        let bare: &str = text.trim_start_matches('-');
-        let name: &str = bare.split('=').next().unwrap_or(bare);
+        let bare = text.trim_start_matches('-');
+        let name = bare.split('=').next().unwrap_or(bare);
         if HOST_OPTIONS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit())) {
             refuse(
                 USAGE,
@@ -142,15 +140,13 @@ fn normalize(command: &Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
                 ),
             );
         }
-        let known: Option<&Arg> = command.get_arguments().find(|arg: &&Arg| {
-            arg.get_long() == Some(name)
-                || arg.get_short().is_some_and(|short: char| name.chars().eq([short]))
+        let known = command.get_arguments().find(|arg| {
+            arg.get_long() == Some(name) || arg.get_short().is_some_and(|short| name.chars().eq([short]))
         });
         if known.is_some() && name.len() > 1 {
             arguments[index] = format!("--{bare}").into();
         }
-        let value_follows: bool =
-            name == bare && known.is_some_and(|arg: &Arg| arg.get_action().takes_values());
+        let value_follows = name == bare && known.is_some_and(|arg| arg.get_action().takes_values());
         index += 1 + usize::from(value_follows);
     }
     arguments
@@ -158,8 +154,8 @@ fn normalize(command: &Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
 
 fn job(matches: &ArgMatches) -> Job {
     let mut words: Vec<OsString> = matches.get_many("program").into_iter().flatten().cloned().collect();
-    let pes: usize = matches.get_one("np").copied().unwrap_or_else(default_pes);
-    let program: OsString = words.remove(0);
+    let pes = matches.get_one("np").copied().unwrap_or_else(default_pes);
+    let program = words.remove(0);
     let assigned = |(name, value): &Export| Some((name.clone(), value.clone()?));
     let mut env: Vec<(OsString, OsString)> =
         matches.get_many("export").into_iter().flatten().filter_map(assigned).collect();
@@ -178,15 +174,15 @@ fn job(matches: &ArgMatches) -> Job {
 }
 
 fn default_pes() -> usize {
-    match std::env::var_os("SHMEM_NPES").filter(|value: &OsString| !value.is_empty()) {
+    match std::env::var_os("SHMEM_NPES").filter(|value| !value.is_empty()) {
         Some(value) => parse_pes(&value.to_string_lossy())
-            .unwrap_or_else(|advice: String| refuse(USAGE, &format!("SHMEM_NPES is {value:?}; {advice}"))),
+            .unwrap_or_else(|advice| refuse(USAGE, &format!("SHMEM_NPES is {value:?}; {advice}"))),
         None => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_PES),
     }
 }
 
 fn parse_pes(text: &str) -> Result<usize, String> {
-    let pes: Option<usize> = text.trim().parse().ok().filter(|pes: &usize| (1..=MAX_PES).contains(pes));
+    let pes = text.trim().parse().ok().filter(|pes| (1..=MAX_PES).contains(pes));
     pes.ok_or_else(|| format!("give a number of PEs from 1 to {MAX_PES}"))
 }
 
@@ -201,20 +197,20 @@ fn parse_bind(text: &str) -> Result<Bind, &'static str> {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
-    let text: String = text.trim().to_ascii_lowercase();
-    let (number, unit): (&str, f64) = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]
         .into_iter()
-        .find_map(|(suffix, unit): (&str, f64)| Some((text.strip_suffix(suffix)?, unit)))
+        .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
         .unwrap_or((&text, 1.0));
-    let seconds: Option<f64> = number.trim().parse().ok().filter(|&number: &f64| number > 0.0);
+    let seconds = number.trim().parse().ok().filter(|&number: &f64| number > 0.0);
     seconds
-        .and_then(|seconds: f64| Duration::try_from_secs_f64(seconds * unit).ok())
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds * unit).ok())
         .ok_or("give a time above zero, such as 30, 1.5, 30s or 2m")
 }
 
 fn parse_export(text: OsString) -> Result<Export, &'static str> {
-    let owned = |bytes: &[u8]| -> OsString { OsStr::from_bytes(bytes).to_owned() };
-    let parts: Vec<OsString> = text.as_bytes().splitn(2, |&byte: &u8| byte == b'=').map(owned).collect();
+    let owned = |bytes| OsStr::from_bytes(bytes).to_owned();
+    let parts: Vec<OsString> = text.as_bytes().splitn(2, |&byte| byte == b'=').map(owned).collect();
     if parts[0].is_empty() {
         return Err("give VAR or VAR=value");
     }

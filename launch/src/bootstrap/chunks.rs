@@ -18,7 +18,7 @@ impl Chunks {
         value: &[u8],
         store: impl Fn(&str, &str) -> Result<()>,
     ) -> Result<()> {
-        let text: String = hex::encode(value) + ".";
+        let text = hex::encode(value) + ".";
         for (chunk, start) in (0..text.len()).step_by(self.max_value).enumerate() {
             store(&self.name(pe, key, chunk)?, &text[start..text.len().min(start + self.max_value)])?;
         }
@@ -32,13 +32,13 @@ impl Chunks {
         key: &str,
         lookup: impl Fn(&str) -> Result<Option<String>>,
     ) -> Result<Vec<u8>> {
-        let mut text: String = String::new();
-        let mut chunk: usize = 0;
+        let mut text = String::new();
+        let mut chunk = 0;
         while !text.ends_with('.') {
             text += &lookup(&self.name(pe, key, chunk)?)?.ok_or_else(|| Error::unpublished(pe, key))?;
             chunk += 1;
         }
-        hex::decode(&text[..text.len() - 1]).map_err(|_: hex::FromHexError| {
+        hex::decode(&text[..text.len() - 1]).map_err(|_| {
             Error(format!(
                 "the launcher damaged what PE {pe} published under {key:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix"
             ))
@@ -46,9 +46,8 @@ impl Chunks {
     }
 
     fn name(self, pe: usize, key: &str, chunk: usize) -> Result<String> {
-        let name: String = format!("os-{key}-{pe}-{chunk}");
-        if name.len() > self.max_key || !name.bytes().all(|byte: u8| byte.is_ascii_graphic() && byte != b'=')
-        {
+        let name = format!("os-{key}-{pe}-{chunk}");
+        if name.len() > self.max_key || !name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'=') {
             return Err(Error::bad_key(key));
         }
         Ok(name)

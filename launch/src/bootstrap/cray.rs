@@ -143,14 +143,14 @@ pub(super) struct Cray {
 impl Cray {
     /// `sign` is the variable that showed the launcher.
     pub(super) fn connect(sign: &str) -> Result<Self> {
-        let refuse = |why: String| Error(format!("{sign} shows a Cray launcher, but {why}; {WAY_OUT}"));
-        let calls: Calls = Calls::find()
-            .map_err(|why: String| refuse(format!("its PMI library cannot be loaded: {why}")))?;
+        let refuse = |why| Error(format!("{sign} shows a Cray launcher, but {why}; {WAY_OUT}"));
+        let calls =
+            Calls::find().map_err(|why| refuse(format!("its PMI library cannot be loaded: {why}")))?;
         let [mut spawned, mut size, mut rank, mut application]: [c_int; 4] = [-1; 4];
         // SAFETY: it may be called at any time.
-        let started_here: bool = unsafe { (calls.initialized)() } == 0;
+        let started_here = unsafe { (calls.initialized)() } == 0;
         // SAFETY: every pointer is to a live local, and the library is asked for numbers only once started.
-        let code: c_int = unsafe {
+        let code = unsafe {
             if started_here {
                 (calls.init)(&mut spawned, &mut size, &mut rank, &mut application)
             } else {
@@ -163,7 +163,7 @@ impl Cray {
             return Err(refuse(format!("the PMI library gives status {code}, rank {rank} and size {size}")));
         }
         // SAFETY: the library is started, and `text` gives the room that it names.
-        let job: CString = text(|buffer: *mut c_char, room: c_int| unsafe { (calls.job_id)(buffer, room) })
+        let job = text(|buffer, room| unsafe { (calls.job_id)(buffer, room) })
             .ok_or_else(|| refuse("the PMI library knows no job".into()))?;
         Ok(Self {
             calls,
@@ -220,8 +220,8 @@ impl Bootstrap for Cray {
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        let calls: &Calls = self.calls()?;
-        CHUNKS.put(self.rank, key, value, |name: &str, digits: &str| {
+        let calls = self.calls()?;
+        CHUNKS.put(self.rank, key, value, |name, digits| {
             // SAFETY: both are C strings within the library's limits, and live until the call has returned.
             self.check("PMI2_KVS_Put", unsafe {
                 (calls.put)(c_string(name).as_ptr(), c_string(digits).as_ptr())
@@ -235,13 +235,13 @@ impl Bootstrap for Cray {
     }
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
-        let calls: &Calls = self.calls()?;
-        CHUNKS.get(pe, key, |name: &str| {
+        let calls = self.calls()?;
+        CHUNKS.get(pe, key, |name| {
             // SAFETY: the job and the name are C strings, and `text` gives the room that it names.
-            let digits: Option<CString> = text(|buffer: *mut c_char, room: c_int| unsafe {
+            let digits = text(|buffer, room| unsafe {
                 (calls.get)(self.job.as_ptr(), ANY_SOURCE, c_string(name).as_ptr(), buffer, room, &mut 0)
             });
-            Ok(digits.map(|digits: CString| digits.to_string_lossy().into_owned()))
+            Ok(digits.map(|digits| digits.to_string_lossy().into_owned()))
         })
     }
 
@@ -277,9 +277,6 @@ fn c_string(text: &str) -> CString {
 /// The text that `call` writes, given a buffer and its size, if it succeeds and writes any.
 fn text(call: impl FnOnce(*mut c_char, c_int) -> c_int) -> Option<CString> {
     let mut buffer: [u8; MAX_TEXT + 1] = [0; MAX_TEXT + 1];
-    let code: c_int = call(buffer.as_mut_ptr().cast(), MAX_TEXT as c_int);
-    CStr::from_bytes_until_nul(&buffer)
-        .ok()
-        .filter(|text: &&CStr| code == 0 && !text.is_empty())
-        .map(CStr::to_owned)
+    let code = call(buffer.as_mut_ptr().cast(), MAX_TEXT as c_int);
+    CStr::from_bytes_until_nul(&buffer).ok().filter(|text| code == 0 && !text.is_empty()).map(CStr::to_owned)
 }

@@ -32,8 +32,8 @@ const SIZES: [(&str, &str); 5] = [
 const CRAY_SIGNS: [&str; 3] = ["ALPS_APP_PE", "PALS_RANKID", "PMI_CONTROL_PORT"];
 
 pub(super) fn launcher() -> Launcher {
-    let pmi_fd: Option<String> = variable("PMI_FD");
-    if let Some(socket) = pmi_fd.as_ref().and_then(|fd: &String| Inherited::find(fd.parse().ok()?)) {
+    let pmi_fd = variable("PMI_FD");
+    if let Some(socket) = pmi_fd.as_ref().and_then(|fd| Inherited::find(fd.parse().ok()?)) {
         return Launcher::Pmi1(socket);
     }
     if variable("PMIX_RANK").is_some() && variable("PMIX_NAMESPACE").is_some() {
@@ -45,36 +45,32 @@ pub(super) fn launcher() -> Launcher {
              MPI_Finalize, or unset the PMI_ variables to run as one PE"
         )));
     }
-    if let Some(sign) =
-        CRAY_SIGNS.into_iter().find_map(|name: &str| Some(format!("{name}={}", variable(name)?)))
-    {
+    if let Some(sign) = CRAY_SIGNS.into_iter().find_map(|name| Some(format!("{name}={}", variable(name)?))) {
         return Launcher::Cray(sign);
     }
-    let refusal = |name: &str, value: String, way_out: &str| -> Launcher {
+    let refusal = |name, value, way_out| {
         Launcher::Unusable(Error(format!(
             "{name}={value} shows a launcher, but it offers neither PMI_FD nor PMIx, so the PEs cannot find each other; {way_out}"
         )))
     };
-    let several = |(name, way_out): (&str, &str)| -> Option<Launcher> {
-        Some(refusal(name, variable(name).filter(|size: &String| size != "1")?, way_out))
+    let several = |(name, way_out)| -> Option<Launcher> {
+        Some(refusal(name, variable(name).filter(|size| size != "1")?, way_out))
     };
     variable("PMI_PORT")
-        .map(|port: String| {
-            refusal("PMI_PORT", port, "run mpiexec without -pmi-port, so that it passes PMI_FD")
-        })
+        .map(|port| refusal("PMI_PORT", port, "run mpiexec without -pmi-port, so that it passes PMI_FD"))
         .or_else(|| SIZES.into_iter().find_map(several))
         .unwrap_or(Launcher::None)
 }
 
 /// Whether the environment shows that this process is one of several.
 pub(super) fn shows_several() -> bool {
-    let differs = |name: &str, alone: &str| variable(name).is_some_and(|value: String| value != alone);
-    SIZES.iter().any(|(name, _): &(&str, &str)| differs(name, "1"))
+    let differs = |name, alone| variable(name).is_some_and(|value| value != alone);
+    SIZES.iter().any(|(name, _)| differs(name, "1"))
         || differs("ALPS_APP_PE", "0")
         || differs("PALS_RANKID", "0")
 }
 
 /// The value of a variable that is set and not empty.
 pub(super) fn variable(name: &str) -> Option<String> {
-    Some(std::env::var_os(name)?.to_string_lossy().into_owned()).filter(|value: &String| !value.is_empty())
+    Some(std::env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
 }

@@ -102,7 +102,7 @@ pub fn launched() -> bool {
 /// An abort's message without line breaks, except before indented lines, which are the rows of a table.
 fn tidied(message: &str) -> String {
     let parts: Vec<String> =
-        message.trim_end_matches('\n').split("\n  ").map(|part: &str| part.replace('\n', " ")).collect();
+        message.trim_end_matches('\n').split("\n  ").map(|part| part.replace('\n', " ")).collect();
     parts.join("\n  ")
 }
 
@@ -115,9 +115,9 @@ fn show(message: Option<&str>) {
 
 /// Gives a launcher a moment to read our output, since some drop what is unread at an abort.
 fn let_output_drain() {
-    let deadline: Instant = Instant::now() + Duration::from_millis(200);
+    let deadline = Instant::now() + Duration::from_millis(200);
     for fd in [rustix::stdio::stdout(), rustix::stdio::stderr()] {
-        let is_pipe: bool = rustix::pipe::fcntl_getpipe_size(fd).is_ok();
+        let is_pipe = rustix::pipe::fcntl_getpipe_size(fd).is_ok();
         while is_pipe && rustix::io::ioctl_fionread(fd).unwrap_or(0) > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }

@@ -8,18 +8,18 @@ use super::{Bootstrap, Result};
 /// For each PE's node, the first PE that has the same one.
 fn leaders<Node: Hash + Eq>(nodes: Vec<Node>) -> Vec<u32> {
     let mut first: HashMap<Node, u32> = HashMap::new();
-    nodes.into_iter().zip(0..).map(|(node, pe): (Node, u32)| *first.entry(node).or_insert(pe)).collect()
+    nodes.into_iter().zip(0..).map(|(node, pe)| *first.entry(node).or_insert(pe)).collect()
 }
 
 /// Reads `(vector,(first node,nodes,PEs on each),...)`, which repeats until all PEs are placed.
 fn from_mapping(mapping: &str, size: usize) -> Option<Vec<u32>> {
-    let blocks: &str = mapping.strip_prefix("(vector,(")?.strip_suffix("))")?;
+    let blocks = mapping.strip_prefix("(vector,(")?.strip_suffix("))")?;
     let mut pattern: Vec<u32> = Vec::new();
     for block in blocks.split("),(") {
-        let numbers: Vec<u32> = block.split(',').map(|n: &str| n.parse().ok()).collect::<Option<_>>()?;
+        let numbers: Vec<u32> = block.split(',').map(|n| n.parse().ok()).collect::<Option<_>>()?;
         let [first, nodes @ (1..), each @ (1..)] = numbers[..] else { return None };
         let places =
-            (first..first.checked_add(nodes)?).flat_map(|node: u32| std::iter::repeat_n(node, each as usize));
+            (first..first.checked_add(nodes)?).flat_map(|node| std::iter::repeat_n(node, each as usize));
         pattern.extend(places.take(size - pattern.len()));
     }
     Some(leaders(pattern.into_iter().cycle().take(size).collect()))
@@ -38,7 +38,7 @@ pub(super) fn exchange(job: &mut dyn Bootstrap, node: Option<u32>) -> Result<Vec
         None => job.put(KEY, rustix::system::uname().nodename().to_bytes())?,
     }
     job.fence()?;
-    Ok(leaders((0..job.size()).map(|pe: usize| job.get(pe, KEY)).collect::<Result<_>>()?))
+    Ok(leaders((0..job.size()).map(|pe| job.get(pe, KEY)).collect::<Result<_>>()?))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
 use super::chunks::Chunks;
@@ -37,9 +37,9 @@ pub(super) struct Pmi1 {
 
 impl Pmi1 {
     pub(super) fn connect(socket: Inherited) -> Result<Self> {
-        let (rank, size): (String, String) =
+        let (rank, size) =
             (variable("PMI_RANK").unwrap_or_default(), variable("PMI_SIZE").unwrap_or_default());
-        let (rank, size): (usize, usize) = match (rank.parse::<u32>(), size.parse::<u32>()) {
+        let (rank, size) = match (rank.parse::<u32>(), size.parse::<u32>()) {
             (Ok(rank), Ok(size)) if rank < size => (rank as usize, size as usize),
             _ => {
                 return Err(Error(format!(
@@ -49,7 +49,7 @@ impl Pmi1 {
             }
         };
         socket.close_on_exec();
-        let mut pmi: Self = Self {
+        let mut pmi = Self {
             tether: Tether::attach(&socket),
             socket,
             rank,
@@ -65,25 +65,25 @@ impl Pmi1 {
     }
 
     fn greet(&mut self) -> Result<()> {
-        let timeout: Option<Duration> = Some(GREETING_TIMEOUT);
+        let timeout = Some(GREETING_TIMEOUT);
         // Slurm does not answer a second init.
         if !super::mpi::is_initialized() {
             self.require("init pmi_version=1 pmi_subversion=1", "response_to_init", timeout)?;
         }
-        let maxes: String = self.require("get_maxes", "maxes", timeout)?;
+        let maxes = self.require("get_maxes", "maxes", timeout)?;
         // The limits count a C string's terminator.
         let limit = |name: &str| -> Result<usize> {
-            let limit: Option<usize> = field(&maxes, name).and_then(|limit: &str| limit.parse().ok());
+            let limit = field(&maxes, name).and_then(|limit| limit.parse().ok());
             Ok(limit
                 .filter(|&limit: &usize| limit > 1)
                 .ok_or_else(|| self.unexpected("get_maxes", &maxes))?
                 - 1)
         };
-        let (max_key, max_value): (usize, usize) = (limit("keylen_max")?, limit("vallen_max")?);
-        let reply: String = self.require("get_my_kvsname", "my_kvsname", timeout)?;
+        let (max_key, max_value) = (limit("keylen_max")?, limit("vallen_max")?);
+        let reply = self.require("get_my_kvsname", "my_kvsname", timeout)?;
         self.store =
             field(&reply, "kvsname").ok_or_else(|| self.unexpected("get_my_kvsname", &reply))?.into();
-        let overhead: usize = "cmd=put kvsname= key= value=\n".len() + self.store.len() + max_key.min(256);
+        let overhead = "cmd=put kvsname= key= value=\n".len() + self.store.len() + max_key.min(256);
         self.chunks = Chunks { max_key, max_value: MAX_LINE.saturating_sub(overhead).clamp(1, max_value) };
         Ok(())
     }
@@ -99,12 +99,12 @@ impl Pmi1 {
 
     /// Sends `request` and returns the reply, which must be an `expected`.
     fn ask(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
-        let rank: usize = self.rank;
-        let socket: BorrowedFd<'_> = self.socket().ok_or_else(|| Error::closed(rank))?;
-        let reply: String = send_all(socket, format!("cmd={request}\n").as_bytes())
+        let rank = self.rank;
+        let socket = self.socket().ok_or_else(|| Error::closed(rank))?;
+        let reply = send_all(socket, format!("cmd={request}\n").as_bytes())
             .and_then(|()| read_line(socket, timeout))
-            .map_err(|error: io::Error| {
-                let command: &str = command(request);
+            .map_err(|error| {
+                let command = command(request);
                 Error(format!("PE {rank}: the launcher did not answer the PMI request {command}: {error}; see its messages for the cause"))
             })?;
         if field(&reply, "cmd") == Some(expected) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
@@ -112,7 +112,7 @@ impl Pmi1 {
 
     /// Like [`Self::ask`], for a request that must succeed.
     fn require(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
-        let reply: String = self.ask(request, expected, timeout)?;
+        let reply = self.ask(request, expected, timeout)?;
         if succeeded(&reply) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
     }
 
@@ -125,8 +125,7 @@ impl Pmi1 {
     }
 
     fn lookup(&self, name: &str) -> Result<Option<String>> {
-        let reply: String =
-            self.ask(&format!("get kvsname={} key={name}", self.store), "get_result", None)?;
+        let reply = self.ask(&format!("get kvsname={} key={name}", self.store), "get_result", None)?;
         Ok(field(&reply, "value").filter(|_| succeeded(&reply)).map(str::to_owned))
     }
 }
@@ -148,13 +147,13 @@ impl Bootstrap for Pmi1 {
         if let Some(leaders) = &self.leaders {
             return Ok(leaders.clone());
         }
-        let mapping: String = self.lookup(PROCESS_MAPPING)?.unwrap_or_default();
-        let leaders: Vec<u32> = nodes::find(self, &mapping)?;
+        let mapping = self.lookup(PROCESS_MAPPING)?.unwrap_or_default();
+        let leaders = nodes::find(self, &mapping)?;
         Ok(self.leaders.insert(leaders).clone())
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        self.chunks.put(self.rank, key, value, |name: &str, digits: &str| {
+        self.chunks.put(self.rank, key, value, |name, digits| {
             self.require(&format!("put kvsname={} key={name} value={digits}", self.store), "put_result", None)
                 .map(drop)
         })
@@ -165,7 +164,7 @@ impl Bootstrap for Pmi1 {
     }
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
-        self.chunks.get(pe, key, |name: &str| self.lookup(name))
+        self.chunks.get(pe, key, |name| self.lookup(name))
     }
 
     fn set_active(&mut self, active: bool) {
@@ -180,9 +179,9 @@ impl Bootstrap for Pmi1 {
     }
 
     fn abort(&mut self, status: i32, message: Option<&str>) {
-        let notice: Notice = Notice::Abort { status, message: message.map(super::tidied) };
+        let notice = Notice::Abort { status, message: message.map(super::tidied) };
         if self.is_original_process()
-            && self.tether.as_ref().is_some_and(|tether: &Tether| tether.send(self.rank, &notice))
+            && self.tether.as_ref().is_some_and(|tether| tether.send(self.rank, &notice))
         {
             return;
         }
@@ -202,17 +201,17 @@ fn command(request: &str) -> &str {
 }
 
 fn succeeded(reply: &str) -> bool {
-    field(reply, "rc").is_none_or(|code: &str| code == "0")
+    field(reply, "rc").is_none_or(|code| code == "0")
 }
 
 /// Reads one reply. The launcher sends nothing unasked, so no more than that can arrive.
 fn read_line(socket: BorrowedFd<'_>, timeout: Option<Duration>) -> io::Result<String> {
-    let deadline: Option<Instant> = timeout.map(|timeout: Duration| Instant::now() + timeout);
+    let deadline = timeout.map(|timeout| Instant::now() + timeout);
     let mut line: Vec<u8> = Vec::new();
     let mut buffer: [u8; 2048] = [0; 2048];
     while line.last() != Some(&b'\n') {
-        let left: Option<Timespec> = deadline
-            .and_then(|deadline: Instant| deadline.saturating_duration_since(Instant::now()).try_into().ok());
+        let left =
+            deadline.and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
         match rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], left.as_ref()) {
             Ok(0) => return Err(io::ErrorKind::TimedOut.into()),
             Err(Errno::INTR) => continue,

@@ -36,7 +36,7 @@ impl Bootstrap for Single {
     }
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
-        let value: Option<&Vec<u8>> = self.values.get(key).filter(|_| pe == 0);
+        let value = self.values.get(key).filter(|_| pe == 0);
         value.cloned().ok_or_else(|| Error::unpublished(pe, key))
     }
 

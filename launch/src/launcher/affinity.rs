@@ -60,8 +60,8 @@ struct Place {
 }
 
 fn place(cpu: usize, nodes: &[NumaNode]) -> Place {
-    let first_number = |file: &str| -> Option<usize> {
-        let text: String =
+    let first_number = |file| -> Option<usize> {
+        let text =
             std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/{file}")).ok()?;
         text.split([',', '-', '\n']).next()?.parse().ok()
     };
@@ -85,7 +85,7 @@ fn domains(places: &[Place], pes: usize, domain: fn(&Place) -> usize) -> Vec<Vec
 /// Gives equal shares that do not overlap. Deals whole cores while there are enough, else single CPUs. Spare ones fall between the shares,
 /// so that the PEs spread over all packages.
 fn shares(places: &[Place], pes: usize) -> Vec<Vec<Place>> {
-    let mut units: Vec<&[Place]> = places.chunk_by(|a: &Place, b: &Place| a.core == b.core).collect();
+    let mut units: Vec<&[Place]> = places.chunk_by(|a, b| a.core == b.core).collect();
     if units.len() < pes {
         units = places.chunks(1).collect();
     }

@@ -8,7 +8,6 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use rustix::fs::Stat;
 use rustix::io::Errno;
 
 use super::Job;
@@ -56,23 +55,22 @@ pub(super) struct Output {
 impl Output {
     /// `sources` holds each PE's stdout and stderr.
     pub(super) fn new(job: &Job, sources: Vec<[OwnedFd; 2]>, waker: &Waker) -> io::Result<Self> {
-        let fds: [BorrowedFd<'static>; 2] = [rustix::stdio::stdout(), rustix::stdio::stderr()];
-        let file = |fd: BorrowedFd<'_>| rustix::fs::fstat(fd).map(|stat: Stat| (stat.st_dev, stat.st_ino));
-        let stderr: usize = usize::from(job.capture || file(fds[0]) != file(fds[1]));
+        let fds = [rustix::stdio::stdout(), rustix::stdio::stderr()];
+        let file = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
+        let stderr = usize::from(job.capture || file(fds[0]) != file(fds[1]));
         let mut outlets: Vec<Outlet> = Vec::new();
         for &fd in &fds[..=stderr] {
-            let sink: Sink =
-                if job.capture { Sink::Memory(Vec::new()) } else { Sink::descriptor(fd, waker)? };
+            let sink = if job.capture { Sink::Memory(Vec::new()) } else { Sink::descriptor(fd, waker)? };
             outlets.push(Outlet {
                 sink,
                 terminal: !job.capture && rustix::termios::isatty(fd),
                 open_line: None,
             });
         }
-        let mut streams: Vec<Stream> = vec![Stream { outlet: stderr, ..Stream::default() }];
+        let mut streams = vec![Stream { outlet: stderr, ..Stream::default() }];
         for (pe, pair) in sources.into_iter().enumerate() {
             for (source, outlet) in pair.into_iter().zip([0, stderr]) {
-                let tag: String = if job.tag_output { format!("[{pe}] ") } else { String::new() };
+                let tag = if job.tag_output { format!("[{pe}] ") } else { String::new() };
                 streams.push(Stream { source: Some(source), outlet, tag, ..Stream::default() });
             }
         }
@@ -81,18 +79,17 @@ impl Output {
 
     /// The streams worth reading: those whose outlet is less than `backlog` bytes behind.
     pub(super) fn sources(&self, backlog: usize) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
-        self.streams.iter().enumerate().filter_map(move |(id, stream): (usize, &Stream)| {
-            let source: &OwnedFd = stream.source.as_ref()?;
+        self.streams.iter().enumerate().filter_map(move |(id, stream)| {
+            let source = stream.source.as_ref()?;
             (self.outlets[stream.outlet].sink.backlog() < backlog).then(|| (id, source.as_fd()))
         })
     }
 
     /// Reads once from stream `id`, and returns the number of bytes.
     pub(super) fn read(&mut self, id: usize) -> usize {
-        let stream: &mut Stream = &mut self.streams[id];
+        let stream = &mut self.streams[id];
         let Some(source) = &stream.source else { return 0 };
-        let length: usize = match rustix::io::retry_on_intr(|| rustix::io::read(source, &mut self.buffer[..]))
-        {
+        let length = match rustix::io::retry_on_intr(|| rustix::io::read(source, &mut self.buffer[..])) {
             Err(Errno::AGAIN) => return 0,
             // A pty reports its end as an error.
             result => result.unwrap_or(0),
@@ -122,7 +119,7 @@ impl Output {
 
     /// Bounded, since the writer may still be running.
     fn drain(&mut self, id: usize) {
-        let mut total: usize = 0;
+        let mut total = 0;
         while total <= PIPE_MAX {
             match self.read(id) {
                 0 => break,
@@ -139,14 +136,14 @@ impl Output {
 
     /// Passes on all that may go now. Returns when to call again, even if nothing more arrives.
     pub(super) fn flush(&mut self) -> Option<Instant> {
-        let now: Instant = Instant::now();
+        let now = Instant::now();
         // Open lines go first, as their ends let the others out.
-        let open: Vec<usize> = self.outlets.iter().filter_map(|outlet: &Outlet| outlet.open_line).collect();
+        let open: Vec<usize> = self.outlets.iter().filter_map(|outlet| outlet.open_line).collect();
         for id in open.into_iter().chain(0..self.streams.len()) {
             self.pass_on(id, now);
         }
         let due = |(id, stream): (usize, &Stream)| -> Option<Instant> {
-            let since: Instant = stream.since.filter(|_| self.outlets[stream.outlet].terminal)?;
+            let since = stream.since.filter(|_| self.outlets[stream.outlet].terminal)?;
             Some(since + if self.is_held(id) { PROMPT_HOLD } else { PROMPT_DELAY })
         };
         self.streams.iter().enumerate().filter_map(due).min()
@@ -155,28 +152,28 @@ impl Output {
     /// Whether another stream is in the middle of a line that it may yet finish.
     fn is_held(&self, id: usize) -> bool {
         let unfinished = |other: &Stream| -> bool { other.source.is_some() || !other.pending.is_empty() };
-        let open_line: Option<usize> = self.outlets[self.streams[id].outlet].open_line;
-        open_line.is_some_and(|other: usize| other != id && unfinished(&self.streams[other]))
+        let open_line = self.outlets[self.streams[id].outlet].open_line;
+        open_line.is_some_and(|other| other != id && unfinished(&self.streams[other]))
     }
 
     fn pass_on(&mut self, id: usize, now: Instant) {
         let Some(since) = self.streams[id].since else { return };
-        let held: bool = self.is_held(id);
-        let stream: &mut Stream = &mut self.streams[id];
-        let outlet: &mut Outlet = &mut self.outlets[stream.outlet];
-        let shown_after = |delay: Duration| -> bool { outlet.terminal && now >= since + delay };
+        let held = self.is_held(id);
+        let stream = &mut self.streams[id];
+        let outlet = &mut self.outlets[stream.outlet];
+        let shown_after = |delay| outlet.terminal && now >= since + delay;
         if held && !shown_after(PROMPT_HOLD) {
             return;
         }
-        let continues: bool = outlet.open_line == Some(id);
-        let unfinished_too: bool = stream.source.is_none()
+        let continues = outlet.open_line == Some(id);
+        let unfinished_too = stream.source.is_none()
             || stream.whole == 0
                 && (continues || stream.pending.len() >= HUGE_LINE || shown_after(PROMPT_DELAY));
-        let length: usize = if unfinished_too { stream.pending.len() } else { stream.whole };
+        let length = if unfinished_too { stream.pending.len() } else { stream.whole };
         if length == 0 {
             return;
         }
-        let mut batch: Vec<u8> = Vec::with_capacity(length + 1);
+        let mut batch = Vec::with_capacity(length + 1);
         if outlet.open_line.is_some() && !continues {
             batch.push(b'\n');
         }
@@ -187,28 +184,28 @@ impl Output {
 
     /// Whether every stream has ended.
     pub(super) fn is_closed(&self) -> bool {
-        self.streams.iter().all(|stream: &Stream| stream.source.is_none())
+        self.streams.iter().all(|stream| stream.source.is_none())
     }
 
     /// The number of bytes passed on but not yet written.
     pub(super) fn backlog(&self) -> usize {
-        self.outlets.iter().map(|outlet: &Outlet| outlet.sink.backlog()).sum()
+        self.outlets.iter().map(|outlet| outlet.sink.backlog()).sum()
     }
 
     /// Why output is being discarded, if it is.
     pub(super) fn error(&self) -> Option<Errno> {
-        self.outlets.iter().find_map(|outlet: &Outlet| outlet.sink.error())
+        self.outlets.iter().find_map(|outlet| outlet.sink.error())
     }
 
     /// The captured stdout (0) or stderr (1).
     pub(super) fn take_captured(&mut self, outlet: usize) -> Vec<u8> {
-        self.outlets.get_mut(outlet).map_or_else(Vec::new, |outlet: &mut Outlet| outlet.sink.take_captured())
+        self.outlets.get_mut(outlet).map_or_else(Vec::new, |outlet| outlet.sink.take_captured())
     }
 }
 
 impl Stream {
     fn push(&mut self, bytes: &[u8]) {
-        if let Some(last) = bytes.iter().rposition(|&byte: &u8| byte == b'\n') {
+        if let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') {
             self.whole = self.pending.len() + last + 1;
         }
         self.pending.extend_from_slice(bytes);
@@ -220,9 +217,7 @@ impl Stream {
         if self.tag.is_empty() {
             batch.extend_from_slice(&self.pending[..length]);
         } else {
-            for (index, line) in
-                self.pending[..length].split_inclusive(|&byte: &u8| byte == b'\n').enumerate()
-            {
+            for (index, line) in self.pending[..length].split_inclusive(|&byte| byte == b'\n').enumerate() {
                 if index > 0 || !continues {
                     batch.extend_from_slice(self.tag.as_bytes());
                 }

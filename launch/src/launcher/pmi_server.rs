@@ -40,8 +40,8 @@ pub(super) struct PmiServer {
 
 impl PmiServer {
     pub(super) fn new(sockets: Vec<UnixStream>) -> Self {
-        let mapping: String = format!("(vector,(0,1,{}))", sockets.len());
-        let client = |socket: UnixStream| -> Client { Client { socket: Some(socket), ..Client::default() } };
+        let mapping = format!("(vector,(0,1,{}))", sockets.len());
+        let client = |socket| Client { socket: Some(socket), ..Client::default() };
         Self {
             clients: sockets.into_iter().map(client).collect(),
             in_barrier: 0,
@@ -53,7 +53,7 @@ impl PmiServer {
 
     pub(super) fn sockets(&self) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
         let clients = self.clients.iter().enumerate();
-        clients.filter_map(|(pe, client): (usize, &Client)| Some((pe, client.socket.as_ref()?.as_fd())))
+        clients.filter_map(|(pe, client)| Some((pe, client.socket.as_ref()?.as_fd())))
     }
 
     pub(super) fn in_session(&self, pe: usize) -> bool {
@@ -67,7 +67,7 @@ impl PmiServer {
 
     /// Answers what `pe` has sent.
     pub(super) fn serve(&mut self, pe: usize) -> Option<Event> {
-        let client: &mut Client = &mut self.clients[pe];
+        let client = &mut self.clients[pe];
         let mut buffer: [u8; MAX_REQUEST] = [0; MAX_REQUEST];
         match rustix::io::read(client.socket.as_ref()?, &mut buffer) {
             Err(Errno::AGAIN | Errno::INTR) => {}
@@ -75,10 +75,10 @@ impl PmiServer {
             Ok(length) => client.input.extend_from_slice(&buffer[..length]),
         }
         loop {
-            let input: &mut Vec<u8> = &mut self.clients[pe].input;
-            let newline: Option<usize> = input.iter().position(|&byte: &u8| byte == b'\n');
-            let end: usize = newline.or((input.len() > MAX_REQUEST).then_some(MAX_REQUEST))?;
-            let request: String = String::from_utf8_lossy(&input[..end]).into_owned();
+            let input = &mut self.clients[pe].input;
+            let newline = input.iter().position(|&byte| byte == b'\n');
+            let end = newline.or((input.len() > MAX_REQUEST).then_some(MAX_REQUEST))?;
+            let request = String::from_utf8_lossy(&input[..end]).into_owned();
             input.drain(..=end);
             if let Some(event) = self.answer(pe, &request) {
                 return Some(event);
@@ -87,8 +87,8 @@ impl PmiServer {
     }
 
     fn answer(&mut self, pe: usize, request: &str) -> Option<Event> {
-        let word = |name: &str| -> &str { field(request, name).unwrap_or_default() };
-        let reply: String = match word("cmd") {
+        let word = |name| field(request, name).unwrap_or_default();
+        let reply = match word("cmd") {
             "init" if word("pmi_version") == "1" => {
                 self.clients[pe].in_session = true;
                 "response_to_init pmi_version=1 pmi_subversion=1 rc=0".into()
@@ -136,9 +136,7 @@ impl PmiServer {
 
     /// A client reads each reply before it asks again, so one whose socket is full is cut off.
     fn reply(&mut self, pe: usize, reply: &str) {
-        let line: String = format!("cmd={reply}\n");
-        self.clients[pe]
-            .socket
-            .take_if(|socket: &mut UnixStream| send_all(socket.as_fd(), line.as_bytes()).is_err());
+        let line = format!("cmd={reply}\n");
+        self.clients[pe].socket.take_if(|socket| send_all(socket.as_fd(), line.as_bytes()).is_err());
     }
 }

@@ -44,8 +44,8 @@ impl Processes {
     /// Starts the waiting threads. Comes after the last fork, which each stack would slow down.
     pub(super) fn watch(&mut self, waker: &Waker) -> io::Result<()> {
         for (pe, child) in self.children.iter().enumerate() {
-            let pid: Pid = Pid::from_child(child);
-            let (ends, waker): (Sender<Ended>, Waker) = (self.ends.0.clone(), waker.clone());
+            let pid = Pid::from_child(child);
+            let (ends, waker) = (self.ends.0.clone(), waker.clone());
             self.waiters.push(thread::Builder::new().stack_size(64 << 10).spawn(move || {
                 let _ = ends.send((pe, wait(pid)));
                 waker.wake();
@@ -61,15 +61,15 @@ impl Processes {
 
     /// Sends `signal` once to `pe` and to each process in its group.
     pub(super) fn signal(&self, pe: usize, signal: Signal) {
-        let pid: Pid = Pid::from_child(&self.children[pe]);
+        let pid = Pid::from_child(&self.children[pe]);
         let _ = rustix::process::kill_process_group(pid, signal);
-        if rustix::process::getpgid(Some(pid)).is_ok_and(|group: Pid| group != pid) {
+        if rustix::process::getpgid(Some(pid)).is_ok_and(|group| group != pid) {
             let _ = rustix::process::kill_process(pid, signal);
         }
     }
 
     pub(super) fn signal_all(&self, signal: Signal) {
-        (0..self.children.len()).for_each(|pe: usize| self.signal(pe, signal));
+        (0..self.children.len()).for_each(|pe| self.signal(pe, signal));
     }
 }
 
@@ -86,8 +86,8 @@ impl Drop for Processes {
 }
 
 fn wait(pid: Pid) -> End {
-    let options: WaitIdOptions = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    let status: Option<WaitIdStatus> =
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    let status =
         rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options)).ok().flatten();
     let end = |status: WaitIdStatus| -> Option<End> {
         status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Killed))

@@ -41,7 +41,7 @@ impl Rules {
     }
 
     pub(super) fn set_active(&mut self, pe: usize, active: bool) {
-        let state: &mut Pe = &mut self.pes[pe];
+        let state = &mut self.pes[pe];
         state.activations += u64::from(active && !state.active);
         state.active = active;
         self.most = self.most.max(state.activations);
@@ -49,8 +49,8 @@ impl Rules {
 
     /// Judges the end of `pe`. `in_session` says that it began PMI and did not finalize it.
     pub(super) fn ended(&mut self, pe: usize, end: End, in_session: bool) -> Option<Failure> {
-        let at_once = |status: i32, message: String| Some(Failure { status, message, grace: Duration::ZERO });
-        let status: i32 = match end {
+        let at_once = |status, message| Some(Failure { status, message, grace: Duration::ZERO });
+        let status = match end {
             End::Exited(status) => status,
             End::Killed(signal) => {
                 return at_once(128 + signal, format!("PE {pe} was killed by {}", signals::name(signal)));
@@ -78,8 +78,8 @@ impl Rules {
 
     /// Finds a PE that has exited although others need it. `awaited` says whether a barrier does.
     pub(super) fn deserter(&self, awaited: impl Fn(usize) -> bool) -> Option<Failure> {
-        self.exits.iter().find_map(|&(pe, status): &(usize, i32)| {
-            let how: &str = match self.pes[pe].activations {
+        self.exits.iter().find_map(|&(pe, status)| {
+            let how = match self.pes[pe].activations {
                 0 if self.most > 0 => "without calling shmem_init, which other PEs called",
                 count if count < self.most => "while other PEs called shmem_init again",
                 _ if awaited(pe) => "while other PEs wait for it in shmem_init or a PMI barrier",
@@ -91,7 +91,7 @@ impl Rules {
 
     /// The first PE to exit with a status other than 0, and that status.
     pub(super) fn first_error(&self) -> Option<(usize, i32)> {
-        self.exits.iter().copied().find(|&(_, status): &(usize, i32)| status != 0)
+        self.exits.iter().copied().find(|&(_, status)| status != 0)
     }
 }
 

@@ -13,7 +13,7 @@ pub(super) struct Signals(SignalDelivery<UnixStream, SignalOnly>);
 
 impl Signals {
     pub(super) fn catch() -> io::Result<Self> {
-        let mut caught: Vec<i32> =
+        let mut caught =
             vec![libc::SIGINT, libc::SIGTERM, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGTSTP];
         // Under nohup the PEs must go on ignoring it too.
         if !is_ignored(libc::SIGHUP) {
@@ -24,7 +24,7 @@ impl Signals {
             // SAFETY: restoring the default action installs no handler.
             unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         }
-        let (read, write): (UnixStream, UnixStream) = UnixStream::pair()?;
+        let (read, write) = UnixStream::pair()?;
         Ok(Self(SignalDelivery::with_pipe(read, write, SignalOnly, caught)?))
     }
 

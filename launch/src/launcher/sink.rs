@@ -56,7 +56,7 @@ impl Sink {
     pub(super) fn descriptor(fd: BorrowedFd<'static>, waker: &Waker) -> io::Result<Self> {
         let (queue, batches): (Sender<Vec<u8>>, Receiver<Vec<u8>>) = mpsc::channel();
         let progress: Arc<Progress> = Arc::default();
-        let (shared, waker): (Arc<Progress>, Waker) = (Arc::clone(&progress), waker.clone());
+        let (shared, waker) = (Arc::clone(&progress), waker.clone());
         std::thread::Builder::new().spawn(move || {
             for batch in batches {
                 for piece in batch.chunks(WRITE_SIZE) {
@@ -94,7 +94,7 @@ impl Sink {
     /// The error since which all output has been discarded.
     pub(super) fn error(&self) -> Option<Errno> {
         let Self::Descriptor { progress, .. } = self else { return None };
-        let errno: i32 = progress.errno.load(Ordering::Relaxed);
+        let errno = progress.errno.load(Ordering::Relaxed);
         (errno != 0).then(|| Errno::from_raw_os_error(errno))
     }
 

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
@@ -16,7 +16,7 @@ use rustix::io::FdFlags;
 use rustix::pipe::PipeFlags;
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use rustix::pty::OpenptFlags;
-use rustix::termios::{OptionalActions, Termios};
+use rustix::termios::OptionalActions;
 use rustix::thread::CpuSet;
 
 use super::affinity::Bindings;
@@ -46,16 +46,16 @@ pub(super) struct Spawner<'a> {
 impl<'a> Spawner<'a> {
     pub(super) fn new(job: &'a Job, anchor: &'a Anchor) -> Result<Self, Error> {
         static ORIGINAL: OnceLock<Rlimit> = OnceLock::new();
-        let open_files: Rlimit = *ORIGINAL.get_or_init(|| {
-            let original: Rlimit = rustix::process::getrlimit(Resource::Nofile);
+        let open_files = *ORIGINAL.get_or_init(|| {
+            let original = rustix::process::getrlimit(Resource::Nofile);
             let _ = rustix::process::setrlimit(
                 Resource::Nofile,
                 Rlimit { current: original.maximum, ..original },
             );
             original
         });
-        let needed: u64 = 3 * job.pes as u64 + SPARE_DESCRIPTORS;
-        let limit: u64 = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let needed = 3 * job.pes as u64 + SPARE_DESCRIPTORS;
+        let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         if needed > limit {
             return Err(Error::Descriptors { pes: job.pes, needed, limit });
         }
@@ -65,14 +65,14 @@ impl<'a> Spawner<'a> {
 
     /// The PE dies with the calling *thread*, which must therefore outlive it.
     pub(super) fn start(&self, pe: usize) -> Result<Started, Error> {
-        let program: &OsStr = &self.job.program;
-        let local: PathBuf = Path::new(".").join(program);
+        let program = &self.job.program;
+        let local = Path::new(".").join(program);
         let not_found = |error: &io::Error| -> bool { error.kind() == io::ErrorKind::NotFound };
-        let mut started: io::Result<Started> = self.start_as(program, pe);
+        let mut started = self.start_as(program, pe);
         if started.as_ref().is_err_and(not_found) && local.is_file() {
             started = self.start_as(local.as_os_str(), pe);
         }
-        started.map_err(|error: io::Error| match error.raw_os_error() {
+        started.map_err(|error| match error.raw_os_error() {
             Some(libc::ENOENT | libc::ENOTDIR) if !local.is_file() => Error::NotFound(program.into()),
             Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE) => Error::System(error),
             _ => Error::NotExecutable(program.into(), error),
@@ -80,17 +80,16 @@ impl<'a> Spawner<'a> {
     }
 
     fn start_as(&self, program: &OsStr, pe: usize) -> io::Result<Started> {
-        let (stdout, pe_stdout): (OwnedFd, OwnedFd) =
-            if self.terminal { pty().or_else(|_| pipe())? } else { pipe()? };
-        let (stderr, pe_stderr): (OwnedFd, OwnedFd) = pipe()?;
-        let (pmi, pe_pmi): (UnixStream, UnixStream) = UnixStream::pair()?;
+        let (stdout, pe_stdout) = if self.terminal { pty().or_else(|_| pipe())? } else { pipe()? };
+        let (stderr, pe_stderr) = pipe()?;
+        let (pmi, pe_pmi) = UnixStream::pair()?;
         rustix::io::ioctl_fionbio(&stdout, true)?;
         rustix::io::ioctl_fionbio(&stderr, true)?;
         pmi.set_nonblocking(true)?;
-        let lifeline: Option<OwnedFd> = self.anchor.lifeline();
-        let reads_stdin: bool = pe == 0 && !self.job.capture;
+        let lifeline = self.anchor.lifeline();
+        let reads_stdin = pe == 0 && !self.job.capture;
 
-        let mut command: Command = Command::new(program);
+        let mut command = Command::new(program);
         command
             .args(&self.job.args)
             .envs(self.job.env.iter().cloned())
@@ -103,7 +102,7 @@ impl<'a> Spawner<'a> {
             .stdout(pe_stdout)
             .stderr(pe_stderr)
             .process_group(0);
-        let setup: Setup = Setup {
+        let setup = Setup {
             launcher: rustix::process::getpid(),
             inherit: [pe_pmi.as_raw_fd(), self.anchor.pe_end()],
             lifeline: lifeline.as_ref().map(AsRawFd::as_raw_fd),
@@ -161,11 +160,11 @@ fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
 
 /// A terminal that changes no byte, so that C's stdout is line-buffered as it is without a launcher.
 fn pty() -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags: OpenptFlags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let ours: OwnedFd = rustix::pty::openpt(flags)?;
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let ours = rustix::pty::openpt(flags)?;
     rustix::pty::unlockpt(&ours)?;
-    let theirs: OwnedFd = rustix::pty::ioctl_tiocgptpeer(&ours, flags)?;
-    let mut modes: Termios = rustix::termios::tcgetattr(&theirs)?;
+    let theirs = rustix::pty::ioctl_tiocgptpeer(&ours, flags)?;
+    let mut modes = rustix::termios::tcgetattr(&theirs)?;
     modes.make_raw();
     rustix::termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
     rustix::termios::tcsetwinsize(&theirs, rustix::termios::tcgetwinsize(io::stdout())?)?;

@@ -4,21 +4,21 @@
 //! sets its status and is the only one reported.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::Signal;
 
 use super::output::Output;
 use super::pmi_server::{Event, PmiServer};
-use super::processes::{End, Processes};
+use super::processes::Processes;
 use super::rules::{EXIT_GRACE, Failure, Rules};
 use super::signals::{self, Signals};
 use super::sink::Waker;
-use super::spawn::{Spawner, Started};
+use super::spawn::Spawner;
 use super::{Error, Job, Outcome};
 use crate::tether::{Anchor, Notice};
 
@@ -64,7 +64,7 @@ struct Supervisor<'a> {
 }
 
 pub(super) fn run(job: &Job) -> Result<Outcome, Error> {
-    let mut supervisor: Supervisor<'_> = Supervisor::start(job)?;
+    let mut supervisor = Supervisor::start(job)?;
     supervisor.wait_for_pes()?;
     supervisor.deliver_output()?;
     Ok(Outcome {
@@ -76,17 +76,16 @@ pub(super) fn run(job: &Job) -> Result<Outcome, Error> {
 
 impl<'a> Supervisor<'a> {
     fn start(job: &'a Job) -> Result<Self, Error> {
-        let timeout_at: Option<Instant> =
-            job.timeout.and_then(|limit: Duration| Instant::now().checked_add(limit));
-        let signals: Option<Signals> = job.forward_signals.then(Signals::catch).transpose()?;
-        let waker: Waker = Waker::new()?;
-        let anchor: Anchor = Anchor::new()?;
-        let spawner: Spawner<'_> = Spawner::new(job, &anchor)?;
-        let mut processes: Processes = Processes::new();
+        let timeout_at = job.timeout.and_then(|limit| Instant::now().checked_add(limit));
+        let signals = job.forward_signals.then(Signals::catch).transpose()?;
+        let waker = Waker::new()?;
+        let anchor = Anchor::new()?;
+        let spawner = Spawner::new(job, &anchor)?;
+        let mut processes = Processes::new();
         let mut streams: Vec<[OwnedFd; 2]> = Vec::new();
         let mut sockets: Vec<UnixStream> = Vec::new();
         for pe in 0..job.pes {
-            let started: Started = spawner.start(pe)?;
+            let started = spawner.start(pe)?;
             processes.push(started.child);
             streams.push([started.stdout, started.stderr]);
             sockets.push(started.pmi);
@@ -118,7 +117,7 @@ impl<'a> Supervisor<'a> {
         while self.running > 0 {
             self.turn(None)?;
         }
-        let linger_until: Instant = Instant::now() + LINGER;
+        let linger_until = Instant::now() + LINGER;
         while !self.output.is_closed() && Instant::now() < linger_until {
             self.turn(Some(linger_until))?;
         }
@@ -135,11 +134,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn deliver_output(&mut self) -> io::Result<()> {
-        let mut backlog: usize = self.output.backlog();
-        let mut stalled_at: Instant = Instant::now() + STALL;
+        let mut backlog = self.output.backlog();
+        let mut stalled_at = Instant::now() + STALL;
         while backlog > 0 && (self.patient || Instant::now() < stalled_at) {
             self.turn((!self.patient).then_some(stalled_at))?;
-            let left: usize = self.output.backlog();
+            let left = self.output.backlog();
             if std::mem::replace(&mut backlog, left) != left {
                 stalled_at = Instant::now() + STALL;
             }
@@ -154,7 +153,7 @@ impl<'a> Supervisor<'a> {
 
     /// Waits for something to happen, or for `until`, and deals with it.
     fn turn(&mut self, until: Option<Instant>) -> io::Result<()> {
-        let due: [Option<Instant>; 4] = [until, self.output.flush(), self.timeout_at, self.kill_at];
+        let due = [until, self.output.flush(), self.timeout_at, self.kill_at];
         for source in self.poll(due.into_iter().flatten().min())? {
             match source {
                 Source::Waker => self.waker.reset(),
@@ -165,9 +164,9 @@ impl<'a> Supervisor<'a> {
             }
         }
         // In this order, all that a PE said before it ended is known when its end is judged.
-        let ended: Vec<(usize, End)> = self.processes.ended();
+        let ended = self.processes.ended();
         self.take_notices();
-        ended.iter().for_each(|&(pe, _): &(usize, End)| self.serve(pe));
+        ended.iter().for_each(|&(pe, _)| self.serve(pe));
         self.abort_if_asked();
         for (pe, end) in ended {
             self.running -= 1;
@@ -176,7 +175,7 @@ impl<'a> Supervisor<'a> {
                 self.fail(failure);
             }
         }
-        if let Some(failure) = self.rules.deserter(|pe: usize| self.pmi.awaits(pe)) {
+        if let Some(failure) = self.rules.deserter(|pe| self.pmi.awaits(pe)) {
             self.fail(failure);
         }
         self.check_output();
@@ -185,24 +184,16 @@ impl<'a> Supervisor<'a> {
     }
 
     fn poll(&self, until: Option<Instant>) -> io::Result<Vec<Source>> {
-        let backlog: usize =
-            if self.status.is_some() || self.running == 0 { ENDING_BACKLOG } else { BACKLOG };
+        let backlog = if self.status.is_some() || self.running == 0 { ENDING_BACKLOG } else { BACKLOG };
         let (sources, mut fds): (Vec<Source>, Vec<PollFd<'_>>) =
             [(Source::Waker, self.waker.as_fd()), (Source::Notices, self.anchor.as_fd())]
                 .into_iter()
-                .chain(self.signals.iter().map(|signals: &Signals| (Source::Signals, signals.as_fd())))
-                .chain(
-                    self.output
-                        .sources(backlog)
-                        .map(|(id, fd): (usize, BorrowedFd<'_>)| (Source::Stream(id), fd)),
-                )
-                .chain(self.pmi.sockets().map(|(pe, fd): (usize, BorrowedFd<'_>)| (Source::Pmi(pe), fd)))
-                .map(|(source, fd): (Source, BorrowedFd<'_>)| {
-                    (source, PollFd::from_borrowed_fd(fd, PollFlags::IN))
-                })
+                .chain(self.signals.iter().map(|signals| (Source::Signals, signals.as_fd())))
+                .chain(self.output.sources(backlog).map(|(id, fd)| (Source::Stream(id), fd)))
+                .chain(self.pmi.sockets().map(|(pe, fd)| (Source::Pmi(pe), fd)))
+                .map(|(source, fd)| (source, PollFd::from_borrowed_fd(fd, PollFlags::IN)))
                 .unzip();
-        let timeout: Option<Timespec> =
-            until.and_then(|until: Instant| until.saturating_duration_since(Instant::now()).try_into().ok());
+        let timeout = until.and_then(|until| until.saturating_duration_since(Instant::now()).try_into().ok());
         match rustix::event::poll(&mut fds, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
@@ -236,12 +227,12 @@ impl<'a> Supervisor<'a> {
     }
 
     fn abort_if_asked(&mut self) {
-        let aborts: Vec<(usize, i32, Option<String>)> = std::mem::take(&mut self.aborts);
+        let aborts = std::mem::take(&mut self.aborts);
         let (None, Some((first, status, message))) = (self.status, aborts.first()) else { return };
         self.status = Some(*status);
         self.kill_at = Some(Instant::now() + HANDLER_GRACE);
         for pe in 0..self.job.pes {
-            if aborts.iter().all(|abort: &(usize, i32, Option<String>)| abort.0 != pe) {
+            if aborts.iter().all(|abort| abort.0 != pe) {
                 self.processes.signal(pe, Signal::KILL);
             }
         }
@@ -262,7 +253,7 @@ impl<'a> Supervisor<'a> {
                 }
                 _ => {
                     self.patient = false;
-                    let message: String = format!("ending the job on {}", signals::name(signal.as_raw()));
+                    let message = format!("ending the job on {}", signals::name(signal.as_raw()));
                     self.fail(Failure { status: 128 + signal.as_raw(), message, grace: HANDLER_GRACE });
                 }
             }
@@ -277,7 +268,7 @@ impl<'a> Supervisor<'a> {
                 self.kill_at = Some(Instant::now() + EXIT_GRACE);
             }
             Some(error) => {
-                let message: String = format!("cannot write the job's output: {error}; send it elsewhere");
+                let message = format!("cannot write the job's output: {error}; send it elsewhere");
                 self.fail(Failure { status: 1, message, grace: EXIT_GRACE });
             }
             None => {}
@@ -288,9 +279,8 @@ impl<'a> Supervisor<'a> {
         let passed = |at: &mut Instant| -> bool { *at <= Instant::now() };
         if self.timeout_at.take_if(passed).is_some() {
             self.patient = false;
-            let limit: f64 = self.job.timeout.unwrap_or_default().as_secs_f64();
-            let message: String =
-                format!("the job timed out after {limit} s; raise --timeout if it needs longer");
+            let limit = self.job.timeout.unwrap_or_default().as_secs_f64();
+            let message = format!("the job timed out after {limit} s; raise --timeout if it needs longer");
             self.fail(Failure { status: 124, message, grace: Duration::ZERO });
         }
         if self.kill_at.take_if(passed).is_some() {

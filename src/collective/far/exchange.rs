@@ -1,7 +1,5 @@
 //! Collects and all-to-alls between islands.
 
-use std::ops::Range;
-
 use oneside_transports::copy;
 
 use super::{Far, islands};
@@ -23,49 +21,47 @@ impl Far {
         (source, len): (*const u8, usize),
         uniform: bool,
     ) -> Result<()> {
-        let leads: bool = self.leads(team);
+        let leads = self.leads(team);
         let mut own: Vec<u8> = Vec::new();
-        let room = |len: usize| {
+        let room = |len| {
             own.resize(if leads { len } else { 0 }, 0);
             Ok(if leads { own.as_mut_ptr() } else { std::ptr::null_mut() })
         };
         // SAFETY: the caller's promise, and each buffer below is made as long as its ranges.
         unsafe {
-            let own_lens: Vec<usize> = near.collect(tag, room, source, len)?;
+            let own_lens = near.collect(tag, room, source, len)?;
             // The ranks island by island, which is how the data is exchanged.
             let mut order: Vec<(usize, usize)> = islands(team).zip(0..).collect();
             order.sort_unstable();
-            let first = |island: usize| order.partition_point(|entry: &(usize, usize)| entry.0 < island);
-            let mut lens: Vec<usize> = vec![len; order.len()];
+            let first = |island| order.partition_point(|entry| entry.0 < island);
+            let mut lens = vec![len; order.len()];
             if !uniform {
                 lens[first(self.island)..][..own_lens.len()].copy_from_slice(&own_lens);
-                let exchange = |me: usize, count: usize| {
-                    schedule::allgather(me, count, |island: usize| 8 * first(island))
-                };
+                let exchange = |me, count| schedule::allgather(me, count, |island| 8 * first(island));
                 self.lead(team, tag, lens.as_mut_ptr().cast::<u8>(), None, exchange)?;
                 near.broadcast(tag, lens.as_mut_ptr().cast(), 8 * lens.len(), 0, || ())?;
             }
             let starts: Vec<usize> = [0]
                 .into_iter()
-                .chain(lens.iter().scan(0, |end: &mut usize, len: &usize| {
+                .chain(lens.iter().scan(0, |end, len| {
                     *end += len;
                     Some(*end)
                 }))
                 .collect();
-            let total: usize = starts[lens.len()];
-            let dest: *mut u8 = dest(total)?;
+            let total = starts[lens.len()];
+            let dest = dest(total)?;
             if leads {
-                let in_order: bool = order.is_sorted_by_key(|entry: &(usize, usize)| entry.1);
+                let in_order = order.is_sorted_by_key(|entry| entry.1);
                 let mut unordered: Vec<u8> = vec![0; if in_order { 0 } else { total }];
-                let all: *mut u8 = if in_order { dest } else { unordered.as_mut_ptr() };
+                let all = if in_order { dest } else { unordered.as_mut_ptr() };
                 copy::bytes(all.wrapping_add(starts[first(self.island)]), own.as_ptr(), own.len());
-                self.lead(team, tag, all, None, |me: usize, count: usize| {
-                    schedule::allgather(me, count, |island: usize| starts[first(island)])
+                self.lead(team, tag, all, None, |me, count| {
+                    schedule::allgather(me, count, |island| starts[first(island)])
                 })?;
                 if !in_order {
                     let mut by_rank: Vec<usize> = (0..order.len()).collect();
-                    by_rank.sort_unstable_by_key(|&index: &usize| order[index].1);
-                    by_rank.into_iter().fold(dest, |to: *mut u8, index: usize| {
+                    by_rank.sort_unstable_by_key(|&index| order[index].1);
+                    by_rank.into_iter().fold(dest, |to, index| {
                         copy::bytes(to, all.add(starts[index]), lens[index]);
                         to.wrapping_add(lens[index])
                     });
@@ -82,18 +78,16 @@ impl Far {
     pub unsafe fn alltoall(&mut self, team: &Team, tag: u64, dest: Runs, source: Runs) -> Result<()> {
         /// How far the sends run ahead of the receives, which bounds what piles up at any PE.
         const AHEAD: usize = 32;
-        let (size, len): (usize, usize) = (team.size(), source.count * source.size);
+        let (size, len) = (team.size(), source.count * source.size);
         let mut space: Vec<u8> = vec![0; if source.stride == 1 && dest.stride == 1 { 0 } else { len }];
-        let packed: Runs = Runs { base: space.as_mut_ptr(), stride: 1, ..source };
+        let packed = Runs { base: space.as_mut_ptr(), stride: 1, ..source };
         self.reused = packed.base as usize;
-        let far = |rank: usize| {
-            Some(rank % size).filter(|&rank: &usize| !team.job.near.contains(team.members.pe(rank)))
-        };
+        let far = |rank| Some(rank % size).filter(|&rank| !team.job.near.contains(team.members.pe(rank)));
         for first in (1..size).step_by(AHEAD) {
-            let distances: Range<usize> = first..size.min(first + AHEAD);
+            let distances = first..size.min(first + AHEAD);
             // SAFETY: the caller's promise, and `packed` has room for a run wherever it is used.
             unsafe {
-                for rank in distances.clone().filter_map(|distance: usize| far(team.rank + distance)) {
+                for rank in distances.clone().filter_map(|distance| far(team.rank + distance)) {
                     if source.stride != 1 {
                         packed.fill(source.run(rank));
                     }
@@ -105,7 +99,7 @@ impl Far {
                         len,
                     )?;
                 }
-                for rank in distances.filter_map(|distance: usize| far(team.rank + size - distance)) {
+                for rank in distances.filter_map(|distance| far(team.rank + size - distance)) {
                     self.receive(
                         team,
                         rank,

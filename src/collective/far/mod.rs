@@ -37,8 +37,8 @@ pub struct Far {
 /// The island of each rank, numbered in order of their lowest ranks.
 fn islands(team: &Team) -> impl Iterator<Item = usize> {
     let mut numbers: FxHashMap<u32, usize> = FxHashMap::default();
-    (0..team.size()).map(move |rank: usize| {
-        let next: usize = numbers.len();
+    (0..team.size()).map(move |rank| {
+        let next = numbers.len();
         match numbers.entry(team.job.islands[team.members.pe(rank)]) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => *new.insert(next),
@@ -55,7 +55,7 @@ impl Far {
     /// `None` if the team has one island.
     pub fn new(team: &Team) -> Option<Self> {
         team.job.network.as_ref()?;
-        let mut far: Self = Self {
+        let mut far = Self {
             leaders: Vec::new(),
             island: 0,
             lane: None,
@@ -91,7 +91,7 @@ impl Far {
         if !self.leads(team) {
             return Ok(());
         }
-        let steps: Vec<Step> = schedule(self.island, self.leaders.len());
+        let steps = schedule(self.island, self.leaders.len());
         // SAFETY: the caller's promise.
         unsafe {
             self.run(
@@ -99,7 +99,7 @@ impl Far {
                 tag,
                 steps,
                 buffer.into(),
-                (self.island, |far: &Self, island: usize| far.leaders[island]),
+                (self.island, |far, island| far.leaders[island]),
                 operator,
             )
         }
@@ -127,17 +127,17 @@ impl Far {
             self.barrier(team, tag)?;
         }
         self.unsynced += len + BYTES_PER_MESSAGE;
-        let island_of = |rank: usize| team.job.islands[team.members.pe(rank)];
-        let source: usize = self
+        let island_of = |rank| team.job.islands[team.members.pe(rank)];
+        let source = self
             .leaders
             .iter()
-            .position(|&leader: &usize| island_of(leader) == island_of(root))
+            .position(|&leader| island_of(leader) == island_of(root))
             .expect("every island has a leader");
         let speaker = |far: &Self, island: usize| if island == source { root } else { far.leaders[island] };
         if speaker(self, self.island) != team.rank {
             return Ok(());
         }
-        let steps: Vec<Step> = schedule::broadcast(self.island, self.leaders.len(), source, len);
+        let steps = schedule::broadcast(self.island, self.leaders.len(), source, len);
         // SAFETY: the caller's promise; the schedule only reads the root's buffer.
         unsafe { self.run(team, tag, steps, buffer.into(), (self.island, speaker), None) }
     }
@@ -154,10 +154,10 @@ impl Far {
         len: usize,
         operator: &Operator<'_>,
     ) -> Result<()> {
-        let buffer: Buffer = Buffer { start: dest, input: (source != dest).then_some(source) };
+        let buffer = Buffer { start: dest, input: (source != dest).then_some(source) };
         // SAFETY: the caller's promise.
         unsafe {
-            self.lead(team, tag, buffer, Some(operator), |me: usize, count: usize| {
+            self.lead(team, tag, buffer, Some(operator), |me, count| {
                 schedule::allreduce(me, count, len, operator.size)
             })
         }
@@ -178,26 +178,19 @@ impl Far {
     ) -> Result<()> {
         // The first PE only sends.
         self.unsynced += len + BYTES_PER_MESSAGE;
-        let mut steps: Vec<Step> = schedule::scan(team.rank, team.size(), len, inclusive);
+        let mut steps = schedule::scan(team.rank, team.size(), len, inclusive);
         if self.unsynced > UNSYNCED_BYTES {
             steps.extend(schedule::barrier(team.rank, team.size()));
             self.unsynced = 0;
         }
 
-        let mut space: Vec<u128> = aligned(len);
+        let mut space = aligned(len);
         let work: *mut u8 = space.as_mut_ptr().cast();
         self.reused = work as usize;
         // SAFETY: the caller's promise, and `work` has room.
         unsafe {
             copy::bytes(work, source, len);
-            self.run(
-                team,
-                tag,
-                steps,
-                work.into(),
-                (team.rank, |_: &Self, rank: usize| rank),
-                Some(operator),
-            )?;
+            self.run(team, tag, steps, work.into(), (team.rank, |_, rank| rank), Some(operator))?;
             if !inclusive && team.rank == 0 {
                 space.fill(0);
             }

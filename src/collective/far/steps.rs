@@ -44,10 +44,10 @@ impl Far {
         from: *const u8,
         len: usize,
     ) -> Result<()> {
-        let may_lend: bool = len >= RENDEZVOUS && from as usize != self.reused;
-        let (pe, tag): (usize, [u8; 8]) = (team.members.pe(rank), tag.to_le_bytes());
+        let may_lend = len >= RENDEZVOUS && from as usize != self.reused;
+        let (pe, tag) = (team.members.pe(rank), tag.to_le_bytes());
         if let Some(Place { segment, offset }) =
-            team.job.segments.locate(from as usize, len).filter(|_: &Place| may_lend)
+            team.job.segments.locate(from as usize, len).filter(|_| may_lend)
         {
             self.borrowers.push(pe);
             return team.job.send(
@@ -57,7 +57,7 @@ impl Far {
             );
         }
         // SAFETY: the caller of the collective vouched that the bytes are readable, and left alone.
-        let data: &[u8] = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(from, len) } };
+        let data = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(from, len) } };
         team.job.send(pe, team.id, &[data, &tag, &[DATA]])
     }
 
@@ -70,11 +70,11 @@ impl Far {
         to: *mut u8,
         len: usize,
     ) -> Result<()> {
-        let pe: usize = team.members.pe(rank);
-        let message: Vec<u8> = team.job.receive(pe, team.id);
+        let pe = team.members.pe(rank);
+        let message = team.job.receive(pe, team.id);
         let mismatch = || ErrorKind::Mismatch { other: pe };
-        let (&form, rest): (&u8, &[u8]) = message.split_last().ok_or_else(mismatch)?;
-        let body: &[u8] = rest.strip_suffix(&tag.to_le_bytes()).ok_or_else(mismatch)?;
+        let (&form, rest) = message.split_last().ok_or_else(mismatch)?;
+        let body = rest.strip_suffix(&tag.to_le_bytes()).ok_or_else(mismatch)?;
         if form == DATA && body.len() == len {
             // SAFETY: the caller of the collective vouched that `to` is writable.
             unsafe { copy::bytes(to, body.as_ptr(), len) };
@@ -82,16 +82,16 @@ impl Far {
         }
         let [segment, offset, sent]: [usize; 3] =
             bytemuck::try_pod_read_unaligned(body).map_err(|_| mismatch())?;
-        let place: Place = Place { segment, offset };
+        let place = Place { segment, offset };
         team.job
             .segments
             .address(place, len)
-            .filter(|_: &*mut u8| form == PLACE && sent == len)
+            .filter(|_| form == PLACE && sent == len)
             .ok_or_else(mismatch)?;
         if self.lane.is_none() {
             self.lane = Some(team.job.open_lane(false)?);
         }
-        let lane: &dyn Lane = self.lane.as_deref().expect("opened above");
+        let lane = self.lane.as_deref().expect("opened above");
         // SAFETY: the place was just checked, and the caller of the collective vouched for `to`.
         unsafe { lane.read(Remote { pe, place }, to, Shape::contiguous(len), Mode::Blocking) }?;
         team.job.send(pe, team.id ^ 1, &[])
@@ -123,15 +123,14 @@ impl Far {
             unsafe {
                 match step {
                     Step::Send(to, range) => {
-                        let from: *const u8 = input.unwrap_or(buffer).wrapping_add(range.start);
+                        let from = input.unwrap_or(buffer).wrapping_add(range.start);
                         self.send(team, rank_of(self, to), tag, from, range.len())?
                     }
                     Step::Receive(from, range) => {
                         self.receive(team, rank_of(self, from), tag, at(&range), range.len())?
                     }
                     Step::Combine(from, range) => {
-                        let (operator, len): (&Operator<'_>, usize) =
-                            (operator.expect("only reductions combine"), range.len());
+                        let (operator, len) = (operator.expect("only reductions combine"), range.len());
                         if let Some(input) = input.take() {
                             self.receive(team, rank_of(self, from), tag, at(&range), len)?;
                             operator.fold(at(&range), input.add(range.start), len);

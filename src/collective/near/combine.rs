@@ -2,7 +2,7 @@
 
 use oneside_transports::copy;
 
-use super::{Exposed, Near};
+use super::Near;
 use crate::collective::Operator;
 use crate::collective::board::PAYLOAD;
 use crate::error::Result;
@@ -33,7 +33,7 @@ impl Near {
         operator: &Operator<'_>,
         prefix: Prefix,
     ) -> Result<()> {
-        let wanted: usize = match prefix {
+        let wanted = match prefix {
             Prefix::All => self.pes.len(),
             Prefix::UpToOwn => self.index + 1,
             Prefix::BeforeOwn => self.index,
@@ -45,12 +45,12 @@ impl Near {
             }
             self.post(tag, source, len)?;
             match wanted {
-                0 => (0..len).for_each(|at: usize| dest.add(at).write(0)),
+                0 => (0..len).for_each(|at| dest.add(at).write(0)),
                 _ if self.board.is_none() && dest.cast_const() == source => {}
                 _ if self.board.is_none() => copy::bytes(dest, source, len),
                 _ => copy::bytes(dest, self.posted(0), len),
             }
-            (1..wanted).for_each(|index: usize| operator.fold(dest, self.posted(index), len));
+            (1..wanted).for_each(|index| operator.fold(dest, self.posted(index), len));
         }
         Ok(())
     }
@@ -67,8 +67,7 @@ impl Near {
         prefix: Prefix,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let (from, to): (Exposed, Exposed) =
-            unsafe { (self.expose(source, len, true)?, self.expose(dest, len, false)?) };
+        let (from, to) = unsafe { (self.expose(source, len, true)?, self.expose(dest, len, false)?) };
         self.post_locations(tag, &[from.location, to.location])?;
         self.buffers.clear();
         for index in 0..self.pes.len() {
@@ -78,23 +77,20 @@ impl Near {
             ]);
         }
         // Slices end between elements and, for the usual sizes, between cache lines.
-        let grain: usize = operator.size * (128 / operator.size).max(1);
-        let slice: usize = len.div_ceil(self.pes.len()).next_multiple_of(grain);
-        let (end, step): (usize, usize) = (len.min((self.index + 1) * slice), (BLOCK / grain).max(1) * grain);
+        let grain = operator.size * (128 / operator.size).max(1);
+        let slice = len.div_ceil(self.pes.len()).next_multiple_of(grain);
+        let (end, step) = (len.min((self.index + 1) * slice), (BLOCK / grain).max(1) * grain);
         self.block.resize(2 * step.div_ceil(16), 0);
         let sum: *mut u8 = self.block.as_mut_ptr().cast();
-        let held: *mut u8 = sum.wrapping_add(step.next_multiple_of(16));
+        let held = sum.wrapping_add(step.next_multiple_of(16));
         for at in (self.index * slice..end).step_by(step) {
-            let len: usize = step.min(end - at);
-            let each = self
-                .buffers
-                .iter()
-                .map(|buffers: &[usize; 2]| buffers.map(|buffer: usize| (buffer + at) as *mut u8));
+            let len = step.min(end - at);
+            let each = self.buffers.iter().map(|buffers| buffers.map(|buffer| (buffer + at) as *mut u8));
             // SAFETY: `buffer` checked every PE's buffers, which are lent until the meeting below, and
             // both halves of the block have room for a step.
             unsafe {
                 for (index, [source, dest]) in each.clone().enumerate() {
-                    let mut source: *const u8 = source;
+                    let mut source = source;
                     if prefix == Prefix::BeforeOwn {
                         copy::bytes(held, source, len);
                         source = held;
@@ -110,7 +106,7 @@ impl Near {
                     }
                 }
                 if prefix == Prefix::All {
-                    each.for_each(|[_, dest]: [*mut u8; 2]| copy::bytes(dest, sum, len));
+                    each.for_each(|[_, dest]| copy::bytes(dest, sum, len));
                 }
             }
         }

@@ -2,11 +2,10 @@
 
 use oneside_transports::copy;
 
-use super::{Exposed, Location, Near, SCRATCH};
+use super::{Location, Near, SCRATCH};
 use crate::collective::Runs;
-use crate::collective::board::{Board, PAYLOAD};
+use crate::collective::board::PAYLOAD;
 use crate::error::Result;
-use crate::job::ScratchBlock;
 
 impl Near {
     /// Joins every `source` in the buffer that `dest` gives for their total length, unless that is null.
@@ -32,22 +31,19 @@ impl Near {
                 return Ok(vec![len]);
             }
             let mut payload: [u8; PAYLOAD] = [0; PAYLOAD];
-            let exposed: Option<Exposed> =
-                (len > PAYLOAD - HEAD).then(|| self.expose(source, len, true)).transpose()?;
-            let (location, inline): (Location, usize) = exposed
+            let exposed = (len > PAYLOAD - HEAD).then(|| self.expose(source, len, true)).transpose()?;
+            let (location, inline) = exposed
                 .as_ref()
-                .map_or((Location { segment: INLINE, offset: 0, len }, len), |exposed: &Exposed| {
-                    (exposed.location, 0)
-                });
+                .map_or((Location { segment: INLINE, offset: 0, len }, len), |exposed| (exposed.location, 0));
             payload[..HEAD].copy_from_slice(bytemuck::bytes_of(&location));
             copy::bytes(payload[HEAD..].as_mut_ptr(), source, inline);
             self.post(tag, payload.as_ptr(), HEAD + inline)?;
 
-            let mut all_inline: bool = true;
-            let mut parts: Vec<(*mut u8, usize)> = Vec::with_capacity(self.pes.len());
+            let mut all_inline = true;
+            let mut parts = Vec::with_capacity(self.pes.len());
             for index in 0..self.pes.len() {
                 let at: Location = copy::load(self.posted(index).cast());
-                let is_inline: bool = at.segment == INLINE && at.len <= PAYLOAD - HEAD;
+                let is_inline = at.segment == INLINE && at.len <= PAYLOAD - HEAD;
                 parts.push(if is_inline {
                     (self.posted(index).add(HEAD).cast_mut(), at.len)
                 } else {
@@ -55,7 +51,7 @@ impl Near {
                 });
                 all_inline &= is_inline;
             }
-            let mut to: *mut u8 = dest(parts.iter().map(|part: &(*mut u8, usize)| part.1).sum())?;
+            let mut to = dest(parts.iter().map(|part| part.1).sum())?;
             for &(from, len) in if to.is_null() { &[][..] } else { &parts } {
                 copy::bytes(to, from, len);
                 to = to.add(len);
@@ -63,7 +59,7 @@ impl Near {
             if !all_inline {
                 self.meet(tag)?;
             }
-            Ok(parts.into_iter().map(|(_, len): (*mut u8, usize)| len).collect())
+            Ok(parts.into_iter().map(|(_, len)| len).collect())
         }
     }
 
@@ -79,23 +75,22 @@ impl Near {
         rank: usize,
         size: usize,
     ) -> Result<()> {
-        let (len, count): (usize, usize) = (source.span(size), self.pes.len());
+        let (len, count) = (source.span(size), self.pes.len());
         // SAFETY: the caller's promise. `buffer` checks the others' buffers, which are lent until the last
         // meeting, and payloads stay put until this PE's next.
         unsafe {
-            let inline: bool = len <= PAYLOAD;
+            let inline = len <= PAYLOAD;
             if !inline && count > 1 && self.job.is_crowded() {
                 return self.alltoall_on_arrival(tag, dest, source, rank, size);
             }
-            let exposed: Option<Exposed> =
-                (!inline && count > 1).then(|| self.expose(source.base, len, true)).transpose()?;
+            let exposed = (!inline && count > 1).then(|| self.expose(source.base, len, true)).transpose()?;
             match &exposed {
                 Some(exposed) => self.post_locations(tag, &[exposed.location])?,
                 None => self.post(tag, source.base, len)?,
             }
             // Each starts with its own, so that they do not all read from one PE at once.
             for index in (self.index..count).chain(0..self.index) {
-                let base: *mut u8 = match () {
+                let base = match () {
                     () if index == self.index => source.base,
                     () if inline => self.posted(index).cast_mut(),
                     () => self.buffer(index, 0, Some(len))?.0,
@@ -116,34 +111,31 @@ impl Near {
         rank: usize,
         size: usize,
     ) -> Result<()> {
-        let lens: [usize; 2] = [source.span(size), dest.span(size)];
+        let lens = [source.span(size), dest.span(size)];
         // SAFETY: the caller's promise. `buffer` checks the others' buffers, which are lent from their
         // arrival until the meeting.
         unsafe {
-            let (from, to): (Exposed, Exposed) =
+            let (from, to) =
                 (self.expose(source.base, lens[0], true)?, self.expose(dest.base, lens[1], false)?);
-            let own: Runs = to
-                .stand_in
-                .as_ref()
-                .map_or(dest, |block: &ScratchBlock<'_>| Runs { base: block.address(), ..dest });
-            let locations: [Location; 2] = [from.location, to.location];
+            let own = to.stand_in.as_ref().map_or(dest, |block| Runs { base: block.address(), ..dest });
+            let locations = [from.location, to.location];
             self.board
                 .as_mut()
                 .expect("there are others")
                 .post(locations.as_ptr().cast(), size_of_val(&locations));
-            let board: &Board = self.board.as_ref().expect("there are others");
+            let board = self.board.as_ref().expect("there are others");
             for index in board.arrive(tag) {
-                let theirs = |which: usize, like: Runs| {
+                let theirs = |which, like| {
                     self.buffer(index, which, Some(lens[which]))
-                        .map(|(base, _): (*mut u8, usize)| Runs { base, ..like }.run(rank))
+                        .map(|(base, _)| Runs { base, ..like }.run(rank))
                 };
                 own.run(self.ranks[index]).fill(theirs(0, source)?);
                 theirs(1, dest)?.fill(source.run(self.ranks[index]));
             }
             own.run(rank).fill(source.run(rank));
-            board.meet(tag).map_err(|index: usize| self.mismatch(index))?;
+            board.meet(tag).map_err(|index| self.mismatch(index))?;
             if to.stand_in.is_some() {
-                self.ranks.iter().for_each(|&rank: &usize| dest.run(rank).fill(own.run(rank)));
+                self.ranks.iter().for_each(|&rank| dest.run(rank).fill(own.run(rank)));
             }
         }
         Ok(())

@@ -47,14 +47,13 @@ pub struct Near {
 
 impl Near {
     pub fn new(team: &Team) -> Result<Self> {
-        let job: &'static Job = team.job;
-        let near = job.node.pes().map(|(pe, _)| pe).filter(|&pe: &usize| job.near.contains(pe));
-        let mut ranks: Vec<usize> = near.filter_map(|pe: usize| team.members.rank(pe)).collect();
+        let job = team.job;
+        let near = job.node.pes().map(|(pe, _)| pe).filter(|&pe| job.near.contains(pe));
+        let mut ranks: Vec<usize> = near.filter_map(|pe| team.members.rank(pe)).collect();
         ranks.sort_unstable();
-        let pes: Vec<usize> = ranks.iter().map(|&rank: &usize| team.members.pe(rank)).collect();
-        let index: usize = ranks.partition_point(|&rank: &usize| rank < team.rank);
-        let board: Option<Board> =
-            (pes.len() > 1).then(|| Board::open(job, team.id, &pes, index)).transpose()?;
+        let pes: Vec<usize> = ranks.iter().map(|&rank| team.members.pe(rank)).collect();
+        let index = ranks.partition_point(|&rank| rank < team.rank);
+        let board = (pes.len() > 1).then(|| Board::open(job, team.id, &pes, index)).transpose()?;
         Ok(Self { job, ranks, pes, index, board, block: Vec::new(), buffers: Vec::new() })
     }
 
@@ -80,7 +79,7 @@ impl Near {
         let Some(board) = &mut self.board else { return Ok(()) };
         // SAFETY: the caller's promise.
         unsafe { board.post(payload, len) };
-        board.meet(tag).map_err(|index: usize| self.mismatch(index))
+        board.meet(tag).map_err(|index| self.mismatch(index))
     }
 
     #[cold]
@@ -104,7 +103,7 @@ impl Near {
         {
             return Ok(Exposed { location: Location { segment, offset, len }, stand_in: None });
         }
-        let block: ScratchBlock<'static> = self.job.scratch.allocate(len)?;
+        let block = self.job.scratch.allocate(len)?;
         if read {
             // SAFETY: the caller's promise, and the block has room.
             unsafe { copy::bytes(block.address(), buffer, len) };
@@ -123,20 +122,18 @@ impl Near {
     /// The `which`th buffer that the PE at `index` posted, and its length, which is `len` if that is given.
     fn buffer(&self, index: usize, which: usize, len: Option<usize>) -> Result<(*mut u8, usize)> {
         // SAFETY: a payload has room for two locations, and any bits are one.
-        let at: Location = unsafe { copy::load(self.posted(index).cast::<Location>().add(which)) };
-        let place: Place = Place { segment: at.segment, offset: at.offset };
-        let address: Option<*mut u8> = match at.segment {
+        let at = unsafe { copy::load(self.posted(index).cast::<Location>().add(which)) };
+        let place = Place { segment: at.segment, offset: at.offset };
+        let address = match at.segment {
             SCRATCH => self.job.scratch.address(at.offset, at.len),
             _ => self
                 .job
                 .segments
                 .address(place, at.len)
-                .and_then(|_: *mut u8| self.job.near.address(Remote { pe: self.pes[index], place })),
+                .and_then(|_| self.job.near.address(Remote { pe: self.pes[index], place })),
         };
         Ok((
-            address
-                .filter(|_: &*mut u8| len.is_none_or(|len: usize| len == at.len))
-                .ok_or_else(|| self.mismatch(index))?,
+            address.filter(|_| len.is_none_or(|len| len == at.len)).ok_or_else(|| self.mismatch(index))?,
             at.len,
         ))
     }
@@ -153,7 +150,7 @@ impl Near {
         root: usize,
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
-        let is_root: bool = self.index == root;
+        let is_root = self.index == root;
         // SAFETY: the caller's promise, and the root's bytes stay put until this PE's next meeting.
         unsafe {
             if len <= PAYLOAD || self.board.is_none() {
@@ -164,8 +161,8 @@ impl Near {
                 meanwhile();
                 return Ok(());
             }
-            let exposed: Option<Exposed> = is_root.then(|| self.expose(buffer, len, true)).transpose()?;
-            self.post_locations(tag, exposed.as_ref().map(|exposed: &Exposed| exposed.location).as_slice())?;
+            let exposed = is_root.then(|| self.expose(buffer, len, true)).transpose()?;
+            self.post_locations(tag, exposed.as_ref().map(|exposed| exposed.location).as_slice())?;
             if !is_root {
                 copy::bytes(buffer, self.buffer(root, 0, Some(len))?.0, len);
             }

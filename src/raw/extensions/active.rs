@@ -7,7 +7,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
 use rustc_hash::FxHashMap;
 
 use super::Extensions;
@@ -45,7 +44,7 @@ fn check_payload(payload: &[u8]) -> Result<()> {
     if payload.len() <= MAX_PAYLOAD {
         return Ok(());
     }
-    let way_out: String = format!("give at most {MAX_PAYLOAD}, or send a tagged message");
+    let way_out = format!("give at most {MAX_PAYLOAD}, or send a tagged message");
     Err(Error::bad_argument("the payload", format!("{} bytes", payload.len()), way_out))
 }
 
@@ -64,7 +63,7 @@ impl Reply {
     /// Runs the requester's handler `id` with `payload`.
     pub fn send(&mut self, id: u64, payload: &[u8]) -> Result<()> {
         check_payload(payload)?;
-        let (pe, cost): (usize, u64) = self.owed.take().ok_or_else(|| {
+        let (pe, cost) = self.owed.take().ok_or_else(|| {
             Error::bad_argument(
                 "the message",
                 "a reply, or answered already",
@@ -88,16 +87,15 @@ impl Extensions {
             return self.answered(source, cost);
         }
         self.handlers.push(move || {
-            let handler: Option<Handler> = self.active.lock().handlers.get(&id).cloned();
-            let handler: Handler = handler.unwrap_or_else(|| {
-                let way_out: String =
-                    format!("register it on every PE, with a barrier before PE {source} names it");
+            let handler = self.active.lock().handlers.get(&id).cloned();
+            let handler = handler.unwrap_or_else(|| {
+                let way_out = format!("register it on every PE, with a barrier before PE {source} names it");
                 exit::fail(
                     "active message",
                     Error::bad_argument("the handler", format!("{id}, which is not registered"), way_out),
                 )
             });
-            let mut reply: Reply =
+            let mut reply =
                 Reply { extensions: self, owed: (kind == Kind::Request).then_some((source, cost)) };
             IN_HANDLER.set(true);
             handler(source, &payload, &mut reply);
@@ -110,8 +108,8 @@ impl Extensions {
     }
 
     fn answered(&self, pe: usize, cost: u64) {
-        let mut active: MutexGuard<'_, Active> = self.active.lock();
-        let left: usize = active.unanswered.remove(&pe).unwrap_or_default().saturating_sub(cost as usize);
+        let mut active = self.active.lock();
+        let left = active.unanswered.remove(&pe).unwrap_or_default().saturating_sub(cost as usize);
         if left > 0 {
             active.unanswered.insert(pe, left);
         }
@@ -126,12 +124,12 @@ impl Extensions {
 impl Runtime {
     /// Has `handler` take the requests and replies that name `id`, until the last finalize. Local.
     pub fn register_handler(&self, id: u64, handler: Handler) {
-        let _replaced: Option<Handler> = self.job.extensions().active.lock().handlers.insert(id, handler);
+        let _replaced = self.job.extensions().active.lock().handlers.insert(id, handler);
     }
 
     /// Forgets the handler `id`, which no PE may name again, and drops it. Local.
     pub fn unregister_handler(&self, id: u64) {
-        let _removed: Option<Handler> = self.job.extensions().active.lock().handlers.remove(&id);
+        let _removed = self.job.extensions().active.lock().handlers.remove(&id);
         // Its last run may have answered, and not yet let go of it.
         self.job.extensions().handlers.drain();
     }
@@ -139,15 +137,15 @@ impl Runtime {
     /// Runs the handler `id` of `pe` with `payload`. Local: it has run after [`Runtime::await_handlers`].
     pub fn request(&self, pe: usize, id: u64, payload: &[u8]) -> Result<()> {
         check_caller().and(check_payload(payload)).and(self.world().pe(pe))?;
-        let (extensions, cost): (&Extensions, usize) = (self.job.extensions(), payload.len() + OVERHEAD);
+        let (extensions, cost) = (self.job.extensions(), payload.len() + OVERHEAD);
         self.job.wait_for_mail(|| {
-            let mut active: MutexGuard<'_, Active> = extensions.active.lock();
-            let unanswered: &mut usize = active.unanswered.entry(pe).or_default();
+            let mut active = extensions.active.lock();
+            let unanswered = active.unanswered.entry(pe).or_default();
             (*unanswered < WINDOW).then(|| *unanswered += cost)
         });
         extensions
             .post(pe, Kind::Request, id, [cost as u64, 0, 0], payload)
-            .inspect_err(|_: &Error| extensions.answered(pe, cost as u64))
+            .inspect_err(|_| extensions.answered(pe, cost as u64))
     }
 
     /// Waits until all of this PE's requests have been handled, and so have their replies. Local.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use oneside_transports::wait::Bells;
 use oneside_transports::{Amo, Lane, Mode, Remote, Shape, Signal};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Result};
 use crate::raw::{Context, Runtime, SignalOp, Team};
@@ -88,7 +88,7 @@ impl Counters {
     }
 
     pub(super) fn count(&self, operation: Operation, completed: bool) {
-        let counter: &Counter = self.of(operation);
+        let counter = self.of(operation);
         if completed { &counter.completed } else { &counter.failed }.fetch_add(1, Ordering::AcqRel);
         self.bells.data.ring();
     }
@@ -113,7 +113,7 @@ type Outcome = oneside_transports::Result<()>;
 
 impl CountingLane {
     fn run(&self, operation: Operation, pe: usize, start: impl FnOnce(&dyn Lane) -> Outcome) -> Outcome {
-        let inner: MutexGuard<'_, Box<dyn Lane>> = self.inner.lock();
+        let inner = self.inner.lock();
         self.counters.record(operation, start(&**inner).and(inner.quiet(Some(pe))))
     }
 }
@@ -122,12 +122,12 @@ impl CountingLane {
 unsafe impl Lane for CountingLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Outcome {
         // SAFETY: the caller's promise.
-        self.run(Operation::Write, to.pe, |lane: &dyn Lane| unsafe { lane.write(to, from, shape, mode) })
+        self.run(Operation::Write, to.pe, |lane| unsafe { lane.write(to, from, shape, mode) })
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Outcome {
         // SAFETY: the caller's promise.
-        self.run(Operation::Read, from.pe, |lane: &dyn Lane| unsafe { lane.read(from, to, shape, mode) })
+        self.run(Operation::Read, from.pe, |lane| unsafe { lane.read(from, to, shape, mode) })
     }
 
     unsafe fn write_signal(
@@ -144,9 +144,9 @@ unsafe impl Lane for CountingLane {
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Outcome {
-        let operation: Operation = if fetched.is_null() { Operation::Write } else { Operation::Read };
+        let operation = if fetched.is_null() { Operation::Write } else { Operation::Read };
         // SAFETY: the caller's promise.
-        self.run(operation, at.pe, |lane: &dyn Lane| unsafe { lane.atomic(at, amo, fetched, mode) })
+        self.run(operation, at.pe, |lane| unsafe { lane.atomic(at, amo, fetched, mode) })
     }
 
     fn fence(&self) -> Outcome {
@@ -182,7 +182,7 @@ impl Context {
         counter: *const Counter,
         pe: usize,
     ) -> Result<()> {
-        let signal: (*mut u64, SignalOp) = (counter.cast_mut().cast(), SignalOp::Add(1));
+        let signal = (counter.cast_mut().cast(), SignalOp::Add(1));
         // SAFETY: the caller's promise, and a counter starts with its word of completions.
         unsafe { self.put_signal(dest, source, len, signal, pe, Mode::Blocking) }
     }
@@ -207,8 +207,8 @@ impl Context {
         };
         let Some(counters) = self.counters() else { return get(self, pe) };
         // On another context, or the notice would count as a write.
-        let pe: usize = self.team().pe(pe)?;
-        match self.team().job.extensions().complete(|plain: &Self| get(plain, pe)) {
+        let pe = self.team().pe(pe)?;
+        match self.team().job.extensions().complete(|plain| get(plain, pe)) {
             Err(error) if !matches!(error.kind(), ErrorKind::Transport(_)) => Err(error),
             outcome => counters.record(Operation::Read, outcome),
         }

@@ -38,10 +38,10 @@ type Handle<'a> = dyn FnMut(usize, &[u8], &mut Outbox) + 'a;
 impl Mailbox {
     /// A mailbox for items of `size` bytes. Collective: `kind` must be the same on every PE too.
     pub fn new(team: Arc<Team>, size: usize, kind: &str) -> Result<Self> {
-        let name: u64 = team.job.extensions().name(&team);
+        let name = team.job.extensions().name(&team);
         team.job.extensions().mailboxes.lock().insert(name, Arrivals::new());
-        let outbox: Outbox = Outbox::new(team, name);
-        let mailbox: Self =
+        let outbox = Outbox::new(team, name);
+        let mailbox =
             Self { outbox, handled: 0, next_round: Vec::new(), reports: 0, counts: [0; 2], verdict: None };
         mailbox.outbox.team.meet(fingerprint(("mailbox", name, size, kind)))?;
         Self::check_item_size(size).map(|()| mailbox)
@@ -67,11 +67,10 @@ impl Mailbox {
 
     /// Takes in what has arrived, and handles every batch.
     fn drain(&mut self, handle: &mut Handle<'_>) -> Result<()> {
-        let outbox: &mut Outbox = &mut self.outbox;
-        let arrivals: Option<Arrivals> =
-            outbox.extensions().mailboxes.lock().get_mut(&outbox.name).map(std::mem::take);
+        let outbox = &mut self.outbox;
+        let arrivals = outbox.extensions().mailboxes.lock().get_mut(&outbox.name).map(std::mem::take);
         for (source, kind, Trailer { words: [first, second, _], .. }, batch) in arrivals.unwrap_or_default() {
-            let pe: usize = outbox.team.members.rank(source).expect("only members know the name");
+            let pe = outbox.team.members.rank(source).expect("only members know the name");
             match kind {
                 Kind::Batch if first == outbox.round => outbox.ready.push_back((pe, batch)),
                 Kind::Batch => self.next_round.push((pe, batch)),
@@ -132,24 +131,23 @@ impl Mailbox {
 
     /// Ends the round. Collective: on return, every item that any PE or handler sent in it has been handled.
     pub fn finish(&mut self, handle: &mut Handle<'_>) -> Result<()> {
-        let (rank, size): (usize, usize) = (self.outbox.team.rank, self.outbox.team.size());
-        let children: std::ops::Range<usize> = size.min(rank * FAN_IN + 1)..size.min((rank + 1) * FAN_IN + 1);
+        let (rank, size) = (self.outbox.team.rank, self.outbox.team.size());
+        let children = size.min(rank * FAN_IN + 1)..size.min((rank + 1) * FAN_IN + 1);
         let mut handled_before: Option<u64> = None;
         loop {
-            self.idle_until(handle, |this: &Self| this.reports == children.len())?;
-            let [sent, handled]: [u64; 2] =
-                [self.counts[0] + self.outbox.sent, self.counts[1] + self.handled];
+            self.idle_until(handle, |this| this.reports == children.len())?;
+            let [sent, handled] = [self.counts[0] + self.outbox.sent, self.counts[1] + self.handled];
             (self.reports, self.counts) = (0, [0; 2]);
-            let over: bool = if rank == 0 {
+            let over = if rank == 0 {
                 handled_before.replace(handled) == Some(sent)
             } else {
                 self.outbox.post((rank - 1) / FAN_IN, Kind::Report, [sent, handled], &[])?;
-                self.idle_until(handle, |this: &Self| this.verdict.is_some())?;
+                self.idle_until(handle, |this| this.verdict.is_some())?;
                 self.verdict.take() == Some(true)
             };
             children
                 .clone()
-                .try_for_each(|child: usize| self.outbox.post(child, Kind::Verdict, [over.into(), 0], &[]))?;
+                .try_for_each(|child| self.outbox.post(child, Kind::Verdict, [over.into(), 0], &[]))?;
             if over {
                 self.outbox.round += 1;
                 self.outbox.ready.extend(self.next_round.drain(..));

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use oneside_symheap::Place;
 use oneside_transports::copy;
-use parking_lot::MutexGuard;
 use rustc_hash::FxHashMap;
 
 use super::message::{EAGER_CREDIT, Offer, eager_cost};
@@ -16,7 +15,7 @@ use super::packet::{Kind, Trailer};
 use super::request::Ticket;
 use super::{Buffer, Extensions, Filter, Status};
 use crate::error::{Error, ErrorKind, Result};
-use crate::raw::{Context, Mode};
+use crate::raw::Mode;
 
 pub(super) struct Posted {
     pub filter: Filter,
@@ -70,10 +69,9 @@ impl Posted {
     /// The sender's number in the team, if the message suits.
     fn suits(&self, envelope: &Envelope) -> Option<usize> {
         let Filter { pe, tag } = self.filter;
-        let alike: bool =
-            envelope.team == self.ticket.team.id && tag.is_none_or(|tag: u64| tag == envelope.tag);
-        let rank: usize = alike.then(|| self.ticket.team.members.rank(envelope.source))??;
-        pe.is_none_or(|pe: usize| pe == rank).then_some(rank)
+        let alike = envelope.team == self.ticket.team.id && tag.is_none_or(|tag| tag == envelope.tag);
+        let rank = alike.then(|| self.ticket.team.members.rank(envelope.source))??;
+        pe.is_none_or(|pe| pe == rank).then_some(rank)
     }
 }
 
@@ -84,18 +82,18 @@ impl Messages {
     }
 
     pub fn withdraw(&mut self, ticket: &Arc<Ticket>) {
-        self.posted.retain(|posted: &Posted| !Arc::ptr_eq(&posted.ticket, ticket));
+        self.posted.retain(|posted| !Arc::ptr_eq(&posted.ticket, ticket));
         ticket.close();
     }
 
     pub fn post(&mut self, extensions: &'static Extensions, mut posted: Posted) {
-        let mut index: usize = 0;
+        let mut index = 0;
         while let Some(envelope) = self.early.get(index) {
             let Some(rank) = posted.suits(envelope) else {
                 index += 1;
                 continue;
             };
-            let envelope: Envelope = self.early.remove(index).expect("just seen");
+            let envelope = self.early.remove(index).expect("just seen");
             if self.pair(extensions, &mut posted, envelope, rank) {
                 return;
             }
@@ -108,7 +106,7 @@ impl Messages {
         let Some((index, rank)) = self.posted.iter().enumerate().find_map(suited) else {
             return self.early.push_back(envelope);
         };
-        let mut posted: Posted = self.posted.remove(index).expect("just seen");
+        let mut posted = self.posted.remove(index).expect("just seen");
         if !self.pair(extensions, &mut posted, envelope, rank) {
             self.posted.insert(index, posted);
         }
@@ -124,21 +122,21 @@ impl Messages {
     ) -> bool {
         let Envelope { source, tag, len: whole, body, .. } = envelope;
         let Buffer { start, len: room, unit, min_free } = posted.buffer;
-        let misfit: bool = !whole.is_multiple_of(unit);
-        let len: usize = if misfit { 0 } else { whole.min(room - posted.used) };
-        let status: Status = Status { pe, tag, offset: posted.used, len, lost: whole - len };
-        let address: *mut u8 = start.wrapping_add(posted.used);
+        let misfit = !whole.is_multiple_of(unit);
+        let len = if misfit { 0 } else { whole.min(room - posted.used) };
+        let status = Status { pe, tag, offset: posted.used, len, lost: whole - len };
+        let address = start.wrapping_add(posted.used);
         posted.used += len;
-        let full: bool = min_free.is_none_or(|least: usize| room - posted.used < least);
-        let number: usize = posted.ticket.begin(full);
+        let full = min_free.is_none_or(|least| room - posted.used < least);
+        let number = posted.ticket.begin(full);
         match body {
             Body::Eager(payload) => {
                 // SAFETY: the buffer is lent, and has room for `len` bytes there, which the payload has.
                 unsafe { copy::bytes(address, payload.as_ptr(), len) };
-                let owed: &mut usize = self.owed.entry(source).or_default();
+                let owed = self.owed.entry(source).or_default();
                 *owed += eager_cost(whole);
                 if *owed >= EAGER_CREDIT / 4 {
-                    let words: [u64; 3] = [std::mem::take(owed) as u64, 0, 0];
+                    let words = [std::mem::take(owed) as u64, 0, 0];
                     // A sender that has gone needs no credit.
                     extensions
                         .transfers
@@ -146,10 +144,10 @@ impl Messages {
                 }
             }
             Body::Offered(offer) => {
-                let words: [u64; 3] = [len as u64, self.next_serial(), 0];
+                let words = [len as u64, self.next_serial(), 0];
                 extensions.transfers.push(move || extensions.answer(source, Kind::Accept, offer, words, &[]));
                 if len > 0 {
-                    let ticket: Arc<Ticket> = Arc::clone(&posted.ticket);
+                    let ticket = Arc::clone(&posted.ticket);
                     self.landings
                         .insert(words[1], Landing { address: address as usize, status, ticket, number });
                     return full;
@@ -177,13 +175,13 @@ impl Extensions {
         payload: Vec<u8>,
     ) {
         let Trailer { key, words: [first, second, third], .. } = trailer;
-        let mut messages: MutexGuard<'_, Messages> = self.messages.lock();
-        let envelope = |len: usize, body: Body| Envelope { source, team: key, tag: first, len, body };
+        let mut messages = self.messages.lock();
+        let envelope = |len, body| Envelope { source, team: key, tag: first, len, body };
         match kind {
             Kind::Eager => messages.arrive(self, envelope(payload.len(), Body::Eager(payload))),
             Kind::Offer => messages.arrive(self, envelope(second as usize, Body::Offered(third))),
             Kind::EagerCredit => {
-                let spent: &mut usize = messages.spent.entry(source).or_default();
+                let spent = messages.spent.entry(source).or_default();
                 *spent = spent.saturating_sub(first as usize);
             }
             Kind::Accept => {
@@ -206,7 +204,7 @@ impl Extensions {
                 }
             }
             Kind::Fetch => {
-                let place: Place = Place { segment: first as usize, offset: second as usize };
+                let place = Place { segment: first as usize, offset: second as usize };
                 self.transfers.push(move || self.fetch(source, key, place, third));
             }
             Kind::Fetched => {
@@ -225,9 +223,9 @@ impl Extensions {
     fn fetch(&self, source: usize, landing: u64, place: Place, offer: u64) {
         let span = |landing: &Landing| (landing.address, landing.status.len);
         let Some((address, len)) = self.messages.lock().landings.get(&landing).map(span) else { return };
-        let from: *const u8 = self.job().segments.address(place, len).unwrap_or_default();
+        let from = self.job().segments.address(place, len).unwrap_or_default();
         // SAFETY: the landing is lent until it is finished, below.
-        let outcome: Result<()> = self.complete(|context: &Context| unsafe {
+        let outcome = self.complete(|context| unsafe {
             context.get(address as *mut u8, from, len, source, Mode::Blocking)
         });
         self.answer(source, Kind::Fetched, offer, [outcome.is_ok().into(), 0, 0], &[]);
@@ -235,8 +233,8 @@ impl Extensions {
     }
 
     pub(super) fn stop_receiving(&self) {
-        let posted: VecDeque<Posted> = std::mem::take(&mut self.messages.lock().posted);
-        posted.iter().for_each(|posted: &Posted| posted.ticket.close());
+        let posted = std::mem::take(&mut self.messages.lock().posted);
+        posted.iter().for_each(|posted| posted.ticket.close());
         self.job().wait_for_mail(|| self.messages.lock().landings.is_empty().then_some(()));
     }
 }

@@ -9,7 +9,6 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use oneside_symheap::Place;
-use parking_lot::MutexGuard;
 
 use super::matching::{Messages, Posted};
 use super::packet::Kind;
@@ -87,12 +86,12 @@ impl Offer {
 impl Extensions {
     /// Moves the first `wanted` bytes of an offer that was accepted.
     pub(super) fn hand_over(&self, serial: u64, offer: Offer, wanted: usize, landing: u64) {
-        let (target, wanted): (usize, usize) = (offer.target, wanted.min(offer.status.len));
-        let bytes: &[u8] = match &offer.data {
+        let (target, wanted) = (offer.target, wanted.min(offer.status.len));
+        let bytes = match &offer.data {
             Data::Copy(copy) => &copy[..wanted],
             Data::Lent(address, _) => {
                 if let Some(Place { segment, offset }) =
-                    self.job().segments.locate(*address, wanted).filter(|_: &Place| wanted > 0)
+                    self.job().segments.locate(*address, wanted).filter(|_| wanted > 0)
                 {
                     self.messages.lock().lent.insert(serial, offer);
                     return self.answer(
@@ -119,17 +118,17 @@ impl Extensions {
     /// Settles an offer that is still open by copying it, if there is room or it is to this PE.
     fn keep(&self, serial: u64, message: &[u8]) {
         let has_room = |messages: &Messages| {
-            messages.offers.get(&serial).is_some_and(|offer: &Offer| {
+            messages.offers.get(&serial).is_some_and(|offer| {
                 offer.target == self.job().pe || messages.kept + message.len() <= MOST_KEPT
             })
         };
         if !has_room(&self.messages.lock()) {
             return;
         }
-        let copy: Vec<u8> = message.to_vec();
-        let mut messages: MutexGuard<'_, Messages> = self.messages.lock();
+        let copy = message.to_vec();
+        let mut messages = self.messages.lock();
         if has_room(&messages) {
-            let offer: Offer = messages.offers.remove(&serial).expect("just seen");
+            let offer = messages.offers.remove(&serial).expect("just seen");
             messages.kept += copy.len();
             messages.offers.insert(serial, Offer { data: Data::Copy(copy), ..offer });
             offer.settle(Ok(()));
@@ -146,20 +145,20 @@ impl Context {
         message: &[u8],
         keep: Keep,
     ) -> Result<(Request, Option<u64>)> {
-        let extensions: &Extensions = self.team().job.extensions();
-        let (target, team, len): (usize, u64, usize) = (self.team().pe(pe)?, self.team().id, message.len());
-        let status: Status = Status { pe, tag, len, ..Status::default() };
-        let ticket: Arc<Ticket> = Ticket::new(self, Operation::Send, keep);
-        let mut messages: MutexGuard<'_, Messages> = extensions.messages.lock();
-        let spent: &mut usize = messages.spent.entry(target).or_default();
+        let extensions = self.team().job.extensions();
+        let (target, team, len) = (self.team().pe(pe)?, self.team().id, message.len());
+        let status = Status { pe, tag, len, ..Status::default() };
+        let ticket = Ticket::new(self, Operation::Send, keep);
+        let mut messages = extensions.messages.lock();
+        let spent = messages.spent.entry(target).or_default();
         if len <= EAGER_LEN && *spent + eager_cost(len) <= EAGER_CREDIT {
             *spent += eager_cost(len);
             drop(messages);
             ticket.settle(extensions.post(target, Kind::Eager, team, [tag, 0, 0], message).map(|()| status));
             return Ok((Request(ticket), None));
         }
-        let serial: u64 = messages.next_serial();
-        let data: Data = Data::Lent(message.as_ptr() as usize, Arc::clone(&ticket));
+        let serial = messages.next_serial();
+        let data = Data::Lent(message.as_ptr() as usize, Arc::clone(&ticket));
         messages.offers.insert(serial, Offer { target, status, data });
         drop(messages);
         if let Err(error) = extensions.post(target, Kind::Offer, team, [tag, len as u64, serial], &[])
@@ -183,8 +182,8 @@ impl Context {
     /// PE already keeps too much that has not been received, and never if `pe` is this PE.
     pub fn send(&self, pe: usize, tag: u64, message: &[u8]) -> Result<()> {
         // SAFETY: this returns only with the outcome.
-        let (request, offer): (Request, Option<u64>) = unsafe { self.start_send(pe, tag, message, None) }?;
-        let impatient: Option<(u64, Instant)> = offer.map(|serial: u64| (serial, Instant::now() + PATIENCE));
+        let (request, offer) = unsafe { self.start_send(pe, tag, message, None) }?;
+        let impatient = offer.map(|serial| (serial, Instant::now() + PATIENCE));
         self.team().job.wait_for_mail(|| {
             // Once the credit has run out, waiting to spare a short copy would not pay.
             if let Some((serial, deadline)) = impatient
@@ -204,17 +203,17 @@ impl Context {
     /// # Safety
     /// Each part of the buffer is writable, and left alone, until an outcome names it or the request is spent.
     pub unsafe fn receive(&self, filter: Filter, buffer: Buffer, keep: Keep) -> Result<Request> {
-        filter.pe.map(|pe: usize| self.team().pe(pe)).transpose()?;
+        filter.pe.map(|pe| self.team().pe(pe)).transpose()?;
         check_buffer("the buffer", buffer.start, buffer.len)?;
         if buffer.unit == 0 {
             return Err(Error::bad_argument("the size of an element", 0, "use a type that has bytes"));
         }
-        if let Some(least) = buffer.min_free.filter(|least: &usize| !(1..=buffer.len).contains(least)) {
-            let way_out: String = format!("give from 1 to the buffer's {} bytes", buffer.len);
+        if let Some(least) = buffer.min_free.filter(|least| !(1..=buffer.len).contains(least)) {
+            let way_out = format!("give from 1 to the buffer's {} bytes", buffer.len);
             return Err(Error::bad_argument("min_free", format!("{least} bytes"), way_out));
         }
-        let ticket: Arc<Ticket> = Ticket::new(self, Operation::Receive, keep);
-        let extensions: &'static Extensions = self.team().job.extensions();
+        let ticket = Ticket::new(self, Operation::Receive, keep);
+        let extensions = self.team().job.extensions();
         extensions
             .messages
             .lock()

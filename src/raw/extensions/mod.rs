@@ -17,9 +17,9 @@ mod request;
 mod trigger;
 mod worker;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 pub use self::active::{Handler, MAX_PAYLOAD, Reply};
@@ -32,7 +32,7 @@ pub use self::request::{Keep, Request, Status};
 pub use self::trigger::TriggeredPut;
 use self::worker::Worker;
 use crate::collective::fingerprint;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::{Job, exit, tags};
 use crate::raw::{Context, Members, Team};
 
@@ -67,8 +67,8 @@ impl Extensions {
 
     /// Takes a packet in. Neither waits nor sends.
     pub fn arrive(&self, source: usize, packet: Vec<u8>) {
-        let this: &'static Self = self.job().extensions();
-        let generation: RwLockReadGuard<'_, u32> = self.generation.read();
+        let this = self.job().extensions();
+        let generation = self.generation.read();
         let Some((kind, trailer, payload)) = Trailer::split(packet, *generation) else { return };
         match kind {
             Kind::Request | Kind::Reply | Kind::Handled => this.arrive_active(source, kind, trailer, payload),
@@ -82,7 +82,7 @@ impl Extensions {
     }
 
     fn post(&self, pe: usize, kind: Kind, key: u64, words: [u64; 3], payload: &[u8]) -> Result<()> {
-        let trailer: Trailer = Trailer { key, words, kind: kind as u32, generation: *self.generation.read() };
+        let trailer = Trailer { key, words, kind: kind as u32, generation: *self.generation.read() };
         self.job().send(pe, tags::EXTENSIONS, &[payload, bytemuck::bytes_of(&trailer)])
     }
 
@@ -96,24 +96,23 @@ impl Extensions {
     /// Runs `operation` to completion on a context that numbers PEs as the job does. It is alone there, so
     /// that a failure is its own.
     fn complete(&self, operation: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
-        let mut context: MutexGuard<'_, Option<Context>> = self.context.lock();
-        let context: &Context = match &mut *context {
+        let mut context = self.context.lock();
+        let context = match &mut *context {
             Some(context) => context,
             empty => {
-                let all: Option<Arc<Team>> =
-                    Team::new(self.job(), Members::all(self.job().npes), "extensions");
+                let all = Team::new(self.job(), Members::all(self.job().npes), "extensions");
                 empty.insert(Context::new(all.expect("a PE is in its own job"), false)?)
             }
         };
         // The quiet is judged apart, as the operation's error would hide its own.
-        let judge = |error: Error| exit::survivable("a transfer of the extensions", error);
+        let judge = |error| exit::survivable("a transfer of the extensions", error);
         operation(context).map_err(judge).and(context.quiet().map_err(judge))
     }
 
     /// A name for the next object that `team` makes together, with its top bit set.
     pub fn name(&self, team: &Team) -> u64 {
-        let mut named: MutexGuard<'_, FxHashMap<u64, u64>> = self.named.lock();
-        let count: &mut u64 = named.entry(team.id).or_default();
+        let mut named = self.named.lock();
+        let count = named.entry(team.id).or_default();
         *count += 1;
         fingerprint((team.id, *count)) | 1 << 63
     }
@@ -131,7 +130,7 @@ impl Extensions {
         self.transfers.drain();
         self.handlers.drain();
         drop(std::mem::take(&mut *self.messages.lock()));
-        let handlers: active::Active = std::mem::take(&mut *self.active.lock());
+        let handlers = std::mem::take(&mut *self.active.lock());
         drop(handlers);
         self.mailboxes.lock().clear();
     }

@@ -117,15 +117,15 @@ impl Outbox {
 
     #[inline(never)]
     fn begin_batch(&mut self, pe: usize, item: &[u8]) -> Result<bool> {
-        let size: usize = self.peers.len();
+        let size = self.peers.len();
         if pe >= size {
             return Err(ErrorKind::NoSuchPe { pe: pe as isize, size }.into());
         }
-        let sealed: bool = self.seal(pe)?;
-        let buffer: &mut Vec<u8> = &mut self.peers[pe].buffer;
+        let sealed = self.seal(pe)?;
+        let buffer = &mut self.peers[pe].buffer;
         buffer.resize((ALL_BATCHES / size).clamp(SMALLEST_BATCH, LARGEST_BATCH).max(item.len()), 0);
         buffer[..item.len()].copy_from_slice(item);
-        let next: *mut u8 = buffer.as_mut_ptr().wrapping_add(item.len());
+        let next = buffer.as_mut_ptr().wrapping_add(item.len());
         self.cursors[pe].set(Cursor { next, room: buffer.len() - item.len() });
         self.unflushed = true;
         Ok(sealed)
@@ -152,8 +152,8 @@ impl Outbox {
             return Ok(false);
         }
         self.sent += 1;
-        let peer: &mut Peer = &mut self.peers[pe];
-        let len: usize = peer.buffer.len() - room;
+        let peer = &mut self.peers[pe];
+        let len = peer.buffer.len() - room;
         if pe == self.team.rank {
             self.ready.push_back((pe, peer.buffer[..len].to_vec()));
         } else if peer.spent < WINDOW {
@@ -168,7 +168,7 @@ impl Outbox {
 
     pub(super) fn flush(&mut self) -> Result<()> {
         if std::mem::take(&mut self.unflushed) {
-            (0..self.peers.len()).try_for_each(|pe: usize| self.seal(pe).map(drop))?;
+            (0..self.peers.len()).try_for_each(|pe| self.seal(pe).map(drop))?;
         }
         Ok(())
     }

@@ -48,10 +48,10 @@ pub(super) struct Trailer {
 impl Trailer {
     /// Takes a packet apart, unless it is from another generation.
     pub fn split(mut packet: Vec<u8>, generation: u32) -> Option<(Kind, Self, Vec<u8>)> {
-        let len: usize = packet.len().checked_sub(size_of::<Self>())?;
+        let len = packet.len().checked_sub(size_of::<Self>())?;
         let trailer: Self = bytemuck::pod_read_unaligned(&packet[len..]);
         packet.truncate(len);
-        let kind: Kind = bytemuck::checked::try_cast(trailer.kind).ok()?;
+        let kind = bytemuck::checked::try_cast(trailer.kind).ok()?;
         (trailer.generation == generation).then_some((kind, trailer, packet))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Poll;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::{Counters, Operation};
 use crate::error::Result;
@@ -64,7 +64,7 @@ impl Ticket {
 
     /// Makes room for one more outcome, and gives its number.
     pub fn begin(&self, last: bool) -> usize {
-        let mut outcomes: MutexGuard<'_, Outcomes> = self.outcomes.lock();
+        let mut outcomes = self.outcomes.lock();
         outcomes.queue.push_back(None);
         outcomes.closed |= last;
         outcomes.taken + outcomes.queue.len() - 1
@@ -72,11 +72,11 @@ impl Ticket {
 
     pub fn finish(&self, number: usize, outcome: Result<Status>) {
         // Under the lock, so that whoever has seen the count finds the outcome, and the reverse.
-        let mut outcomes: MutexGuard<'_, Outcomes> = self.outcomes.lock();
+        let mut outcomes = self.outcomes.lock();
         if let Some(counters) = &self.counters {
-            counters.count(self.operation, outcome.as_ref().is_ok_and(|status: &Status| status.lost == 0));
+            counters.count(self.operation, outcome.as_ref().is_ok_and(|status| status.lost == 0));
         }
-        let index: usize = number - outcomes.taken;
+        let index = number - outcomes.taken;
         outcomes.queue[index] = Some(outcome);
         drop(outcomes);
         self.team.job.node.bells().mail.ring();
@@ -102,7 +102,7 @@ impl Request {
     }
 
     pub(super) fn take(&self) -> Poll<Option<Result<Status>>> {
-        let mut outcomes: MutexGuard<'_, Outcomes> = self.0.outcomes.lock();
+        let mut outcomes = self.0.outcomes.lock();
         match outcomes.queue.front() {
             Some(Some(_)) => {
                 outcomes.taken += 1;
@@ -116,7 +116,7 @@ impl Request {
     /// Whether [`Request::wait`] would return at once. Local.
     pub fn is_ready(&self) -> bool {
         self.job().poll_mail();
-        let outcomes: MutexGuard<'_, Outcomes> = self.0.outcomes.lock();
+        let outcomes = self.0.outcomes.lock();
         outcomes.queue.front().map_or(outcomes.closed, Option::is_some)
     }
 
@@ -130,7 +130,7 @@ impl Request {
 
     /// Whether every outcome has been taken, so that the memory is the caller's again. Local.
     pub fn is_spent(&self) -> bool {
-        let outcomes: MutexGuard<'_, Outcomes> = self.0.outcomes.lock();
+        let outcomes = self.0.outcomes.lock();
         outcomes.closed && outcomes.queue.is_empty()
     }
 

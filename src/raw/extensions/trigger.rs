@@ -8,14 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oneside_transports::wait::Bell;
-use parking_lot::MutexGuard;
-
 use super::request::Ticket;
 use super::{Counter, Extensions, Keep, Operation, Request, Status};
 use crate::check::Watch;
 use crate::error::{Error, Result};
-use crate::job::{Awaited, Job};
+use crate::job::Awaited;
 use crate::raw::{Context, Mode, Runtime};
 
 /// A bell is rung without a fence, so the watcher also looks this often.
@@ -43,11 +40,8 @@ pub struct TriggeredPut {
 
 impl TriggeredPut {
     fn names(&self, memory: &Range<usize>) -> bool {
-        let data: [usize; 2] =
-            if self.len == 0 { [0; 2] } else { [self.dest as usize, self.source as usize] };
-        data.iter()
-            .chain(&[self.trigger as usize, self.counter as usize])
-            .any(|at: &usize| memory.contains(at))
+        let data = if self.len == 0 { [0; 2] } else { [self.dest as usize, self.source as usize] };
+        data.iter().chain(&[self.trigger as usize, self.counter as usize]).any(|at| memory.contains(at))
     }
 }
 
@@ -66,17 +60,17 @@ pub(super) struct Triggers {
 
 impl Triggers {
     pub fn withdraw(&mut self, ticket: &Arc<Ticket>) {
-        self.armed.retain(|_: &(usize, u64, u64), armed: &mut Armed| !Arc::ptr_eq(&armed.1, ticket));
+        self.armed.retain(|_, armed| !Arc::ptr_eq(&armed.1, ticket));
         ticket.close();
     }
 
     /// The address and the count of a counter that has reached a threshold.
     fn due(&self) -> Option<(usize, u64)> {
-        let mut from: usize = 0;
+        let mut from = 0;
         loop {
             let (&(address, threshold, _), Armed(put, _)) = self.armed.range((from, 0, 0)..).next()?;
             // SAFETY: the counter is lent while its put is armed.
-            let count: u64 = unsafe { &*put.trigger }.completed();
+            let count = unsafe { &*put.trigger }.completed();
             if count >= threshold {
                 return Some((address, count));
             }
@@ -90,7 +84,7 @@ impl Triggers {
             let Armed(TriggeredPut { dest, source, len, pe, counter, .. }, ticket) =
                 self.armed.remove(&key).expect("just found");
             // SAFETY: the memory is lent until the ticket is settled.
-            let outcome: Result<()> = extensions.complete(|context: &Context| unsafe {
+            let outcome = extensions.complete(|context| unsafe {
                 if counter.is_null() {
                     context.put(dest, source, len, ticket.team.pe(pe)?, Mode::Blocking)
                 } else {
@@ -111,14 +105,14 @@ impl Triggers {
 impl Extensions {
     /// Carries out the puts that `counter` starts by the count that `take` gives.
     pub(super) fn fire_after(&self, counter: &Counter, take: impl FnOnce() -> u64) {
-        let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+        let mut triggers = self.triggers.lock();
         triggers.fire(self, (std::ptr::from_ref(counter) as usize, take()));
     }
 
     fn watch(&self) {
-        let mut waiting: Watch = Watch::default();
+        let mut waiting = Watch::default();
         loop {
-            let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+            let mut triggers = self.triggers.lock();
             triggers.fire_due(self);
             triggers.watched = !triggers.armed.is_empty();
             if !triggers.watched {
@@ -127,10 +121,10 @@ impl Extensions {
             drop(triggers);
             waiting.poll(|| "triggered puts, until their counters reach their thresholds".into());
             let has_work = || {
-                let triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+                let triggers = self.triggers.lock();
                 triggers.armed.is_empty() || triggers.due().is_some()
             };
-            let bell: &Bell = &self.job().node.bells().data;
+            let bell = &self.job().node.bells().data;
             if crate::check::is_on() {
                 // The checker has to see this wait. Otherwise its spinning would only take the program's core.
                 self.job().wait_for(
@@ -145,21 +139,21 @@ impl Extensions {
     }
 
     pub(super) fn drop_triggers(&self) {
-        let mut triggers: MutexGuard<'_, Triggers> = self.triggers.lock();
+        let mut triggers = self.triggers.lock();
         triggers.fire_due(self);
-        std::mem::take(&mut triggers.armed).values().for_each(|armed: &Armed| armed.1.close());
+        std::mem::take(&mut triggers.armed).values().for_each(|armed| armed.1.close());
     }
 }
 
 impl Runtime {
     /// The puts that have not started and name any of the heap's `block`. Those that are due complete first.
     pub(crate) fn pins(&self, block: *mut u8) -> Vec<Request> {
-        let mut triggers: MutexGuard<'_, Triggers> = self.job.extensions().triggers.lock();
+        let mut triggers = self.job.extensions().triggers.lock();
         triggers.fire_due(self.job.extensions());
         if triggers.armed.is_empty() {
             return Vec::new();
         }
-        let memory: Range<usize> = block as usize..block as usize + self.len_of(block).unwrap_or_default();
+        let memory = block as usize..block as usize + self.len_of(block).unwrap_or_default();
         let pin = |Armed(put, ticket): &Armed| put.names(&memory).then(|| Request(Arc::clone(ticket)));
         triggers.armed.values().filter_map(pin).collect()
     }
@@ -173,7 +167,7 @@ impl Context {
     /// The source and the trigger stay valid, and no plain reference covers the destination, until the
     /// request has its outcome or is cancelled.
     pub unsafe fn put_triggered(&self, put: TriggeredPut, keep: Keep) -> Result<Request> {
-        let job: &'static Job = self.team().job;
+        let job = self.team().job;
         self.team().pe(put.pe)?;
         if put.len > 0 {
             job.locate(put.dest as usize, put.len, 1)?;
@@ -185,11 +179,11 @@ impl Context {
         if put.trigger.is_null() || !put.trigger.is_aligned() {
             return Err(Error::bad_argument("trigger", format!("{:p}", put.trigger), "give a counter"));
         }
-        let ticket: Arc<Ticket> = Ticket::new(self, Operation::Write, keep);
-        let extensions: &'static Extensions = job.extensions();
-        let mut triggers: MutexGuard<'_, Triggers> = extensions.triggers.lock();
+        let ticket = Ticket::new(self, Operation::Write, keep);
+        let extensions = job.extensions();
+        let mut triggers = extensions.triggers.lock();
         triggers.posted += 1;
-        let key: (usize, u64, u64) = (put.trigger as usize, put.threshold, triggers.posted);
+        let key = (put.trigger as usize, put.threshold, triggers.posted);
         triggers.armed.insert(key, Armed(put, Arc::clone(&ticket)));
         triggers.fire_due(extensions);
         if !triggers.armed.is_empty() && !std::mem::replace(&mut triggers.watched, true) {

@@ -16,7 +16,7 @@ pub(super) struct Worker(OnceLock<(Sender<Chore>, Arc<Duty>)>);
 
 impl Worker {
     pub fn push(&self, chore: impl FnOnce() + Send + 'static) {
-        let (chores, duty): &(Sender<Chore>, Arc<Duty>) = self.0.get_or_init(start);
+        let (chores, duty) = self.0.get_or_init(start);
         duty.assign();
         chores.send(Box::new(chore)).expect("a worker never stops");
     }
@@ -32,9 +32,9 @@ impl Worker {
 }
 
 fn start() -> (Sender<Chore>, Arc<Duty>) {
-    let (sender, chores): (Sender<Chore>, Receiver<Chore>) = channel();
-    let duty: Arc<Duty> = Duty::new();
-    let own: Arc<Duty> = Arc::clone(&duty);
+    let (sender, chores) = channel();
+    let duty = Duty::new();
+    let own = Arc::clone(&duty);
     let work = move || {
         own.take_up();
         for chore in chores {

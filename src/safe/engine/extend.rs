@@ -3,7 +3,7 @@
 use std::ptr::from_mut;
 use std::sync::Arc;
 
-use super::extension::{Bytes, Delivery, Extension, Share};
+use super::extension::{Bytes, Delivery, Extension};
 use super::perform::{share_of, to_handle};
 use super::request::{Answer, Callback, Handle};
 use crate::error::Result;
@@ -21,7 +21,7 @@ fn kept(owner: impl Send + Sync + 'static) -> Keep {
 /// Its closure is there, and otherwise unused, for as long as the result is.
 unsafe fn of_batches(handler: Callback<Delivery, ()>) -> impl FnMut(usize, &[u8], &mut Outbox) {
     // SAFETY: the caller's promise.
-    move |pe: usize, items: &[u8], outbox: &mut Outbox| unsafe {
+    move |pe, items, outbox| unsafe {
         handler.call(Delivery { pe, bytes: Bytes::new(items), sender: from_mut(outbox).cast() })
     }
 }
@@ -30,7 +30,7 @@ unsafe fn of_batches(handler: Callback<Delivery, ()>) -> impl FnMut(usize, &[u8]
 /// Handles came from `runtime` and are open, and pointers are as the raw call of the same kind asks. A mailbox,
 /// outbox or reply is in no other use.
 pub unsafe fn extend(runtime: &Runtime, request: Extension) -> Result<Answer> {
-    let one = |word: usize| Ok([word, 0, 0]);
+    let one = |word| Ok([word, 0, 0]);
     // SAFETY: the caller's promise. The handle of a team or of counters holds a count of its `Arc`, and that of
     // a context, pending or mailbox is its `Box`.
     unsafe {
@@ -42,8 +42,8 @@ pub unsafe fn extend(runtime: &Runtime, request: Extension) -> Result<Answer> {
                 return one(to_handle(Context::counting(share_of(team), false, false)?));
             }
             Extension::OpenCounters { context, operation } => {
-                let counters: Arc<Counters> = Arc::clone(on(context).counters().expect("it is an endpoint"));
-                let counter: usize = std::ptr::from_ref(counters.of(operation)) as usize;
+                let counters = Arc::clone(on(context).counters().expect("it is an endpoint"));
+                let counter = std::ptr::from_ref(counters.of(operation)) as usize;
                 return Ok([Arc::into_raw(counters) as usize, counter, 0]);
             }
             Extension::CloseCounters { counters } => drop(Arc::from_raw(counters.cast::<Counters>())),
@@ -65,7 +65,7 @@ pub unsafe fn extend(runtime: &Runtime, request: Extension) -> Result<Answer> {
                 return one(to_handle(on(context).put_triggered(put, kept((keep, counters)))?));
             }
             Extension::Pinned { block, cancel } => {
-                let pins: Vec<Pending> = runtime.pins(block);
+                let pins = runtime.pins(block);
                 if cancel {
                     pins.iter().for_each(Pending::cancel);
                 }
@@ -76,9 +76,9 @@ pub unsafe fn extend(runtime: &Runtime, request: Extension) -> Result<Answer> {
                 return one(to_handle(on(context).send_nbi(pe, tag, message.get(), kept(keep))?));
             }
             Extension::Receive { context, pe, tag, start, len, unit, min_free, keep } => {
-                let filter: Filter = Filter { pe: pe.get(), tag: tag.get() };
-                let buffer: Buffer = Buffer { start, len, unit, min_free: min_free.get() };
-                let keep: Keep = keep.get().and_then(|keep: Share| kept(keep));
+                let filter = Filter { pe: pe.get(), tag: tag.get() };
+                let buffer = Buffer { start, len, unit, min_free: min_free.get() };
+                let keep = keep.get().and_then(|keep| kept(keep));
                 return one(to_handle(on(context).receive(filter, buffer, keep)?));
             }
             Extension::Test { pending } => return one(of(pending).is_ready().into()),
@@ -91,7 +91,7 @@ pub unsafe fn extend(runtime: &Runtime, request: Extension) -> Result<Answer> {
             Extension::Cancel { pending } => of(pending).cancel(),
             Extension::ClosePending { pending } => drop(Box::from_raw(pending.cast::<Pending>().cast_mut())),
             Extension::Register { team, handler } => {
-                let id: u64 = runtime.job.extensions().name(&*team.cast::<Team>());
+                let id = runtime.job.extensions().name(&*team.cast::<Team>());
                 let handle = move |pe: usize, payload: &[u8], reply: &mut Reply| {
                     handler.call(Delivery { pe, bytes: Bytes::new(payload), sender: from_mut(reply).cast() })
                 };
@@ -105,7 +105,7 @@ pub unsafe fn extend(runtime: &Runtime, request: Extension) -> Result<Answer> {
             }
             Extension::AwaitHandlers => runtime.await_handlers()?,
             Extension::OpenMailbox { team, size, kind, cursors } => {
-                let mut mailbox: Mailbox = Mailbox::new(share_of(team), size, kind.get())?;
+                let mut mailbox = Mailbox::new(share_of(team), size, kind.get())?;
                 cursors.write(mailbox.outbox().cursors());
                 return one(to_handle(mailbox));
             }

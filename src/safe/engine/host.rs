@@ -4,15 +4,15 @@
 //! none of the host's state: it sends requests, and the host's code carries them out.
 
 use std::collections::BTreeSet;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::perform::perform;
 use super::request::{Answer, Callback, Failure, Request, Text};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::job::exit::{self, survivable};
 use crate::observe;
 use crate::raw::Runtime;
@@ -62,7 +62,7 @@ pub fn stay_loaded() {
     // by its name, and needs no help.
     unsafe {
         if libc::dladdr(stay_loaded as *const c_void, found.as_mut_ptr()) != 0 {
-            let flags: c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
             libc::dlopen(found.assume_init().dli_fname, flags);
         }
     }
@@ -91,7 +91,7 @@ pub unsafe fn ask(entry: Entry, name: &str, request: &Request) -> Result<Answer>
             Failure::Other(text) => ErrorKind::Host(unsafe { text.get() }.to_owned()),
         });
     };
-    let mut call: HostCall = HostCall {
+    let mut call = HostCall {
         name: Text::new(name),
         request: *request,
         answer: [0; 3],
@@ -99,14 +99,14 @@ pub unsafe fn ask(entry: Entry, name: &str, request: &Request) -> Result<Answer>
     };
     // SAFETY: the caller's promise, and what `call` borrows outlives it.
     unsafe { entry(&raw mut call) };
-    error.map_or(Ok(call.answer), |kind: ErrorKind| Err(kind.into()))
+    error.map_or(Ok(call.answer), |kind| Err(kind.into()))
 }
 
 /// A copy of `name` that outlasts the call which lent it.
 fn keep(name: &str) -> &'static str {
     static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
-    let mut names: MutexGuard<'_, BTreeSet<&'static str>> = NAMES.lock();
-    let kept: &'static str = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
+    let mut names = NAMES.lock();
+    let kept = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
     names.insert(kept);
     kept
 }
@@ -118,16 +118,15 @@ impl HostCall {
     /// It was made by `ask`, in any copy of the crate, which is waiting for it.
     pub unsafe fn serve(&mut self) {
         // SAFETY: the caller's promise.
-        let name: &str = unsafe { self.name.get() };
-        let runtime: &Runtime =
-            Runtime::current().unwrap_or_else(|| exit::fail(name, ErrorKind::NotInitialised));
+        let name = unsafe { self.name.get() };
+        let runtime = Runtime::current().unwrap_or_else(|| exit::fail(name, ErrorKind::NotInitialised));
         // SAFETY: the promise of `ask`'s caller.
         match observe::during(|| keep(name), || unsafe { perform(runtime, name, 0, &self.request) }) {
             Ok(answer) => self.answer = answer,
             Err(error) => {
-                let error: Error = survivable(name, error);
-                let text: String = error.to_string();
-                let failure: Failure = match *error.kind() {
+                let error = survivable(name, error);
+                let text = error.to_string();
+                let failure = match *error.kind() {
                     ErrorKind::NoSuchPe { pe, size } => Failure::NoSuchPe { pe, size },
                     ErrorKind::HeapFull { wanted, largest } => {
                         Failure::HeapFull { wanted: bytemuck::cast(wanted), largest }

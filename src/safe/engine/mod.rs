@@ -14,7 +14,7 @@ use self::extension::Extension;
 use self::host::Entry;
 use self::request::{Answer, Handle, Request, Text};
 pub(super) use self::stream::Stream;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::exit::{self, survivable};
 use crate::observe;
 use crate::raw::Runtime;
@@ -37,7 +37,7 @@ impl Engine {
             match self {
                 Self::Own(runtime) => {
                     observe::during(|| call, || perform::perform(runtime, call, 0, request))
-                        .map_err(|error: Error| survivable(call, error))
+                        .map_err(|error| survivable(call, error))
                 }
                 Self::Hosted(entry) => host::ask(entry, call, request),
             }
@@ -80,7 +80,7 @@ impl Engine {
     /// # Safety
     /// As for [`Engine::ask`]. A mailbox, outbox or reply is in no other use.
     pub unsafe fn extend(self, call: &'static str, request: Extension) -> Result<Answer> {
-        let request: ManuallyDrop<Extension> = ManuallyDrop::new(request);
+        let request = ManuallyDrop::new(request);
         // SAFETY: the caller's promise, and the request is not used again.
         unsafe { self.ask(call, &Request::Extension { request: &raw const *request }) }
     }
@@ -99,7 +99,7 @@ impl Engine {
 #[cold]
 pub(super) fn end(status: i32, call: &str, why: impl Display) -> ! {
     if let Some(entry) = host::find() {
-        let message: String = why.to_string();
+        let message = why.to_string();
         let _ = std::io::Write::flush(&mut std::io::stdout());
         // SAFETY: the message outlives the request.
         let _ = unsafe { host::ask(entry, call, &Request::Fail { status, message: Text::new(&message) }) };

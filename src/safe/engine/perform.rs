@@ -40,7 +40,7 @@ fn mode(nbi: bool) -> Mode {
 /// # Safety
 /// Handles came from `runtime` and are open, and pointers are as the raw call of the same name asks.
 pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Request) -> Result<Answer> {
-    let one = |word: usize| Ok([word, 0, 0]);
+    let one = |word| Ok([word, 0, 0]);
     // SAFETY: the caller's promise. A team's handle holds a count of its `Arc`, and a context's is its `Box`.
     unsafe {
         let on = |context: Handle| context.cast::<Context>().as_ref().unwrap_or(runtime.context());
@@ -55,13 +55,13 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Reque
                 return Ok([of(team).rank(), of(team).size(), runtime.job.network.is_some().into()]);
             }
             Request::Translate { team, rank, other } => {
-                return Ok(of(team).translate(rank, of(other)).map_or([0; 3], |rank: usize| [1, rank, 0]));
+                return Ok(of(team).translate(rank, of(other)).map_or([0; 3], |rank| [1, rank, 0]));
             }
             Request::Split { team, start, stride, size } => {
                 return one(of(team).split_strided(start, stride, size)?.map_or(0, lend));
             }
             Request::Split2d { team, width } => {
-                let [row, column]: [usize; 2] = of(team).split_2d(width)?.map(lend);
+                let [row, column] = of(team).split_2d(width)?.map(lend);
                 return Ok([row, column, 0]);
             }
             Request::CloseTeam { team } => drop(Arc::from_raw(team.cast::<Team>())),
@@ -70,7 +70,7 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Reque
             }
             Request::CloseContext { context } => drop(Box::from_raw(context.cast::<Context>().cast_mut())),
             Request::Reserve { count, size, align } => {
-                let block: usize = runtime.reserve(count, size, align, Fill::Zeros)? as usize;
+                let block = runtime.reserve(count, size, align, Fill::Zeros)? as usize;
                 return Ok([block, block - runtime.job.segments.0[HEAP].base, 0]);
             }
             Request::Release { block } => runtime.release(block)?,
@@ -104,7 +104,7 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Reque
                 return perform(runtime, (words, count), (cmp, value), block);
             }
             Request::Lock { word, block } => {
-                let taken: Result<bool> =
+                let taken =
                     if block { runtime.set_lock(word).map(|()| true) } else { runtime.try_lock(word) };
                 // This PE may be in the lock's queue, where those behind it would wait for ever.
                 if let Err(error) = &taken
@@ -121,9 +121,8 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Reque
                 of(team).broadcast(buffer, buffer, (len, 1), root, RootDest::Untouched, label)?
             }
             Request::Combine { team, buffer, count, size, prefix, identity, kernel } => {
-                let kernel =
-                    |into: *mut u8, from: *const u8, count: usize| kernel.call(Fold(into, from, count));
-                let operator: Operator<'_> = Operator::of_size(size, identity, &kernel);
+                let kernel = |into, from, count| kernel.call(Fold(into, from, count));
+                let operator = Operator::of_size(size, identity, &kernel);
                 match prefix {
                     Prefix::All => of(team).reduce(buffer, buffer, count, &operator)?,
                     _ => {
@@ -131,13 +130,9 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Reque
                     }
                 }
             }
-            Request::Collect { team, source, count, size, uniform, room } => of(team).collect(
-                |total: usize| Ok(room.call(total)),
-                source,
-                (count, size),
-                uniform,
-                label,
-            )?,
+            Request::Collect { team, source, count, size, uniform, room } => {
+                of(team).collect(|total| Ok(room.call(total)), source, (count, size), uniform, label)?
+            }
             Request::Alltoall { team, dest, source, strides, count, size } => {
                 of(team).alltoall((dest, strides[0]), (source, strides[1]), (count, size), label)?
             }
@@ -158,7 +153,7 @@ unsafe fn atomic<T: Word>(
     pe: usize,
 ) -> Result<()> {
     let (word, fetched): (*const T, *mut T) = (word.cast(), fetched.cast());
-    let [operand, compare]: [T; 2] = operands.map(T::from_word);
+    let [operand, compare] = operands.map(T::from_word);
     // SAFETY: the caller's promise.
     unsafe {
         if fetched.is_null() {
@@ -166,7 +161,7 @@ unsafe fn atomic<T: Word>(
         } else if nbi {
             context.atomic_nbi(fetched, word, op, operand, compare, pe)
         } else {
-            context.atomic(word, op, operand, compare, pe).map(|old: T| fetched.write(old))
+            context.atomic(word, op, operand, compare, pe).map(|old| fetched.write(old))
         }
     }
 }
@@ -179,21 +174,21 @@ unsafe fn wait<T: Word + Pod + Ord>(
     (cmp, value): (Cmp, u64),
     block: bool,
 ) -> Result<Answer> {
-    let (words, value): (*const T, T) = (words.cast(), T::from_word(value));
+    let (words, value) = (words.cast(), T::from_word(value));
     // SAFETY: the caller's promise.
-    let met: Option<Answer> = unsafe {
+    let met = unsafe {
         if count == 1 {
-            let condition: Condition<T> = Condition::new(runtime, words, cmp, value)?;
+            let condition = Condition::new(runtime, words, cmp, value)?;
             if !block && runtime.job.polling_needs_help() {
                 // The condition may be one that always holds, in a loop that looks at the value.
                 runtime.job.assist_polling(true);
             }
-            let seen: Option<T> = if block { Some(condition.wait()) } else { condition.test() };
-            seen.map(|seen: T| [1, 0, seen.to_word() as usize])
+            let seen = if block { Some(condition.wait()) } else { condition.test() };
+            seen.map(|seen| [1, 0, seen.to_word() as usize])
         } else {
             Conditions::new(runtime, words, count, std::ptr::null(), cmp, Operands::One(value))?
                 .any(block)
-                .map(|index: usize| [1, index, 0])
+                .map(|index| [1, index, 0])
         }
     };
     Ok(met.unwrap_or_default())

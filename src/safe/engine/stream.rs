@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use super::Engine;
 use super::request::{Handle, Request};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::exit::survivable;
 use crate::raw::{AmoOp, Context, Mode, SignalOp, Strides, Word};
 
@@ -23,7 +23,7 @@ impl Engine {
     /// The default context.
     #[inline(always)]
     pub(in crate::safe) fn stream(self) -> Stream {
-        let context: Handle = match self {
+        let context = match self {
             Self::Own(runtime) => std::ptr::from_ref(runtime.context()).cast(),
             Self::Hosted(_) => std::ptr::null(),
         };
@@ -39,7 +39,7 @@ fn run(count: usize) -> Strides {
 
 /// The same in bytes. Nothing overflows, as the blocks were found to lie in a vector and a slice.
 fn in_bytes<T>(Strides { dest, source, block, count }: Strides) -> Strides {
-    let size: usize = size_of::<T>();
+    let size = size_of::<T>();
     Strides { dest: dest * size as isize, source: source * size as isize, block: block * size, count }
 }
 
@@ -64,19 +64,17 @@ impl Stream {
             let Some(own) = self.own() else {
                 return self.put_strided(dest, source, run(source.len()), pe, mode);
             };
-            own.put(dest, source.as_ptr(), source.len(), pe, mode)
-                .map_err(|error: Error| survivable("put", error))
+            own.put(dest, source.as_ptr(), source.len(), pe, mode).map_err(|error| survivable("put", error))
         }
     }
 
     #[inline(always)]
     pub unsafe fn get<T>(self, dest: &mut [T], source: *const T, pe: usize, mode: Mode) -> Result<()> {
-        let count: usize = dest.len();
+        let count = dest.len();
         // SAFETY: the caller's promise.
         unsafe {
             let Some(own) = self.own() else { return self.get_strided(dest, source, run(count), pe, mode) };
-            own.get(dest.as_mut_ptr(), source, count, pe, mode)
-                .map_err(|error: Error| survivable("get", error))
+            own.get(dest.as_mut_ptr(), source, count, pe, mode).map_err(|error| survivable("get", error))
         }
     }
 
@@ -87,7 +85,7 @@ impl Stream {
             let Some(own) = self.own() else {
                 return self.put_strided(dest, &[value], run(1), pe, Mode::Blocking);
             };
-            own.put_one(dest, value, pe).map_err(|error: Error| survivable("write", error))
+            own.put_one(dest, value, pe).map_err(|error| survivable("write", error))
         }
     }
 
@@ -99,7 +97,7 @@ impl Stream {
                 let mut value: [T; 1] = [T::zeroed()];
                 return self.get_strided(&mut value, source, run(1), pe, Mode::Blocking).map(|()| value[0]);
             };
-            own.get_one(source, pe).map_err(|error: Error| survivable("read", error))
+            own.get_one(source, pe).map_err(|error| survivable("read", error))
         }
     }
 
@@ -112,7 +110,7 @@ impl Stream {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let request: Request = Request::Put {
+        let request = Request::Put {
             context: self.context,
             dest: dest.cast(),
             source: source.as_ptr().cast(),
@@ -133,7 +131,7 @@ impl Stream {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let request: Request = Request::Get {
+        let request = Request::Get {
             context: self.context,
             dest: dest.as_mut_ptr().cast(),
             source: source.cast(),
@@ -154,17 +152,16 @@ impl Stream {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let (dest, len, source): (*mut u8, usize, *const u8) =
-            (dest.cast(), size_of_val(source), source.as_ptr().cast());
+        let (dest, len, source) = (dest.cast(), size_of_val(source), source.as_ptr().cast());
         // SAFETY: the caller's promise.
         unsafe {
             let Some(own) = self.own() else {
-                let (context, nbi): (Handle, bool) = (self.context, mode == Mode::Nbi);
-                let request: Request = Request::PutSignal { context, dest, source, len, signal, op, pe, nbi };
+                let (context, nbi) = (self.context, mode == Mode::Nbi);
+                let request = Request::PutSignal { context, dest, source, len, signal, op, pe, nbi };
                 return self.engine.ask("put_signal", &request).map(drop);
             };
             own.put_signal(dest, source, len, (signal, op), pe, mode)
-                .map_err(|error: Error| survivable("put_signal", error))
+                .map_err(|error| survivable("put_signal", error))
         }
     }
 
@@ -176,8 +173,7 @@ impl Stream {
                 let mut old: T = T::zeroed();
                 return self.ask_atomic(word, op, operands, &raw mut old, pe, Mode::Blocking).map(|()| old);
             };
-            own.atomic(word, op, operands[0], operands[1], pe)
-                .map_err(|error: Error| survivable("atomic", error))
+            own.atomic(word, op, operands[0], operands[1], pe).map_err(|error| survivable("atomic", error))
         }
     }
 
@@ -188,7 +184,7 @@ impl Stream {
             let Some(own) = self.own() else {
                 return self.ask_atomic(word, op, [operand; 2], std::ptr::null_mut(), pe, Mode::Blocking);
             };
-            own.atomic_update(word, op, operand, pe).map_err(|error: Error| survivable("atomic", error))
+            own.atomic_update(word, op, operand, pe).map_err(|error| survivable("atomic", error))
         }
     }
 
@@ -203,7 +199,7 @@ impl Stream {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let request: Request = Request::Atomic {
+        let request = Request::Atomic {
             context: self.context,
             word: word.cast(),
             wide: size_of::<T>() == 8,
@@ -220,7 +216,7 @@ impl Stream {
     #[inline(always)]
     pub fn fence(self) -> Result<()> {
         match self.own() {
-            Some(own) => own.fence().map_err(|error: Error| survivable("fence", error)),
+            Some(own) => own.fence().map_err(|error| survivable("fence", error)),
             // SAFETY: the context is open.
             None => unsafe { self.engine.ask("fence", &Request::Fence { context: self.context }) }.map(drop),
         }
@@ -229,7 +225,7 @@ impl Stream {
     #[inline]
     pub fn failures(self, earlier: Option<u64>) -> Result<u64> {
         let Some(own) = self.own() else {
-            let request: Request = Request::Failures { context: self.context, earlier: earlier.into() };
+            let request = Request::Failures { context: self.context, earlier: earlier.into() };
             // SAFETY: the context is open.
             return Ok(unsafe { self.engine.ask("scope", &request) }?[0] as u64);
         };
@@ -239,8 +235,9 @@ impl Stream {
     #[inline]
     pub fn quiet(self, call: &'static str) -> Result<()> {
         match self.own() {
-            Some(own) => crate::observe::during(|| call, || own.quiet())
-                .map_err(|error: Error| survivable(call, error)),
+            Some(own) => {
+                crate::observe::during(|| call, || own.quiet()).map_err(|error| survivable(call, error))
+            }
             // SAFETY: the context is open.
             None => unsafe { self.engine.ask(call, &Request::Quiet { context: self.context }) }.map(drop),
         }

@@ -21,9 +21,7 @@ pub struct Active<'world, T> {
 }
 
 fn elements<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
-    let copy = |_: bytemuck::PodCastError| {
-        bytes.chunks_exact(size_of::<T>().max(1)).map(bytemuck::pod_read_unaligned::<T>).collect()
-    };
+    let copy = |_| bytes.chunks_exact(size_of::<T>().max(1)).map(bytemuck::pod_read_unaligned::<T>).collect();
     bytemuck::try_cast_slice(bytes).map_or_else(copy, Cow::Borrowed)
 }
 
@@ -51,11 +49,11 @@ impl World {
         on_request: impl Fn(usize, &[T]) -> Option<Vec<R>> + Send + Sync + 'static,
         on_reply: impl Fn(usize, &[R]) + Send + Sync + 'static,
     ) -> Active<'_, T> {
-        let engine: Engine = self.runtime;
-        let reply_id: u64 = self.register(move |pe: usize, reply: &[R], _: Handle| on_reply(pe, reply));
-        let id: u64 = self.register(move |pe: usize, request: &[T], reply: Handle| {
+        let engine = self.runtime;
+        let reply_id = self.register(move |pe, reply, _| on_reply(pe, reply));
+        let id = self.register(move |pe, request, reply| {
             if let Some(answer) = on_request(pe, request) {
-                let payload: Bytes = Bytes::new(bytemuck::cast_slice(&answer));
+                let payload = Bytes::new(bytemuck::cast_slice(&answer));
                 // SAFETY: the reply is lent to this call, and the answer outlives the request.
                 unsafe { engine.insist("replying", Extension::Reply { reply, id: reply_id, payload }) };
             }
@@ -65,16 +63,15 @@ impl World {
     }
 
     fn register<T: Pod>(&self, handler: impl Fn(usize, &[T], Handle) + Send + Sync + 'static) -> u64 {
-        let handler: Handler = Handler::new(move |Delivery { pe, bytes, sender }: Delivery| {
-            let guard: EndOnUnwind<'_> = EndOnUnwind("a handler");
+        let handler = Handler::new(move |Delivery { pe, bytes, sender }| {
+            let guard = EndOnUnwind("a handler");
             // SAFETY: the bytes are lent to this call.
             handler(pe, &elements(unsafe { bytes.get() }), sender);
             std::mem::forget(guard);
         });
         // SAFETY: the team is open.
-        let id: u64 =
-            unsafe { self.runtime.insist("active", Extension::Register { team: self.handle, handler }) }[0]
-                as u64;
+        let id = unsafe { self.runtime.insist("active", Extension::Register { team: self.handle, handler }) }
+            [0] as u64;
         self.handlers.borrow_mut().push(id);
         id
     }
@@ -84,7 +81,7 @@ impl<T: Pod> Active<'_, T> {
     /// Runs the handler on `pe`, which may be this one, with at most 1 MiB. Local: it has run after
     /// [`Active::quiet`].
     pub fn request(&self, pe: usize, payload: &[T]) -> Result<()> {
-        let payload: Bytes = Bytes::new(bytemuck::cast_slice(payload));
+        let payload = Bytes::new(bytemuck::cast_slice(payload));
         // SAFETY: the payload is borrowed.
         unsafe { self.engine.extend("Active::request", Extension::Call { pe, id: self.id, payload }) }
             .map(drop)

@@ -55,7 +55,7 @@ impl Counter<'_> {
 
     /// Waits until `threshold` have completed, and gives their number, or an error if any fails first. Local.
     pub fn wait(&self, threshold: u64) -> Result<u64> {
-        let request: Extension = Extension::AwaitCounter { counter: self.raw, threshold };
+        let request = Extension::AwaitCounter { counter: self.raw, threshold };
         // SAFETY: `self` keeps the counter valid.
         Ok(unsafe { self.engine.extend("Counter::wait", request) }?[0] as u64)
     }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::raw::{Mode, TriggeredPut};
 use crate::safe::engine::Stream;
 use crate::safe::engine::extension::{Bytes, Extension, Share};
-use crate::safe::engine::request::{Answer, Handle};
+use crate::safe::engine::request::Handle;
 use crate::safe::{Context, SymVec, Team};
 
 /// A context that counts its reads, writes, sends and receives. Threads may share it. A message reaches any
@@ -42,8 +42,7 @@ impl Team<'_> {
     pub fn endpoint(&self) -> Result<Endpoint<'_>> {
         // SAFETY: the team is open, and gives a new context, which borrows it.
         unsafe {
-            let context: usize =
-                self.engine.extend("endpoint", Extension::OpenEndpoint { team: self.handle })?[0];
+            let context = self.engine.extend("endpoint", Extension::OpenEndpoint { team: self.handle })?[0];
             Ok(Endpoint(self.adopt_context(context)))
         }
     }
@@ -54,7 +53,7 @@ impl<'world> Endpoint<'world> {
     pub fn counter(&self, operation: Operation) -> Counter<'world> {
         let Stream { engine, context } = self.0.stream;
         // SAFETY: the context is open.
-        let [counters, raw, _]: Answer =
+        let [counters, raw, _] =
             unsafe { engine.insist("counter", Extension::OpenCounters { context, operation }) };
         Counter { engine, raw: raw as *const _, counters: counters as Handle, _vector: None }
     }
@@ -69,12 +68,11 @@ impl<'world> Endpoint<'world> {
         source: &[T],
         counter: Option<&Counter<'_>>,
     ) -> Result<()> {
-        let (stream @ Stream { engine, context }, dest): (Stream, *mut T) =
-            (self.0.stream, vector.address(at, source.len())?);
+        let (stream @ Stream { engine, context }, dest) = (self.0.stream, vector.address(at, source.len())?);
         // SAFETY: the elements are in the vector, which is borrowed until they are complete, as the counter is.
         unsafe {
             let Some(counter) = counter else { return stream.put(dest, source, pe, Mode::Blocking) };
-            let (dest, source): (*mut u8, Bytes) = (dest.cast(), Bytes::new(bytemuck::cast_slice(source)));
+            let (dest, source) = (dest.cast(), Bytes::new(bytemuck::cast_slice(source)));
             engine
                 .extend("put", Extension::PutCounted { context, dest, source, counter: counter.raw, pe })
                 .map(drop)
@@ -91,13 +89,11 @@ impl<'world> Endpoint<'world> {
         dest: &mut [T],
         counter: Option<&Counter<'_>>,
     ) -> Result<()> {
-        let (stream @ Stream { engine, context }, source): (Stream, *mut T) =
-            (self.0.stream, vector.address(at, dest.len())?);
+        let (stream @ Stream { engine, context }, source) = (self.0.stream, vector.address(at, dest.len())?);
         // SAFETY: the elements are in the vector, the counter is borrowed, and any bits are a valid `T`.
         unsafe {
             let Some(counter) = counter else { return stream.get(dest, source, pe, Mode::Blocking) };
-            let (source, dest): (Bytes, *mut u8) =
-                (Bytes(source.cast(), size_of_val(dest)), dest.as_mut_ptr().cast());
+            let (source, dest) = (Bytes(source.cast(), size_of_val(dest)), dest.as_mut_ptr().cast());
             engine
                 .extend("get", Extension::GetCounted { context, dest, source, counter: counter.raw, pe })
                 .map(drop)
@@ -116,27 +112,25 @@ impl<'world> Endpoint<'world> {
         counter: Option<&Counter<'_>>,
         (trigger, threshold): (&Counter<'_>, u64),
     ) -> Result<Sending<'world, T>> {
-        let (count, symmetric, owned): (usize, Option<*mut T>, Vec<T>) = match source {
+        let (count, symmetric, owned) = match source {
             Source::Owned(elements) => (elements.len(), None, elements),
             Source::Symmetric(vector, range) => {
-                let count: usize = range.end.wrapping_sub(range.start);
+                let count = range.end.wrapping_sub(range.start);
                 (count, Some(vector.address(range.start, count)?), Vec::new())
             }
         };
-        let (Stream { engine, context }, dest): (Stream, *mut T) =
-            (self.0.stream, vector.address(at, count)?);
+        let (Stream { engine, context }, dest) = (self.0.stream, vector.address(at, count)?);
         let start = |bytes: *mut u8, _: usize, keep: Share| {
-            let put: TriggeredPut = TriggeredPut {
+            let put = TriggeredPut {
                 dest: dest.cast(),
                 source: symmetric.map_or(bytes, <*mut T>::cast).cast_const(),
                 len: count * size_of::<T>(),
                 pe,
                 trigger: trigger.raw,
                 threshold,
-                counter: counter.map_or(std::ptr::null(), |counter: &Counter<'_>| counter.raw),
+                counter: counter.map_or(std::ptr::null(), |counter| counter.raw),
             };
-            let request: Extension =
-                Extension::PutTriggered { context, put, counters: trigger.counters, keep };
+            let request = Extension::PutTriggered { context, put, counters: trigger.counters, keep };
             // SAFETY: what is symmetric is pinned, and the request owns the rest.
             unsafe { Pending::start(engine, "put_triggered", request) }
         };
@@ -146,7 +140,7 @@ impl<'world> Endpoint<'world> {
     /// Sends `message` to `pe`. Local. It waits for the receive only if this PE already keeps 64 MiB that
     /// have not been received, and never if `pe` is this PE.
     pub fn send<T: Pod>(&self, pe: usize, tag: u64, message: &[T]) -> Result<()> {
-        let (Stream { engine, context }, message): (Stream, Bytes) =
+        let (Stream { engine, context }, message) =
             (self.0.stream, Bytes::new(bytemuck::cast_slice(message)));
         // SAFETY: the context is open, and the message is borrowed.
         unsafe { engine.extend("send", Extension::Send { context, pe, tag, message }) }.map(drop)
@@ -172,9 +166,9 @@ impl<'world> Endpoint<'world> {
     /// Waits for a message, and puts it at the start of `buffer`. Local. One that is too long fills the buffer
     /// and is [`Truncated`](crate::ErrorKind::Truncated).
     pub fn receive<T: Pod>(&self, filter: Filter, buffer: &mut [T]) -> Result<Received> {
-        let (len, start): (usize, *mut u8) = (size_of_val(buffer), buffer.as_mut_ptr().cast());
+        let (len, start) = (size_of_val(buffer), buffer.as_mut_ptr().cast());
         // SAFETY: this returns only with the outcome.
-        let pending: Pending = unsafe { self.lend::<T>(filter, (start, len), None, None) }?;
+        let pending = unsafe { self.lend::<T>(filter, (start, len), None, None) }?;
         pending.next::<T>("receive").expect("nothing can cancel it")
     }
 
@@ -188,7 +182,7 @@ impl<'world> Endpoint<'world> {
         keep: Option<Share>,
     ) -> Result<Pending> {
         let Stream { engine, context } = self.0.stream;
-        let request: Extension = Extension::Receive {
+        let request = Extension::Receive {
             context,
             pe: pe.into(),
             tag: tag.into(),
@@ -209,9 +203,7 @@ impl<'world> Endpoint<'world> {
         min_free: Option<usize>,
     ) -> Result<Receiving<'world, T>> {
         // SAFETY: the request owns the buffer.
-        let start = |start: *mut u8, len: usize, keep: Share| unsafe {
-            self.lend::<T>(filter, (start, len), min_free, Some(keep))
-        };
+        let start = |start, len, keep| unsafe { self.lend::<T>(filter, (start, len), min_free, Some(keep)) };
         Lent::new(buffer, start).map(Receiving)
     }
 

@@ -59,18 +59,18 @@ pub struct Outbox<'round, T>(Inlet, PhantomData<(Invariant<'round>, T)>);
 impl Team<'_> {
     /// A mailbox for items of up to 1 MiB. Collective; completes no puts.
     pub fn mailbox<T: Pod>(&self) -> Result<Mailbox<'_, T>> {
-        let (size, kind): (usize, &str) = (size_of::<T>(), type_name::<T>());
-        raw::Mailbox::check_item_size(size).inspect_err(|_: &crate::Error| self.meet("mailbox", kind))?;
+        let (size, kind) = (size_of::<T>(), type_name::<T>());
+        raw::Mailbox::check_item_size(size).inspect_err(|_| self.meet("mailbox", kind))?;
         let mut cursors: MaybeUninit<Cursors> = MaybeUninit::uninit();
-        let request: Extension = Extension::OpenMailbox {
+        let request = Extension::OpenMailbox {
             team: self.handle,
             size,
             kind: Text::new(kind),
             cursors: cursors.as_mut_ptr(),
         };
         // SAFETY: the team is open, and the request sets the cursors.
-        let inlet: Inlet = unsafe {
-            let handle: Handle = self.engine.insist("mailbox", request)[0] as Handle;
+        let inlet = unsafe {
+            let handle = self.engine.insist("mailbox", request)[0] as Handle;
             Inlet { cursors: cursors.assume_init(), engine: self.engine, handle }
         };
         Ok(Mailbox { inlet, marker: PhantomData })
@@ -89,10 +89,10 @@ impl<T: Pod> Mailbox<'_, T> {
     ) -> Result<R> {
         const CALL: &str = "Mailbox::round";
         let inlet @ Inlet { engine, handle: mailbox, .. } = self.inlet;
-        let mut handled: Result<()> = Ok(());
-        let mut handle = |Delivery { pe, bytes, sender }: Delivery| {
-            let guard: EndOnUnwind<'_> = EndOnUnwind(CALL);
-            let mut outbox: Outbox<'_, T> = Outbox(Inlet { handle: sender, ..inlet }, PhantomData);
+        let mut handled = Ok(());
+        let mut handle = |Delivery { pe, bytes, sender }| {
+            let guard = EndOnUnwind(CALL);
+            let mut outbox = Outbox(Inlet { handle: sender, ..inlet }, PhantomData);
             // SAFETY: the bytes are lent to this call.
             for item in unsafe { bytes.get() }.chunks_exact(size_of::<T>()) {
                 if let Err(error) = handler(bytemuck::pod_read_unaligned(item), pe, &mut outbox)
@@ -103,11 +103,11 @@ impl<T: Pod> Mailbox<'_, T> {
             }
             std::mem::forget(guard);
         };
-        let handler: Callback<Delivery, ()> = Callback::new(&mut handle);
+        let handler = Callback::new(&mut handle);
         // SAFETY: the mailbox is open, and borrowed.
         unsafe { engine.insist(CALL, Extension::BeginRound { mailbox }) };
-        let guard: EndOnUnwind<'_> = EndOnUnwind(CALL);
-        let output: Result<R> = body(&mut Sender { inlet, handler, marker: PhantomData });
+        let guard = EndOnUnwind(CALL);
+        let output = body(&mut Sender { inlet, handler, marker: PhantomData });
         // SAFETY: as above, and the sender is gone.
         unsafe { engine.insist(CALL, Extension::FinishRound { mailbox, handler }) };
         std::mem::forget(guard);
@@ -135,7 +135,7 @@ impl Inlet {
                 return Ok(());
             }
             // A copy, so that the item need have no address on the path above.
-            let copy: T = item;
+            let copy = item;
             self.engine.extend("Sender::send", begin(Bytes::new(bytemuck::bytes_of(&copy)))).map(drop)
         }
     }
@@ -146,9 +146,9 @@ impl<T: Pod> Sender<'_, T> {
     /// has fallen behind. The item is handled by the end of the round.
     #[inline(always)]
     pub fn send(&mut self, pe: usize, item: T) -> Result<()> {
-        let (mailbox, handler): (Handle, Callback<Delivery, ()>) = (self.inlet.handle, self.handler);
+        let (mailbox, handler) = (self.inlet.handle, self.handler);
         // SAFETY: the round lends the mailbox and its handler to this sender, which the handler cannot reach.
-        unsafe { self.inlet.send(pe, item, |item: Bytes| Extension::Post { mailbox, pe, item, handler }) }
+        unsafe { self.inlet.send(pe, item, |item| Extension::Post { mailbox, pe, item, handler }) }
     }
 }
 
@@ -157,8 +157,8 @@ impl<T: Pod> Outbox<'_, T> {
     /// handled by the end of the round.
     #[inline(always)]
     pub fn send(&mut self, pe: usize, item: T) -> Result<()> {
-        let outbox: Handle = self.0.handle;
+        let outbox = self.0.handle;
         // SAFETY: the outbox is lent to the handler.
-        unsafe { self.0.send(pe, item, |item: Bytes| Extension::Forward { outbox, pe, item }) }
+        unsafe { self.0.send(pe, item, |item| Extension::Forward { outbox, pe, item }) }
     }
 }

@@ -17,15 +17,14 @@ pub use self::pending::{MultiReceive, Received, Receiving, Sending};
 use super::World;
 use super::engine::end;
 use super::engine::extension::Extension;
-use super::engine::request::Answer;
 pub use crate::raw::{Filter, Operation};
 
 impl World {
     /// Whether a triggered put of this PE's still names the vector at `block`.
     pub(super) fn is_pinned(&self, block: usize) -> bool {
-        let request: Extension = Extension::Pinned { block: block as *mut u8, cancel: false };
+        let request = Extension::Pinned { block: block as *mut u8, cancel: false };
         // SAFETY: the request only compares the address.
-        let [pinned, ..]: Answer = unsafe { self.runtime.insist("alloc", request) };
+        let [pinned, ..] = unsafe { self.runtime.insist("alloc", request) };
         pinned == 1
     }
 

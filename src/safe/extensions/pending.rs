@@ -13,7 +13,7 @@ use crate::error::{ErrorKind, Result};
 use crate::raw::Status;
 use crate::safe::engine::Engine;
 use crate::safe::engine::extension::{Extension, Share};
-use crate::safe::engine::request::{Answer, Handle};
+use crate::safe::engine::request::Handle;
 
 /// A message that has been received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Pending {
 
     fn is_ready(&self) -> bool {
         // SAFETY: it is open.
-        let [ready, ..]: Answer = unsafe { self.0.insist("is_ready", Extension::Test { pending: self.1 }) };
+        let [ready, ..] = unsafe { self.0.insist("is_ready", Extension::Test { pending: self.1 }) };
         ready == 1
     }
 
@@ -58,14 +58,14 @@ impl Pending {
 
     /// Waits for its next outcome on elements of `T`, and makes truncation an error.
     pub fn next<T>(&self, call: &'static str) -> Option<Result<Received>> {
-        let mut status: Status = Status::default();
+        let mut status = Status::default();
         // SAFETY: it is open, and `status` outlives the request.
         match unsafe { self.0.extend(call, Extension::Await { pending: self.1, status: &raw mut status }) } {
             Ok([0, ..]) => return None,
             Ok(_) => {}
             Err(error) => return Some(Err(error)),
         }
-        let (Status { pe, tag, offset, len, lost }, size): (Status, usize) = (status, size_of::<T>().max(1));
+        let (Status { pe, tag, offset, len, lost }, size) = (status, size_of::<T>().max(1));
         Some(match lost {
             0 => Ok(Received { pe, tag, at: offset / size, len: len / size }),
             _ => Err(ErrorKind::Truncated { pe, tag, kept: len, lost }.into()),
@@ -92,15 +92,15 @@ impl<T: Pod + Send> Lent<'_, T> {
         mut buffer: Vec<T>,
         start: impl FnOnce(*mut u8, usize, Share) -> Result<Pending>,
     ) -> Result<Self> {
-        let (len, bytes): (usize, *mut u8) = (size_of_val(&buffer[..]), buffer.as_mut_ptr().cast());
-        let buffer: Arc<Mutex<Vec<T>>> = Arc::new(Mutex::new(buffer));
-        let request: Pending = start(bytes, len, Share::new(Arc::clone(&buffer)))?;
+        let (len, bytes) = (size_of_val(&buffer[..]), buffer.as_mut_ptr().cast());
+        let buffer = Arc::new(Mutex::new(buffer));
+        let request = start(bytes, len, Share::new(Arc::clone(&buffer)))?;
         Ok(Self { request, buffer, world: PhantomData })
     }
 
     /// Waits until the request is spent, and gives its first outcome and the buffer.
     fn finish(&mut self, call: &'static str) -> (Result<Received>, Vec<T>) {
-        let first: Option<Result<Received>> = self.request.next::<T>(call);
+        let first = self.request.next::<T>(call);
         while self.request.next::<T>(call).is_some() {}
         (first.unwrap_or_else(|| Err(ErrorKind::Cancelled.into())), std::mem::take(&mut self.buffer.lock()))
     }
@@ -122,8 +122,8 @@ impl<T: Pod + Send> Sending<'_, T> {
 
     /// Gives the buffer back, once the message has left or the put is complete. Local.
     pub fn wait(mut self) -> Result<Vec<T>> {
-        let (outcome, buffer): (Result<Received>, Vec<T>) = self.0.finish("Sending::wait");
-        outcome.map(|_: Received| buffer)
+        let (outcome, buffer) = self.0.finish("Sending::wait");
+        outcome.map(|_| buffer)
     }
 }
 
@@ -149,7 +149,7 @@ impl<T: Pod + Send> Receiving<'_, T> {
 
     /// Waits for the message, and gives the whole buffer back with that at its start. Local.
     pub fn wait(mut self) -> Result<(Received, Vec<T>)> {
-        let (outcome, buffer): (Result<Received>, Vec<T>) = self.0.finish("Receiving::wait");
+        let (outcome, buffer) = self.0.finish("Receiving::wait");
         Ok((outcome?, buffer))
     }
 }
@@ -170,7 +170,7 @@ impl<T: Pod + Send> MultiReceive<'_, T> {
 
     /// Waits for its next message, in order of arrival. `None` once it has been handed back. Local.
     pub fn wait(&mut self) -> Option<Result<(Received, &[T])>> {
-        let Lent { request, buffer, .. }: &Lent<'_, T> = &self.0.0;
+        let Lent { request, buffer, .. } = &self.0.0;
         // SAFETY: this message's part of the buffer is complete, and no other is written there.
         let elements = |message: Received| unsafe {
             (message, std::slice::from_raw_parts(buffer.lock().as_ptr().add(message.at), message.len))

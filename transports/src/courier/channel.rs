@@ -142,9 +142,9 @@ impl Channel {
     /// Hands the link all that is sealed, or else an acknowledgement that is due, until it is busy.
     pub fn post(&mut self, link: &dyn Link, pe: usize, template: Header) -> Result<()> {
         while self.has_backlog() {
-            let mut header: Header = Header { ack: self.received, len: HEADER_LEN as u64, ..template };
-            let sequence: u64 = self.acked + self.posted as u64 + 1;
-            let outcome: Post = match self.unacked.get_mut(self.posted) {
+            let mut header = Header { ack: self.received, len: HEADER_LEN as u64, ..template };
+            let sequence = self.acked + self.posted as u64 + 1;
+            let outcome = match self.unacked.get_mut(self.posted) {
                 Some(Sealed { bytes, flags }) => {
                     header = Header { sequence, flags: *flags, len: bytes.len() as u64, ..header };
                     bytes[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
@@ -219,11 +219,11 @@ impl Channel {
 
     /// The lengths of the replies that are awaited, oldest first.
     pub fn awaited(&self) -> impl Iterator<Item = usize> {
-        self.requests.iter().map(|request: &Request| request.block * request.count)
+        self.requests.iter().map(|request| request.block * request.count)
     }
 
     pub fn oldest_request(&mut self) -> Option<Request> {
-        let request: Request = self.requests.pop_front()?;
+        let request = self.requests.pop_front()?;
         self.requested_bytes -= request.block * request.count + size_of::<Request>();
         Some(request)
     }

@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use oneside_symheap::Segments;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use self::channel::Channel;
 pub use self::channel::Request;
@@ -22,7 +22,7 @@ pub use self::health::Audit;
 use self::peer::{PeList, Peer};
 pub use self::service::Duties;
 pub use self::writer::Writer;
-use crate::link::{Arrival, Link};
+use crate::link::Link;
 use crate::wait::{Bell, Bells, Pace, Progress};
 use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, Header, Rules};
 use crate::{Error, Result};
@@ -108,7 +108,7 @@ impl Courier {
     /// Neither `link` nor the host unwinds, as operations may be in flight on the caller's memory.
     pub unsafe fn new(link: Arc<dyn Link>, setup: Setup) -> Self {
         let Setup { pe, npes, secret, segments, bells, pace, host } = setup;
-        let max_packet: usize = link.max_packet();
+        let max_packet = link.max_packet();
         Self {
             link,
             host,
@@ -118,7 +118,7 @@ impl Courier {
             max_payload: payload_of(max_packet).into(),
             bells,
             pace,
-            peers: (0..npes).map(|_: usize| OnceLock::new()).collect(),
+            peers: (0..npes).map(|_| OnceLock::new()).collect(),
             poller: Mutex::default(),
             in_burst: PeList::default(),
             stalled: PeList::default(),
@@ -162,10 +162,7 @@ impl Courier {
     }
 
     fn known_peers(&self) -> impl Iterator<Item = (usize, &Peer)> {
-        self.peers
-            .iter()
-            .enumerate()
-            .filter_map(|(pe, peer): (usize, &OnceLock<Box<Peer>>)| Some((pe, &**peer.get()?)))
+        self.peers.iter().enumerate().filter_map(|(pe, peer)| Some((pe, &**peer.get()?)))
     }
 
     /// Queues the commands that `write` makes, one after another, and gives the number of the packet that
@@ -177,11 +174,11 @@ impl Courier {
         urgency: Urgency,
         write: impl FnOnce(&mut Writer<'_>),
     ) -> Result<Option<u64>> {
-        let channel: &mut Channel = &mut self.peer(pe).channel.lock();
+        let channel = &mut self.peer(pe).channel.lock();
         if !channel.has_credit() {
             return Ok(None);
         }
-        let was_stalled: bool = channel.has_backlog();
+        let was_stalled = channel.has_backlog();
         write(&mut Writer { channel, max_packet: self.max_packet() });
         match urgency {
             Urgency::Now => channel.seal(),
@@ -211,9 +208,9 @@ impl Courier {
 
     /// Has `pe` acknowledge packet `sequence` promptly. With `None`, a new packet, whose number is returned.
     pub fn ask(&self, pe: usize, sequence: Option<u64>) -> Result<u64> {
-        let channel: &mut Channel = &mut self.peer(pe).channel.lock();
-        let sequence: u64 = sequence.unwrap_or(channel.newest() + 1);
-        self.change(pe, channel, |channel: &mut Channel| channel.ask(sequence))?;
+        let channel = &mut self.peer(pe).channel.lock();
+        let sequence = sequence.unwrap_or(channel.newest() + 1);
+        self.change(pe, channel, |channel| channel.ask(sequence))?;
         Ok(sequence)
     }
 
@@ -223,8 +220,8 @@ impl Courier {
         if self.in_burst.is_empty() {
             return Ok(());
         }
-        self.in_burst.take().into_iter().try_for_each(|pe: usize| {
-            self.change(pe, &mut self.peer(pe).channel.lock(), |channel: &mut Channel| {
+        self.in_burst.take().into_iter().try_for_each(|pe| {
+            self.change(pe, &mut self.peer(pe).channel.lock(), |channel| {
                 channel.in_burst = false;
                 channel.seal();
             })
@@ -233,7 +230,7 @@ impl Courier {
 
     /// Makes a change, and posts what it adds, unless the channel already awaits its turn.
     fn change(&self, pe: usize, channel: &mut Channel, change: impl FnOnce(&mut Channel)) -> Result<()> {
-        let was_stalled: bool = channel.has_backlog();
+        let was_stalled = channel.has_backlog();
         change(channel);
         if was_stalled { Ok(()) } else { self.post(pe, channel) }
     }
@@ -249,11 +246,11 @@ impl Courier {
 
     /// Polls the link once, unless another thread is doing so. Returns whether anything happened.
     pub fn poll(&self) -> Result<bool> {
-        let Some(mut to_post): Option<MutexGuard<'_, Vec<usize>>> = self.poller.try_lock() else {
+        let Some(mut to_post) = self.poller.try_lock() else {
             return Ok(false);
         };
-        let mut refused: Result<()> = Ok(());
-        let polled: Result<bool> = self.link.poll(&mut |arrival: Arrival<'_>| {
+        let mut refused = Ok(());
+        let polled = self.link.poll(&mut |arrival| {
             if let Err(error) = self.receive(arrival, &mut to_post) {
                 refused = Err(error);
             }
@@ -261,11 +258,11 @@ impl Courier {
         to_post.extend(self.stalled.take());
         to_post.sort_unstable();
         to_post.dedup();
-        let posted: Result<()> = to_post
+        let posted = to_post
             .drain(..)
-            .map(|pe: usize| self.post(pe, &mut self.peer(pe).channel.lock()))
+            .map(|pe| self.post(pe, &mut self.peer(pe).channel.lock()))
             .fold(Ok(()), Result::and);
-        let happened: bool = refused.and(posted).and(polled)?;
+        let happened = refused.and(posted).and(polled)?;
         if happened {
             self.bells.mail.ring();
             self.bells.data.ring();
@@ -278,7 +275,7 @@ impl Courier {
         if ready() {
             return;
         }
-        let peer: &Peer = self.peer(pe);
+        let peer = self.peer(pe);
         self.pace.wait(&self.bells.mail, Some(self), || {
             peer.watched.store(true, Ordering::Relaxed);
             ready().then_some(())
@@ -293,11 +290,11 @@ impl Courier {
     /// Waits until all that was sent has been acknowledged, for at most `patience`: a peer that has
     /// everything may exit before its last acknowledgement gets through.
     pub fn drain(&self, patience: Duration) {
-        let deadline: Instant = Instant::now() + patience;
+        let deadline = Instant::now() + patience;
         let asked: Vec<(usize, u64)> = self
             .known_peers()
-            .filter_map(|(pe, peer): (usize, &Peer)| {
-                let newest: u64 = peer.channel.lock().newest();
+            .filter_map(|(pe, peer)| {
+                let newest = peer.channel.lock().newest();
                 Some((pe, self.ask(pe, Some(newest)).ok()?))
             })
             .collect();

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::channel::Channel;
 
@@ -30,7 +30,7 @@ pub(super) struct PeList {
 
 impl PeList {
     pub fn add(&self, pe: usize) {
-        let mut pes: MutexGuard<'_, Vec<usize>> = self.pes.lock();
+        let mut pes = self.pes.lock();
         pes.push(pe);
         self.any.store(true, Ordering::Release);
     }
@@ -43,7 +43,7 @@ impl PeList {
         if self.is_empty() {
             return Vec::new();
         }
-        let mut pes: MutexGuard<'_, Vec<usize>> = self.pes.lock();
+        let mut pes = self.pes.lock();
         self.any.store(false, Ordering::Release);
         std::mem::take(&mut *pes)
     }

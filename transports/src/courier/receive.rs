@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
+use super::Courier;
 use super::channel::{Channel, Request};
-use super::{Courier, Peer};
 use crate::link::Arrival;
 use crate::wire::{ACK_NOW, Blocks, Command, Commands, Header, Refusal};
 use crate::{Error, Result, copy, signal_code};
@@ -14,10 +14,10 @@ const FURTHEST_AHEAD: u64 = 1 << 20;
 impl Courier {
     /// Takes one arrival. Peers that now have something to be sent are added to `to_post`.
     pub(super) fn receive(&self, arrival: Arrival<'_>, to_post: &mut Vec<usize>) -> Result<()> {
-        let outcome: std::result::Result<(), Refusal> = match arrival {
+        let outcome = match arrival {
             Arrival::Packet(packet) => self.receive_packet(packet, to_post),
             Arrival::Data(word) => signal_code::unpack(word, &self.rules.segments)
-                .map(|(signal, word): (crate::Signal, *mut u8)| {
+                .map(|(signal, word)| {
                     // SAFETY: `unpack` found the word inside a segment, on an 8-byte boundary.
                     unsafe { signal.amo().apply(word) };
                 })
@@ -43,9 +43,9 @@ impl Courier {
     }
 
     fn receive_packet(&self, packet: &[u8], to_post: &mut Vec<usize>) -> std::result::Result<(), Refusal> {
-        let (header, commands): (Header, Commands<'_>) = self.rules.vet(packet)?;
-        let pe: usize = header.source as usize;
-        let peer: &Peer = self.peer(pe);
+        let (header, commands) = self.rules.vet(packet)?;
+        let pe = header.source as usize;
+        let peer = self.peer(pe);
         let channel: &mut Channel = &mut peer.channel.lock();
         if !channel.was_sealed(header.ack) || header.sequence > channel.received + FURTHEST_AHEAD {
             return Err(Refusal::Malformed("its sequence numbers are impossible"));
@@ -54,7 +54,7 @@ impl Courier {
         if header.sequence == channel.received + 1 {
             self.carry_out(channel, &header, commands)?;
             while let Some(next) = channel.early.remove(&(channel.received + 1)) {
-                let (header, commands): (Header, Commands<'_>) = self.rules.vet(&next)?;
+                let (header, commands) = self.rules.vet(&next)?;
                 self.carry_out(channel, &header, commands)?;
             }
         } else if header.sequence > channel.received {
@@ -86,7 +86,7 @@ impl Courier {
         }
         drop(awaited);
         let first = |blocks: Blocks| blocks.address(&self.rules.segments).expect("vetted");
-        let mut replied: bool = false;
+        let mut replied = false;
         for (command, payload) in commands {
             match command {
                 Command::Put(blocks @ Blocks { block, count, stride, .. }) => {
@@ -98,15 +98,15 @@ impl Courier {
                     };
                 }
                 Command::Get(blocks @ Blocks { block, count, stride, .. }) => {
-                    let room: *mut u8 = channel.append(Command::Reply, block * count, self.max_packet());
+                    let room = channel.append(Command::Reply, block * count, self.max_packet());
                     // SAFETY: `vet` found the blocks inside a segment, and `append` made room for them.
                     unsafe { copy::strided(room, block as isize, first(blocks), stride, block, count) };
                     replied = true;
                 }
                 Command::Atomic { place, amo, fetch } => {
-                    let width: usize = amo.width as usize;
+                    let width = amo.width as usize;
                     // SAFETY: `vet` found the word aligned and inside a segment.
-                    let old: u64 =
+                    let old =
                         unsafe { amo.apply(self.rules.segments.address(place, width).expect("vetted")) };
                     if fetch {
                         // SAFETY: `append` makes room for the word.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use oneside_process::thread;
 
-use super::{Channel, Courier, Peer, health};
+use super::{Courier, Peer, health};
 use crate::{Error, Result};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
@@ -36,17 +36,17 @@ impl Courier {
         if let Some(timeout) = duties.peer_timeout {
             self.set_peer_timeout(timeout);
         }
-        let courier: Arc<Self> = Arc::clone(self);
+        let courier = Arc::clone(self);
         thread::spawn(name, move || courier.service(duties)).map(drop).map_err(Error::no_thread)
     }
 
     fn service(&self, duties: Duties) -> ! {
-        let (mut flushed, mut checked): (Instant, Instant) = (Instant::now(), Instant::now());
+        let (mut flushed, mut checked) = (Instant::now(), Instant::now());
         let interval = health::check_interval(duties.peer_timeout);
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
         let is_network = duties.batches || duties.peer_timeout.is_some();
         loop {
-            let now: Instant = Instant::now();
+            let now = Instant::now();
             if now - flushed >= TICK / 2 {
                 flushed = now;
                 self.or_fail(self.flush().and_then(|()| self.nudge()));
@@ -72,23 +72,21 @@ impl Courier {
         if !passive.load(Ordering::Relaxed) && !passive.swap(true, Ordering::Relaxed) {
             self.passive.add(pe);
         }
-        let sum: usize = unannounced.load(Ordering::Relaxed) + written;
+        let sum = unannounced.load(Ordering::Relaxed) + written;
         let is_due = sum >= piece.min(BYTES_PER_EVENT);
         unannounced.store(if is_due { 0 } else { sum }, Ordering::Relaxed);
         if is_due { self.raise_event(pe) } else { Ok(()) }
     }
 
     fn raise_event(&self, pe: usize) -> Result<()> {
-        self.change(pe, &mut self.peer(pe).channel.lock(), |channel: &mut Channel| channel.ack_due = true)
+        self.change(pe, &mut self.peer(pe).channel.lock(), |channel| channel.ack_due = true)
     }
 
     /// Sends such peers an event, or a thread that waits there would see nothing to stay awake for. Where
     /// they are many, each is served too seldom to repay it.
     fn nudge(&self) -> Result<()> {
-        let pes: Vec<usize> = self.passive.take();
-        pes.iter().for_each(|&pe: &usize| self.peer(pe).passive.store(false, Ordering::Relaxed));
-        pes.iter()
-            .filter(|_: &&usize| pes.len() <= MOST_NUDGED)
-            .try_for_each(|&pe: &usize| self.raise_event(pe))
+        let pes = self.passive.take();
+        pes.iter().for_each(|&pe| self.peer(pe).passive.store(false, Ordering::Relaxed));
+        pes.iter().filter(|_| pes.len() <= MOST_NUDGED).try_for_each(|&pe| self.raise_event(pe))
     }
 }

@@ -21,7 +21,7 @@ impl NearPe {
     /// The address of `place` on that PE, if it is mapped here.
     #[inline(always)]
     pub fn address(&self, place: Place) -> Option<*mut u8> {
-        let base: usize = self.bases[place.segment];
+        let base = self.bases[place.segment];
         (base != 0).then(|| (base + place.offset) as *mut u8)
     }
 
@@ -32,8 +32,8 @@ impl NearPe {
     #[inline(always)]
     pub unsafe fn atomic(&self, word: *mut u8, amo: Amo) -> u64 {
         // SAFETY: the caller's promise.
-        let old: u64 = unsafe { amo.apply(word) };
-        if let Some(bells) = self.bells.filter(|_: &&Bells| amo.op != AmoOp::Fetch) {
+        let old = unsafe { amo.apply(word) };
+        if let Some(bells) = self.bells.filter(|_| amo.op != AmoOp::Fetch) {
             bells.data.ring();
         }
         old
@@ -56,7 +56,7 @@ impl NearTable {
         let (Some(&(first, _)), Some(&(last, _))) = (near.first(), near.last()) else {
             return Self::default();
         };
-        let mut pes: Vec<NearPe> = vec![NearPe::default(); last - first + 1];
+        let mut pes = vec![NearPe::default(); last - first + 1];
         for &(number, pe) in near {
             pes[number - first] = pe;
         }
@@ -71,7 +71,7 @@ impl NearTable {
 
     /// Whether `pe` is near.
     pub fn contains(&self, pe: usize) -> bool {
-        self.get(pe).is_some_and(|near: &NearPe| near.bells.is_some())
+        self.get(pe).is_some_and(|near| near.bells.is_some())
     }
 
     /// The address of `remote`, if it is mapped here.
@@ -139,10 +139,10 @@ unsafe impl Lane for DirectLane {
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, _: Mode) -> Result<()> {
-        let near: &NearPe = self.0.get(at.pe).expect("routed here because it is mapped");
+        let near = self.0.get(at.pe).expect("routed here because it is mapped");
         // SAFETY: the caller's promise.
         unsafe {
-            let old: u64 = near.atomic(self.address(at), amo);
+            let old = near.atomic(self.address(at), amo);
             if !fetched.is_null() {
                 amo.width.store(fetched, old);
             }

@@ -37,23 +37,23 @@ impl Generations {
     /// Whether every closed generation is complete. One that failed is not, until that has been reported.
     #[inline]
     pub fn closed_are_settled(&mut self) -> bool {
-        while self.closed.front().is_some_and(|tally: &Arc<Tally>| is_spent(tally)) {
+        while self.closed.front().is_some_and(|tally| is_spent(tally)) {
             self.closed.pop_front();
         }
         self.closed.is_empty()
     }
 
     pub fn closed_have_failed(&self) -> bool {
-        self.closed.iter().any(|tally: &Arc<Tally>| tally.unreported().is_some())
+        self.closed.iter().any(|tally| tally.unreported().is_some())
     }
 
     fn unreported(&self) -> Option<&Error> {
-        self.closed.iter().chain([&self.current]).find_map(|tally: &Arc<Tally>| tally.unreported())
+        self.closed.iter().chain([&self.current]).find_map(|tally| tally.unreported())
     }
 
     /// The closed generations that are still to be waited for.
     pub fn closed(&self) -> impl Iterator<Item = Arc<Tally>> {
-        self.closed.iter().filter(|tally: &&Arc<Tally>| !is_spent(tally)).cloned()
+        self.closed.iter().filter(|tally| !is_spent(tally)).cloned()
     }
 }
 
@@ -110,7 +110,7 @@ impl Books {
     /// The ledger of `pe`, for one more operation.
     #[inline(always)]
     pub fn enter(&mut self, pe: usize) -> &mut Ledger {
-        let ledger: &mut Ledger = self.ledgers.entry(pe).or_default();
+        let ledger = self.ledgers.entry(pe).or_default();
         ledger.catch_up(self.fences);
         ledger.operations += 1;
         if !std::mem::replace(&mut ledger.listed, true) {
@@ -123,10 +123,9 @@ impl Books {
 impl Audit for Mutex<Books> {
     fn audit(&self) -> Result<()> {
         let Books { ledgers, listed, overdue, .. } = &mut *self.lock();
-        let failure: Option<&Error> = listed
-            .iter()
-            .find_map(|pe: &usize| ledgers[pe].writes.unreported().or(ledgers[pe].reads.unreported()));
-        let again: bool = std::mem::replace(overdue, failure.is_some());
-        failure.filter(|_: &&Error| again).cloned().map_or(Ok(()), Err)
+        let failure =
+            listed.iter().find_map(|pe| ledgers[pe].writes.unreported().or(ledgers[pe].reads.unreported()));
+        let again = std::mem::replace(overdue, failure.is_some());
+        failure.filter(|_| again).cloned().map_or(Ok(()), Err)
     }
 }

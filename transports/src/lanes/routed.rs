@@ -59,8 +59,7 @@ unsafe impl Lane for RoutedLane {
         mode: Mode,
     ) -> Result<()> {
         // If either half is not mapped, the ring carries both, in order.
-        let by: Remote =
-            if self.direct.0.address(to).is_some() { Remote { place: signal.place, ..to } } else { to };
+        let by = if self.direct.0.address(to).is_some() { Remote { place: signal.place, ..to } } else { to };
         // SAFETY: the caller's promise.
         unsafe { self.route(by).write_signal(to, from, len, signal, mode) }
     }
@@ -89,7 +88,7 @@ unsafe impl Lane for RoutedLane {
 
     fn quiet(&self, pe: Option<usize>) -> Result<()> {
         let linked = self.ring.get().into_iter().chain(&self.far);
-        linked.map(|lane: &LinkedLane| lane.quiet(pe)).fold(Ok(()), Result::and).and(self.direct.quiet(pe))
+        linked.map(|lane| lane.quiet(pe)).fold(Ok(()), Result::and).and(self.direct.quiet(pe))
     }
 
     fn failures(&self) -> Failures {
@@ -97,6 +96,6 @@ unsafe impl Lane for RoutedLane {
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {
-        self.far.as_ref().map_or(Ok(()), |far: &LinkedLane| far.set_batching(on))
+        self.far.as_ref().map_or(Ok(()), |far| far.set_batching(on))
     }
 }

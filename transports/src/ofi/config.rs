@@ -167,9 +167,9 @@ impl Choice {
 impl fmt::Display for Choice {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { provider, domain, version, mr_mode, endpoint, slots, .. } = self;
-        let pool: &str = if self.stx { "STX" } else { "endpoints" };
-        let atomics: &str = if self.atomics { "nic" } else { "host" };
-        let pinned: &str = if self.pins_memory { " (pinned)" } else { "" };
+        let pool = if self.stx { "STX" } else { "endpoints" };
+        let atomics = if self.atomics { "nic" } else { "host" };
+        let pinned = if self.pins_memory { " (pinned)" } else { "" };
         let fabric = self.fabric.map(|name| format!(", fabric {name}")).unwrap_or_default();
         write!(
             out,

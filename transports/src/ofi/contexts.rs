@@ -26,7 +26,7 @@ impl Contexts {
     }
 
     pub fn index_of(&self, context: *mut c_void) -> Option<usize> {
-        let index: usize = context.addr().wrapping_sub(self.0.as_ptr().addr()) / size_of::<Scratch>();
+        let index = context.addr().wrapping_sub(self.0.as_ptr().addr()) / size_of::<Scratch>();
         (index < self.0.len()).then_some(index)
     }
 }

@@ -35,11 +35,10 @@ impl Domain {
         if offer.info.is_link_local() && !offer.choice.software && offer.config.domain.is_none() {
             return Err(offer.cannot("use a link-local address")(libc::EADDRNOTAVAIL));
         }
-        let fabric: Handle<sys::fid_fabric> =
-            offer.library.open_fabric(&offer.info).map_err(offer.cannot("open the fabric"))?;
+        let fabric = offer.library.open_fabric(&offer.info).map_err(offer.cannot("open the fabric"))?;
         // SAFETY: the fabric is open, and was opened from the same `info`.
-        let handle: Handle<sys::fid_domain> = unsafe {
-            Handle::open(|out: *mut *mut sys::fid_domain| {
+        let handle = unsafe {
+            Handle::open(|out| {
                 call!(fabric.get(), ops.domain(fabric.get(), offer.info.raw(), out, ptr::null_mut()))
             })
         }
@@ -53,15 +52,15 @@ impl Domain {
         let mut table: sys::fi_av_attr =
             sys::fi_av_attr { type_: sys::FI_AV_TABLE, count: offer.config.npes, ..Default::default() };
         // SAFETY: the domain is open, and the attributes outlive the call.
-        let addresses: Handle<sys::fid_av> = unsafe {
-            Handle::open(|out: *mut *mut sys::fid_av| {
+        let addresses = unsafe {
+            Handle::open(|out| {
                 call!(handle.get(), ops.av_open(handle.get(), &mut table, out, ptr::null_mut()))
             })
         }
         .map_err(offer.cannot("open an address vector"))?;
 
-        let open_queue = |wait_obj: sys::fi_wait_obj| -> std::result::Result<Handle<sys::fid_cq>, c_int> {
-            let mut wanted: sys::fi_cq_attr = sys::fi_cq_attr {
+        let open_queue = |wait_obj| {
+            let mut wanted = sys::fi_cq_attr {
                 size: offer.profile.queue_size,
                 format: sys::FI_CQ_FORMAT_DATA,
                 wait_obj,
@@ -69,27 +68,26 @@ impl Domain {
             };
             // SAFETY: the domain is open, and the attributes outlive the call.
             unsafe {
-                Handle::open(|out: *mut *mut sys::fid_cq| {
+                Handle::open(|out| {
                     call!(handle.get(), ops.cq_open(handle.get(), &mut wanted, out, ptr::null_mut()))
                 })
             }
         };
-        let queue: Handle<sys::fid_cq> = open_queue(match offer.profile.wake {
+        let queue = open_queue(match offer.profile.wake {
             Wake::Nap => sys::FI_WAIT_NONE,
             Wake::Descriptor => sys::FI_WAIT_FD,
             Wake::Sockets => sys::FI_WAIT_POLLFD,
         })
-        .or_else(|_: c_int| open_queue(sys::FI_WAIT_NONE))
+        .or_else(|_| open_queue(sys::FI_WAIT_NONE))
         .map_err(offer.cannot("open a completion queue"))?;
         Ok(Self { queue, addresses, handle, fabric, offer })
     }
 
     /// Advances the provider, and takes what has completed.
     pub fn read<'a>(&self, space: &'a mut [MaybeUninit<sys::fi_cq_data_entry>]) -> Result<Reading<'a>> {
-        let queue: *mut sys::fid_cq = self.queue.get();
+        let queue = self.queue.get();
         // SAFETY: the queue is open, and was given the format of `space`.
-        let mut count: isize =
-            unsafe { call!(queue, ops.read(queue, space.as_mut_ptr().cast(), space.len())) };
+        let mut count = unsafe { call!(queue, ops.read(queue, space.as_mut_ptr().cast(), space.len())) };
         if count == -(sys::FI_EAVAIL as isize) {
             // The entry grew in later versions; the second one is room for that.
             let mut failure: [sys::fi_cq_err_entry; 2] = Default::default();
@@ -109,7 +107,7 @@ impl Domain {
 
     /// The error for a failure that no one peer caused.
     pub fn broken(&self, step: &str, code: c_int) -> Error {
-        let offer: &Offer = &self.offer;
+        let offer = &self.offer;
         if starvation::is_shortage(code) {
             return starvation::error(offer, code);
         }

@@ -90,7 +90,7 @@ impl Engine {
             )));
         }
         // SAFETY: the caller's promise.
-        let mut memory: Memory = unsafe {
+        let mut memory = unsafe {
             Memory::register(&domain, slots.endpoint(MAIN), segments, identity.key_seed, &mut counts)
         }?;
         // SAFETY: the staging area is dropped after the regions.
@@ -148,7 +148,7 @@ impl Engine {
         if !self.has_room(&request) {
             return Ok(Post::Busy);
         }
-        let mut operation: Operation = Operation {
+        let mut operation = Operation {
             request,
             address,
             window,
@@ -175,18 +175,18 @@ impl Engine {
             }
         }
 
-        let index: usize = self.free.pop().unwrap_or_else(|| {
+        let index = self.free.pop().unwrap_or_else(|| {
             self.records.push(None);
             self.records.len() - 1
         });
         self.drained = false;
-        let operation: &mut Operation = self.records[index].insert(operation);
+        let operation = self.records[index].insert(operation);
         // SAFETY: `&mut self` is the lock. The stage and the context are held until `retire`.
-        let code: isize =
+        let code =
             unsafe { operation.post(self.slots.endpoint(request.slot).get(), self.contexts.get(index)) };
         if code == 0 {
             // Completions are read under this lock too, so none can come before this.
-            tally.inspect(|tally: &&Arc<Tally>| tally.begin());
+            tally.inspect(|tally| tally.begin());
             *operation.counter(&mut self.counts) += 1;
             self.counts.bytes += super::operation::total(operation.pieces()) as u64;
             self.starvation.accepted((request.slot, request.pe));
@@ -313,9 +313,9 @@ impl Engine {
             return (failure.err != sys::FI_ECANCELED)
                 .then(|| own_fault.unwrap_or_else(|| self.domain.broken("receive", failure.err)));
         };
-        let offer: &Offer = &self.domain.offer;
-        let why: String = offer.library.describe(failure.err);
-        let mut cause: String = format!("{why}, code {} from {}", failure.prov_errno, offer.choice.provider);
+        let offer = &self.domain.offer;
+        let why = offer.library.describe(failure.err);
+        let mut cause = format!("{why}, code {} from {}", failure.prov_errno, offer.choice.provider);
         if operation.retransmits > 0 {
             cause += &format!(", after {} retransmissions (SHMEM_OFI_RETRANSMITS)", operation.retransmits);
         }
@@ -335,8 +335,8 @@ impl Engine {
     /// A write cannot go again from here. It may have landed and been overwritten since, and later writes may
     /// count on the provider's order.
     fn read_again(&mut self, index: usize) -> bool {
-        let offer: &Offer = &self.domain.offer;
-        let is_ours: bool = offer.choice.endpoint == EndpointKind::Rdm && !offer.profile.retransmits;
+        let offer = &self.domain.offer;
+        let is_ours = offer.choice.endpoint == EndpointKind::Rdm && !offer.profile.retransmits;
         let Some(operation) = &mut self.records[index] else { return false };
         if !is_ours
             || operation.request.verb != Verb::Read
@@ -345,21 +345,21 @@ impl Engine {
             return false;
         }
         operation.retransmits += 1;
-        let endpoint: *mut sys::fid_ep = self.slots.endpoint(operation.request.slot).get();
+        let endpoint = self.slots.endpoint(operation.request.slot).get();
         // SAFETY: `&mut self` is the lock. The provider has given the context back, and the tally has not
         // ended, so the stage and the pieces are still held.
-        let accepted: bool = 0 == unsafe { operation.post(endpoint, self.contexts.get(index)) };
+        let accepted = 0 == unsafe { operation.post(endpoint, self.contexts.get(index)) };
         self.counts.read += u64::from(accepted);
         accepted
     }
 
     /// Gives what is still in flight a last chance to leave. Arrivals are dropped.
     pub fn flush(&mut self, patience: Duration) {
-        let start: Instant = Instant::now();
+        let start = Instant::now();
         let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
         // At least once: a provider may owe a peer an acknowledgement.
         while let Ok(reading) = self.domain.read(&mut space) {
-            let has_lingered: bool = start.elapsed() >= self.domain.offer.profile.linger;
+            let has_lingered = start.elapsed() >= self.domain.offer.profile.linger;
             match reading {
                 Reading::Entries([]) if has_lingered && self.is_idle() => break,
                 Reading::Entries([]) => thread::sleep(Duration::from_micros(50)),
@@ -400,12 +400,12 @@ impl Engine {
     }
 
     fn find(&self, context: *mut c_void) -> Option<(usize, &Operation)> {
-        let index: usize = self.contexts.index_of(context)?;
+        let index = self.contexts.index_of(context)?;
         Some((index, self.records.get(index)?.as_ref()?))
     }
 
     fn retire(&mut self, index: usize) -> Option<Arc<Tally>> {
-        let operation: Operation = self.records[index].take()?;
+        let operation = self.records[index].take()?;
         self.free.push(index);
         if let Some(stage) = operation.stage {
             // SAFETY: `stage` borrowed it, and the provider has refused or finished the operation.

@@ -108,12 +108,11 @@ impl Fabric {
         let _shield = Shield::raise();
         let registered: usize = segments.0.iter().map(|segment| segment.len).sum();
         let unregistered = offer.config.heap.saturating_add(offer.config.statics).saturating_sub(registered);
-        let (choice, limits, max_packet): (Choice, PortLimits, usize) =
-            (offer.choice.clone(), offer.limits(), offer.max_packet());
-        let mut inbox: Inbox = Inbox::new(&offer)?;
+        let (choice, limits, max_packet) = (offer.choice.clone(), offer.limits(), offer.max_packet());
+        let mut inbox = Inbox::new(&offer)?;
         // SAFETY: the caller's promise.
-        let mut engine: Engine = unsafe { Engine::open(offer, &identity, segments) }?;
-        let waiter: Waiter = Waiter::new(&engine.domain);
+        let mut engine = unsafe { Engine::open(offer, &identity, segments) }?;
+        let waiter = Waiter::new(&engine.domain);
         // SAFETY: the inbox outlives the engine, here and in `Shared`.
         unsafe {
             engine.memory.adopt(
@@ -158,7 +157,7 @@ impl Fabric {
         if cards.len() != self.npes {
             return Err(Error::Setup(format!("got {} network addresses for {} PEs", cards.len(), self.npes)));
         }
-        let mut engine: Locked<'_> = self.shared.engine()?;
+        let mut engine = self.shared.engine()?;
         if !engine.peers.is_empty() {
             return Err(Error::Setup("the fabric is already connected".into()));
         }
@@ -180,7 +179,7 @@ impl Fabric {
 
     /// The verbs used so far.
     pub fn counts(&self) -> Counts {
-        self.shared.lock().map_or_else(|| *self.final_counts.lock(), |engine: Locked<'_>| engine.counts)
+        self.shared.lock().map_or_else(|| *self.final_counts.lock(), |engine| engine.counts)
     }
 
     /// Gives operations in flight half a second to finish, and closes everything. Afterwards verbs fail and
@@ -236,15 +235,15 @@ impl Link for Fabric {
             )));
         }
         // Any stronger completion would cost an acknowledgement per packet.
-        let flags: u64 = sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE;
-        let request: Request = Request { verb: Verb::Send, slot: MAIN, pe, segment: HEAP, flags, data: 0 };
-        let piece: Piece = Piece { local: packet.as_ptr().cast_mut(), offset: 0, len: packet.len() };
+        let flags = sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE;
+        let request = Request { verb: Verb::Send, slot: MAIN, pe, segment: HEAP, flags, data: 0 };
+        let piece = Piece { local: packet.as_ptr().cast_mut(), offset: 0, len: packet.len() };
         // SAFETY: the packet is within the limit, and is only read, during the call.
         unsafe { self.shared.engine()?.start(request, &[piece], Local::Copied, None) }
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
-        let mut inbox: MutexGuard<'_, Inbox> = self.shared.inbox.lock();
+        let mut inbox = self.shared.inbox.lock();
         let Some(mut engine) = self.shared.lock() else { return Ok(false) };
         // Left until now, so that the answer to the last packet did not wait for it.
         if inbox.has_unposted() {
@@ -253,7 +252,7 @@ impl Link for Fabric {
         }
         let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
         engine.drained = false;
-        let entries: &[sys::fi_cq_data_entry] = match engine.domain.read(&mut space)? {
+        let entries = match engine.domain.read(&mut space)? {
             Reading::Entries(entries) => entries,
             Reading::Failure(failure) if inbox.owns(failure.op_context) => {
                 let lost = engine.domain.broken("receive a packet, perhaps as its sender died", failure.err);
@@ -283,12 +282,12 @@ impl Link for Fabric {
 
     fn sleep(&self, timeout: Duration) {
         // Nothing would wake a sleeper for a packet that waits for a buffer.
-        if self.shared.inbox.try_lock().is_some_and(|inbox: MutexGuard<'_, Inbox>| inbox.has_unposted())
+        if self.shared.inbox.try_lock().is_some_and(|inbox| inbox.has_unposted())
             && self.shared.lock().is_some()
         {
             return;
         }
-        match self.shared.lock().map(|engine: Locked<'_>| self.waiter.arm(&engine)) {
+        match self.shared.lock().map(|engine| self.waiter.arm(&engine)) {
             Some(true) => self.waiter.sleep(timeout),
             Some(false) => {}
             None => self.waiter.nap(timeout),
@@ -309,15 +308,15 @@ impl Link for Fabric {
     }
 
     fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
-        let mut guard: Locked<'_> = self.shared.engine()?;
+        let mut guard = self.shared.engine()?;
         let engine: &mut Engine = &mut guard;
         // The first port is the default context's, and shares the packets' connections.
-        let alone: bool = private && engine.counts.ports_opened > 0;
+        let alone = private && engine.counts.ports_opened > 0;
         // SAFETY: the slots and the domain are one engine's.
         let slot =
             if alone { unsafe { engine.slots.take(&engine.domain, &mut engine.counts) } } else { MAIN };
         engine.counts.ports_opened += 1;
-        let mut limits: PortLimits = self.shared.limits;
+        let mut limits = self.shared.limits;
         // Packets leave by the main slot, and must not overtake the data word of a write that has completed.
         if slot != MAIN && !engine.domain.offer.profile.data_precedes_completion {
             limits.data_bits = 0;

@@ -71,7 +71,7 @@ impl<T> Handle<T> {
 impl<T> Drop for Handle<T> {
     fn drop(&mut self) {
         // SAFETY: the object is open, and only this handle closes it. One that refuses is merely leaked.
-        let _: c_int = unsafe { call!(self.fid(), ops.close(self.fid())) };
+        let _ = unsafe { call!(self.fid(), ops.close(self.fid())) };
     }
 }
 

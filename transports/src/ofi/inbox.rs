@@ -83,17 +83,16 @@ impl Inbox {
     /// # Safety
     /// `self` outlives `engine`.
     pub unsafe fn post(&mut self, engine: &mut Engine) -> Result<()> {
-        let endpoint: *mut sys::fid_ep = engine.slots.endpoint(MAIN).get();
-        let flags: u64 =
-            sys::FI_COMPLETION | if self.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
+        let endpoint = engine.slots.endpoint(MAIN).get();
+        let flags = sys::FI_COMPLETION | if self.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
         engine.drained = false;
         while let Some(&index) = self.unposted.last() {
-            let buffer: libc::iovec = libc::iovec { iov_base: self.base(index).cast(), iov_len: self.size };
-            let mut descriptor: *mut c_void = engine
+            let buffer = libc::iovec { iov_base: self.base(index).cast(), iov_len: self.size };
+            let mut descriptor = engine
                 .memory
                 .descriptor(&engine.domain.offer, self.base(index), self.size)
                 .unwrap_or(ptr::null_mut());
-            let message: sys::fi_msg = sys::fi_msg {
+            let message = sys::fi_msg {
                 msg_iov: &buffer,
                 desc: &mut descriptor,
                 iov_count: 1,
@@ -121,18 +120,18 @@ impl Inbox {
         entry: &sys::fi_cq_data_entry,
         sink: &mut dyn FnMut(Arrival<'_>),
     ) -> Result<()> {
-        let buffer: Option<usize> = self.contexts.index_of(entry.op_context);
+        let buffer = self.contexts.index_of(entry.op_context);
         if is_data(entry) {
-            self.unposted.extend(buffer.filter(|_: &usize| self.data_takes_receive));
+            self.unposted.extend(buffer.filter(|_| self.data_takes_receive));
             sink(Arrival::Data(entry.data));
             return Ok(());
         }
         let Some(index) = buffer else { return Ok(()) };
-        let plain: bool = self.receive == Receive::Plain;
+        let plain = self.receive == Receive::Plain;
         // Packets are never empty, so an empty completion is a bare release.
         if entry.len > 0 {
-            let start: *const u8 = if plain { self.base(index) } else { entry.buf.cast() };
-            let span: Segment = Segment { base: self.base(index).addr(), len: self.size };
+            let start = if plain { self.base(index) } else { entry.buf.cast() };
+            let span = Segment { base: self.base(index).addr(), len: self.size };
             let Some(offset) = span.offset_of(start.addr(), entry.len) else {
                 return Err(Error::Broken(format!(
                     "a packet of {} bytes overran its receive buffer",
@@ -141,11 +140,11 @@ impl Inbox {
             };
             // SAFETY: the bytes are inside the buffer, and the provider is done with them until it is posted.
             sink(Arrival::Packet(unsafe { slice::from_raw_parts(start, entry.len) }));
-            let fill: &mut Fill = &mut self.fills[index];
+            let fill = &mut self.fills[index];
             fill.bytes += entry.len;
             fill.end = fill.end.max(offset + entry.len);
         }
-        let fill: &mut Fill = &mut self.fills[index];
+        let fill = &mut self.fills[index];
         fill.released |= plain || entry.flags & sys::FI_MULTI_RECV != 0;
         if fill.released && (self.receive != Receive::MultiPacked || fill.bytes >= fill.end) {
             *fill = Fill::default();

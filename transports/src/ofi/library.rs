@@ -39,9 +39,9 @@ pub struct Library {
 impl Library {
     /// Loads the library at `path`, or the system's.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let path: &Path = path.unwrap_or(Path::new("libfabric.so.1"));
-        let refuse = |why: String| Error::Setup(format!("cannot load {}: {why}; {WAY_OUT}", path.display()));
-        let name: CString =
+        let path = path.unwrap_or(Path::new("libfabric.so.1"));
+        let refuse = |why| Error::Setup(format!("cannot load {}: {why}; {WAY_OUT}", path.display()));
+        let name =
             CString::new(path.as_os_str().as_bytes()).map_err(|_| refuse("the name holds a NUL".into()))?;
         // The shield would undo libinfinipath's handlers, but another thread could meet them before that.
         environment::set_default("IPATH_NO_BACKTRACE", "1");
@@ -49,7 +49,7 @@ impl Library {
         // SAFETY: the user chose to run this library's constructors.
         let handle = unsafe { loader::open(&name, libc::RTLD_NOW | libc::RTLD_LOCAL) }.map_err(refuse)?;
         // SAFETY: `handle` stays open, and each field has the type that fabric.h gives its symbol.
-        let library: Self = unsafe {
+        let library = unsafe {
             Self {
                 getinfo: symbol(handle, c"fi_getinfo", c"FABRIC_1.3").map_err(refuse)?,
                 dupinfo: symbol(handle, c"fi_dupinfo", c"FABRIC_1.3").map_err(refuse)?,
@@ -73,7 +73,7 @@ impl Library {
     /// The major and minor version.
     pub fn version(&self) -> String {
         // SAFETY: it takes no arguments.
-        let version: u32 = unsafe { (self.version)() };
+        let version = unsafe { (self.version)() };
         format!("{}.{}", version >> 16, version & 0xffff)
     }
 
@@ -98,13 +98,13 @@ impl Library {
     /// Everything that matches `hints`, best first. Call it under a [`Shield`].
     pub fn query(&self, hints: Option<&Info>, api: (u32, u32)) -> Vec<Info> {
         let api = if self.is_at_least(api) { api.0 << 16 | api.1 } else { API };
-        let hints: *const sys::fi_info = hints.map_or(ptr::null(), |hints: &Info| hints.raw);
+        let hints = hints.map_or(ptr::null(), |hints| hints.raw);
         let mut list: *mut sys::fi_info = ptr::null_mut();
         let mut found: Vec<Info> = Vec::new();
         // SAFETY: `hints` is null or live. On success the list is ours, and is walked before it is freed.
         unsafe {
             if (self.getinfo)(api, ptr::null(), ptr::null(), 0, hints, &mut list) == 0 {
-                let mut entry: *mut sys::fi_info = list;
+                let mut entry = list;
                 while !entry.is_null() {
                     found.push(self.copy(entry));
                     entry = (*entry).next;
@@ -118,18 +118,14 @@ impl Library {
     /// Opens the fabric that `info` describes.
     pub fn open_fabric(&self, info: &Info) -> std::result::Result<Handle<sys::fid_fabric>, c_int> {
         // SAFETY: `info` is live, and `fi_fabric` stores an open fabric on success.
-        unsafe {
-            Handle::open(|out: *mut *mut sys::fid_fabric| {
-                (self.fabric)((*info.raw).fabric_attr, out, ptr::null_mut())
-            })
-        }
+        unsafe { Handle::open(|out| (self.fabric)((*info.raw).fabric_attr, out, ptr::null_mut())) }
     }
 
     /// # Safety
     /// `info` is null or live.
     unsafe fn copy(&self, info: *const sys::fi_info) -> Info {
         // SAFETY: the caller's promise.
-        let raw: *mut sys::fi_info = unsafe { (self.dupinfo)(info) };
+        let raw = unsafe { (self.dupinfo)(info) };
         assert!(!raw.is_null(), "out of memory in fi_dupinfo");
         Info { raw, library: *self }
     }
@@ -253,7 +249,7 @@ fn on_c_heap(bytes: &[u8]) -> *mut u8 {
 /// `library` is open, and `F` is the symbol's function pointer type.
 unsafe fn symbol<F>(library: *mut c_void, name: &CStr, version: &CStr) -> std::result::Result<F, String> {
     // SAFETY: the library is open, and both names are C strings.
-    let address: *mut c_void = unsafe { libc::dlvsym(library, name.as_ptr(), version.as_ptr()) };
+    let address = unsafe { libc::dlvsym(library, name.as_ptr(), version.as_ptr()) };
     if address.is_null() {
         return Err(format!("it has no {}@{}", name.to_string_lossy(), version.to_string_lossy()));
     }

@@ -44,9 +44,9 @@ impl Memory {
         seed: u64,
         counts: &mut Counts,
     ) -> Result<Self> {
-        let offer: &Offer = &domain.offer;
-        let key_bits: u32 = (8 * offer.info.domain().mr_key_size.clamp(1, 8) as u32).min(63);
-        let mut memory: Self = Self {
+        let offer = &domain.offer;
+        let key_bits = (8 * offer.info.domain().mr_key_size.clamp(1, 8) as u32).min(63);
+        let mut memory = Self {
             regions: Vec::new(),
             layout: Layout::new(offer, &segments),
             windows: Vec::new(),
@@ -115,10 +115,10 @@ impl Memory {
         counts: &mut Counts,
     ) -> std::result::Result<Region, c_int> {
         let first = self.windows.len() as u64;
-        let key: u64 = self.key(first + self.local_keys % (self.key_mask - first));
+        let key = self.key(first + self.local_keys % (self.key_mask - first));
         self.local_keys += 1;
         // SAFETY: the caller's promise.
-        let region: Region = unsafe { register(domain, main, span, access, key) }?;
+        let region = unsafe { register(domain, main, span, access, key) }?;
         counts.local_registrations += 1;
         Ok(region)
     }
@@ -136,7 +136,7 @@ impl Memory {
     ) -> Result<()> {
         if domain.offer.demands(sys::FI_MR_LOCAL) {
             // SAFETY: the caller's promise.
-            let region: Region = unsafe { self.borrow(domain, main, span, LOCAL_ACCESS, counts) }
+            let region = unsafe { self.borrow(domain, main, span, LOCAL_ACCESS, counts) }
                 .map_err(domain.offer.cannot("register its packet buffers"))?;
             self.regions.push((span, region));
         }
@@ -145,7 +145,7 @@ impl Memory {
 
     /// The descriptor to pass with these bytes, which may be null; `None` if the provider is not to have them as they are.
     pub fn descriptor(&self, offer: &Offer, address: *const u8, len: usize) -> Option<*mut c_void> {
-        let needed: bool = offer.demands(sys::FI_MR_LOCAL);
+        let needed = offer.demands(sys::FI_MR_LOCAL);
         // Where it is optional, it still saves hardware from registering on the fly.
         if needed || (offer.choice.pins_memory && !offer.demands(sys::FI_MR_ENDPOINT)) {
             for (span, region) in &self.regions {
@@ -177,10 +177,10 @@ unsafe fn register(
     access: u64,
     key: u64,
 ) -> std::result::Result<Region, c_int> {
-    let (parent, base): (&Handle<sys::fid_domain>, *mut c_void) = (&domain.handle, span.base as *mut c_void);
+    let (parent, base) = (&domain.handle, span.base as *mut c_void);
     // SAFETY: the domain is open, and the caller vouches for the memory.
-    let region: Region = unsafe {
-        Handle::open(|out: *mut *mut sys::fid_mr| {
+    let region = unsafe {
+        Handle::open(|out| {
             call!(parent.get(), mr.reg(parent.fid(), base, span.len, access, 0, key, 0, out, ptr::null_mut()))
         })
     }?;
@@ -191,8 +191,8 @@ unsafe fn register(
     }
     if domain.offer.demands(sys::FI_MR_MMU_NOTIFY) {
         // Such a provider sees only the pages that it is told of. The mapping never changes afterwards.
-        let pages: libc::iovec = libc::iovec { iov_base: base, iov_len: span.len };
-        let mut change: sys::fi_mr_modify = sys::fi_mr_modify::default();
+        let pages = libc::iovec { iov_base: base, iov_len: span.len };
+        let mut change = sys::fi_mr_modify::default();
         change.attr.mr_iov = &pages;
         change.attr.iov_count = 1;
         // SAFETY: this command takes an `fi_mr_modify`, and `pages` outlives the call.

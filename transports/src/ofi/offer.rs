@@ -49,13 +49,12 @@ impl Offer {
         for &mode in modes {
             // A provider clears the basic bits if it can do without; only the old value forces them.
             // And gni takes ALLOCATED as a request for basic mode, so that is offered last.
-            let attempts: [c_int; 2] = match mode {
+            let attempts = match mode {
                 MrMode::Basic => [BASIC | EITHER, LEGACY_BASIC],
                 _ => [SCALABLE, SCALABLE | sys::FI_MR_ALLOCATED],
             };
             // Some providers report CQ data only if asked, and others refuse to be asked.
-            for (data_size, mr_bits) in
-                [4, 0].into_iter().flat_map(|size: usize| attempts.map(|bits: c_int| (size, bits)))
+            for (data_size, mr_bits) in [4, 0].into_iter().flat_map(|size| attempts.map(|bits| (size, bits)))
             {
                 let mut hints = hints(library, profile, provider, config);
                 // SAFETY: these are numbers.
@@ -66,10 +65,10 @@ impl Offer {
                     .query(Some(&hints), profile.api)
                     .into_iter()
                     // A core provider's name also brings up the layers over it.
-                    .filter(|info: &Info| info.provider_name() == provider)
+                    .filter(|info| info.provider_name() == provider)
                     .filter(|info| profile.fabric == special_fabric(provider, &info.fabric_name()))
-                    .map(|info: Info| Self::read(library, profile, info, config))
-                    .filter(|offer: &Self| offer.choice.mr_mode == mode)
+                    .map(|info| Self::read(library, profile, info, config))
+                    .filter(|offer| offer.choice.mr_mode == mode)
                     .collect();
                 if !offers.is_empty() {
                     return offers;
@@ -89,11 +88,11 @@ impl Offer {
             }
         }
         let pins_memory = library.is_at_least(profile.pins_since);
-        let returned: c_int = info.domain().mr_mode;
-        let mr_bits: c_int = if returned & LEGACY_BASIC != 0 { returned | BASIC } else { returned };
+        let returned = info.domain().mr_mode;
+        let mr_bits = if returned & LEGACY_BASIC != 0 { returned | BASIC } else { returned };
         // A local descriptor would then serve only the endpoint that its region is bound to.
-        let max_slots: usize = if mr_bits & EITHER == EITHER { 1 } else { profile.max_slots };
-        let choice: Choice = Choice {
+        let max_slots = if mr_bits & EITHER == EITHER { 1 } else { profile.max_slots };
+        let choice = Choice {
             rank: profile.rank(),
             provider: info.provider_name(),
             fabric: profile.fabric,
@@ -144,11 +143,9 @@ impl Offer {
     }
 
     pub fn limits(&self) -> PortLimits {
-        let (profile, tx, endpoint): (&Profile, &sys::fi_tx_attr, &sys::fi_ep_attr) =
-            (self.profile, self.info.tx(), self.info.endpoint());
-        let max_transfer: usize = profile.max_transfer.min(endpoint.max_msg_size);
-        let ordered: usize =
-            if tx.msg_order & sys::FI_ORDER_RMA_WAW != 0 { endpoint.max_order_waw_size } else { 0 };
+        let (profile, tx, endpoint) = (self.profile, self.info.tx(), self.info.endpoint());
+        let max_transfer = profile.max_transfer.min(endpoint.max_msg_size);
+        let ordered = if tx.msg_order & sys::FI_ORDER_RMA_WAW != 0 { endpoint.max_order_waw_size } else { 0 };
         let data_bits = if self.library.is_at_least(profile.data_since) { profile.data_bits } else { 0 };
         self.config.avoid.restrict(PortLimits {
             writes: true,

@@ -83,30 +83,29 @@ impl Operation {
     /// completion.
     pub unsafe fn post(&mut self, endpoint: *mut sys::fid_ep, context: *mut c_void) -> isize {
         let Request { verb, flags, data, .. } = self.request;
-        let (addr, Window { key, base }): (sys::fi_addr_t, Window) = (self.address, self.window);
-        let mut local: [libc::iovec; MAX_PIECES] =
-            self.pieces.map(|piece: Piece| libc::iovec { iov_base: piece.local.cast(), iov_len: piece.len });
-        let mut iov_count: usize = self.count;
+        let (addr, Window { key, base }) = (self.address, self.window);
+        let mut local =
+            self.pieces.map(|piece| libc::iovec { iov_base: piece.local.cast(), iov_len: piece.len });
+        let mut iov_count = self.count;
         if let Some(stage) = &self.stage {
             local[0] = libc::iovec { iov_base: stage.bytes().cast(), iov_len: total(self.pieces()) };
             iov_count = 1;
         }
-        let (msg_iov, desc): (*const libc::iovec, *mut *mut c_void) =
-            (local.as_ptr(), self.descriptors.as_mut_ptr());
+        let (msg_iov, desc) = (local.as_ptr(), self.descriptors.as_mut_ptr());
         match verb {
             Verb::Send => {
-                let message: sys::fi_msg = sys::fi_msg { msg_iov, desc, iov_count, addr, context, data };
+                let message = sys::fi_msg { msg_iov, desc, iov_count, addr, context, data };
                 // SAFETY: the caller's promise; the provider copies the description during the call.
                 unsafe { call!(endpoint, msg.sendmsg(endpoint, &message, flags)) }
             }
             Verb::Write | Verb::Read => {
-                let remote: [sys::fi_rma_iov; MAX_PIECES] = self.pieces.map(|piece: Piece| sys::fi_rma_iov {
+                let remote = self.pieces.map(|piece| sys::fi_rma_iov {
                     addr: base.wrapping_add(piece.offset as u64),
                     len: piece.len,
                     key,
                 });
-                let (rma_iov, rma_iov_count): (*const sys::fi_rma_iov, usize) = (remote.as_ptr(), self.count);
-                let message: sys::fi_msg_rma =
+                let (rma_iov, rma_iov_count) = (remote.as_ptr(), self.count);
+                let message =
                     sys::fi_msg_rma { msg_iov, desc, iov_count, addr, rma_iov, rma_iov_count, context, data };
                 // SAFETY: as for a send.
                 unsafe {
@@ -120,12 +119,13 @@ impl Operation {
             // Even one that fetches nothing takes the fetching form, whose completion proves that it was
             // applied on every provider.
             Verb::Atomic(op, width) => {
-                let [operand, compare, mut result]: [sys::fi_ioc; 3] = array::from_fn(|nth: usize| {
-                    sys::fi_ioc { addr: local[0].iov_base.wrapping_byte_add(nth * WORD), count: 1 }
+                let [operand, compare, mut result] = array::from_fn(|nth| sys::fi_ioc {
+                    addr: local[0].iov_base.wrapping_byte_add(nth * WORD),
+                    count: 1,
                 });
-                let word: sys::fi_rma_ioc =
+                let word =
                     sys::fi_rma_ioc { addr: base.wrapping_add(self.pieces[0].offset as u64), count: 1, key };
-                let message: sys::fi_msg_atomic = sys::fi_msg_atomic {
+                let message = sys::fi_msg_atomic {
                     msg_iov: &operand,
                     desc,
                     iov_count: 1,
@@ -168,8 +168,8 @@ impl Operation {
     /// The operation has just succeeded, so its pieces are still lent.
     pub unsafe fn deliver(&self) {
         let (Some(stage), Verb::Read | Verb::Atomic(..)) = (&self.stage, self.request.verb) else { return };
-        let mut at: usize = if self.request.verb == Verb::Read { 0 } else { 2 * WORD };
-        for piece in self.pieces().iter().filter(|piece: &&Piece| !piece.local.is_null()) {
+        let mut at = if self.request.verb == Verb::Read { 0 } else { 2 * WORD };
+        for piece in self.pieces().iter().filter(|piece| !piece.local.is_null()) {
             // SAFETY: the stage was sized for the pieces, which the caller lent as writable.
             unsafe { ptr::copy_nonoverlapping(stage.bytes().add(at), piece.local, piece.len) };
             at += piece.len;
@@ -178,7 +178,7 @@ impl Operation {
 
     /// The counter of its verb.
     pub fn counter<'a>(&self, counts: &'a mut Counts) -> &'a mut u64 {
-        let has = |flag: u64| self.request.flags & flag != 0;
+        let has = |flag| self.request.flags & flag != 0;
         match self.request.verb {
             Verb::Send if has(sys::FI_INJECT) => &mut counts.inject,
             Verb::Send => &mut counts.send,
@@ -192,7 +192,7 @@ impl Operation {
 }
 
 pub fn total(pieces: &[Piece]) -> usize {
-    pieces.iter().map(|piece: &Piece| piece.len).sum()
+    pieces.iter().map(|piece| piece.len).sum()
 }
 
 /// An atomic that `endpoint` cannot perform, if there is one.

@@ -4,7 +4,6 @@
 //! length. Then comes the number of endpoints for which it has room, and in basic mode its windows. In scalable
 //! mode nothing but an address is kept per peer.
 
-use std::ffi::c_int;
 use std::ptr;
 
 use bytemuck::{Pod, Zeroable};
@@ -107,10 +106,10 @@ struct Card<'a> {
 impl<'a> Card<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let field = |bytes: &'a [u8]| -> Option<(&'a [u8], &'a [u8])> {
-            let (len, rest): (&u8, &[u8]) = bytes.split_first()?;
+            let (len, rest) = bytes.split_first()?;
             rest.split_at_checked((*len).into())
         };
-        let (terms, rest): (&[u8], &[u8]) = field(bytes)?;
+        let (terms, rest) = field(bytes)?;
         let (address, rest) = field(rest)?;
         let (&endpoints, windows) = rest.split_first()?;
         Some(Self { terms, address, endpoints, windows })
@@ -120,7 +119,7 @@ impl<'a> Card<'a> {
     fn check(&self, offer: &Offer, pe: usize, bytes: &'a [u8]) -> Result<Self> {
         let garbled =
             || Error::Setup(format!("PE {pe} sent a garbled address; run the same build on every PE"));
-        let other: Self = Self::parse(bytes).ok_or_else(garbled)?;
+        let other = Self::parse(bytes).ok_or_else(garbled)?;
         if other.terms != self.terms {
             return Err(Error::Setup(format!(
                 "PE {pe} uses libfabric as \"{}\" and this PE as \"{}\"; give every PE the same libfabric, \
@@ -129,7 +128,7 @@ impl<'a> Card<'a> {
                 self.terms.escape_ascii()
             )));
         }
-        let is_text: bool = offer.info.top().addr_format == sys::FI_ADDR_STR;
+        let is_text = offer.info.top().addr_format == sys::FI_ADDR_STR;
         if other.windows.len() != self.windows.len() || (is_text && !other.address.contains(&0)) {
             return Err(garbled());
         }
@@ -156,24 +155,24 @@ impl Peers {
         (layout, windows): (Layout, &[Window]),
         cards: &[Vec<u8>],
     ) -> Result<Self> {
-        let mine: Card<'_> = Card::parse(mine).expect("this PE made the card");
+        let mine = Card::parse(mine).expect("this PE made the card");
         let cards: Vec<Card<'_>> = cards
             .iter()
             .enumerate()
-            .map(|(pe, card): (usize, &Vec<u8>)| mine.check(&domain.offer, pe, card))
+            .map(|(pe, card)| mine.check(&domain.offer, pe, card))
             .collect::<Result<_>>()?;
-        let table: *mut sys::fid_av = domain.addresses.get();
+        let table = domain.addresses.get();
         let mut addresses: Vec<sys::fi_addr_t> = vec![0; cards.len()];
         for (pe, (card, entry)) in cards.iter().zip(&mut addresses).enumerate() {
             // Providers read an address as a structure, so it has to be aligned.
             let mut aligned: [u64; 32] = [0; 32];
             bytemuck::bytes_of_mut(&mut aligned)[..card.address.len()].copy_from_slice(card.address);
             // SAFETY: the vector is open, and `check` saw that the address has the provider's form.
-            let entered: c_int = unsafe {
+            let entered = unsafe {
                 call!(table, ops.insert(table, aligned.as_ptr().cast(), 1, entry, 0, ptr::null_mut()))
             };
             if entered != 1 {
-                let code: c_int = if entered < 0 { entered } else { libc::EADDRNOTAVAIL };
+                let code = if entered < 0 { entered } else { libc::EADDRNOTAVAIL };
                 return Err(domain.offer.cannot(&format!("take the address of PE {pe}"))(code));
             }
         }

@@ -22,8 +22,8 @@ pub struct FabricPort {
 
 impl FabricPort {
     fn request(&self, verb: Verb, transfer: Transfer<'_>, max_len: usize) -> Result<Request> {
-        let (count, len): (usize, usize) = (transfer.pieces.len(), operation::total(transfer.pieces));
-        let max_pieces: usize = self.limits.max_pieces;
+        let (count, len) = (transfer.pieces.len(), operation::total(transfer.pieces));
+        let max_pieces = self.limits.max_pieces;
         if !(1..=max_pieces).contains(&count) || len > max_len {
             return Err(Error::Broken(format!(
                 "a {} of {len} bytes in {count} pieces is outside the limits of {max_len} bytes in {max_pieces}",
@@ -48,15 +48,15 @@ unsafe impl Port for FabricPort {
     }
 
     unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
-        let limits: &PortLimits = &self.limits;
-        let (local, max_len): (Local<'_>, usize) =
+        let limits = &self.limits;
+        let (local, max_len) =
             if how.copy { (Local::Copied, limits.max_copy) } else { (Local::Lent, limits.max_transfer) };
-        let mut request: Request = self.request(Verb::Write, transfer, max_len)?;
+        let mut request = self.request(Verb::Write, transfer, max_len)?;
         request.flags |= sys::FI_DELIVERY_COMPLETE;
         if how.fence && limits.fence {
             request.flags |= sys::FI_FENCE;
         }
-        if let Some(data) = how.data.filter(|_: &u64| limits.data_bits > 0) {
+        if let Some(data) = how.data.filter(|_| limits.data_bits > 0) {
             request.flags |= sys::FI_REMOTE_CQ_DATA;
             request.data = data & (u64::MAX >> (64 - limits.data_bits));
         }
@@ -65,7 +65,7 @@ unsafe impl Port for FabricPort {
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
-        let request: Request = self.request(Verb::Read, transfer, self.limits.max_transfer)?;
+        let request = self.request(Verb::Read, transfer, self.limits.max_transfer)?;
         // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
         unsafe { self.shared.engine()?.start(request, transfer.pieces, Local::Lent, Some(tally)) }
     }
@@ -83,15 +83,15 @@ unsafe impl Port for FabricPort {
                 "the provider performs atomics only with SHMEM_OFI_ATOMICS=nic".into(),
             ));
         }
-        let mut words: [[u8; WORD]; 3] = [[0; WORD]; 3];
+        let mut words = [[0; WORD]; 3];
         for (word, value) in words.iter_mut().zip([amo.operand, amo.compare]) {
             match amo.width {
                 Width::Four => word[..4].copy_from_slice(&(value as u32).to_ne_bytes()),
                 Width::Eight => *word = value.to_ne_bytes(),
             }
         }
-        let pieces: &[Piece] = &[Piece { local: fetched, offset: place.offset, len: amo.width as usize }];
-        let request: Request = self.request(
+        let pieces = &[Piece { local: fetched, offset: place.offset, len: amo.width as usize }];
+        let request = self.request(
             Verb::Atomic(amo.op, amo.width),
             Transfer { pe, segment: place.segment, pieces },
             WORD,

@@ -19,11 +19,11 @@ type SetValue = unsafe extern "C" fn(*mut sys::fid, c_int, *mut c_void) -> c_int
 /// # Safety
 /// The domain is gni's.
 pub unsafe fn set_limit(domain: &Handle<sys::fid_domain>, retransmits: u32) -> Result<(), c_int> {
-    let (fid, mut table): (*mut sys::fid, *mut c_void) = (domain.fid(), ptr::null_mut());
+    let (fid, mut table) = (domain.fid(), ptr::null_mut());
     // SAFETY: the domain is open, and the name is a C string.
     status(unsafe { call!(fid, ops.ops_open(fid, DOMAIN_OPS.as_ptr(), 0, &mut table, ptr::null_mut())) })?;
     // gni counts the first try too.
-    let mut tries: u32 = retransmits.saturating_add(1);
+    let mut tries = retransmits.saturating_add(1);
     // SAFETY: gni has stored its table, and this value is a `uint32_t`.
     status(unsafe { (*table.cast::<SetValue>())(fid, GNI_MAX_RETRANSMITS, (&raw mut tries).cast()) })
 }

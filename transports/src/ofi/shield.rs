@@ -27,9 +27,9 @@ pub struct Shield {
 impl Shield {
     /// Blocks signals on this thread.
     pub fn raise() -> Self {
-        let alone: MutexGuard<'static, ()> = RAISED.lock();
+        let alone = RAISED.lock();
         // SAFETY: zero is a valid set, and both sets outlive the calls.
-        let mask: libc::sigset_t = unsafe {
+        let mask = unsafe {
             let (mut blocked, mut mask): (libc::sigset_t, libc::sigset_t) = mem::zeroed();
             libc::sigfillset(&mut blocked);
             for fault in FAULTS {

@@ -10,7 +10,6 @@ use std::ptr;
 use super::counts::Counts;
 use super::domain::Domain;
 use super::handle::{Handle, status};
-use super::library::Info;
 use super::offer::Offer;
 use super::profile::Receive;
 use super::shield::Shield;
@@ -57,7 +56,7 @@ impl Slots {
     /// # Safety
     /// `domain` is the one in which the main slot was opened.
     pub unsafe fn take(&mut self, domain: &Domain, counts: &mut Counts) -> usize {
-        if self.open.len() < self.limit && self.open.iter().all(|slot: &Slot| slot.taken) {
+        if self.open.len() < self.limit && self.open.iter().all(|slot| slot.taken) {
             let _shield = Shield::raise();
             // SAFETY: the slot is dropped with `self`, and so before that domain.
             match unsafe { Slot::open(domain, false, counts) } {
@@ -66,7 +65,7 @@ impl Slots {
                 Err(_) => self.limit = self.open.len(),
             }
         }
-        let slot: usize = self.open.iter().position(|slot: &Slot| !slot.taken).unwrap_or(MAIN);
+        let slot = self.open.iter().position(|slot| !slot.taken).unwrap_or(MAIN);
         self.open[slot].taken = true;
         slot
     }
@@ -77,9 +76,9 @@ impl Slots {
 
     /// The address at which peers reach this PE.
     pub fn address(&self, offer: &Offer) -> Result<Vec<u8>> {
-        let main: &Handle<sys::fid_ep> = self.endpoint(MAIN);
+        let main = self.endpoint(MAIN);
         let mut address: Vec<u8> = vec![0; u8::MAX.into()];
-        let mut len: usize = address.len();
+        let mut len = address.len();
         // SAFETY: the endpoint is open, and `len` is the room in `address`.
         status(unsafe { call!(main.get(), cm.getname(main.fid(), address.as_mut_ptr().cast(), &mut len)) })
             .map_err(offer.cannot("name its endpoint"))?;
@@ -92,26 +91,22 @@ impl Slot {
     /// # Safety
     /// The result is dropped before `domain`.
     unsafe fn open(domain: &Domain, main: bool, counts: &mut Counts) -> Result<Self> {
-        let offer: &Offer = &domain.offer;
-        let parent: *mut sys::fid_domain = domain.handle.get();
-        let mut info: Info = offer.info.clone();
+        let offer = &domain.offer;
+        let parent = domain.handle.get();
+        let mut info = offer.info.clone();
         let mut stx: Option<Handle<sys::fid_stx>> = None;
         if offer.choice.stx {
             // SAFETY: the domain is open, and the attributes outlive the call. The one that is set is a count.
-            let opened: std::result::Result<Handle<sys::fid_stx>, c_int> = unsafe {
+            let opened = unsafe {
                 // `FI_SHARED_CONTEXT`, which bindgen cannot evaluate.
                 info.endpoint_mut().tx_ctx_cnt = usize::MAX;
-                Handle::open(|out: *mut *mut sys::fid_stx| {
-                    call!(parent, ops.stx_ctx(parent, info.tx_mut(), out, ptr::null_mut()))
-                })
+                Handle::open(|out| call!(parent, ops.stx_ctx(parent, info.tx_mut(), out, ptr::null_mut())))
             };
             stx = Some(opened.map_err(offer.cannot("open a shared transmit context"))?);
         }
         // SAFETY: the domain is open, and `info` is a copy of the one that it was opened from.
-        let endpoint: Handle<sys::fid_ep> = unsafe {
-            Handle::open(|out: *mut *mut sys::fid_ep| {
-                call!(parent, ops.endpoint(parent, info.raw(), out, ptr::null_mut()))
-            })
+        let endpoint = unsafe {
+            Handle::open(|out| call!(parent, ops.endpoint(parent, info.raw(), out, ptr::null_mut())))
         }
         .map_err(offer.cannot("open an endpoint"))?;
         // SAFETY: all are the domain's, which outlives the slot, and a slot closes its endpoint before its STX.
@@ -126,9 +121,8 @@ impl Slot {
         }
         if main && offer.receive() != Receive::Plain {
             // With less room than a packet may need, providers write past the end of the buffer.
-            let room: usize = offer.max_packet();
-            let (level, option): (c_int, c_int) =
-                (sys::FI_OPT_ENDPOINT as c_int, sys::FI_OPT_MIN_MULTI_RECV as c_int);
+            let room = offer.max_packet();
+            let (level, option) = (sys::FI_OPT_ENDPOINT as c_int, sys::FI_OPT_MIN_MULTI_RECV as c_int);
             let value: *const c_void = (&raw const room).cast();
             // SAFETY: the endpoint is open, and this option is a `size_t`.
             status(unsafe {

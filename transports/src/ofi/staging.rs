@@ -72,8 +72,8 @@ impl Staging {
     /// A buffer of at least `len` bytes, unless all of its size are out. Small operations do not take larger
     /// ones, so a flood of them cannot starve the rest.
     pub fn lend(&mut self, len: usize) -> Option<Stage> {
-        let class: usize = self.classes.iter().position(|class: &Class| len <= class.size)?;
-        let offset: usize = self.classes[class].free.pop()?;
+        let class = self.classes.iter().position(|class| len <= class.size)?;
+        let offset = self.classes[class].free.pop()?;
         Some(Stage { bytes: self.mapping.as_mut_ptr().wrapping_add(offset), class })
     }
 
@@ -94,12 +94,11 @@ impl Staging {
 
 /// Fresh pages that a provider may read and write.
 pub fn map(len: usize) -> Result<MmapRaw> {
-    let mapping: MmapRaw =
-        MmapOptions::new().len(len).map_anon().map(MmapRaw::from).map_err(|error: std::io::Error| {
-            Error::Setup(format!("cannot map {len} bytes of network buffers: {error}; raise ulimit -v"))
-        })?;
+    let mapping = MmapOptions::new().len(len).map_anon().map(MmapRaw::from).map_err(|error| {
+        Error::Setup(format!("cannot map {len} bytes of network buffers: {error}; raise ulimit -v"))
+    })?;
     // A huge page would make the first packet cost 2 MiB. A kernel that refuses has none.
-    let _: std::io::Result<()> = mapping.advise(memmap2::Advice::NoHugePage);
+    let _ = mapping.advise(memmap2::Advice::NoHugePage);
     Ok(mapping)
 }
 

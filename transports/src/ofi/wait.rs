@@ -34,15 +34,15 @@ pub struct Waiter {
 impl Waiter {
     /// Call it before any endpoint can have a completion.
     pub fn new(domain: &Domain) -> Self {
-        let descriptor: Option<OwnedFd> = match domain.offer.profile.wake {
+        let descriptor = match domain.offer.profile.wake {
             Wake::Nap => None,
             Wake::Descriptor => wait_descriptor(domain),
             // On a busy node the short wait in `socket_set` can expire before it has begun.
-            Wake::Sockets => (0..8).find_map(|_: u32| socket_set(domain)),
+            Wake::Sockets => (0..8).find_map(|_| socket_set(domain)),
         };
-        let alarm: Option<OwnedFd> = descriptor.as_ref().and_then(|_: &OwnedFd| {
-            rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).ok()
-        });
+        let alarm = descriptor
+            .as_ref()
+            .and_then(|_| rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).ok());
         Self {
             descriptor,
             alarm,
@@ -54,8 +54,7 @@ impl Waiter {
 
     /// Whether a sleep would be woken by whatever comes next.
     pub fn arm(&self, engine: &Engine) -> bool {
-        let (fabric, mut queue): (*mut sys::fid_fabric, *mut sys::fid) =
-            (engine.domain.fabric.get(), engine.domain.queue.fid());
+        let (fabric, mut queue) = (engine.domain.fabric.get(), engine.domain.queue.fid());
         match engine.domain.offer.profile.wake {
             _ if self.descriptor.is_none() => true,
             // SAFETY: the queue is open, and belongs to this fabric.
@@ -76,14 +75,12 @@ impl Waiter {
         // Either this sees the waker's flag, or the waker sees this one and raises the alarm.
         self.sleeping.store(true, Ordering::SeqCst);
         if !self.woken.swap(false, Ordering::SeqCst) {
-            let limit: Timespec =
-                Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };
-            let mut watched: [PollFd<'_>; 2] =
-                [descriptor, alarm].map(|each: &OwnedFd| PollFd::new(each, PollFlags::IN));
+            let limit = Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };
+            let mut watched = [descriptor, alarm].map(|each| PollFd::new(each, PollFlags::IN));
             // An interruption is only an early return.
-            let _: rustix::io::Result<usize> = rustix::event::poll(&mut watched, Some(&limit));
+            let _ = rustix::event::poll(&mut watched, Some(&limit));
             if !watched[1].revents().is_empty() {
-                let _: rustix::io::Result<usize> = rustix::io::read(alarm, &mut [0u8; 8]);
+                let _ = rustix::io::read(alarm, &mut [0u8; 8]);
             }
         }
         self.sleeping.store(false, Ordering::SeqCst);
@@ -96,13 +93,13 @@ impl Waiter {
             && self.sleeping.swap(false, Ordering::SeqCst)
         {
             // It fails only if the alarm is already raised.
-            let _: rustix::io::Result<usize> = rustix::io::write(alarm, &1u64.to_ne_bytes());
+            let _ = rustix::io::write(alarm, &1u64.to_ne_bytes());
         }
     }
 
     /// Each nap is longer than the last, until there is traffic.
     pub fn nap(&self, timeout: Duration) {
-        let micros: u64 = self.nap_micros.load(Ordering::Relaxed);
+        let micros = self.nap_micros.load(Ordering::Relaxed);
         self.nap_micros.store(LONGEST_NAP_MICROS.min(micros + micros / 4), Ordering::Relaxed);
         thread::sleep(timeout.min(Duration::from_micros(micros)));
     }
@@ -118,14 +115,13 @@ fn wait_descriptor(domain: &Domain) -> Option<OwnedFd> {
 
 /// The provider's epoll set: the one descriptor of the queue's that is not a signalling socket.
 fn socket_set(domain: &Domain) -> Option<OwnedFd> {
-    let queue: *mut sys::fid_cq = domain.queue.get();
-    let mut entry: sys::fi_cq_data_entry = sys::fi_cq_data_entry::default();
+    let queue = domain.queue.get();
+    let mut entry = sys::fi_cq_data_entry::default();
     // The queue lists the set only once it has waited. It is empty, so this takes nothing from it.
     // SAFETY: the queue is open, and has the format of `entry`.
-    let _: isize = unsafe { call!(queue, ops.sread(queue, (&raw mut entry).cast(), 1, ptr::null(), 2)) };
-    let mut listed: [libc::pollfd; 8] = [libc::pollfd { fd: -1, events: 0, revents: 0 }; 8];
-    let mut list: sys::fi_wait_pollfd =
-        sys::fi_wait_pollfd { change_index: 0, nfds: listed.len(), fd: listed.as_mut_ptr() };
+    let _ = unsafe { call!(queue, ops.sread(queue, (&raw mut entry).cast(), 1, ptr::null(), 2)) };
+    let mut listed = [libc::pollfd { fd: -1, events: 0, revents: 0 }; 8];
+    let mut list = sys::fi_wait_pollfd { change_index: 0, nfds: listed.len(), fd: listed.as_mut_ptr() };
     // SAFETY: for a queue with `FI_WAIT_POLLFD` this command fills such a list; one with no wait object refuses.
     unsafe { domain.queue.control(sys::FI_GETWAIT, &raw mut list) }.ok()?;
     let is_set = |copy: &OwnedFd| {
@@ -139,7 +135,7 @@ fn socket_set(domain: &Domain) -> Option<OwnedFd> {
         .filter(is_set)
         .collect();
     // With any other arrangement, napping is safer than guessing.
-    sets.pop().filter(|_: &OwnedFd| sets.is_empty())
+    sets.pop().filter(|_| sets.is_empty())
 }
 
 /// # Safety

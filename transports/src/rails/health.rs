@@ -10,7 +10,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::note::{self, Note};
+use super::note::{self};
 use super::state::{Path, State};
 use super::{Shared, each};
 use crate::Error;
@@ -54,7 +54,7 @@ impl State {
         if self.shared.setup.pe == ARBITER {
             self.arbitrate(suspected);
         } else if suspected != 0 {
-            let mut report: Note = self.note(note::PING);
+            let mut report = self.note(note::PING);
             report.suspected = suspected as u16;
             each(self.shared.usable()).for_each(|rail| self.tell(rail, ARBITER, report));
         }
@@ -129,8 +129,8 @@ impl State {
 
     /// The retired rails whose time has come, each once.
     pub fn due_to_close(&mut self) -> u32 {
-        let due = self.retiring.extract_if(.., |(_, when): &mut (usize, Instant)| Instant::now() >= *when);
-        due.fold(0, |mask: u32, (rail, _): (usize, Instant)| mask | 1 << rail)
+        let due = self.retiring.extract_if(.., |(_, when)| Instant::now() >= *when);
+        due.fold(0, |mask, (rail, _)| mask | 1 << rail)
     }
 }
 

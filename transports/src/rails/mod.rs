@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use self::note::{ChunkId, Heard, Note};
 use self::port::StripedPort;
@@ -95,7 +95,7 @@ struct Shared {
 
 /// The rails in `mask`, lowest first.
 fn each(mask: u32) -> impl Iterator<Item = usize> + Clone {
-    (0..(u32::BITS - mask.leading_zeros()) as usize).filter(move |rail: &usize| mask >> rail & 1 != 0)
+    (0..(u32::BITS - mask.leading_zeros()) as usize).filter(move |rail| mask >> rail & 1 != 0)
 }
 
 impl Shared {
@@ -124,7 +124,7 @@ impl Shared {
     }
 
     fn hear(&self, pe: usize, rail: usize) {
-        let heard: &AtomicU32 = &self.signs[pe].heard;
+        let heard = &self.signs[pe].heard;
         if heard.load(Ordering::Relaxed) >> rail & 1 == 0 {
             heard.fetch_or(1 << rail, Ordering::Relaxed);
         }
@@ -165,14 +165,13 @@ impl Rails {
     /// Joins 1 to [`MAX_RAILS`] links that have RMA.
     pub fn new(rails: Vec<Arc<dyn Rail>>, setup: Setup) -> Self {
         assert!((1..=MAX_RAILS).contains(&rails.len()) && rails.len() == setup.names.len());
-        let max_packet: usize =
-            rails.iter().map(|rail: &Arc<dyn Rail>| rail.max_packet()).fold(usize::MAX, usize::min);
-        let shared: Arc<Shared> = Arc::new(Shared {
+        let max_packet = rails.iter().map(|rail| rail.max_packet()).fold(usize::MAX, usize::min);
+        let shared = Arc::new(Shared {
             template: Note::template(setup.pe, setup.secret),
             usable: AtomicU32::new((1 << rails.len()) - 1),
             preferred: AtomicU32::new(0),
-            warmth: rails.iter().map(|_: &Arc<dyn Rail>| AtomicU32::new(0)).collect(),
-            signs: (0..setup.npes).map(|_: usize| Signs::default()).collect(),
+            warmth: rails.iter().map(|_| AtomicU32::new(0)).collect(),
+            signs: (0..setup.npes).map(|_| Signs::default()).collect(),
             doubtful: AtomicBool::new(false),
             working: AtomicBool::new(false),
             rails,
@@ -206,12 +205,12 @@ impl Rails {
         events: &mut Vec<Event>,
         sink: &mut dyn FnMut(Arrival<'_>),
     ) -> Result<bool> {
-        let shared: &Shared = &self.shared;
-        let traffic = |pe: usize| {
+        let shared = &self.shared;
+        let traffic = |pe| {
             shared.hear(pe, rail);
             shared.want(pe);
         };
-        shared.rails[rail].poll(&mut |arrival: Arrival<'_>| match arrival {
+        shared.rails[rail].poll(&mut |arrival| match arrival {
             Arrival::Packet(packet) => match shared.template.classify(packet, shared.setup.npes) {
                 Some(Heard::Note(note)) => events.push(Event::Note { rail, note }),
                 Some(Heard::Packet(pe)) => {
@@ -221,7 +220,7 @@ impl Rails {
                 None => sink(arrival),
             },
             Arrival::Data(word) => {
-                let chunk: ChunkId = ChunkId(word as u32);
+                let chunk = ChunkId(word as u32);
                 if chunk.source() < shared.setup.npes {
                     traffic(chunk.source());
                     events.push(Event::Landed { rail, chunk });
@@ -238,12 +237,12 @@ impl Link for Rails {
     }
 
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
-        let usable: u32 = self.shared.usable();
-        let count: usize = usable.count_ones() as usize;
-        let unpolled: u32 = self.unpolled.load(Ordering::Relaxed);
+        let usable = self.shared.usable();
+        let count = usable.count_ones() as usize;
+        let unpolled = self.unpolled.load(Ordering::Relaxed);
         self.unpolled.store(BURST.min(unpolled + 1), Ordering::Relaxed);
-        let is_lone: bool = packet.len() < LARGE_PACKET && unpolled < BURST;
-        let turn: usize = if is_lone { 0 } else { self.turn.fetch_add(1, Ordering::Relaxed) % count };
+        let is_lone = packet.len() < LARGE_PACKET && unpolled < BURST;
+        let turn = if is_lone { 0 } else { self.turn.fetch_add(1, Ordering::Relaxed) % count };
         self.shared.want(pe);
         for rail in each(usable).cycle().skip(turn).take(count) {
             if self.shared.tolerate(self.shared.rails[rail].send(pe, packet), Post::Accepted)?
@@ -259,19 +258,19 @@ impl Link for Rails {
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
         let Poller { events, closing } = &mut *self.poller.lock();
         self.unpolled.store(0, Ordering::Relaxed);
-        let left: u32 = self.until_sweep.load(Ordering::Relaxed);
+        let left = self.until_sweep.load(Ordering::Relaxed);
         self.until_sweep.store(left.checked_sub(1).unwrap_or(SWEEP - 1), Ordering::Relaxed);
-        let (sweep, first): (bool, usize) = (left == 0, self.shared.first());
-        let mut happened: bool = false;
+        let (sweep, first) = (left == 0, self.shared.first());
+        let mut happened = false;
         for (rail, warmth) in self.shared.warmth.iter().enumerate() {
-            let warm: u32 = warmth.load(Ordering::Relaxed);
+            let warm = warmth.load(Ordering::Relaxed);
             if rail == first || sweep || warm > 0 {
-                let stirred: bool = self.shared.tolerate(self.poll_rail(rail, events, sink), false)?;
+                let stirred = self.shared.tolerate(self.poll_rail(rail, events, sink), false)?;
                 warmth.store(if stirred { WARM_POLLS } else { warm.saturating_sub(1) }, Ordering::Relaxed);
                 happened |= stirred;
             }
         }
-        let closed: u32 = std::mem::take(closing);
+        let closed = std::mem::take(closing);
         for rail in each(closed) {
             // Whatever has landed must be on record before any peer is told that it has not. A dying rail
             // reports errors, and arrivals may be queued behind them.
@@ -283,9 +282,9 @@ impl Link for Rails {
             self.shared.rails[rail].sever();
             events.push(Event::Closed { rail });
         }
-        let mut lost: bool = closed != 0;
+        let mut lost = closed != 0;
         if happened && self.shared.working.load(Ordering::Relaxed) || !events.is_empty() || sweep || lost {
-            let mut state: MutexGuard<'_, State> = self.state.lock();
+            let mut state = self.state.lock();
             events.drain(..).for_each(|event| state.take(event));
             if sweep {
                 *closing = state.due_to_close();
@@ -301,9 +300,9 @@ impl Link for Rails {
     }
 
     fn sleep(&self, timeout: Duration) {
-        let first: usize = self.shared.first();
+        let first = self.shared.first();
         let is_warm = |rail: usize| rail != first && self.shared.warmth[rail].load(Ordering::Relaxed) > 0;
-        let any_warm: bool = each(self.shared.usable()).any(is_warm);
+        let any_warm = each(self.shared.usable()).any(is_warm);
         self.shared.rails[first].sleep(if any_warm { timeout.min(WARM_SLEEP) } else { timeout });
         self.until_sweep.store(0, Ordering::Relaxed);
     }
@@ -324,8 +323,8 @@ impl Link for Rails {
 
     fn open_port(&self, _private: bool) -> Result<Option<Box<dyn Port>>> {
         // Under the lock, so that no rail is retired meanwhile.
-        let _state: MutexGuard<'_, State> = self.state.lock();
-        let open = |rail: usize| -> Result<Option<Box<dyn Port>>> {
+        let _state = self.state.lock();
+        let open = |rail| -> Result<Option<Box<dyn Port>>> {
             if !self.shared.is_usable(rail) {
                 return Ok(None);
             }
@@ -334,7 +333,7 @@ impl Link for Rails {
             // hardware no other endpoint's writes carry ids.
             self.shared.rails[rail].open_port(false)?.ok_or_else(lacks).map(Some)
         };
-        let ports: Vec<Option<Box<dyn Port>>> = each(self.shared.all()).map(open).collect::<Result<_>>()?;
+        let ports = each(self.shared.all()).map(open).collect::<Result<_>>()?;
         Ok(Some(Box::new(StripedPort::new(ports, Arc::clone(&self.state)))))
     }
 }

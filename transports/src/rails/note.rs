@@ -58,9 +58,9 @@ impl Note {
     /// Tells what `packet` is. `None` if it does not share this template's secret, or names no PE.
     #[inline]
     pub fn classify(&self, packet: &[u8], npes: usize) -> Option<Heard> {
-        let is_ours = |secret: u64, source: u32| secret == self.secret && (source as usize) < npes;
+        let is_ours = |secret, source| secret == self.secret && (source as usize) < npes;
         if let Ok(note) = bytemuck::try_pod_read_unaligned::<Self>(packet) {
-            let known: bool = note.mark == MARK && note.kind <= MISSED;
+            let known = note.mark == MARK && note.kind <= MISSED;
             return (known && is_ours(note.secret, note.source)).then_some(Heard::Note(note));
         }
         let header: Header = bytemuck::pod_read_unaligned(packet.get(..HEADER_LEN)?);

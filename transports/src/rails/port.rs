@@ -48,12 +48,12 @@ impl StripedPort {
             data_bits: a.data_bits.min(b.data_bits),
             ..a
         };
-        let limits: Option<PortLimits> = each.iter().flatten().map(|port| port.limits()).reduce(least);
+        let limits = each.iter().flatten().map(|port| port.limits()).reduce(least);
         Self { ports: Arc::new(Ports { limits: limits.expect("one rail is always usable"), each }), state }
     }
 
     fn queue(&self, pe: usize, work: impl FnOnce(Arc<Ports>) -> Work) -> Post {
-        let state: &mut State = &mut self.state.lock();
+        let state = &mut self.state.lock();
         if !state.has_room(pe) {
             return Post::Busy;
         }
@@ -77,14 +77,14 @@ unsafe impl Port for StripedPort {
     }
 
     unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
-        Ok(self.queue(transfer.pe, |ports: Arc<Ports>| {
+        Ok(self.queue(transfer.pe, |ports| {
             // SAFETY: the caller's promise.
             unsafe { Work::new(ports, Verb::Write, transfer, how.copy, tally) }
         }))
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
-        Ok(self.queue(transfer.pe, |ports: Arc<Ports>| {
+        Ok(self.queue(transfer.pe, |ports| {
             // SAFETY: the caller's promise.
             unsafe { Work::new(ports, Verb::Read, transfer, false, tally) }
         }))

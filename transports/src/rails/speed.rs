@@ -27,9 +27,8 @@ impl Speed {
         if len < SMALLEST_SAMPLE {
             return;
         }
-        let now: Instant = Instant::now();
-        self.busy +=
-            now - self.last_completion.replace(now).map_or(started, |last: Instant| last.max(started));
+        let now = Instant::now();
+        self.busy += now - self.last_completion.replace(now).map_or(started, |last| last.max(started));
         self.bytes += len;
         while self.busy > MEMORY {
             (self.bytes, self.busy) = (self.bytes.div_ceil(2), self.busy / 2);
@@ -43,7 +42,7 @@ impl Speed {
 
     /// The size of chunk that suits it, in whole pages.
     pub fn chunk(&self) -> usize {
-        let bytes: usize = (self.bytes as f64 * CHUNK_TIME.div_duration_f64(self.busy)) as usize;
+        let bytes = (self.bytes as f64 * CHUNK_TIME.div_duration_f64(self.busy)) as usize;
         // A shaped link lets its first bytes through at full speed, so few of them prove little.
         bytes.min(self.bytes / 8).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).next_multiple_of(SMALLEST_SAMPLE)
     }

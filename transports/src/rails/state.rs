@@ -70,7 +70,7 @@ pub struct Peers {
 
 impl Peers {
     pub fn get(&mut self, pe: usize) -> &mut Peer {
-        let fresh: Path = Path {
+        let fresh = Path {
             taken: 0,
             bytes: 0,
             speed: Speed::UNKNOWN,
@@ -90,7 +90,7 @@ impl Peers {
     }
 
     pub fn owes_answer(&self, pe: usize) -> bool {
-        self.known.get(&pe).is_some_and(|peer: &Peer| peer.unanswered != 0)
+        self.known.get(&pe).is_some_and(|peer| peer.unanswered != 0)
     }
 }
 
@@ -140,11 +140,8 @@ impl State {
 
     pub fn counts(&self) -> String {
         let Counts { carried, retransmitted, recovered, abandoned } = &self.counts;
-        let carried: Vec<String> = carried
-            .iter()
-            .enumerate()
-            .map(|(rail, bytes): (usize, &u64)| format!("rail{rail}_bytes={bytes}"))
-            .collect();
+        let carried: Vec<String> =
+            carried.iter().enumerate().map(|(rail, bytes)| format!("rail{rail}_bytes={bytes}")).collect();
         format!(
             "{} rails_lost={} retransmitted={retransmitted} recovered={recovered} abandoned={abandoned}",
             carried.join(" "),
@@ -159,7 +156,7 @@ impl State {
 
     /// A note from this PE.
     pub fn note(&self, kind: u8) -> Note {
-        let mut note: Note = self.shared.template;
+        let mut note = self.shared.template;
         note.kind = kind;
         note
     }
@@ -178,7 +175,7 @@ impl State {
     }
 
     fn read(&mut self, rail: usize, note: Note) {
-        let pe: usize = note.source as usize;
+        let pe = note.source as usize;
         self.shared.hear(pe, rail);
         self.retire(note.retired.into());
         if self.shared.setup.pe == ARBITER {
@@ -197,9 +194,9 @@ impl State {
                 if about < self.shared.rails.len()
                     && (about == rail && self.shared.is_usable(rail) || self.closed >> about & 1 != 0)
                 {
-                    let landed: bool =
+                    let landed =
                         self.peers.get(pe).paths[about].landed[note.chunk.slot()] == note.chunk.generation();
-                    let mut answer: Note = self.note(if landed { note::LANDED } else { note::MISSED });
+                    let mut answer = self.note(if landed { note::LANDED } else { note::MISSED });
                     answer.ticket = note.ticket;
                     self.tell(rail, pe, answer);
                 }
@@ -211,12 +208,12 @@ impl State {
 
     /// Collects completions, and posts what there is room for. Returns whether any chunk came to an end.
     pub fn advance(&mut self) -> Result<bool> {
-        let ended: bool = self.reap();
+        let ended = self.reap();
         self.pump();
-        let (shared, mut outcome): (&Shared, Result<()>) = (&self.shared, Ok(()));
-        self.outbox.retain_mut(|(rail, pe, note): &mut (usize, usize, Note)| {
+        let (shared, mut outcome) = (&self.shared, Ok(()));
+        self.outbox.retain_mut(|(rail, pe, note)| {
             note.retired = (shared.all() & !shared.usable()) as u16;
-            let sent: Result<Post> = shared.rails[*rail].send(*pe, bytemuck::bytes_of(note));
+            let sent = shared.rails[*rail].send(*pe, bytemuck::bytes_of(note));
             match shared.tolerate(sent, Post::Accepted) {
                 Ok(post) => post == Post::Busy,
                 Err(error) => {
@@ -225,7 +222,7 @@ impl State {
                 }
             }
         });
-        let is_idle: bool = self.flights.is_empty() && self.waiting.is_empty() && self.outbox.is_empty();
+        let is_idle = self.flights.is_empty() && self.waiting.is_empty() && self.outbox.is_empty();
         self.shared.working.store(!is_idle, Ordering::Relaxed);
         outcome.map(|()| ended)
     }

@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::each;
-use super::note::{self, ChunkId, Note};
+use super::note::{self, ChunkId};
 use super::port::Ports;
 use super::state::{Path, Peer, State};
+use crate::Error;
 use crate::link::{Piece, Post, Tally, Transfer, Write};
-use crate::{Error, Result};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
 /// The transfers that may wait for one peer before callers do.
@@ -48,7 +48,7 @@ pub struct Work {
 unsafe impl Send for Work {}
 
 fn total<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> usize {
-    pieces.into_iter().map(|piece: &Piece| piece.len).sum()
+    pieces.into_iter().map(|piece| piece.len).sum()
 }
 
 impl Work {
@@ -62,10 +62,10 @@ impl Work {
         tally: &Arc<Tally>,
     ) -> Self {
         let mut pieces: VecDeque<Piece> = transfer.pieces.iter().copied().collect();
-        let len: usize = total(&pieces);
+        let len = total(&pieces);
         let mut bytes: Vec<u8> = vec![0; if copy { len } else { 0 }];
-        let mut at: *mut u8 = bytes.as_mut_ptr();
-        for piece in pieces.iter_mut().filter(|_: &&mut Piece| copy) {
+        let mut at = bytes.as_mut_ptr();
+        for piece in pieces.iter_mut().filter(|_| copy) {
             // SAFETY: the caller's promise, and `bytes` is as long as all the pieces.
             unsafe { crate::copy::bytes(at, piece.local, piece.len) };
             piece.local = at;
@@ -73,14 +73,14 @@ impl Work {
         }
         tally.begin();
         let Transfer { pe, segment, .. } = transfer;
-        let order: Order = Order { ports, verb, pe, segment, len, copy: bytes, tally: Arc::clone(tally) };
+        let order = Order { ports, verb, pe, segment, len, copy: bytes, tally: Arc::clone(tally) };
         Self { order: Arc::new(order), pieces, failures: 0 }
     }
 
     /// The pieces of its first `most` bytes, as far as one operation takes them.
     fn front(&self, mut most: usize) -> Vec<Piece> {
         let cut = |piece: &Piece| {
-            let len: usize = piece.len.min(most);
+            let len = piece.len.min(most);
             most -= len;
             (len > 0).then_some(Piece { len, ..*piece })
         };
@@ -92,7 +92,7 @@ impl Work {
         for cut in &front {
             let Piece { local, offset, len } = self.pieces.pop_front().expect("`front` came from these");
             if cut.len < len {
-                let local: *mut u8 = local.wrapping_add(cut.len);
+                let local = local.wrapping_add(cut.len);
                 self.pieces.push_front(Piece { local, offset: offset + cut.len, len: len - cut.len });
             }
         }
@@ -104,8 +104,8 @@ impl Work {
 
     /// Why it failed for good, given its last error.
     fn failure(&self, last: Option<Error>, why: &str) -> Error {
-        let operation: &'static str = if self.order.verb == Verb::Write { "write" } else { "read" };
-        let cause: String = match last {
+        let operation = if self.order.verb == Verb::Write { "write" } else { "read" };
+        let cause = match last {
             Some(Error::Failed { cause, .. }) => cause,
             Some(other) => other.to_string(),
             None => "its rail was lost".into(),
@@ -151,8 +151,8 @@ impl State {
 
     pub fn submit(&mut self, work: Work) {
         self.shared.working.store(true, Ordering::Relaxed);
-        let pe: usize = work.order.pe;
-        let queue: &mut VecDeque<Work> = &mut self.peers.get(pe).queue;
+        let pe = work.order.pe;
+        let queue = &mut self.peers.get(pe).queue;
         queue.push_back(work);
         if queue.len() == 1 && !self.feed(pe) {
             self.waiting.push(pe);
@@ -161,8 +161,8 @@ impl State {
 
     /// Posts queued work, as far as the rails have room.
     pub fn pump(&mut self) {
-        let mut waiting: Vec<usize> = std::mem::take(&mut self.waiting);
-        waiting.retain(|&pe: &usize| !self.feed(pe));
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.retain(|&pe| !self.feed(pe));
         self.waiting = waiting;
     }
 
@@ -171,17 +171,17 @@ impl State {
         let Peer { paths, queue, .. } = self.peers.get(pe);
         let preferred = self.shared.usable() & self.shared.preferred.load(Ordering::Relaxed);
         let mut willing = if preferred != 0 { preferred } else { self.shared.usable() };
-        let rails: usize = willing.count_ones() as usize;
+        let rails = willing.count_ones() as usize;
         self.shared.want(pe);
         while let (queued, Some(work)) = (queue.len(), queue.front_mut()) {
-            let backlogs = each(willing).filter_map(|rail: usize| Some((paths[rail].backlog()?, rail)));
+            let backlogs = each(willing).filter_map(|rail| Some((paths[rail].backlog()?, rail)));
             let Some((_, rail)) = backlogs.min() else { return false };
-            let order: &Order = &work.order;
-            let whole: bool = order.len < self.shared.setup.threshold;
-            let most: usize =
+            let order = &work.order;
+            let whole = order.len < self.shared.setup.threshold;
+            let most =
                 if whole { order.len } else { paths[rail].speed.chunk().min(order.len.div_ceil(rails)) };
-            let pieces: Vec<Piece> = work.front(most.min(order.ports.limits.max_transfer));
-            let (len, left): (usize, usize) = (total(&pieces), total(&work.pieces));
+            let pieces = work.front(most.min(order.ports.limits.max_transfer));
+            let (len, left) = (total(&pieces), total(&work.pieces));
             // Near the end, a slow rail would still be busy when a faster one had done all the rest. An
             // idle one always gets a chunk, or a bad measurement would never be corrected.
             let is_sooner =
@@ -190,16 +190,16 @@ impl State {
                 willing &= !(1 << rail);
                 continue;
             }
-            let path: &mut Path = &mut paths[rail];
-            let slot: usize = path.taken.trailing_ones() as usize;
-            let id: ChunkId = ChunkId::new(self.shared.setup.pe, slot, path.sent[slot].wrapping_add(1));
-            let transfer: Transfer<'_> = Transfer { pe, segment: order.segment, pieces: &pieces };
-            let data: Option<u64> = order.ports.name_chunks().then_some(id.0.into());
-            let how: Write = Write { copy: !order.copy.is_empty(), data, fence: false };
-            let tally: Arc<Tally> = Arc::default();
+            let path = &mut paths[rail];
+            let slot = path.taken.trailing_ones() as usize;
+            let id = ChunkId::new(self.shared.setup.pe, slot, path.sent[slot].wrapping_add(1));
+            let transfer = Transfer { pe, segment: order.segment, pieces: &pieces };
+            let data = order.ports.name_chunks().then_some(id.0.into());
+            let how = Write { copy: !order.copy.is_empty(), data, fence: false };
+            let tally = Arc::default();
             // SAFETY: the pieces stay valid until the order's tally ends, which waits for this operation to
             // be over or its rail severed. A copy is within the limit that the caller was given.
-            let posted: Result<Post> = unsafe {
+            let posted = unsafe {
                 match order.verb {
                     Verb::Write => order.ports.on(rail).write(transfer, how, &tally),
                     Verb::Read => order.ports.on(rail).read(transfer, &tally),
@@ -219,7 +219,7 @@ impl State {
             }
             path.taken |= 1 << slot;
             path.bytes += len;
-            let chunk: Work = work.split(pieces);
+            let chunk = work.split(pieces);
             self.flights.push(Flight {
                 work: chunk,
                 rail,
@@ -243,17 +243,17 @@ impl State {
             flight.doubt.is_none() && flight.tally.is_settled()
         };
         let over: Vec<Flight> = self.flights.extract_if(.., is_over).collect();
-        let any: bool = !over.is_empty();
+        let any = !over.is_empty();
         for flight in over {
             match flight.tally.outcome() {
                 Ok(()) => {
                     self.shared.hear(flight.work.order.pe, flight.rail);
-                    let path: &mut Path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
+                    let path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
                     path.speed.record(flight.len, flight.started);
                     self.succeed(flight);
                 }
                 Err(error) if self.shared.setup.retransmits.is_none() => {
-                    let work: Work = self.release(flight, true);
+                    let work = self.release(flight, true);
                     self.abandon(&work, Some(error), "and datagrams are not sent again");
                 }
                 Err(error) => self.question(flight, Some(error)),
@@ -264,7 +264,7 @@ impl State {
 
     /// Frees a chunk's slot. `landed` is whether it may have.
     fn release(&mut self, flight: Flight, landed: bool) -> Work {
-        let path: &mut Path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
+        let path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
         path.taken &= !(1 << flight.id.slot());
         path.bytes -= flight.len;
         if landed && flight.work.order.verb == Verb::Write {
@@ -293,7 +293,7 @@ impl State {
 
     fn ask(&mut self, index: usize) {
         let Flight { work, rail, id, doubt: Some(doubt), .. } = &self.flights[index] else { return };
-        let mut query: Note = self.note(note::QUERY);
+        let mut query = self.note(note::QUERY);
         (query.rail, query.chunk, query.ticket) = (*rail as u8, *id, doubt.ticket);
         self.tell(*rail, work.order.pe, query);
     }
@@ -311,34 +311,33 @@ impl State {
         self.reap();
         let is_cut_off = |flight: &mut Flight| flight.rail == rail && flight.doubt.is_none();
         let cut_off: Vec<Flight> = self.flights.extract_if(.., is_cut_off).collect();
-        cut_off.into_iter().for_each(|flight: Flight| self.question(flight, None));
+        cut_off.into_iter().for_each(|flight| self.question(flight, None));
     }
 
     /// Takes the target's answer.
     pub fn resolve(&mut self, ticket: u32, landed: bool) {
-        let is_it =
-            |flight: &Flight| flight.doubt.as_ref().is_some_and(|doubt: &Doubt| doubt.ticket == ticket);
+        let is_it = |flight: &Flight| flight.doubt.as_ref().is_some_and(|doubt| doubt.ticket == ticket);
         let Some(index) = self.flights.iter().position(is_it) else { return };
-        let mut flight: Flight = self.flights.swap_remove(index);
-        let error: Option<Error> = flight.doubt.take().and_then(|doubt: Doubt| doubt.error);
-        let is_write: bool = flight.work.order.verb == Verb::Write;
-        let unknowable: bool = is_write && !flight.work.order.ports.name_chunks();
+        let mut flight = self.flights.swap_remove(index);
+        let error = flight.doubt.take().and_then(|doubt| doubt.error);
+        let is_write = flight.work.order.verb == Verb::Write;
+        let unknowable = is_write && !flight.work.order.ports.name_chunks();
         if is_write && landed && !unknowable {
             self.counts.recovered += 1;
             return self.succeed(flight);
         }
         // The loss of its rail is not the chunk's fault.
         flight.work.failures += u32::from(self.shared.is_usable(flight.rail));
-        let work: Work = self.release(flight, false);
-        let limit: u32 = self.shared.setup.retransmits.unwrap_or_default();
+        let work = self.release(flight, false);
+        let limit = self.shared.setup.retransmits.unwrap_or_default();
         if unknowable {
             self.abandon(&work, error, "and this provider cannot tell whether it landed");
         } else if work.failures > limit {
             self.abandon(&work, error, &format!("after {limit} retransmissions (SHMEM_OFI_RETRANSMITS)"));
         } else {
             self.counts.retransmitted += 1;
-            let pe: usize = work.order.pe;
-            let queue: &mut VecDeque<Work> = &mut self.peers.get(pe).queue;
+            let pe = work.order.pe;
+            let queue = &mut self.peers.get(pe).queue;
             self.waiting.extend(queue.is_empty().then_some(pe));
             queue.push_front(work);
         }

@@ -77,10 +77,9 @@ struct Layout {
 
 impl Layout {
     fn new(setup: &NodeSetup<'_>) -> Option<Self> {
-        let count: usize = setup.pes.len();
-        let scratches: usize =
-            (size_of::<Common>() + count * size_of::<Post>()).next_multiple_of(page_size());
-        let scratch: usize = setup.scratch.next_multiple_of(page_size());
+        let count = setup.pes.len();
+        let scratches = (size_of::<Common>() + count * size_of::<Post>()).next_multiple_of(page_size());
+        let scratch = setup.scratch.next_multiple_of(page_size());
         let stride = setup.heap.checked_next_multiple_of(HUGE_PAGE)?;
         let heaps = stride.checked_mul(count).filter(|&len| len < 1 << 62)?;
         let len = scratches + count * scratch;
@@ -105,7 +104,7 @@ impl Node {
     /// # Safety
     /// The image is this executable's, and the program allows for peers that write its statics.
     pub unsafe fn host(setup: NodeSetup<'_>, mut meeting: Option<Meeting>) -> Result<Self> {
-        let node: Result<Self> = Self::host_at(setup, meeting.as_mut());
+        let node = Self::host_at(setup, meeting.as_mut());
         if node.is_err() {
             // Hanging up would have the guests report that before this PE could report the cause.
             std::mem::forget(meeting);
@@ -121,9 +120,7 @@ impl Node {
             let mut files = vec![(NODE_FILE, node.as_fd()), (HEAPS_FILE, heaps.as_fd())];
             files.iter().try_for_each(|&(which, file)| take(which, file))?;
             files.extend(own.map(|own| (0, own)));
-            meeting.map_or(Ok(()), |meeting: &mut Meeting| {
-                meeting.host(setup.secret, setup.pes.len() - 1, &files, take)
-            })
+            meeting.map_or(Ok(()), |meeting| meeting.host(setup.secret, setup.pes.len() - 1, &files, take))
         })
     }
 
@@ -139,7 +136,7 @@ impl Node {
         setup: NodeSetup<'_>,
         exchange: impl FnOnce(&NodeSetup<'_>, Layout, Option<BorrowedFd<'_>>, Take<'_>) -> io::Result<()>,
     ) -> Result<Self> {
-        let (count, heap): (usize, usize) = (setup.pes.len(), setup.heap);
+        let (count, heap) = (setup.pes.len(), setup.heap);
         let refusal = |cause: io::Error| {
             if setup.pages == HeapPages::Reserved
                 && matches!(cause.raw_os_error(), Some(libc::ENOMEM | libc::ENODEV | libc::EINVAL))
@@ -150,7 +147,7 @@ impl Node {
                     headroom::reserved_pages()
                 ));
             }
-            let way_out: &str = match cause.kind() {
+            let way_out = match cause.kind() {
                 io::ErrorKind::ConnectionRefused => {
                     "PEs that the launcher puts on one node must share a network namespace"
                 }
@@ -164,11 +161,10 @@ impl Node {
                 "cannot share {count} heaps of {heap} bytes on this node: {cause}; {way_out}"
             ))
         };
-        let layout: Layout = Layout::new(&setup).ok_or_else(|| refusal(io::ErrorKind::OutOfMemory.into()))?;
-        let heap_alignment: usize = layout.stride.next_power_of_two().clamp(HUGE_PAGE, LARGEST_ALIGNMENT);
-        let (parts, statics_len): (Vec<(Segment, usize)>, usize) =
-            setup.image.map(Image::file_layout).unwrap_or_default();
-        let mut near: Vec<NearPe> = vec![NearPe::default(); count];
+        let layout = Layout::new(&setup).ok_or_else(|| refusal(io::ErrorKind::OutOfMemory.into()))?;
+        let heap_alignment = layout.stride.next_power_of_two().clamp(HUGE_PAGE, LARGEST_ALIGNMENT);
+        let (parts, statics_len) = setup.image.map(Image::file_layout).unwrap_or_default();
+        let mut near = vec![NearPe::default(); count];
         let (mut base, mut heaps) = (0, 0);
         let mut take = |owner: u64, file: BorrowedFd<'_>| {
             if owner == NODE_FILE {
@@ -191,23 +187,22 @@ impl Node {
         let own = setup.image.and(unsafe { statics::file() });
         exchange(&setup, layout, own, &mut take).map_err(refusal)?;
 
-        let mut segments: Segments = Segments::default();
+        let mut segments = Segments::default();
         segments.0[HEAP] = Segment { base: heaps + setup.index * layout.stride, len: heap };
-        for (slot, &segment) in segments.0[HEAP + 1..]
-            .iter_mut()
-            .zip(setup.image.map_or(&[][..], |image: &Image| &image.writable))
+        for (slot, &segment) in
+            segments.0[HEAP + 1..].iter_mut().zip(setup.image.map_or(&[][..], |image| &image.writable))
         {
             *slot = segment;
         }
-        let mut node: Self =
+        let mut node =
             Self { base, layout, pes: setup.pes, index: setup.index, segments, near, heap_alignment };
         for index in 0..count {
             node.near[index].bases[HEAP] = heaps + index * layout.stride;
             node.near[index].bells = Some(&node.post(index).bells);
         }
-        node.near[node.index].bases = segments.0.map(|segment: Segment| segment.base);
+        node.near[node.index].bases = segments.0.map(|segment| segment.base);
         if let Ok(mask) = rustix::thread::sched_getaffinity(None) {
-            for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu: &usize| mask.is_set(cpu)) {
+            for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)) {
                 node.common().cpus[cpu / 64].fetch_or(1 << (cpu % 64), Ordering::Relaxed);
             }
         }
@@ -250,12 +245,8 @@ impl Node {
     /// # Safety
     /// One thread at a time polls all that this gives.
     pub unsafe fn ring_link(&self) -> RingLink {
-        let rings: Vec<(usize, &'static Ring)> = self
-            .pes
-            .iter()
-            .enumerate()
-            .map(|(index, &pe): (usize, &usize)| (pe, &self.post(index).ring))
-            .collect();
+        let rings: Vec<(usize, &'static Ring)> =
+            self.pes.iter().enumerate().map(|(index, &pe)| (pe, &self.post(index).ring)).collect();
         RingLink { own: rings[self.index].1, rings, woken: AtomicBool::new(false) }
     }
 
@@ -271,8 +262,7 @@ impl Node {
 
     /// Whether the PEs outnumber the cores that they may use, once all of them have joined.
     pub fn is_crowded(&self) -> bool {
-        let cpus: u32 =
-            self.common().cpus.iter().map(|word: &AtomicU64| word.load(Ordering::Relaxed).count_ones()).sum();
+        let cpus: u32 = self.common().cpus.iter().map(|word| word.load(Ordering::Relaxed).count_ones()).sum();
         (cpus as usize) < self.pes.len()
     }
 

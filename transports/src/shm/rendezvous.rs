@@ -11,8 +11,8 @@ use std::time::Duration;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, RecvMsg, ReturnFlags,
-    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
 /// All PEs have just left the launcher's barrier, so one that takes this long is not coming.
@@ -31,7 +31,7 @@ pub struct Meeting {
 }
 
 fn socket() -> io::Result<OwnedFd> {
-    let socket: OwnedFd =
+    let socket =
         rustix::net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     set_socket_timeout(&socket, Timeout::Recv, Some(PATIENCE))?;
     Ok(socket)
@@ -60,21 +60,21 @@ fn is_same_user(socket: &OwnedFd) -> io::Result<bool> {
 
 fn send(socket: &OwnedFd, words: &[u64], files: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space: [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(BATCH))] = [MaybeUninit::uninit(); _];
-    let mut control: SendAncillaryBuffer<'_, '_, '_> = SendAncillaryBuffer::new(&mut space);
+    let mut control = SendAncillaryBuffer::new(&mut space);
     if !files.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(files));
     }
-    let data: [IoSlice<'_>; 1] = [IoSlice::new(bytemuck::cast_slice(words))];
+    let data = [IoSlice::new(bytemuck::cast_slice(words))];
     retry_on_intr(|| rustix::net::sendmsg(socket, &data, &mut control, SendFlags::NOSIGNAL))?;
     Ok(())
 }
 
 fn receive(socket: &OwnedFd) -> io::Result<(Vec<u64>, Vec<OwnedFd>)> {
     let mut space: [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(BATCH))] = [MaybeUninit::uninit(); _];
-    let mut control: RecvAncillaryBuffer<'_> = RecvAncillaryBuffer::new(&mut space);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut words: Vec<u64> = vec![0; BATCH + 1];
-    let message: RecvMsg = retry_on_intr(|| {
-        let mut data: [IoSliceMut<'_>; 1] = [IoSliceMut::new(bytemuck::cast_slice_mut(&mut words))];
+    let message = retry_on_intr(|| {
+        let mut data = [IoSliceMut::new(bytemuck::cast_slice_mut(&mut words))];
         rustix::net::recvmsg(socket, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC)
     })?;
     let mut files: Vec<OwnedFd> = Vec::new();
@@ -95,8 +95,8 @@ fn receive(socket: &OwnedFd) -> io::Result<(Vec<u64>, Vec<OwnedFd>)> {
 impl Meeting {
     /// Starts to listen, under a random name.
     pub fn open() -> io::Result<Self> {
-        let name: Vec<u8> = format!("oneside-{:032x}", u128::from_ne_bytes(crate::random()?)).into_bytes();
-        let listener: OwnedFd = socket()?;
+        let name = format!("oneside-{:032x}", u128::from_ne_bytes(crate::random()?)).into_bytes();
+        let listener = socket()?;
         rustix::net::bind(&listener, &SocketAddrUnix::new_abstract_name(&name)?)?;
         rustix::net::listen(&listener, i32::MAX)?;
         Ok(Self { listener, name, guests: Vec::new() })
@@ -115,33 +115,32 @@ impl Meeting {
         own: &[(u64, BorrowedFd<'_>)],
         take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let sockets: &mut Vec<OwnedFd> = &mut self.guests;
+        let sockets = &mut self.guests;
         let mut statics: Vec<(u64, OwnedFd)> = Vec::new();
         while sockets.len() < guests {
-            let guest: OwnedFd =
-                retry_on_intr(|| rustix::net::accept_with(&self.listener, SocketFlags::CLOEXEC))?;
+            let guest = retry_on_intr(|| rustix::net::accept_with(&self.listener, SocketFlags::CLOEXEC))?;
             set_socket_timeout(&guest, Timeout::Recv, Some(PATIENCE))?;
             if is_same_user(&guest)?
                 && let (words, mut files) = receive(&guest)?
                 && let [shown, index] = words[..]
                 && shown == secret
             {
-                statics.extend(files.pop().map(|file: OwnedFd| (index, file)));
+                statics.extend(files.pop().map(|file| (index, file)));
                 sockets.push(guest);
             }
         }
-        let theirs = statics.iter().map(|(index, file): &(u64, OwnedFd)| (*index, file.as_fd()));
+        let theirs = statics.iter().map(|(index, file)| (*index, file.as_fd()));
         let all: Vec<(u64, BorrowedFd<'_>)> = own.iter().copied().chain(theirs.clone()).collect();
-        let batches: usize = all.len().div_ceil(BATCH);
+        let batches = all.len().div_ceil(BATCH);
         for (number, batch) in all.chunks(BATCH).enumerate() {
             let (mut words, files): (Vec<u64>, Vec<BorrowedFd<'_>>) = batch.iter().copied().unzip();
             words.push((batches - number - 1) as u64);
             for some in sockets.chunks(256 / batch.len()) {
-                some.iter().try_for_each(|guest: &OwnedFd| send(guest, &words, &files))?;
-                some.iter().try_for_each(|guest: &OwnedFd| receive(guest).map(drop))?;
+                some.iter().try_for_each(|guest| send(guest, &words, &files))?;
+                some.iter().try_for_each(|guest| receive(guest).map(drop))?;
             }
         }
-        theirs.into_iter().try_for_each(|(index, file): (u64, BorrowedFd<'_>)| take(index, file))
+        theirs.into_iter().try_for_each(|(index, file)| take(index, file))
     }
 }
 
@@ -153,8 +152,8 @@ pub(super) fn attend(
     statics: Option<BorrowedFd<'_>>,
     take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let host: OwnedFd = socket()?;
-    let address: SocketAddrUnix = SocketAddrUnix::new_abstract_name(name)?;
+    let host = socket()?;
+    let address = SocketAddrUnix::new_abstract_name(name)?;
     retry_on_intr(|| rustix::net::connect(&host, &address))?;
     if !is_same_user(&host)? {
         return Err(io::Error::other("the node's first PE runs as another user"));
@@ -163,12 +162,9 @@ pub(super) fn attend(
     let host = ManuallyDrop::new(host);
     send(&host, &[secret, index as u64], statics.as_slice())?;
     loop {
-        let (words, files): (Vec<u64>, Vec<OwnedFd>) = receive(&host)?;
+        let (words, files) = receive(&host)?;
         send(&host, &[0], &[])?;
-        words
-            .iter()
-            .zip(&files)
-            .try_for_each(|(&owner, file): (&u64, &OwnedFd)| take(owner, file.as_fd()))?;
+        words.iter().zip(&files).try_for_each(|(&owner, file)| take(owner, file.as_fd()))?;
         if words.last() == Some(&0) {
             drop(ManuallyDrop::into_inner(host));
             return Ok(());

@@ -44,12 +44,12 @@ impl Ring {
     }
 
     fn push(&self, packet: &[u8]) -> Post {
-        let size: u64 = footprint(packet.len());
+        let size = footprint(packet.len());
         let mut skipped: u64 = 0;
-        let claim = |start: u64| {
-            let left: u64 = BYTES as u64 - start % BYTES as u64;
+        let claim = |start| {
+            let left = BYTES as u64 - start % BYTES as u64;
             skipped = if size > left { left } else { 0 };
-            let end: u64 = start + skipped + size;
+            let end = start + skipped + size;
             (end <= self.released.0.load(Ordering::Acquire) + BYTES as u64).then_some(end)
         };
         let Ok(start) = self.claimed.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim) else {
@@ -73,13 +73,13 @@ impl Ring {
 
     /// Hands `sink` the next packet, if there is one. One thread at a time calls this.
     fn pop(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> bool {
-        let start: u64 = self.released.0.load(Ordering::Relaxed);
-        let left: u64 = BYTES as u64 - start % BYTES as u64;
-        let size: u64 = match self.length_word(start).load(Ordering::Acquire) {
+        let start = self.released.0.load(Ordering::Relaxed);
+        let left = BYTES as u64 - start % BYTES as u64;
+        let size = match self.length_word(start).load(Ordering::Acquire) {
             0 => return false,
             SKIP => left,
             len => {
-                let len: usize = len.min(left - 8) as usize;
+                let len = len.min(left - 8) as usize;
                 // SAFETY: the writer is done with these cells, which are inside the ring, and no other
                 // can claim them before they are released below.
                 sink(Arrival::Packet(unsafe { std::slice::from_raw_parts(self.cell(start).add(8), len) }));
@@ -113,16 +113,14 @@ impl Link for RingLink {
 
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
         assert!((1..=MAX_PACKET).contains(&packet.len()));
-        let index: usize = self
-            .rings
-            .binary_search_by_key(&pe, |&(pe, _): &(usize, &Ring)| pe)
-            .expect("only near PEs are routed here");
+        let index =
+            self.rings.binary_search_by_key(&pe, |&(pe, _)| pe).expect("only near PEs are routed here");
         Ok(self.rings[index].1.push(packet))
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
         // Bounded, so that a flood does not hold back the acknowledgements.
-        Ok((0..16).take_while(|_: &u32| self.own.pop(sink)).count() > 0)
+        Ok((0..16).take_while(|_| self.own.pop(sink)).count() > 0)
     }
 
     fn sleep(&self, timeout: Duration) {

@@ -1,9 +1,8 @@
 //! Counters, and the puts that they trigger.
 
 use std::ffi::{c_int, c_long, c_void};
-use std::sync::Arc;
 
-use oneside::raw::{Counter, Counters, Operation, TriggeredPut};
+use oneside::raw::{Counter, Operation, TriggeredPut};
 
 use super::{FAILED, OK, RequestHandle};
 use crate::calls::{Call, CtxHandle, rank};
@@ -12,12 +11,12 @@ use crate::calls::{Call, CtxHandle, rank};
 pub const CTX_COUNTING: c_long = 1 << 16;
 
 pub unsafe fn ctx_counter(call: Call, ctx: CtxHandle, operation: c_int) -> *mut Counter {
-    let operations: [Operation; 4] = [Operation::Read, Operation::Write, Operation::Send, Operation::Receive];
+    let operations = [Operation::Read, Operation::Write, Operation::Send, Operation::Receive];
     let Some(&operation) = operations.get(operation as usize) else {
         call.refuse("operation", operation, "give one of the SHMEMX_COUNT_ constants")
     };
     // SAFETY: the caller's promise.
-    let counters: Option<&Arc<Counters>> = unsafe { ctx.context(call) }.counters();
+    let counters = unsafe { ctx.context(call) }.counters();
     let Some(counters) = counters else {
         call.refuse("the context", "not counting", "create one with SHMEMX_CTX_COUNTING")
     };
@@ -49,7 +48,7 @@ pub unsafe fn counter_reset(call: Call, at: *mut Counter) {
 
 pub unsafe fn counter_wait(call: Call, at: *const Counter, threshold: u64) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { counter(call, at) }.wait(call.runtime(), threshold).map_or(FAILED, |_: u64| OK)
+    unsafe { counter(call, at) }.wait(call.runtime(), threshold).map_or(FAILED, |_| OK)
 }
 
 pub unsafe fn putmem_counted(
@@ -90,7 +89,7 @@ pub unsafe fn putmem_triggered(
     threshold: u64,
     request: *mut RequestHandle,
 ) {
-    let put: TriggeredPut = TriggeredPut {
+    let put = TriggeredPut {
         dest: dest.cast(),
         source: source.cast(),
         len,

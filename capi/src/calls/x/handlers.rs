@@ -21,7 +21,7 @@ pub type MailboxHandler = unsafe extern "C" fn(MailboxHandle, *const c_void, usi
 thread_local!(static TOKEN: Cell<Token> = const { Cell::new(null_mut()) });
 
 fn handler_id(call: Call, id: c_int) -> u64 {
-    u64::try_from(id).unwrap_or_else(|_: std::num::TryFromIntError| call.refuse("id", id, "give 0 or more"))
+    u64::try_from(id).unwrap_or_else(|_| call.refuse("id", id, "give 0 or more"))
 }
 
 fn given<T>(call: Call, handler: Option<T>) -> T {
@@ -29,8 +29,8 @@ fn given<T>(call: Call, handler: Option<T>) -> T {
 }
 
 pub unsafe fn am_register(call: Call, id: c_int, handler: Option<ActiveHandler>, arg: *mut c_void) {
-    let (handler, arg): (ActiveHandler, usize) = (given(call, handler), arg as usize);
-    let run = move |pe: usize, payload: &[u8], reply: &mut Reply| {
+    let (handler, arg) = (given(call, handler), arg as usize);
+    let run = move |pe, payload: &[u8], reply: &mut Reply| {
         TOKEN.set(reply);
         // SAFETY: the program registered it for just this.
         unsafe {
@@ -43,7 +43,7 @@ pub unsafe fn am_register(call: Call, id: c_int, handler: Option<ActiveHandler>,
 
 pub unsafe fn am_request(call: Call, id: c_int, payload: *const c_void, size: usize, pe: c_int) {
     // SAFETY: the caller's promise.
-    let payload: &[u8] = unsafe { bytes(call, "payload", payload, size) };
+    let payload = unsafe { bytes(call, "payload", payload, size) };
     call.check(call.runtime().request(rank(pe), handler_id(call, id), payload));
 }
 
@@ -92,7 +92,7 @@ impl MailboxHandle {
 
     unsafe fn outside_handler(self, call: Call) -> &'static OwnedMailbox {
         // SAFETY: the caller's promise.
-        let owned: &OwnedMailbox = unsafe { self.owned(call) };
+        let owned = unsafe { self.owned(call) };
         if !owned.lent.get().is_null() {
             call.refuse("the caller", "the mailbox's handler", "a handler may only send");
         }
@@ -104,10 +104,10 @@ impl MailboxHandle {
     unsafe fn take(self, call: Call, step: Step) {
         // SAFETY: one thread at a time uses the mailbox, and its handler reaches only what it is lent.
         unsafe {
-            let owned: &OwnedMailbox = self.outside_handler(call);
-            let mut handle = |pe: usize, items: &[u8], outbox: &mut Outbox| {
+            let owned = self.outside_handler(call);
+            let mut handle = |pe, items: &[u8], outbox: &mut Outbox| {
                 owned.lent.set(outbox);
-                let count: usize = items.len() / owned.item_size;
+                let count = items.len() / owned.item_size;
                 (owned.handler)(self, items.as_ptr().cast(), count, pe as c_int, owned.arg as *mut c_void);
                 owned.lent.set(null_mut());
             };
@@ -124,11 +124,11 @@ pub unsafe fn mailbox_create(
     arg: *mut c_void,
     handle: *mut MailboxHandle,
 ) {
-    let handler: MailboxHandler = given(call, handler);
+    let handler = given(call, handler);
     // SAFETY: the caller's promise.
     unsafe {
-        let mailbox: Mailbox = call.check(Mailbox::new(Arc::clone(team.team(call)), item_size, "C"));
-        let owned: OwnedMailbox = OwnedMailbox {
+        let mailbox = call.check(Mailbox::new(Arc::clone(team.team(call)), item_size, "C"));
+        let owned = OwnedMailbox {
             mailbox: mailbox.into(),
             item_size,
             handler,
@@ -142,10 +142,10 @@ pub unsafe fn mailbox_create(
 pub unsafe fn mailbox_send(call: Call, handle: MailboxHandle, item: *const c_void, pe: c_int) {
     // SAFETY: the caller's promise. Inside the handler only the lent outbox is used.
     unsafe {
-        let owned: &OwnedMailbox = handle.owned(call);
-        let lent: *mut Outbox = owned.lent.get();
-        let outbox: &mut Outbox = lent.as_mut().unwrap_or_else(|| (*owned.mailbox.get()).outbox());
-        let sealed: oneside::Result<bool> = match owned.item_size {
+        let owned = handle.owned(call);
+        let lent = owned.lent.get();
+        let outbox = lent.as_mut().unwrap_or_else(|| (*owned.mailbox.get()).outbox());
+        let sealed = match owned.item_size {
             // A constant length makes the copy one store.
             8 => outbox.push(rank(pe), bytes(call, "item", item, 8)),
             size => outbox.push(rank(pe), bytes(call, "item", item, size)),

@@ -67,7 +67,7 @@ unsafe fn take_outcome(call: Call, handle: *mut RequestHandle, status: *mut Stat
         if !waits && !request.is_ready() {
             return PENDING;
         }
-        let code: c_int = report(request.wait(), status);
+        let code = report(request.wait(), status);
         if request.is_spent() {
             REQUESTS.remove(handle.replace(RequestHandle::NULL).0);
         }
@@ -125,7 +125,7 @@ pub unsafe fn send_nbi(
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        let message: &[u8] = message(call, source, size, tag);
+        let message = message(call, source, size, tag);
         RequestHandle::give(call, request, ctx.context(call).send_nbi(rank(pe), tag, message, None));
     }
 }
@@ -137,8 +137,7 @@ unsafe fn post(
     tag: u64,
     pe: c_int,
 ) -> oneside::Result<Request> {
-    let filter: Filter =
-        Filter { pe: (pe != ANY_PE).then(|| rank(pe)), tag: (tag != ANY_TAG).then_some(tag) };
+    let filter = Filter { pe: (pe != ANY_PE).then(|| rank(pe)), tag: (tag != ANY_TAG).then_some(tag) };
     // SAFETY: the caller's promise.
     unsafe { ctx.context(call).receive(filter, Buffer { start: dest.cast(), len, unit: 1, min_free }, None) }
 }

@@ -52,13 +52,13 @@ pub(super) fn connect() -> Result<Box<dyn Bootstrap>> {
 fn load() -> std::result::Result<&'static sys::Library, libloading::Error> {
     // SAFETY: the library of this name has the interface of the headers that `sys` was made from.
     // Its plugins may look for its symbols in the global scope.
-    let library: sys::Library =
+    let library =
         unsafe { sys::Library::from_library(Library::open(Some(LIBRARY), RTLD_NOW | RTLD_GLOBAL)?)? };
     Ok(Box::leak(Box::new(library)))
 }
 
 fn open_mpi_is_yet_to_start() -> bool {
-    let program: Library = Library::this();
+    let program = Library::this();
     let mut started: c_int = 0;
     // SAFETY: the first symbol is only looked for, and the second has this type and may be called at any time.
     unsafe {
@@ -71,9 +71,9 @@ fn open_mpi_is_yet_to_start() -> bool {
 
 impl Pmix {
     fn init(library: &'static sys::Library) -> Result<Self> {
-        let mut me: pmix_proc_t = pmix_proc_t::default();
+        let mut me = pmix_proc_t::default();
         // SAFETY: `me` is writable, and the list of directives is empty.
-        let status: pmix_status_t = unsafe { (library.PMIx_Init)(&mut me, ptr::null_mut(), 0) };
+        let status = unsafe { (library.PMIx_Init)(&mut me, ptr::null_mut(), 0) };
         if status != SUCCESS {
             return Err(Error(format!(
                 "PMIx_Init failed with {}; put the launcher's own {LIBRARY} in LD_LIBRARY_PATH, or unset \
@@ -81,7 +81,7 @@ impl Pmix {
                 describe(library, status)
             )));
         }
-        let mut pmix: Self = Self {
+        let mut pmix = Self {
             library,
             me,
             size: 0,
@@ -90,8 +90,8 @@ impl Pmix {
             finalized: false,
             left_to_mpi: false,
         };
-        let size: Option<u32> = pmix.lookup(sys::RANK_WILDCARD, sys::PMIX_JOB_SIZE)?.and_then(Value::number);
-        pmix.size = size.filter(|&size: &u32| me.rank < size).ok_or_else(|| {
+        let size = pmix.lookup(sys::RANK_WILDCARD, sys::PMIX_JOB_SIZE)?.and_then(Value::number);
+        pmix.size = size.filter(|&size| me.rank < size).ok_or_else(|| {
             Error(format!(
                 "PE {}: PMIx gives no job size that includes this PE; use prterun, mpirun or srun",
                 me.rank
@@ -123,15 +123,14 @@ impl Pmix {
     }
 
     fn lookup(&self, rank: u32, key: &CStr) -> Result<Option<Value>> {
-        let owner: pmix_proc_t = pmix_proc_t { rank, ..self.me };
+        let owner = pmix_proc_t { rank, ..self.me };
         // The server waits for a missing key to appear. PMIX_IMMEDIATE would stop that, but under
         // prterun it also hides what other nodes have put.
-        let mut timeout: pmix_info_t = directive(sys::PMIX_TIMEOUT, sys::PMIX_INT);
+        let mut timeout = directive(sys::PMIX_TIMEOUT, sys::PMIX_INT);
         timeout.value.data.integer = GET_TIMEOUT_SECONDS;
         let mut value: *mut pmix_value_t = ptr::null_mut();
         // SAFETY: every pointer is to a live local, and there is one directive.
-        let status: pmix_status_t =
-            unsafe { (self.library()?.PMIx_Get)(&owner, key.as_ptr(), &timeout, 1, &mut value) };
+        let status = unsafe { (self.library()?.PMIx_Get)(&owner, key.as_ptr(), &timeout, 1, &mut value) };
         if status == sys::PMIX_ERR_NOT_FOUND {
             return Ok(None);
         }
@@ -159,13 +158,13 @@ impl Bootstrap for Pmix {
         }
         // Only a PE's own node is asked for. Whether the others' are known differs from PE to PE,
         // and all must agree on whether to fence.
-        let node: Option<u32> = self.lookup(self.me.rank, sys::PMIX_NODEID)?.and_then(Value::number);
-        let leaders: Vec<u32> = nodes::exchange(self, node)?;
+        let node = self.lookup(self.me.rank, sys::PMIX_NODEID)?.and_then(Value::number);
+        let leaders = nodes::exchange(self, node)?;
         Ok(self.leaders.insert(leaders).clone())
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        let key: CString = full_key(key)?;
+        let key = full_key(key)?;
         let mut object: pmix_value_t =
             pmix_value_t { type_: sys::PMIX_BYTE_OBJECT as u16, ..Default::default() };
         object.data.bo = sys::pmix_byte_object { bytes: value.as_ptr().cast_mut().cast(), size: value.len() };
@@ -176,8 +175,8 @@ impl Bootstrap for Pmix {
     }
 
     fn fence(&mut self) -> Result<()> {
-        let library: &sys::Library = self.library()?;
-        let mut collect: pmix_info_t = directive(sys::PMIX_COLLECT_DATA, sys::PMIX_BOOL);
+        let library = self.library()?;
+        let mut collect = directive(sys::PMIX_COLLECT_DATA, sys::PMIX_BOOL);
         collect.value.data.flag = true;
         // SAFETY: the library is initialized.
         self.check("PMIx_Commit", unsafe { (library.PMIx_Commit)() })?;
@@ -186,8 +185,7 @@ impl Bootstrap for Pmix {
     }
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
-        let value: Option<Value> =
-            if pe < self.size { self.lookup(pe as u32, &full_key(key)?)? } else { None };
+        let value = if pe < self.size { self.lookup(pe as u32, &full_key(key)?)? } else { None };
         value.and_then(Value::bytes).ok_or_else(|| Error::unpublished(pe, key))
     }
 
@@ -205,7 +203,7 @@ impl Bootstrap for Pmix {
     fn finalize(&mut self) {
         let Ok(library) = self.library() else { return };
         self.finalized = true;
-        let (sender, done): (Sender<()>, Receiver<()>) = mpsc::channel();
+        let (sender, done) = mpsc::channel();
         let sender: *mut Sender<()> = Box::into_raw(Box::new(sender));
         // SAFETY: both lists are empty, and `sender` is the box that `fenced` expects. It leaks if
         // the fence never completes, since the library may call back at any later time.
@@ -254,7 +252,7 @@ struct Value(NonNull<pmix_value_t>);
 impl Value {
     fn of_type(&self, kind: u32) -> Option<&sys::pmix_value__bindgen_ty_1> {
         // SAFETY: `PMIx_Get` succeeded, so it made the value, and only `drop` frees it.
-        let value: &pmix_value_t = unsafe { self.0.as_ref() };
+        let value = unsafe { self.0.as_ref() };
         (u32::from(value.type_) == kind).then_some(&value.data)
     }
 
@@ -291,7 +289,7 @@ impl Drop for Value {
 
 /// A directive whose value is a zero of the type `kind`.
 fn directive(name: &CStr, kind: u32) -> pmix_info_t {
-    let mut info: pmix_info_t = pmix_info_t::default();
+    let mut info = pmix_info_t::default();
     for (slot, &byte) in info.key.iter_mut().zip(name.to_bytes()) {
         *slot = byte as c_char;
     }
@@ -306,6 +304,6 @@ fn full_key(key: &str) -> Result<CString> {
 
 fn describe(library: &sys::Library, status: pmix_status_t) -> String {
     // SAFETY: the function returns a static C string for any number, before PMIx_Init too.
-    let name: &CStr = unsafe { CStr::from_ptr((library.PMIx_Error_string)(status)) };
+    let name = unsafe { CStr::from_ptr((library.PMIx_Error_string)(status)) };
     format!("{} ({status})", name.to_string_lossy())
 }

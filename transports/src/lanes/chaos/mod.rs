@@ -65,7 +65,7 @@ impl Chaos {
     /// # Safety
     /// [`Host::fail`] does not unwind, as operations may be in flight on copies that would be freed.
     pub unsafe fn start(setup: ChaosSetup, host: Arc<dyn Host>) -> Result<Arc<Self>> {
-        let chaos: Arc<Self> = Arc::new(Self {
+        let chaos = Arc::new(Self {
             setup,
             host,
             random: Mutex::new(Rng::with_seed(setup.seed.wrapping_add((setup.pe as u64) << 32))),
@@ -76,19 +76,18 @@ impl Chaos {
             start: Instant::now(),
             paid_at: AtomicU64::new(0),
         });
-        let timer: Arc<Self> = Arc::clone(&chaos);
-        let thread: std::thread::JoinHandle<()> =
-            thread::spawn("chaos", move || timer.keep_moving()).map_err(Error::no_thread)?;
+        let timer = Arc::clone(&chaos);
+        let thread = thread::spawn("chaos", move || timer.keep_moving()).map_err(Error::no_thread)?;
         chaos.timer.get_or_init(|| thread.thread().clone());
         Ok(chaos)
     }
 
     /// `inner`, made as weak as is allowed.
     pub fn wrap(self: &Arc<Self>, inner: Box<dyn Lane>) -> Box<dyn Lane> {
-        let queue: Shared = Arc::new(Mutex::new(Queue::new(inner, self.random.lock().fork())));
-        let mut lanes: MutexGuard<'_, Vec<Weak<Mutex<Queue>>>> = self.lanes.lock();
+        let queue = Arc::new(Mutex::new(Queue::new(inner, self.random.lock().fork())));
+        let mut lanes = self.lanes.lock();
         if lanes.len() == lanes.capacity() {
-            lanes.retain(|lane: &Weak<Mutex<Queue>>| lane.strong_count() > 0);
+            lanes.retain(|lane| lane.strong_count() > 0);
         }
         lanes.push(Arc::downgrade(&queue));
         Box::new(ChaosLane { chaos: Arc::clone(self), queue })
@@ -106,36 +105,36 @@ impl Chaos {
         }
         {
             let exposed: &mut Vec<usize> = &mut self.exposed.write();
-            exposed.insert(exposed.partition_point(|&other: &usize| other < pe), pe);
+            exposed.insert(exposed.partition_point(|&other| other < pe), pe);
         }
         for lane in self.lanes() {
-            self.or_fail(lane.lock().make_way(|target: usize| target == pe));
+            self.or_fail(lane.lock().make_way(|target| target == pe));
         }
     }
 
     /// The PE is waiting, perhaps for the answer to something that is held: lets go all but stragglers.
     pub fn stir(&self) {
         let Some(busy) = self.busy.try_read() else { return };
-        for mut queue in busy.iter().filter_map(|lane: &Shared| lane.try_lock()) {
-            self.or_fail(queue.stir(|random: &mut Rng| self.straggle(random)));
+        for mut queue in busy.iter().filter_map(|lane| lane.try_lock()) {
+            self.or_fail(queue.stir(|random| self.straggle(random)));
         }
     }
 
     /// Delivers every write, signal and atomic of this PE, and gives a count that changes with each new one.
     pub fn settle(&self) -> Result<u64> {
-        self.lanes().iter().map(|lane: &Shared| lane.lock().settle()).sum()
+        self.lanes().iter().map(|lane| lane.lock().settle()).sum()
     }
 
     /// Until when an operation may straggle, if at all. The PEs of a small job together do so for half of
     /// the time at most, which bounds the slowdown however short the program's steps are.
     fn straggle(&self, random: &mut Rng) -> Option<Instant> {
-        let nanos: u64 = 1000 << random.u32(..=DOUBLINGS);
+        let nanos = 1000 << random.u32(..=DOUBLINGS);
         if random.bool() {
             return None;
         }
-        let price: u64 = 2 * self.setup.npes.min(16) as u64;
-        let now: Instant = Instant::now();
-        let elapsed: u64 = (now - self.start).as_nanos() as u64;
+        let price = 2 * self.setup.npes.min(16) as u64;
+        let now = Instant::now();
+        let elapsed = (now - self.start).as_nanos() as u64;
         let pay = |paid_at: u64| {
             (paid_at <= elapsed + SAVED_NANOS * price).then(|| paid_at.max(elapsed) + nanos * price)
         };
@@ -144,7 +143,7 @@ impl Chaos {
     }
 
     fn or_fail(&self, outcome: Result<()>) {
-        outcome.unwrap_or_else(|error: Error| self.host.fail(error));
+        outcome.unwrap_or_else(|error| self.host.fail(error));
     }
 
     fn keep_moving(&self) {
@@ -154,12 +153,9 @@ impl Chaos {
             }
             std::thread::sleep(TICK);
             self.stir();
-            let is_busy = |lane: &Shared| {
-                lane.try_lock().is_none_or(|mut queue: MutexGuard<'_, Queue>| queue.stays_listed())
-            };
+            let is_busy = |lane: &Shared| lane.try_lock().is_none_or(|mut queue| queue.stays_listed());
             // Dropped outside the lock, since closing a lane may wait.
-            let _idle: Vec<Shared> =
-                self.busy.write().extract_if(.., |lane: &mut Shared| !is_busy(lane)).collect();
+            let _idle: Vec<Shared> = self.busy.write().extract_if(.., |lane| !is_busy(lane)).collect();
         }
     }
 }
@@ -173,7 +169,7 @@ impl ChaosLane {
     /// The queue, which the timer will now visit.
     #[inline]
     fn queue_to_hold(&self) -> MutexGuard<'_, Queue> {
-        let mut queue: MutexGuard<'_, Queue> = self.queue.lock();
+        let mut queue = self.queue.lock();
         if queue.needs_listing() {
             self.chaos.busy.write().push(Arc::clone(&self.queue));
             self.chaos.timer.get().expect("set at the start").unpark();
@@ -187,20 +183,20 @@ impl ChaosLane {
 
     /// Performs an operation on `pe` that cannot be held. It overtakes all that no fence puts before it.
     fn overtake(&self, pe: usize, operation: impl FnOnce(&dyn Lane) -> Result<()>) -> Result<()> {
-        let mut queue: MutexGuard<'_, Queue> = self.queue.lock();
-        queue.make_way(|target: usize| target == pe)?;
+        let mut queue = self.queue.lock();
+        queue.make_way(|target| target == pe)?;
         operation(queue.inner())?;
-        queue.stir(|random: &mut Rng| self.chaos.straggle(random))
+        queue.stir(|random| self.chaos.straggle(random))
     }
 }
 
 // SAFETY: what is held is a copy, and what is deferred or watched is settled by quiet.
 unsafe impl Lane for ChaosLane {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
-        let mut queue: MutexGuard<'_, Queue> = self.queue_to_hold();
+        let mut queue = self.queue_to_hold();
         // At least in halves, since the end of a put may land before its start.
-        let most: usize = shape.bytes().div_ceil(2).next_multiple_of(16).min(LONGEST_PART);
-        shape.parts(most).try_for_each(|(local, remote, part): (isize, isize, Shape)| {
+        let most = shape.bytes().div_ceil(2).next_multiple_of(16).min(LONGEST_PART);
+        shape.parts(most).try_for_each(|(local, remote, part)| {
             // SAFETY: the caller's promise.
             unsafe {
                 queue.hold_write(
@@ -221,7 +217,7 @@ unsafe impl Lane for ChaosLane {
                 self.queue.lock().defer_read(from, to, shape);
                 return Ok(());
             }
-            self.overtake(from.pe, |inner: &dyn Lane| inner.read(from, to, shape, mode))
+            self.overtake(from.pe, |inner| inner.read(from, to, shape, mode))
         }
     }
 
@@ -233,7 +229,7 @@ unsafe impl Lane for ChaosLane {
         signal: Signal,
         mode: Mode,
     ) -> Result<()> {
-        let shape: Shape = Shape::contiguous(len);
+        let shape = Shape::contiguous(len);
         // SAFETY: the caller's promise.
         unsafe { self.queue_to_hold().hold_write(to, from, shape, Some(signal), self.watches(mode)) }
     }
@@ -244,15 +240,15 @@ unsafe impl Lane for ChaosLane {
             if fetched.is_null() || mode == Mode::Nbi {
                 return self.queue_to_hold().hold_atomic(at, amo, fetched);
             }
-            self.overtake(at.pe, |inner: &dyn Lane| inner.atomic(at, amo, fetched, mode))
+            self.overtake(at.pe, |inner| inner.atomic(at, amo, fetched, mode))
         }
     }
 
     fn fence(&self) -> Result<()> {
-        let mut queue: MutexGuard<'_, Queue> = self.queue.lock();
+        let mut queue = self.queue.lock();
         queue.fence();
-        let exposed: &[usize] = &self.chaos.exposed.read();
-        queue.make_way(|target: usize| exposed.binary_search(&target).is_ok())
+        let exposed = &self.chaos.exposed.read();
+        queue.make_way(|target| exposed.binary_search(&target).is_ok())
     }
 
     fn quiet(&self, only: Option<usize>) -> Result<()> {

@@ -109,7 +109,7 @@ impl Queue {
         watched: bool,
     ) -> Result<()> {
         self.make_room()?;
-        let (data, Shape { block, count, local_stride, .. }): (usize, Shape) = (self.data.len(), shape);
+        let (data, Shape { block, count, local_stride, .. }) = (self.data.len(), shape);
         if shape.bytes() > 0 {
             self.data.reserve(shape.bytes());
             // SAFETY: the caller's promise, and the copy fills the room that was just reserved.
@@ -125,7 +125,7 @@ impl Queue {
                 self.data.set_len(data + shape.bytes());
             }
         }
-        let source: usize = if watched && shape.bytes() > 0 { from as usize } else { 0 };
+        let source = if watched && shape.bytes() > 0 { from as usize } else { 0 };
         self.hold(to, Operation::Write { data, source, shape, signal });
         Ok(())
     }
@@ -151,7 +151,7 @@ impl Queue {
             return Ok(());
         }
         self.most_held = self.random.usize(MOST_HELD);
-        self.release(|_: usize, _: &Held| true)
+        self.release(|_, _| true)
     }
 
     #[inline(always)]
@@ -166,15 +166,14 @@ impl Queue {
         if self.held.is_empty() {
             return Ok(());
         }
-        let (mut held, mut order): (Vec<Held>, Vec<usize>) =
-            (std::mem::take(&mut self.held), std::mem::take(&mut self.order));
+        let (mut held, mut order) = (std::mem::take(&mut self.held), std::mem::take(&mut self.order));
         order.clear();
-        order.extend((0..held.len()).filter(|&index: &usize| wanted(index, &held[index])));
-        let (mut outcome, mut failed): (Result<()>, Vec<usize>) = (Ok(()), Vec::new());
-        for run in order.chunk_by_mut(|&a: &usize, &b: &usize| held[a].fences == held[b].fences) {
+        order.extend((0..held.len()).filter(|&index| wanted(index, &held[index])));
+        let (mut outcome, mut failed) = (Ok(()), Vec::new());
+        for run in order.chunk_by_mut(|&a, &b| held[a].fences == held[b].fences) {
             self.random.shuffle(run);
-            let (fenced, barred): (Result<()>, usize) = (self.pass_fences(held[run[0]].fences), failed.len());
-            for one in run.iter().map(|&index: &usize| &held[index]) {
+            let (fenced, barred) = (self.pass_fences(held[run[0]].fences), failed.len());
+            for one in run.iter().map(|&index| &held[index]) {
                 // Nothing follows a failed operation past a fence. All else goes on.
                 if !failed[..barred].contains(&one.at.pe)
                     && let Err(error) = fenced.clone().and_then(|()| self.perform(one))
@@ -193,8 +192,8 @@ impl Queue {
             self.data.clear();
             self.straggles_until = None;
         } else {
-            let mut indices: std::ops::RangeFrom<usize> = 0..;
-            held.retain(|one: &Held| !wanted(indices.next().expect("endless"), one));
+            let mut indices = 0..;
+            held.retain(|one| !wanted(indices.next().expect("endless"), one));
         }
         (self.held, self.order) = (held, order);
         outcome
@@ -207,12 +206,12 @@ impl Queue {
         unsafe {
             match operation {
                 Operation::Write { data, source, shape, signal } => {
-                    let data: &[u8] = &self.data[data..][..shape.bytes()];
+                    let data = &self.data[data..][..shape.bytes()];
                     if source != 0 {
-                        let provable: bool = signal.is_some() || fences < self.fences;
+                        let provable = signal.is_some() || fences < self.fences;
                         self.sources.sent(Source { address: source, shape, pe: at.pe }, data, provable);
                     }
-                    let packed: Shape = Shape { local_stride: shape.block as isize, ..shape };
+                    let packed = Shape { local_stride: shape.block as isize, ..shape };
                     match signal {
                         None => self.inner.write(at, data.as_ptr(), packed, Mode::Blocking),
                         Some(signal) => {
@@ -226,7 +225,7 @@ impl Queue {
                 Operation::Atomic { amo, fetched } => {
                     let mut old: u64 = 0;
                     self.inner.atomic(at, amo, (&raw mut old).cast(), Mode::Blocking)?;
-                    let (old, len): ([u8; 8], usize) = (old.to_ne_bytes(), amo.width as usize);
+                    let (old, len) = (old.to_ne_bytes(), amo.width as usize);
                     self.deferred.push(Deferred::Fetched { pe: at.pe, to: fetched, old, len });
                     Ok(())
                 }
@@ -244,43 +243,41 @@ impl Queue {
 
     pub fn fence(&mut self) {
         self.fences += 1;
-        self.sources.give_back(|_: usize| true);
+        self.sources.give_back(|_| true);
     }
 
     /// Before an access that cannot be held: lets go what a fence puts before it on the PEs it `may_reach`.
     pub fn make_way(&mut self, may_reach: impl Fn(usize) -> bool) -> Result<()> {
-        let fences: u64 = self.fences;
-        self.release(|_: usize, held: &Held| held.fences < fences && may_reach(held.at.pe))?;
+        let fences = self.fences;
+        self.release(|_, held| held.fences < fences && may_reach(held.at.pe))?;
         self.pass_fences(fences)
     }
 
     /// Lets everything go, except for one straggler and what must follow it, if `straggle` gives it time.
     pub fn stir(&mut self, straggle: impl FnOnce(&mut Rng) -> Option<Instant>) -> Result<()> {
-        if self.held.is_empty() || self.straggles_until.is_some_and(|until: Instant| Instant::now() < until) {
+        if self.held.is_empty() || self.straggles_until.is_some_and(|until| Instant::now() < until) {
             return Ok(());
         }
         self.straggles_until = if self.straggles_until.is_none() { straggle(&mut self.random) } else { None };
         if self.straggles_until.is_none() {
-            return self.release(|_: usize, _: &Held| true);
+            return self.release(|_, _| true);
         }
         // The last has nothing to be overtaken by.
-        let straggler: usize = self.random.usize(..(self.held.len() - 1).max(1));
+        let straggler = self.random.usize(..(self.held.len() - 1).max(1));
         let Held { at, fences, .. } = self.held[straggler];
-        self.release(|index: usize, held: &Held| {
-            index != straggler && (held.at.pe != at.pe || held.fences <= fences)
-        })
+        self.release(|index, held| index != straggler && (held.at.pe != at.pe || held.fences <= fences))
     }
 
     /// Delivers all that is held, and gives the number of operations that ever were.
     pub fn settle(&mut self) -> Result<u64> {
-        self.release(|_: usize, _: &Held| true)?;
+        self.release(|_, _| true)?;
         self.inner.quiet(None)?;
         Ok(self.count)
     }
 
     pub fn quiet(&mut self, only: Option<usize>) -> Result<()> {
         // Even after a failure, what did start has to be over.
-        let started: Result<()> = self.start_all(only);
+        let started = self.start_all(only);
         self.inner.quiet(only).and(started)?;
         self.sources.verdict()
     }
@@ -288,8 +285,8 @@ impl Queue {
     /// Starts what is held or deferred for `only`, or for every PE. Even after a failure, none of it keeps the
     /// caller's memory.
     fn start_all(&mut self, only: Option<usize>) -> Result<()> {
-        let covers = |pe: usize| only.is_none_or(|only: usize| only == pe);
-        let mut outcome: Result<()> = self.release(|_: usize, held: &Held| covers(held.at.pe));
+        let covers = |pe| only.is_none_or(|only| only == pe);
+        let mut outcome = self.release(|_, held| covers(held.at.pe));
         self.sources.give_back(covers);
         let is_due = |work: &mut Deferred| match work {
             Deferred::Read { from: Remote { pe, .. }, .. } | Deferred::Fetched { pe, .. } => covers(*pe),

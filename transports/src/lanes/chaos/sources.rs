@@ -27,14 +27,14 @@ impl Source {
         const CHUNK: usize = 512;
         let mut buffer: [u8; CHUNK] = [0; CHUNK];
         for (index, block) in sent.chunks(self.shape.block).enumerate() {
-            let start: usize = self.address.wrapping_add_signed(index as isize * self.shape.local_stride);
+            let start = self.address.wrapping_add_signed(index as isize * self.shape.local_stride);
             for (address, was) in (start..).step_by(CHUNK).zip(block.chunks(CHUNK)) {
-                let now: &mut [u8] = &mut buffer[..was.len()];
+                let now = &mut buffer[..was.len()];
                 // SAFETY: the caller's promise. It is copied because the program may be writing it.
                 unsafe { copy::bytes(now.as_mut_ptr(), address as *const u8, now.len()) };
                 if now != was {
-                    let at: usize = (0..was.len()).find(|&at: &usize| now[at] != was[at])?;
-                    let (was, now): (u8, u8) = (was[at], now[at]);
+                    let at = (0..was.len()).find(|&at| now[at] != was[at])?;
+                    let (was, now) = (was[at], now[at]);
                     return Some(Error::SourceChanged { pe: self.pe, address: address + at, was, now });
                 }
             }
@@ -65,7 +65,7 @@ impl Sources {
             return;
         }
         if self.sent.len() >= MOST_BYTES || self.lent.len() >= MOST_SOURCES {
-            self.give_back(|_: usize| true);
+            self.give_back(|_| true);
         }
         self.lent.push((source, self.sent.len()));
         self.sent.extend_from_slice(data);
@@ -73,8 +73,8 @@ impl Sources {
 
     /// Compares the sources of puts to the `chosen` PEs for the last time.
     pub fn give_back(&mut self, chosen: impl Fn(usize) -> bool) {
-        for (source, at) in self.lent.extract_if(.., |(source, _): &mut (Source, usize)| chosen(source.pe)) {
-            let sent: &[u8] = &self.sent[at..][..source.shape.bytes()];
+        for (source, at) in self.lent.extract_if(.., |(source, _)| chosen(source.pe)) {
+            let sent = &self.sent[at..][..source.shape.bytes()];
             // SAFETY: the promise made to `sent`.
             self.finding = self.finding.take().or_else(|| unsafe { source.change(sent) });
         }

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use self::order::Verb;
 use super::ledger::Books;
-use crate::courier::{Courier, Request, Urgency, Writer};
-use crate::link::{Piece, Port, PortLimits, Tally, Transfer, Write};
+use crate::courier::{Courier, Request, Urgency};
+use crate::link::{Piece, Port, PortLimits, Transfer, Write};
 use crate::wire::{Blocks, Command};
 use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal, copy, signal_code};
 
@@ -57,7 +57,7 @@ impl LinkedLane {
             }
             (port, limits)
         });
-        let books: Arc<Mutex<Books>> = Arc::default();
+        let books = Arc::default();
         if port.is_some() {
             courier.add_audit(Arc::<Mutex<Books>>::downgrade(&books));
         }
@@ -125,11 +125,11 @@ impl LinkedLane {
         most: usize,
         mut each: impl FnMut(Transfer<'_>, usize) -> Result<()>,
     ) -> Result<()> {
-        let most: usize = most.min(limits.max_transfer).min(shape.block.saturating_mul(limits.max_pieces));
+        let most = most.min(limits.max_transfer).min(shape.block.saturating_mul(limits.max_pieces));
         let mut pieces: Vec<Piece> = Vec::new();
-        shape.parts(most).try_for_each(|(local_at, remote_at, part): (isize, isize, Shape)| {
+        shape.parts(most).try_for_each(|(local_at, remote_at, part)| {
             pieces.clear();
-            pieces.extend((0..part.count as isize).map(|index: isize| Piece {
+            pieces.extend((0..part.count as isize).map(|index| Piece {
                 local: local.wrapping_offset(local_at + index * part.local_stride),
                 offset: remote.offset(remote_at + index * part.remote_stride).place.offset,
                 len: part.block,
@@ -150,28 +150,20 @@ impl LinkedLane {
         how: Write,
         wait: bool,
     ) -> Result<()> {
-        let (port, limits): &(Box<dyn Port>, PortLimits) =
-            self.port.as_ref().expect("chosen because there is one");
-        let most: usize = match how {
+        let (port, limits) = self.port.as_ref().expect("chosen because there is one");
+        let most = match how {
             Write { copy: true, .. } => limits.max_copy,
             Write { data: None, .. } if order::is_stream(limits) => order::STREAM_PIECE,
             _ => usize::MAX,
         };
-        self.run(to.pe, wait, |own: Option<&Arc<Tally>>| {
-            Self::transfers(
-                to,
-                from.cast_mut(),
-                shape,
-                limits,
-                most,
-                |transfer: Transfer<'_>, bytes: usize| {
-                    let verb: Verb = Verb::Write { bytes, signals: how.data.is_some() };
-                    // SAFETY: the source is copied, or waited for, or lent by the caller until quiet.
-                    self.post(to.pe, verb, limits, own, |tally: &Arc<Tally>, fence: bool| unsafe {
-                        port.write(transfer, Write { fence, ..how }, tally)
-                    })
-                },
-            )
+        self.run(to.pe, wait, |own| {
+            Self::transfers(to, from.cast_mut(), shape, limits, most, |transfer, bytes| {
+                let verb = Verb::Write { bytes, signals: how.data.is_some() };
+                // SAFETY: the source is copied, or waited for, or lent by the caller until quiet.
+                self.post(to.pe, verb, limits, own, |tally, fence| unsafe {
+                    port.write(transfer, Write { fence, ..how }, tally)
+                })
+            })
         })?;
         // Only now, or another thread's quiet could vouch for the signal while its write is in flight.
         if wait && how.data.is_some() {
@@ -192,12 +184,12 @@ impl LinkedLane {
         shape: Shape,
         urgency: Urgency,
     ) -> Result<()> {
-        let put = |local_at: isize, remote_at: isize, part: Shape| {
-            self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
+        let put = |local_at, remote_at, part| {
+            self.issue(to.pe, urgency, |writer, _| {
                 let command = Command::Put(Blocks::new(to.offset(remote_at).place, part));
                 // SAFETY: the caller vouches for the remote blocks.
                 let room = unsafe { writer.command(command, part.bytes()) };
-                let from: *const u8 = from.wrapping_offset(local_at);
+                let from = from.wrapping_offset(local_at);
                 // SAFETY: the caller's promise, and `command` made room for the packed blocks.
                 unsafe {
                     copy::strided(room, part.block as isize, from, part.local_stride, part.block, part.count)
@@ -207,9 +199,7 @@ impl LinkedLane {
         if shape.bytes() <= self.courier.max_payload() {
             return put(0, 0, shape);
         }
-        shape
-            .parts(self.courier.max_payload())
-            .try_for_each(|(local, remote, part): (isize, isize, Shape)| put(local, remote, part))
+        shape.parts(self.courier.max_payload()).try_for_each(|(local, remote, part)| put(local, remote, part))
     }
 }
 
@@ -220,45 +210,41 @@ unsafe impl Lane for LinkedLane {
             // SAFETY: the caller's promise.
             return unsafe { self.write_commands(to, from, shape, self.urgency()) };
         };
-        let blocking: bool = mode == Mode::Blocking;
-        let copy: bool = blocking && shape.block <= limits.max_copy;
+        let blocking = mode == Mode::Blocking;
+        let copy = blocking && shape.block <= limits.max_copy;
         // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
         unsafe { self.write_rma(to, from, shape, Write { copy, ..Write::default() }, blocking && !copy) }
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
-        let blocking: bool = mode == Mode::Blocking;
+        let blocking = mode == Mode::Blocking;
         let port = self.port_for(shape.block, |limits| limits.reads);
-        self.run(from.pe, blocking, |own: Option<&Arc<Tally>>| match port {
+        self.run(from.pe, blocking, |own| match port {
             Some((port, limits)) => {
-                Self::transfers(from, to, shape, limits, usize::MAX, |transfer: Transfer<'_>, _: usize| {
+                Self::transfers(from, to, shape, limits, usize::MAX, |transfer, _| {
                     // SAFETY: the caller lends the blocks until this returns, or until quiet.
-                    self.post(from.pe, Verb::Read, limits, own, |tally: &Arc<Tally>, _: bool| unsafe {
+                    self.post(from.pe, Verb::Read, limits, own, |tally, _| unsafe {
                         port.read(transfer, tally)
                     })
                 })
             }
-            None => shape.parts(self.courier.max_payload()).try_for_each(
-                |(local, remote, part): (isize, isize, Shape)| {
-                    let urgency: Urgency = if blocking { Urgency::Now } else { self.urgency() };
-                    self.issue(from.pe, urgency, |writer: &mut Writer<'_>, shared: &Arc<Tally>| {
-                        let (to, tally): (usize, Arc<Tally>) =
-                            (to.wrapping_offset(local) as usize, Arc::clone(own.unwrap_or(shared)));
-                        let request: Request = Request {
-                            to,
-                            block: part.block,
-                            count: part.count,
-                            stride: part.local_stride,
-                            tally,
-                        };
-                        // SAFETY: the caller lends the blocks until this returns, or until quiet.
-                        unsafe {
-                            writer
-                                .request(Command::Get(Blocks::new(from.offset(remote).place, part)), request)
-                        };
-                    })
-                },
-            ),
+            None => shape.parts(self.courier.max_payload()).try_for_each(|(local, remote, part)| {
+                let urgency = if blocking { Urgency::Now } else { self.urgency() };
+                self.issue(from.pe, urgency, |writer, shared| {
+                    let (to, tally) = (to.wrapping_offset(local) as usize, Arc::clone(own.unwrap_or(shared)));
+                    let request = Request {
+                        to,
+                        block: part.block,
+                        count: part.count,
+                        stride: part.local_stride,
+                        tally,
+                    };
+                    // SAFETY: the caller lends the blocks until this returns, or until quiet.
+                    unsafe {
+                        writer.request(Command::Get(Blocks::new(from.offset(remote).place, part)), request)
+                    };
+                })
+            }),
         })
     }
 
@@ -270,7 +256,7 @@ unsafe impl Lane for LinkedLane {
         signal: Signal,
         mode: Mode,
     ) -> Result<()> {
-        let (shape, urgency): (Shape, Urgency) = (Shape::contiguous(len), self.urgency());
+        let (shape, urgency) = (Shape::contiguous(len), self.urgency());
         if let (data @ Some(_), Some((_, limits))) = (self.signal_data(len, signal), &self.port) {
             let copy = mode == Mode::Blocking && len <= limits.max_copy;
             let (how, wait) = (Write { copy, data, fence: false }, mode == Mode::Blocking && !copy);
@@ -284,7 +270,7 @@ unsafe impl Lane for LinkedLane {
                 0 => {}
                 1.. if self.payload_by_rma(len) => self.write_rma(to, from, shape, Write::default(), true)?,
                 _ if len <= SMALL.min(self.courier.max_payload()) => {
-                    return self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
+                    return self.issue(to.pe, urgency, |writer, _| {
                         copy::bytes(
                             writer.command(Command::Put(Blocks::new(to.place, shape)), len),
                             from,
@@ -299,7 +285,7 @@ unsafe impl Lane for LinkedLane {
                 _ => self.write_commands(to, from, shape, urgency)?,
             }
         }
-        self.issue(to.pe, urgency, |writer: &mut Writer<'_>, _: &Arc<Tally>| {
+        self.issue(to.pe, urgency, |writer, _| {
             // SAFETY: the caller vouches for the signal's word.
             unsafe {
                 writer.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0)
@@ -308,37 +294,33 @@ unsafe impl Lane for LinkedLane {
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        let fetch: bool = !fetched.is_null();
-        let wait: bool = fetch && mode == Mode::Blocking;
-        self.run(at.pe, wait, |own: Option<&Arc<Tally>>| {
+        let fetch = !fetched.is_null();
+        let wait = fetch && mode == Mode::Blocking;
+        self.run(at.pe, wait, |own| {
             if let Some((port, limits)) = self.port.as_ref().filter(|_| self.policy.nic_atomics) {
                 // SAFETY: the caller lends `fetched` until this returns, or until quiet.
-                return self.post(at.pe, Verb::Atomic, limits, own, |tally: &Arc<Tally>, _: bool| unsafe {
+                return self.post(at.pe, Verb::Atomic, limits, own, |tally, _| unsafe {
                     port.atomic(at.pe, at.place, amo, fetched, tally)
                 });
             }
-            let command: Command = Command::Atomic { place: at.place, amo, fetch };
-            self.issue(
-                at.pe,
-                if wait { Urgency::Now } else { self.urgency() },
-                |writer: &mut Writer<'_>, shared: &Arc<Tally>| {
-                    if fetch {
-                        let tally: Arc<Tally> = Arc::clone(own.unwrap_or(shared));
-                        let request: Request = Request {
-                            to: fetched as usize,
-                            block: amo.width as usize,
-                            count: 1,
-                            stride: 0,
-                            tally,
-                        };
-                        // SAFETY: the caller lends `fetched` until this returns, or until quiet.
-                        unsafe { writer.request(command, request) };
-                    } else {
-                        // SAFETY: the caller vouches for the word, and nothing is fetched.
-                        unsafe { writer.command(command, 0) };
-                    }
-                },
-            )
+            let command = Command::Atomic { place: at.place, amo, fetch };
+            self.issue(at.pe, if wait { Urgency::Now } else { self.urgency() }, |writer, shared| {
+                if fetch {
+                    let tally = Arc::clone(own.unwrap_or(shared));
+                    let request = Request {
+                        to: fetched as usize,
+                        block: amo.width as usize,
+                        count: 1,
+                        stride: 0,
+                        tally,
+                    };
+                    // SAFETY: the caller lends `fetched` until this returns, or until quiet.
+                    unsafe { writer.request(command, request) };
+                } else {
+                    // SAFETY: the caller vouches for the word, and nothing is fetched.
+                    unsafe { writer.command(command, 0) };
+                }
+            })
         })
     }
 

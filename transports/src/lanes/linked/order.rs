@@ -5,12 +5,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
 use super::LinkedLane;
 use crate::Result;
 use crate::courier::{Urgency, Writer};
-use crate::lanes::ledger::{Books, Ledger};
+use crate::lanes::ledger::Books;
 use crate::link::{PortLimits, Post, Tally};
 
 /// Only so many large writes go at a time, so that a sign of life is never queued behind minutes of data.
@@ -51,16 +49,14 @@ impl LinkedLane {
         mut write: impl FnMut(&mut Writer<'_>, &Arc<Tally>),
     ) -> Result<()> {
         loop {
-            let mut books: MutexGuard<'_, Books> = self.books.lock();
-            let ledger: &mut Ledger = books.enter(pe);
+            let mut books = self.books.lock();
+            let ledger = books.enter(pe);
             if !ledger.writes.closed_are_settled() {
-                let debt: Debt =
-                    Debt { pe, command: 0, tallies: ledger.writes.closed().collect(), signals: None };
+                let debt = Debt { pe, command: 0, tallies: ledger.writes.closed().collect(), signals: None };
                 drop(books);
                 self.pay(&mut [debt])?;
-            } else if let Some(packet) = self
-                .courier
-                .try_issue(pe, urgency, |writer: &mut Writer<'_>| write(writer, &ledger.reads.current))?
+            } else if let Some(packet) =
+                self.courier.try_issue(pe, urgency, |writer| write(writer, &ledger.reads.current))?
             {
                 ledger.last_command = packet;
                 return Ok(());
@@ -85,21 +81,19 @@ impl LinkedLane {
             let written = if let Verb::Write { bytes, .. } = verb { bytes } else { 0 };
             self.courier.keep_awake(pe, written, limits.max_transfer)?;
         }
-        let mut outcome: Result<Option<Debt>> = Ok(None);
+        let mut outcome = Ok(None);
         loop {
             // A busy port is tried again between polls. The books stay locked from check to post, so
             // that a concurrent quiet sees the operation either whole or not at all.
             self.courier.wait_on(pe, || {
-                let mut books: MutexGuard<'_, Books> = self.books.lock();
-                let ledger: &mut Ledger = books.enter(pe);
-                let clear: bool = ledger.writes.closed_are_settled();
+                let mut books = self.books.lock();
+                let ledger = books.enter(pe);
+                let clear = ledger.writes.closed_are_settled();
                 ledger.unordered &= !(clear && ledger.writes.current.is_settled());
-                let is_write: bool = matches!(verb, Verb::Write { .. });
-                let in_order: bool =
-                    matches!(verb, Verb::Write { bytes, .. } if bytes <= limits.ordered_writes);
-                let overtakes: bool = !(clear || in_order && !ledger.unordered);
-                let signals: Option<u64> =
-                    Some(ledger.fenced_signals).filter(|&fenced: &u64| fenced > ledger.applied_signals);
+                let is_write = matches!(verb, Verb::Write { .. });
+                let in_order = matches!(verb, Verb::Write { bytes, .. } if bytes <= limits.ordered_writes);
+                let overtakes = !(clear || in_order && !ledger.unordered);
+                let signals = Some(ledger.fenced_signals).filter(|&fenced| fenced > ledger.applied_signals);
                 if signals.is_some()
                     || !clear && ledger.writes.closed_have_failed()
                     || !self.courier.is_acked(pe, ledger.fenced_command)
@@ -109,10 +103,9 @@ impl LinkedLane {
                     outcome = Ok(Some(Debt { pe, command: ledger.fenced_command, tallies, signals }));
                     return true;
                 }
-                let shared: &Arc<Tally> =
-                    if verb == Verb::Read { &ledger.reads.current } else { &ledger.writes.current };
-                let tally: &Arc<Tally> = own.unwrap_or(shared);
-                let window: usize = match verb {
+                let shared = if verb == Verb::Read { &ledger.reads.current } else { &ledger.writes.current };
+                let tally = own.unwrap_or(shared);
+                let window = match verb {
                     Verb::Write { bytes: STREAM_PIECE, .. } if is_stream(limits) => STREAM_IN_FLIGHT,
                     Verb::Write { bytes: LARGE_PIECE.., .. } => LARGE_IN_FLIGHT,
                     _ => usize::MAX,
@@ -122,7 +115,7 @@ impl LinkedLane {
                 }
                 match post(tally, overtakes) {
                     Ok(Post::Busy) => return false,
-                    accepted => outcome = accepted.map(|_: Post| None),
+                    accepted => outcome = accepted.map(|_| None),
                 }
                 ledger.unordered |= verb != Verb::Read && !in_order;
                 ledger.signals +=
@@ -138,11 +131,11 @@ impl LinkedLane {
 
     /// Waits for all of `debts`, on all their peers at once.
     fn pay(&self, debts: &mut [Debt]) -> Result<()> {
-        for debt in debts.iter().filter(|debt: &&Debt| !self.courier.is_acked(debt.pe, debt.command)) {
+        for debt in debts.iter().filter(|debt| !self.courier.is_acked(debt.pe, debt.command)) {
             self.courier.ask(debt.pe, Some(debt.command))?;
         }
         // A failure waits its turn: the other operations still hold the caller's memory.
-        let mut outcome: Result<()> = Ok(());
+        let mut outcome = Ok(());
         for debt in debts.iter_mut() {
             for tally in &debt.tallies {
                 self.courier.wait_on(debt.pe, || tally.is_settled());
@@ -177,9 +170,9 @@ impl LinkedLane {
         if !wait {
             return start(None);
         }
-        let own: Arc<Tally> = Arc::default();
+        let own = Arc::default();
         // Even after a failure the caller's memory is lent until what did start is over.
-        let started: Result<()> = start(Some(&own));
+        let started = start(Some(&own));
         self.courier.wait_on(pe, || own.is_settled());
         started.and(own.outcome())
     }
@@ -195,8 +188,7 @@ impl LinkedLane {
                 ledger.writes.close();
                 ledger.reads.close();
                 let tallies: Vec<Arc<Tally>> = ledger.writes.closed().chain(ledger.reads.closed()).collect();
-                let signals: Option<u64> =
-                    Some(ledger.signals).filter(|&all: &u64| all > ledger.applied_signals);
+                let signals = Some(ledger.signals).filter(|&all| all > ledger.applied_signals);
                 debts.push(Debt { pe, command: ledger.last_command, tallies, signals });
                 operations.push(ledger.operations);
             }
@@ -207,13 +199,13 @@ impl LinkedLane {
         self.pay(&mut debts)?;
         let Books { ledgers, listed, .. } = &mut *self.books.lock();
         for (debt, operations) in debts.iter().zip(operations) {
-            let ledger: &mut Ledger = ledgers.get_mut(&debt.pe).expect("ledgers are never removed");
+            let ledger = ledgers.get_mut(&debt.pe).expect("ledgers are never removed");
             ledger.writes.closed_are_settled();
             ledger.reads.closed_are_settled();
             ledger.listed &= only.is_some() || ledger.operations != operations;
         }
         if only.is_none() {
-            listed.retain(|pe: &usize| ledgers[pe].listed);
+            listed.retain(|pe| ledgers[pe].listed);
         }
         self.courier.flush()
     }
