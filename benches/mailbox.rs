@@ -5,7 +5,7 @@
 use std::error::Error;
 use std::time::Instant;
 
-use oneside::extensions::{Mailbox, Outbox, Sender};
+use oneside::extensions::Sender;
 use oneside::{World, op};
 
 const ROUNDS: usize = 5;

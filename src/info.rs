@@ -27,9 +27,9 @@ pub fn report() -> Result<String> {
         Ok(found) => writeln!(text, "Chosen: {}\n", found.opened),
         Err(why) => writeln!(text, "Nothing can be chosen: {why}\n"),
     };
-    for Candidate { provider, domain, choice } in candidates {
-        let _ = match choice {
-            Ok(choice) => writeln!(text, "{choice}"),
+    for Candidate { provider, domain, selection } in candidates {
+        let _ = match selection {
+            Ok(selection) => writeln!(text, "{selection}"),
             Err(why) => writeln!(text, "provider {provider}, domain {domain}: unusable: {why}"),
         };
     }

@@ -1,8 +1,8 @@
 //! The constants, for C and for Rust. Programs are compiled with their values, so these are ABI.
 
-use Value::{Int, Long, Text};
+use ConstantValue::{Int, Long, Text};
 
-enum Value {
+enum ConstantValue {
     Int(i32),
     Long(i64),
     Text(&'static str),
@@ -13,9 +13,9 @@ const TWIN: bool = true;
 const ALONE: bool = false;
 
 /// The length of every `pSync` array, with room for two-level algorithms.
-const SYNC_SIZE: Value = Int(16);
+const SYNC_SIZE: ConstantValue = Int(16);
 
-const CONSTANTS: &[(&str, Value, bool)] = &[
+const CONSTANTS: &[(&str, ConstantValue, bool)] = &[
     ("SHMEM_MAJOR_VERSION", Int(1), TWIN),
     ("SHMEM_MINOR_VERSION", Int(6), TWIN),
     ("SHMEM_MAX_NAME_LEN", Int(256), TWIN),

@@ -134,8 +134,8 @@ fn atomics() -> Vec<Family> {
     const VALUE: &str = "T *dest, T value";
     const EXTENDED: Tables = AMO | FLOAT_AMO;
     /// The name, its deprecated form, the types, the parameters, and the arguments that follow `AmoOp::`.
-    type Amo = (&'static str, Option<&'static str>, Tables, &'static str, &'static str);
-    const FETCHING: &[Amo] = &[
+    type AmoRow = (&'static str, Option<&'static str>, Tables, &'static str, &'static str);
+    const FETCHING: &[AmoRow] = &[
         ("fetch", Some("fetch"), EXTENDED, "const T *source", "Fetch, source, ZERO, ZERO"),
         ("swap", Some("swap"), EXTENDED, VALUE, "Swap, dest, value, ZERO"),
         ("compare_swap", Some("cswap"), AMO, "T *dest, T cond, T value", "CompareSwap, dest, value, cond"),
@@ -145,7 +145,7 @@ fn atomics() -> Vec<Family> {
         ("fetch_or", None, BITWISE_AMO, VALUE, "Or, dest, value, ZERO"),
         ("fetch_xor", None, BITWISE_AMO, VALUE, "Xor, dest, value, ZERO"),
     ];
-    const UPDATING: &[Amo] = &[
+    const UPDATING: &[AmoRow] = &[
         ("set", Some("set"), EXTENDED, VALUE, "Set, dest, value"),
         ("inc", Some("inc"), AMO, "T *dest", "Add, dest, ONE"),
         ("add", Some("add"), AMO, VALUE, "Add, dest, value"),

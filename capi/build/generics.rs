@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::function::{Declarator, Function};
+use crate::function::Function;
 use crate::types::Type;
 
 /// Generics that share their name with a function. The template defines their macros around a selector.

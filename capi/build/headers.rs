@@ -1,6 +1,6 @@
 //! Fills the templates of `include/` with constants, prototypes and generics.
 
-use crate::function::{Declarator, Function};
+use crate::function::Function;
 use crate::{constants, generics};
 
 /// Each header's path under `include/`, and its text.

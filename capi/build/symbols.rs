@@ -1,7 +1,7 @@
 //! Writes the Rust definition of each function, as an `export!` of `src/symbols.rs`.
 
 use crate::function::{Declarator, Function};
-use crate::types::{self, Type};
+use crate::types;
 
 pub fn source(functions: &[Function]) -> String {
     functions.iter().filter(|function| function.alias_of.is_none()).map(definition).collect()

@@ -126,7 +126,7 @@ mod tests {
         Launch::new(2).run(|world| -> oneside::Result<()> {
             let (edges, mut mailbox) = (Kronecker { scale: 7 }, world.mailbox()?);
             let (graph, root) = (Graph::build(world, &mut mailbox, edges)?, edges.edge(0)[0]);
-            let spoilers = [
+            let spoilers: [fn(&mut Tree, usize, u32); 3] = [
                 |tree, index, _| (tree.parent[index], tree.depth[index]) = (UNREACHED, UNREACHED),
                 |tree, index, _| tree.depth[index] += 1,
                 |tree, index, root| tree.parent[index] = root,

@@ -59,9 +59,9 @@ macro_rules! guarded {
     ($($name:ident($($argument:ident),*);)*) => {
         fn guarded(name: &CStr) -> Option<usize> {
             $(
-                unsafe extern "C" fn $name($($argument: Word),*) -> c_int {
+                unsafe extern "C" fn $name($($argument: Register),*) -> c_int {
                     unsafe extern "C" {
-                        fn $name($($argument: Word),*) -> c_int;
+                        fn $name($($argument: Register),*) -> c_int;
                     }
                     let reserved = StdioReserved::new();
                     // SAFETY: these are the registers in which the caller passed this function's arguments, and
@@ -86,7 +86,7 @@ macro_rules! guarded {
 }
 
 /// An integer or a pointer, passed on as it came.
-type Word = usize;
+type Register = usize;
 
 guarded! {
     accept(socket, address, len);

@@ -66,7 +66,7 @@ extern "C" fn before_constructors() {
 
 /// A whole shared object but for its strings, which follow. It has no padding.
 #[repr(C)]
-struct Image {
+struct ShimImage {
     header: libc::Elf64_Ehdr,
     segments: [libc::Elf64_Phdr; 3],
     dynamic: [[usize; 2]; 8],
@@ -80,13 +80,13 @@ fn empty_object(library: &CStr) -> io::Result<(File, CString)> {
     let (search_tag, search_path) = objects::our_search_path().unwrap_or_default();
     let strings = [b"\0", library.to_bytes_with_nul(), &search_path, b"\0"].concat();
     // SAFETY: every field is an integer.
-    let mut image: Image = unsafe { mem::zeroed() };
+    let mut image: ShimImage = unsafe { mem::zeroed() };
     let header = &mut image.header;
     header.e_ident[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
     header.e_type = libc::ET_DYN;
     header.e_machine = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
     header.e_version = libc::EV_CURRENT;
-    header.e_phoff = offset_of!(Image, segments) as u64;
+    header.e_phoff = offset_of!(ShimImage, segments) as u64;
     header.e_ehsize = size_of::<libc::Elf64_Ehdr>() as u16;
     header.e_phentsize = size_of::<libc::Elf64_Phdr>() as u16;
     header.e_phnum = image.segments.len() as u16;
@@ -101,17 +101,17 @@ fn empty_object(library: &CStr) -> io::Result<(File, CString)> {
         p_align: rustix::param::page_size() as u64,
     };
     image.segments = [
-        segment(libc::PT_LOAD, 0, size_of::<Image>() + strings.len()),
-        segment(libc::PT_DYNAMIC, offset_of!(Image, dynamic), size_of_val(&image.dynamic)),
+        segment(libc::PT_LOAD, 0, size_of::<ShimImage>() + strings.len()),
+        segment(libc::PT_DYNAMIC, offset_of!(ShimImage, dynamic), size_of_val(&image.dynamic)),
         // Without it the loader would make every stack executable.
         segment(libc::PT_GNU_STACK, 0, 0),
     ];
     image.dynamic = [
-        [DT_STRTAB, size_of::<Image>()],
-        [DT_SYMTAB, offset_of!(Image, no_symbol)],
+        [DT_STRTAB, size_of::<ShimImage>()],
+        [DT_SYMTAB, offset_of!(ShimImage, no_symbol)],
         [DT_NEEDED, 1],
         [DT_FLAGS_1, DF_1_INITFIRST],
-        [DT_INIT_ARRAY, offset_of!(Image, constructor)],
+        [DT_INIT_ARRAY, offset_of!(ShimImage, constructor)],
         [DT_INIT_ARRAYSZ, size_of::<usize>()],
         [search_tag, 1 + library.to_bytes_with_nul().len()],
         [0, 0],
@@ -120,7 +120,7 @@ fn empty_object(library: &CStr) -> io::Result<(File, CString)> {
 
     let mut file = File::from(rustix::fs::memfd_create(c"oneside-loader", MemfdFlags::CLOEXEC)?);
     // SAFETY: an image is integers with no padding between them.
-    file.write_all(&unsafe { mem::transmute::<Image, [u8; size_of::<Image>()]>(image) })?;
+    file.write_all(&unsafe { mem::transmute::<ShimImage, [u8; size_of::<ShimImage>()]>(image) })?;
     file.write_all(&strings)?;
     DESCRIPTOR.store(file.as_raw_fd(), Ordering::Relaxed);
     // A debugger would take `/proc/self` for its own.

@@ -36,7 +36,7 @@ pub fn agree(team: &Team, tag: u64, values: std::fmt::Arguments<'_>) -> Result<(
     let _about = stuck::about(|| values.to_string());
     let digest = stuck::with_values(|values| fingerprint((canonical(call), tag, values.unwrap_or_default())));
     TEAM.set(Some(team.id));
-    let outcome = team.meet_on(digest);
+    let outcome = team.sync_unobserved(digest);
     if let Err(error) = &outcome
         && let ErrorKind::Mismatch { other } = *error.kind()
     {

@@ -20,7 +20,7 @@ pub use self::bounds::{Span, buffers, inside_block, signalled, transfer};
 pub use self::census::{Duty, overlook_harness};
 pub use self::line::{line_of_failure, note_error};
 pub use self::post::{count_activity, deliver};
-pub use self::stuck::{About, Watch, about};
+pub use self::stuck::{Watch, about};
 use crate::error::Result;
 use crate::job::Job;
 

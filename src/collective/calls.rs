@@ -5,8 +5,8 @@
 use oneside_transports::copy;
 
 use super::near::Prefix;
-use super::tag::{Kind, tag};
-use super::{Group, Operator, Runs, schedule};
+use super::tag::{CollectiveKind, tag};
+use super::{Levels, Operator, Runs, schedule};
 use crate::check::{self, Span};
 use crate::error::{ErrorKind, Result};
 use crate::profile;
@@ -64,7 +64,7 @@ impl Team {
         self.pe(root)?;
         let len = bytes(count, size)?;
         profile::collective(len);
-        let tag = tag(Kind::Broadcast, [len as u64, root as u64, label]);
+        let tag = tag(CollectiveKind::Broadcast, [len as u64, root as u64, label]);
         if check::is_on() {
             let (to, from) = match (self.rank == root, root_dest) {
                 (true, RootDest::Written) => (len, len),
@@ -75,7 +75,7 @@ impl Team {
             self.check_buffers((dest, to), (source, from), true)?;
         }
         let mut entered = self.enter()?;
-        let Group { near, far } = entered.group();
+        let Levels { near, far } = entered.group();
         // SAFETY: the caller's promise, and each piece is inside both buffers.
         unsafe {
             for at in (0..len.max(1)).step_by(PIECE) {
@@ -108,19 +108,25 @@ impl Team {
         count: usize,
         operator: &Operator<'_>,
     ) -> Result<()> {
-        self.in_pieces(Kind::Reduce, (dest, source), count, operator, |Group { near, far }, tag, at, len| {
-            let (dest, mut source) = (dest.wrapping_add(at), source.wrapping_add(at));
-            // SAFETY: the caller's promise, and the piece is inside both buffers.
-            unsafe {
-                if far.is_none() || len < schedule::LARGE || !near.is_alone() {
-                    near.combine(tag, dest, source, len, operator, Prefix::All)?;
-                    source = dest;
+        self.in_pieces(
+            CollectiveKind::Reduce,
+            (dest, source),
+            count,
+            operator,
+            |Levels { near, far }, tag, at, len| {
+                let (dest, mut source) = (dest.wrapping_add(at), source.wrapping_add(at));
+                // SAFETY: the caller's promise, and the piece is inside both buffers.
+                unsafe {
+                    if far.is_none() || len < schedule::LARGE || !near.is_alone() {
+                        near.combine(tag, dest, source, len, operator, Prefix::All)?;
+                        source = dest;
+                    }
+                    let Some(far) = far else { return Ok(()) };
+                    far.reduce(self, tag, (dest, source), len, operator)?;
+                    near.broadcast(tag, dest, len, 0, || ())
                 }
-                let Some(far) = far else { return Ok(()) };
-                far.reduce(self, tag, (dest, source), len, operator)?;
-                near.broadcast(tag, dest, len, 0, || ())
-            }
-        })
+            },
+        )
     }
 
     /// As [`Team::reduce`], but each PE gets the combination of those before it, and of its own elements if
@@ -137,11 +143,11 @@ impl Team {
         inclusive: bool,
     ) -> Result<()> {
         let (kind, prefix) = if inclusive {
-            (Kind::InclusiveScan, Prefix::UpToOwn)
+            (CollectiveKind::InclusiveScan, Prefix::UpToOwn)
         } else {
-            (Kind::ExclusiveScan, Prefix::BeforeOwn)
+            (CollectiveKind::ExclusiveScan, Prefix::BeforeOwn)
         };
-        self.in_pieces(kind, (dest, source), count, operator, |Group { near, far }, tag, at, len| {
+        self.in_pieces(kind, (dest, source), count, operator, |Levels { near, far }, tag, at, len| {
             let (dest, source) = (dest.wrapping_add(at), source.wrapping_add(at));
             // SAFETY: the caller's promise, and the piece is inside both buffers.
             unsafe {
@@ -156,11 +162,11 @@ impl Team {
     #[inline(always)]
     fn in_pieces(
         &self,
-        kind: Kind,
+        kind: CollectiveKind,
         (dest, source): (*mut u8, *const u8),
         count: usize,
         operator: &Operator<'_>,
-        mut each: impl FnMut(&mut Group, u64, usize, usize) -> Result<()>,
+        mut each: impl FnMut(&mut Levels, u64, usize, usize) -> Result<()>,
     ) -> Result<()> {
         let len = bytes(count, operator.size)?;
         profile::collective(len);
@@ -195,9 +201,9 @@ impl Team {
         let len = bytes(count, size)?;
         profile::collective(len);
         let tag = if uniform {
-            tag(Kind::UniformCollect, [size as u64, label, count as u64])
+            tag(CollectiveKind::UniformCollect, [size as u64, label, count as u64])
         } else {
-            tag(Kind::Collect, [size as u64, label])
+            tag(CollectiveKind::Collect, [size as u64, label])
         };
         if check::is_on() {
             let each = if uniform { format!("{count} elements") } else { "elements".into() };
@@ -211,7 +217,7 @@ impl Team {
             Ok(dest)
         };
         let mut entered = self.enter()?;
-        let Group { near, far } = entered.group();
+        let Levels { near, far } = entered.group();
         // SAFETY: the caller's promise.
         unsafe {
             match far {
@@ -235,8 +241,10 @@ impl Team {
     ) -> Result<()> {
         bytes(count.saturating_mul(self.size()), size.saturating_mul(dest_stride.max(source_stride)))?;
         profile::collective(count.wrapping_mul(self.size()).wrapping_mul(size));
-        let tag =
-            tag(Kind::Alltoall, [count as u64, size as u64, source_stride as u64, dest_stride as u64, label]);
+        let tag = tag(
+            CollectiveKind::Alltoall,
+            [count as u64, size as u64, source_stride as u64, dest_stride as u64, label],
+        );
         let (to, from) = (
             Runs { base: dest, count, size, stride: dest_stride },
             Runs { base: source.cast_mut(), count, size, stride: source_stride },
@@ -250,7 +258,7 @@ impl Team {
             check::buffers(self.job, span(to), span(from), false)?;
         }
         let mut entered = self.enter()?;
-        let Group { near, far } = entered.group();
+        let Levels { near, far } = entered.group();
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(far) = far {

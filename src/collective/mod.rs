@@ -4,7 +4,7 @@
 //! No PE's `dest` is written before that PE has arrived, and buffers need not be symmetric. Every call
 //! carries a tag made from its arguments, so PEs that disagree get an error rather than each other's data.
 
-mod board;
+mod barrier;
 mod calls;
 mod far;
 mod near;
@@ -29,18 +29,18 @@ use crate::error::{ErrorKind, Result};
 use crate::raw::Team;
 
 /// The state of one team's collectives on this PE.
-pub struct Group {
+pub struct Levels {
     near: Near,
     /// If the team has more than one island.
     far: Option<Far>,
 }
 
 /// A team's state, for the one thread that is in a collective on it.
-struct Entered<'a>(Locked<'a, Option<Group>>);
+struct Entered<'a>(Locked<'a, Option<Levels>>);
 
 impl Entered<'_> {
     #[inline(always)]
-    fn group(&mut self) -> &mut Group {
+    fn group(&mut self) -> &mut Levels {
         self.0.as_mut().expect("set up on entry")
     }
 }
@@ -49,8 +49,8 @@ impl Team {
     #[inline(always)]
     fn enter(&self) -> Result<Entered<'_>> {
         #[cold]
-        fn set_up(team: &Team) -> Result<Group> {
-            Ok(Group { near: Near::new(team)?, far: Far::new(team) })
+        fn set_up(team: &Team) -> Result<Levels> {
+            Ok(Levels { near: Near::new(team)?, far: Far::new(team) })
         }
         oneside_transports::atomic_queue::flush_all();
         let mut group = self.group.try_lock().ok_or(ErrorKind::TeamInUse)?;
@@ -64,23 +64,23 @@ impl Team {
     /// Waits for every PE, and publishes this one's stores. Completes no put or atomic. Collective.
     #[inline]
     pub fn sync(&self) -> Result<()> {
-        self.meet(0)
+        self.sync_tagged(0)
     }
 
     /// As [`Team::sync`], but no PE passes unless all give the same `tag`.
     #[inline]
-    pub(crate) fn meet(&self, tag: u64) -> Result<()> {
-        if check::is_on() { check::agree(self, tag, format_args!("")) } else { self.meet_on(tag) }
+    pub(crate) fn sync_tagged(&self, tag: u64) -> Result<()> {
+        if check::is_on() { check::agree(self, tag, format_args!("")) } else { self.sync_unobserved(tag) }
     }
 
-    /// As [`Team::meet`], out of the checker's sight.
-    pub(crate) fn meet_on(&self, tag: u64) -> Result<()> {
+    /// As [`Team::sync_tagged`], out of the checker's sight.
+    pub(crate) fn sync_unobserved(&self, tag: u64) -> Result<()> {
         let mut entered = self.enter()?;
-        let Group { near, far } = entered.group();
-        near.meet(tag)?;
+        let Levels { near, far } = entered.group();
+        near.sync_tagged(tag)?;
         if let Some(far) = far {
             far.barrier(self, tag)?;
-            near.meet(tag)?;
+            near.sync_tagged(tag)?;
         }
         Ok(())
     }

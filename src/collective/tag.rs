@@ -16,7 +16,7 @@ static KEY: OnceLock<TagKey> = OnceLock::new();
 
 /// The collectives that move data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum CollectiveKind {
     Broadcast,
     Reduce,
     InclusiveScan,
@@ -40,7 +40,7 @@ impl TagKey {
 
     /// Vector multiply-shift, which is strongly universal: the tags of two different lists are independent.
     #[inline(always)]
-    fn tag<const N: usize>(&self, kind: Kind, arguments: [u64; N]) -> u64 {
+    fn tag<const N: usize>(&self, kind: CollectiveKind, arguments: [u64; N]) -> u64 {
         const { assert!(N < WORDS) };
         let terms = [kind as u64].into_iter().chain(arguments).zip(&self.factors);
         let sum =
@@ -73,7 +73,7 @@ pub fn fingerprint(value: impl Hash) -> u64 {
 
 /// As [`fingerprint`], but quick enough for every call.
 #[inline(always)]
-pub(super) fn tag<const N: usize>(kind: Kind, arguments: [u64; N]) -> u64 {
+pub(super) fn tag<const N: usize>(kind: CollectiveKind, arguments: [u64; N]) -> u64 {
     key().tag(kind, arguments)
 }
 
@@ -84,11 +84,11 @@ mod tests {
 
     use super::*;
 
-    type Call = (Kind, [u64; WORDS - 1]);
+    type TaggedCall = (CollectiveKind, [u64; WORDS - 1]);
 
     /// Words that are close together, or differ in a high bit, as those that a weak hash confuses do.
-    fn call() -> impl Strategy<Value = Call> {
-        use Kind::*;
+    fn call() -> impl Strategy<Value = TaggedCall> {
+        use CollectiveKind::*;
         let kinds = vec![Broadcast, Reduce, InclusiveScan, ExclusiveScan, Collect, UniformCollect, Alltoall];
         let word = prop_oneof![6 => 0..3u64, 1 => 1155..1162u64, 1 => (0..64u32).prop_map(|bit| 1 << bit)];
         (prop::sample::select(kinds), prop::array::uniform5(word))

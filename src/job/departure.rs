@@ -43,7 +43,7 @@ pub struct Departure {
 /// A PE's answer to an inquiry.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Answer {
+struct PeState {
     /// 1 if it has left, or is in its last finalize.
     is_finishing: u64,
     /// The collectives that it has begun on the team of all PEs.
@@ -97,10 +97,10 @@ impl Job {
         self.departures.set_finishing(true);
         self.send(COORDINATOR, tags::DEPARTURE, &[bytemuck::bytes_of(&departure)])?;
         let mut notice = Some(Instant::now() + NOTICE).filter(|_| departure.status != 0);
-        let mut waiter = stall::Waiter::new(&|_| false);
+        let mut waiter = stall::StallReporter::new(&|_| false);
         let mut released = false;
         // The checker would take this wait for part of a deadlock, and report that in place of the cause.
-        self.courier_to(COORDINATOR).wait_on(COORDINATOR, || {
+        self.endpoint_to(COORDINATOR).wait_on(COORDINATOR, || {
             released = released || self.inbox.take(COORDINATOR, tags::RELEASE).is_some();
             if notice.take_if(|due| *due <= Instant::now()).is_some() {
                 self.say(format!("{}, and waits for the other PEs to finish", describe(departure.status)));
@@ -139,7 +139,7 @@ impl Job {
             // Read first: a PE that is seen not to be finishing had not begun the meetings of its finalize.
             let collectives =
                 self.departures.world.get().map_or(0, |world| world.entered.load(Ordering::SeqCst));
-            let answer = Answer {
+            let answer = PeState {
                 is_finishing: self.departures.finishing.load(Ordering::SeqCst).into(),
                 collectives,
                 stall: finding.stall as u64,
@@ -155,7 +155,7 @@ impl Job {
         });
     }
 
-    fn inquire(&self, departed: &BTreeMap<usize, Departure>) -> Result<Vec<Answer>> {
+    fn inquire(&self, departed: &BTreeMap<usize, Departure>) -> Result<Vec<PeState>> {
         let list: Vec<_> = departed.keys().copied().collect();
         (0..self.npes).try_for_each(|pe| self.send(pe, tags::INQUIRY, &[bytemuck::cast_slice(&list)]))?;
         let answer =
@@ -214,7 +214,7 @@ struct Loss {
 /// The last answers, and since when they have shown the same stall.
 struct History {
     one_node: bool,
-    answers: Vec<Answer>,
+    answers: Vec<PeState>,
     since: Option<Instant>,
 }
 
@@ -226,14 +226,14 @@ impl History {
     fn find_loss(
         &mut self,
         departed: &BTreeMap<usize, Departure>,
-        answers: Vec<Answer>,
+        answers: Vec<PeState>,
         now: Instant,
     ) -> Option<Loss> {
         let earlier = std::mem::replace(&mut self.answers, answers);
         let answers = &self.answers;
         let running = || answers.iter().enumerate().filter(|(_, answer)| answer.is_finishing == 0);
         let first = *departed.keys().min_by_key(|&&pe| answers[pe].collectives)?;
-        let needs_departed = |(waiting, answer): (usize, &Answer)| {
+        let needs_departed = |(waiting, answer): (usize, &PeState)| {
             // A wait that is seen twice has looked again since all that the PE sent before it left has arrived.
             let is_stuck = answer.lost_wait != 0
                 && earlier.get(waiting).is_some_and(|was| was.lost_wait == answer.lost_wait);
@@ -263,10 +263,10 @@ mod tests {
     const LOSS: Option<Loss> = Some(Loss { lost: 1, waiting: 0 });
 
     /// PE 1 has left. PE 0 gives `answer(round)` every 100 ms; when is the loss found, within a minute?
-    fn found_after(departure: Departure, one_node: bool, answer: impl Fn(u64) -> Answer) -> Option<u64> {
+    fn found_after(departure: Departure, one_node: bool, answer: impl Fn(u64) -> PeState) -> Option<u64> {
         let (mut history, start) = (History::new(one_node), Instant::now());
         let gone =
-            Answer { is_finishing: 1, collectives: 5, stall: Stall::Certain as u64, ..Answer::default() };
+            PeState { is_finishing: 1, collectives: 5, stall: Stall::Certain as u64, ..PeState::default() };
         (0..600).find_map(|round| {
             let now = start + Duration::from_millis(100 * round);
             let loss = history.find_loss(&[(1, departure)].into(), vec![answer(round), gone], now);
@@ -277,10 +277,10 @@ mod tests {
     #[test]
     fn a_loss_takes_as_long_to_find_as_it_is_doubtful() {
         let plain = Departure { status: 0, is_customary: 0 };
-        let stalled = |stall| move |_| Answer { stall: stall as u64, collectives: 5, ..Answer::default() };
-        assert_eq!(found_after(plain, true, |_| Answer { collectives: 6, ..Answer::default() }), Some(0));
+        let stalled = |stall| move |_| PeState { stall: stall as u64, collectives: 5, ..PeState::default() };
+        assert_eq!(found_after(plain, true, |_| PeState { collectives: 6, ..PeState::default() }), Some(0));
         assert_eq!(
-            found_after(plain, true, |_| Answer { lost_wait: 9, lost: 1, ..Answer::default() }),
+            found_after(plain, true, |_| PeState { lost_wait: 9, lost: 1, ..PeState::default() }),
             Some(100)
         );
         assert_eq!(found_after(plain, true, stalled(Stall::Certain)), Some(500));
@@ -297,17 +297,21 @@ mod tests {
     fn a_pe_that_gets_on_is_left_alone() {
         let failed = Departure { status: 3, is_customary: 0 };
         let certain = Stall::Certain as u64;
-        assert_eq!(found_after(failed, true, |_| Answer::default()), None);
+        assert_eq!(found_after(failed, true, |_| PeState::default()), None);
         assert_eq!(
-            found_after(failed, true, |round| Answer {
+            found_after(failed, true, |round| PeState {
                 stall: certain,
                 digest: round / 4,
-                ..Answer::default()
+                ..PeState::default()
             }),
             None
         );
         assert_eq!(
-            found_after(failed, true, |round| Answer { lost_wait: round + 1, lost: 1, ..Answer::default() }),
+            found_after(failed, true, |round| PeState {
+                lost_wait: round + 1,
+                lost: 1,
+                ..PeState::default()
+            }),
             None
         );
     }

@@ -45,7 +45,7 @@ struct Ending {
 
 /// How far this process has come in `exit`.
 #[derive(Clone, Copy)]
-enum Stage {
+enum ExitStage {
     Running,
     Exiting,
     /// The executable's handlers and destructors have run. libfabric's are next.
@@ -57,7 +57,7 @@ enum Stage {
 static JOB: OnceLock<(&'static Job, u32)> = OnceLock::new();
 static PEERS_LISTEN: AtomicBool = AtomicBool::new(false);
 static ENDING: OnceLock<Ending> = OnceLock::new();
-static STAGE: AtomicU8 = AtomicU8::new(Stage::Running as u8);
+static STAGE: AtomicU8 = AtomicU8::new(ExitStage::Running as u8);
 /// Whether this PE is the one that has the launcher abort.
 static ABORTS: AtomicBool = AtomicBool::new(false);
 /// The threads that have yet to use the network or the launcher for the ending.
@@ -101,7 +101,7 @@ pub fn is_leaving() -> bool {
     is_ending() && IS_EXITING.get()
 }
 
-fn has_reached(stage: Stage) -> bool {
+fn has_reached(stage: ExitStage) -> bool {
     STAGE.load(Ordering::Acquire) >= stage as u8
 }
 
@@ -170,12 +170,12 @@ fn end_as(ending: Ending, message: Option<&str>) -> ! {
     }
     let message = message.map(str::to_owned);
     let conduct = move || -> ! {
-        listening.inspect(|job| job.set_resting(true));
+        listening.inspect(|job| job.set_finalized(true));
         if !leads {
             sleep(DEFERENCE);
         }
         abort(listening, ending, message.as_deref());
-        if has_reached(Stage::Exiting) && leads {
+        if has_reached(ExitStage::Exiting) && leads {
             UNFINISHED.fetch_sub(1, Ordering::SeqCst);
             sleep(ANSWER_PATIENCE);
         } else {
@@ -200,7 +200,7 @@ fn abort(listening: Option<&'static Job>, ending: Ending, message: Option<&str>)
         let ask = move |pe| drop(job.send(pe, tags::FLUSH, &[bytemuck::bytes_of(&ending)]));
         let _ = thread::spawn("exit", move || others.for_each(ask));
     }
-    settle(Stage::Handled);
+    settle(ExitStage::Handled);
     if let Some(job) = listening {
         wait_for(ANSWER_PATIENCE + handlers, || FLUSHED.load(Ordering::Acquire) >= job.npes - 1);
     }
@@ -221,11 +221,11 @@ fn abort(listening: Option<&'static Job>, ending: Ending, message: Option<&str>)
 }
 
 /// Waits until the program's `exit` has come to `stage`, if it is going to be called, and flushes.
-fn settle(stage: Stage) {
+fn settle(stage: ExitStage) {
     if ENDING.get().is_some_and(|ending| ending.runs_handlers == 1) {
         let patience = if stall::is_anyone_waiting() { ANSWER_PATIENCE } else { NOTICE_PATIENCE };
-        wait_for(patience, || has_reached(Stage::Exiting));
-        wait_for(HANDLER_PATIENCE, || !has_reached(Stage::Exiting) || has_reached(stage));
+        wait_for(patience, || has_reached(ExitStage::Exiting));
+        wait_for(HANDLER_PATIENCE, || !has_reached(ExitStage::Exiting) || has_reached(stage));
     }
     streams::flush();
 }
@@ -253,19 +253,19 @@ pub(super) fn leave_if_asked() {
 
 /// This thread has called `exit`. False if that is no news, or another has.
 pub fn begin_exit() -> bool {
-    let is_first = STAGE.fetch_max(Stage::Exiting as u8, Ordering::AcqRel) == Stage::Running as u8;
+    let is_first = STAGE.fetch_max(ExitStage::Exiting as u8, Ordering::AcqRel) == ExitStage::Running as u8;
     IS_EXITING.set(IS_EXITING.get() || is_first);
     is_first
 }
 
 /// Whether any thread has called `exit`.
 pub fn has_begun_exit() -> bool {
-    has_reached(Stage::Exiting)
+    has_reached(ExitStage::Exiting)
 }
 
 /// The program's exit handlers have run, in a job that is ending.
 pub fn after_handlers() {
-    STAGE.store(Stage::Handled as u8, Ordering::Release);
+    STAGE.store(ExitStage::Handled as u8, Ordering::Release);
     wait_for(DEFERENCE, || UNFINISHED.load(Ordering::SeqCst) == 0);
     close_network();
 }
@@ -273,7 +273,7 @@ pub fn after_handlers() {
 /// Has this process wait for the abort once the destructors have run. It is for one of them to call.
 pub fn stay_until_aborted() {
     extern "C" fn stay(_: c_int, _: *mut c_void) {
-        STAGE.store(Stage::Finished as u8, Ordering::Release);
+        STAGE.store(ExitStage::Finished as u8, Ordering::Release);
         if !ABORTS.load(Ordering::Acquire) {
             sleep(DEFERENCE);
         }
@@ -290,7 +290,7 @@ fn close_network() {
 
 /// This PE is exiting with `status`, and cannot wait for the others. `oshrun` sees that for itself, but
 /// other launchers may take it for success and leave them waiting.
-pub fn desert(status: i32) {
+pub fn exit_without_finalize(status: i32) {
     if !oneside_launch::bootstrap::launcher_watches() {
         let why = format!("{}; call it on every PE first", departure::describe(status));
         fail_with(if status == 0 { 1 } else { status }, "exit", why);
@@ -311,14 +311,14 @@ pub(super) fn flush_for(asker: usize, message: &[u8]) {
         // The ring outlasts libfabric.
         let by_ring = job.node.pes().any(|(pe, _)| pe == asker);
         UNFINISHED.fetch_add(usize::from(!by_ring), Ordering::SeqCst);
-        job.set_resting(true);
+        job.set_finalized(true);
         let _ = ENDING.set(ending);
         job.alert();
-        settle(if by_ring { Stage::Finished } else { Stage::Handled });
+        settle(if by_ring { ExitStage::Finished } else { ExitStage::Handled });
         if by_ring {
             let _ = job.ring.send(asker, tags::FLUSHED, &[]);
         } else {
-            let _ = job.send(asker, tags::FLUSHED, &[&[has_reached(Stage::Exiting).into()]]);
+            let _ = job.send(asker, tags::FLUSHED, &[&[has_reached(ExitStage::Exiting).into()]]);
             job.drain();
             UNFINISHED.fetch_sub(1, Ordering::SeqCst);
         }

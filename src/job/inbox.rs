@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
-use oneside_transports::courier::Host;
-use oneside_transports::wait::{Bell, Progress};
+use oneside_transports::endpoint::MessageHandler;
+use oneside_transports::wait::{Progress, WakeFlag};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -27,7 +27,7 @@ impl Inbox {
     }
 }
 
-impl Host for Inbox {
+impl MessageHandler for Inbox {
     fn deliver(&self, source: usize, tag: u64, message: Vec<u8>) {
         match tag {
             tags::FLUSH => exit::flush_for(source, &message),
@@ -57,9 +57,9 @@ impl Job {
     }
 
     /// As [`Job::wait`], and takes in messages from near PEs too.
-    pub fn wait_polling<T>(&self, bell: &Bell, mut ready: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_polling<T>(&self, wake_flag: &WakeFlag, mut ready: impl FnMut() -> Option<T>) -> T {
         ready().unwrap_or_else(|| {
-            self.wait(bell, || {
+            self.wait(wake_flag, || {
                 self.ring.advance();
                 ready()
             })
@@ -68,6 +68,6 @@ impl Job {
 
     /// Returns what `ready` first gives, which depends on a message from any PE.
     pub fn wait_for_mail<T>(&self, ready: impl FnMut() -> Option<T>) -> T {
-        self.wait_polling(&self.node.bells().mail, ready)
+        self.wait_polling(&self.node.wake_flags().mail, ready)
     }
 }

@@ -10,11 +10,11 @@ use oneside_launch::bootstrap::Bootstrap;
 use oneside_launch::launcher::MAX_PES;
 use oneside_process::descriptors;
 use oneside_symheap::{HEAP, Image, Paging, page_size, statics};
-use oneside_transports::courier::{Courier, Duties, Setup};
-use oneside_transports::lanes::{Chaos, ChaosSetup, NearPe, NearTable};
+use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, ProgressConfig};
 use oneside_transports::ofi::Identity;
-use oneside_transports::shm::{Meeting, Node, NodeSetup};
-use oneside_transports::wait::Pace;
+use oneside_transports::ops::{Chaos, ChaosSetup, NearPe, NearTable};
+use oneside_transports::shm::{Node, NodeRendezvous, NodeSetup};
+use oneside_transports::wait::Backoff;
 use rustix::process::{Resource, getrlimit};
 
 use super::departure::Departures;
@@ -24,8 +24,8 @@ use super::{Inbox, Job, Scratch, constants, exit, heap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
 
-const CHARTER_KEY: &str = "charter";
-const MEETING_KEY: &str = "meeting";
+const CONFIG_KEY: &str = "charter";
+const RENDEZVOUS_KEY: &str = "meeting";
 const SCRATCH: usize = 1 << 30;
 pub(super) const PINNED_HEAP: usize = 256 << 20;
 const VALGRIND_BUDGET: usize = 256 << 20;
@@ -42,7 +42,7 @@ pub enum Statics {
 /// What PE 0 decides for the job. It is followed by the terms that every PE must share, a line each.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Charter {
+struct JobConfig {
     secret: u64,
     key_seed: u64,
     chaos_seed: u64,
@@ -52,9 +52,9 @@ struct Charter {
     scratch: usize,
 }
 
-impl Charter {
+impl JobConfig {
     fn new(settings: &Settings, most_per_node: usize, pins_memory: bool, constants: usize) -> Result<Self> {
-        let mut charter: Self = bytemuck::pod_read_unaligned(
+        let mut config: Self = bytemuck::pod_read_unaligned(
             &oneside_transports::random::<{ size_of::<Self>() }>().map_err(system)?,
         );
         // Every PE maps the whole node's memory, and the program needs some of its own.
@@ -65,19 +65,18 @@ impl Charter {
         if std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload")) {
             budget = budget.min(VALGRIND_BUDGET);
         }
-        charter.scratch = SCRATCH.min(budget / 4);
-        charter.heap = settings.number(settings::SYMMETRIC_SIZE).unwrap_or_default() as usize;
+        config.scratch = SCRATCH.min(budget / 4);
+        config.heap = settings.number(settings::SYMMETRIC_SIZE).unwrap_or_default() as usize;
         if !settings.is_given(settings::SYMMETRIC_SIZE) {
-            charter.heap =
-                charter.heap.min(budget / 4 * 3).min(if pins_memory { PINNED_HEAP } else { usize::MAX });
-            charter.heap = charter.heap.min(heap::largest(heap::pages(settings), most_per_node, constants));
+            config.heap =
+                config.heap.min(budget / 4 * 3).min(if pins_memory { PINNED_HEAP } else { usize::MAX });
+            config.heap = config.heap.min(heap::largest(heap::pages(settings), most_per_node, constants));
         } else if settings.is_on(settings::CHECK) {
             // For the gaps that the checker leaves between blocks.
-            charter.heap =
-                charter.heap.saturating_add(charter.heap / 4).min(charter.heap.max(budget / 4 * 3));
+            config.heap = config.heap.saturating_add(config.heap / 4).min(config.heap.max(budget / 4 * 3));
         }
-        charter.heap = charter.heap.max(1).next_multiple_of(page_size());
-        Ok(charter)
+        config.heap = config.heap.max(1).next_multiple_of(page_size());
+        Ok(config)
     }
 }
 
@@ -108,12 +107,12 @@ fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
 }
 
 /// Reads PE 0's charter, and refuses if its terms are not `own`.
-fn accept(published: &[u8], own: &[String]) -> Result<Charter> {
-    let (charter, theirs) = published.split_at_checked(size_of::<Charter>()).unwrap_or_default();
+fn accept(published: &[u8], own: &[String]) -> Result<JobConfig> {
+    let (config, theirs) = published.split_at_checked(size_of::<JobConfig>()).unwrap_or_default();
     let theirs = String::from_utf8_lossy(theirs);
     let mut theirs = theirs.split('\0').chain(std::iter::repeat("nothing of the kind"));
     match own.iter().zip(&mut theirs).find(|(own, theirs)| own != theirs) {
-        None => Ok(bytemuck::pod_read_unaligned(charter)),
+        None => Ok(bytemuck::pod_read_unaligned(config)),
         Some((own, theirs)) => Err(ErrorKind::Disagreement(format!(
             "this PE has {own}, but PE 0 has {theirs}; start every PE with the same program, library and settings"
         ))
@@ -166,19 +165,18 @@ impl Job {
         if pe == 0 {
             let mut sizes = vec![0; npes];
             leaders.iter().for_each(|&leader| sizes[leader as usize] += 1);
-            let charter = Charter::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory, room)?;
-            launcher
-                .put(CHARTER_KEY, &[bytemuck::bytes_of(&charter), terms.join("\0").as_bytes()].concat())?;
+            let config = JobConfig::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory, room)?;
+            launcher.put(CONFIG_KEY, &[bytemuck::bytes_of(&config), terms.join("\0").as_bytes()].concat())?;
         }
-        let meeting =
-            (pe == leader && neighbours.len() > 1).then(Meeting::open).transpose().map_err(system)?;
-        if let Some(meeting) = &meeting {
-            launcher.put(MEETING_KEY, meeting.name())?;
+        let rendezvous =
+            (pe == leader && neighbours.len() > 1).then(NodeRendezvous::open).transpose().map_err(system)?;
+        if let Some(rendezvous) = &rendezvous {
+            launcher.put(RENDEZVOUS_KEY, rendezvous.name())?;
         }
         launcher.fence()?;
 
-        let Charter { secret, key_seed, chaos_seed, tag_key, job, heap, scratch } =
-            accept(&launcher.get(0, CHARTER_KEY)?, &terms)?;
+        let JobConfig { secret, key_seed, chaos_seed, tag_key, job, heap, scratch } =
+            accept(&launcher.get(0, CONFIG_KEY)?, &terms)?;
         crate::collective::key_tags(|| tag_key);
         let image = (statics == Statics::Symmetric).then_some(image);
         let index = neighbours.partition_point(|&other| other < pe);
@@ -196,9 +194,9 @@ impl Job {
         // the charter's sizes.
         let node = unsafe {
             if pe == leader {
-                Node::host(setup, meeting)
+                Node::host(setup, rendezvous)
             } else {
-                Node::attend(setup, &launcher.get(leader, MEETING_KEY)?)
+                Node::attend(setup, &launcher.get(leader, RENDEZVOUS_KEY)?)
             }
         }?;
         let mut segments = node.segments();
@@ -218,22 +216,22 @@ impl Job {
         launcher.fence()?;
 
         let crowded = node.is_crowded();
-        let pace = if crowded { Pace::crowded(node.contention()) } else { Pace::ALONE };
+        let backoff = if crowded { Backoff::crowded(node.contention()) } else { Backoff::ALONE };
         let inbox: Arc<Inbox> = Arc::default();
-        let setup = Setup {
+        let setup = EndpointSetup {
             pe,
             npes,
             secret,
             segments: node.segments(),
-            bells: node.bells(),
-            pace,
+            wake_flags: node.wake_flags(),
+            backoff,
             host: inbox.clone(),
         };
         // SAFETY: only the courier polls it, under its lock.
-        let link = network::with_faults(unsafe { node.ring_link() }, &settings, pe)?;
+        let transport = network::with_faults(unsafe { node.ring_transport() }, &settings, pe)?;
         // SAFETY: the segments are mapped for good, only the job's PEs have the secret, and a failure exits.
-        let ring = Arc::new(unsafe { Courier::new(link, setup.clone()) });
-        ring.serve("ring", Duties { batches: false, peer_timeout: None })?;
+        let ring = Arc::new(unsafe { MessageEndpoint::new(transport, setup.clone()) });
+        ring.serve("ring", ProgressConfig { batches: false, peer_timeout: None })?;
         let network =
             opened.map(|opened| Network::connect(opened, setup, &settings, launcher)).transpose()?;
         let near: Vec<(usize, NearPe)> = node.pes().filter(|&(other, _)| !all_far || other == pe).collect();
@@ -253,10 +251,10 @@ impl Job {
             image,
             // SAFETY: the bases are the node's, whose mappings last for good.
             near: unsafe { NearTable::new(&near) },
-            islands: if all_far { (0..npes as u32).collect() } else { leaders },
+            node_leaders: if all_far { (0..npes as u32).collect() } else { leaders },
             scratch: Scratch::new(&node),
             node,
-            pace,
+            backoff,
             chaos: seed.map(chaos).transpose()?,
             paging: if network.as_ref().is_some_and(Network::pins_memory) { Paging::Fixed } else { paging },
             network,

@@ -26,18 +26,18 @@ use oneside_process::NoCancel;
 use oneside_process::descriptors::StdioReserved;
 use oneside_process::thread::OwnThreads;
 use oneside_symheap::{HEAP, Image, Paging, Place, Segment, Segments};
-use oneside_transports::courier::Courier;
-use oneside_transports::lanes::{Batching, Chaos, DirectLane, LinkedLane, NearTable, Policy, RoutedLane};
+use oneside_transports::endpoint::MessageEndpoint;
+use oneside_transports::ops::{Batching, Chaos, DirectOps, NearTable, Policy, RoutedOps, TransportOps};
 use oneside_transports::shm::Node;
-use oneside_transports::wait::{Bell, Pace, Progress};
-use oneside_transports::{Lane, atomic_queue};
+use oneside_transports::wait::{Backoff, Progress, WakeFlag};
+use oneside_transports::{ContextOps, atomic_queue};
 
 use self::departure::Departures;
 use self::inbox::Inbox;
 pub use self::join::Statics;
 use self::network::Network;
 pub use self::scratch::{Scratch, ScratchBlock};
-use self::stall::Waiter;
+use self::stall::StallReporter;
 use crate::check::{self, Watch};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
@@ -52,14 +52,14 @@ pub struct Awaited<'a> {
     /// Whether the wait cannot end unless this PE does something more.
     pub needs: &'a dyn Fn(usize) -> bool,
     /// Whether the bell is sure to be rung when it comes.
-    pub is_rung: bool,
+    pub is_notified: bool,
     /// Called between the looks of a long wait, when the thread holds no lock of the library's.
     pub between_looks: fn(),
 }
 
 impl Awaited<'_> {
     pub const ANYTHING: Self =
-        Self { describe: &String::new, needs: &|_| false, is_rung: false, between_looks: || () };
+        Self { describe: &String::new, needs: &|_| false, is_notified: false, between_looks: || () };
 }
 
 pub struct Job {
@@ -75,16 +75,16 @@ pub struct Job {
     /// The PEs that loads and stores reach.
     pub near: NearTable,
     /// For each PE, the lowest-numbered PE that is near it.
-    pub islands: Vec<u32>,
+    pub node_leaders: Vec<u32>,
     pub scratch: Scratch,
-    pub pace: Pace,
+    pub backoff: Backoff,
     pub chaos: Option<Arc<Chaos>>,
     pub network: Option<Network>,
     pub paging: Paging,
     pub departures: Departures,
     crowded: bool,
     polling_needs_help: AtomicBool,
-    ring: Arc<Courier>,
+    ring: Arc<MessageEndpoint>,
     inbox: Arc<Inbox>,
 }
 
@@ -136,48 +136,48 @@ impl Job {
     }
 
     /// Opens the lane of one context.
-    pub fn open_lane(&self, private: bool) -> Result<Box<dyn Lane>> {
+    pub fn open_ops(&self, private: bool) -> Result<Box<dyn ContextOps>> {
         // A provider may open descriptors and start threads for it.
         let _guards =
             self.network.as_ref().map(|_| (NoCancel::new(), StdioReserved::new(), OwnThreads::mark()));
         let ring = Arc::clone(&self.ring);
         let open_ring = move || {
             let policy = Policy { batching: Batching::Off, nic_atomics: false };
-            LinkedLane::open(Arc::clone(&ring), policy, false).expect("a ring has no ports to run out of")
+            TransportOps::open(Arc::clone(&ring), policy, false).expect("a ring has no ports to run out of")
         };
-        let far = self.network.as_ref().map(|network| network.open_lane(private)).transpose()?;
-        let lane: Box<dyn Lane> = Box::new(RoutedLane::new(
-            DirectLane(self.near.clone()),
+        let far = self.network.as_ref().map(|network| network.open_ops(private)).transpose()?;
+        let ops: Box<dyn ContextOps> = Box::new(RoutedOps::new(
+            DirectOps(self.near.clone()),
             Box::new(open_ring),
             far,
             self.nic_atomics(),
         ));
-        let lane: Box<dyn Lane> = match &self.chaos {
-            Some(chaos) => chaos.wrap(lane),
-            None => lane,
+        let ops: Box<dyn ContextOps> = match &self.chaos {
+            Some(chaos) => chaos.wrap(ops),
+            None => ops,
         };
-        Ok(crate::profile::wrap(self, lane))
+        Ok(crate::profile::wrap(self, ops))
     }
 
     pub fn nic_atomics(&self) -> bool {
         self.network.as_ref().is_some_and(|network| network.policy.nic_atomics)
     }
 
-    fn courier_to(&self, pe: usize) -> &Courier {
+    fn endpoint_to(&self, pe: usize) -> &MessageEndpoint {
         match &self.network {
-            Some(network) if !self.near.contains(pe) => &network.courier,
+            Some(network) if !self.near.contains(pe) => &network.endpoint,
             _ => &self.ring,
         }
     }
 
-    fn couriers(&self) -> impl Iterator<Item = &Courier> {
-        [&*self.ring].into_iter().chain(self.network.as_ref().map(|network| &*network.courier))
+    fn endpoints(&self) -> impl Iterator<Item = &MessageEndpoint> {
+        [&*self.ring].into_iter().chain(self.network.as_ref().map(|network| &*network.endpoint))
     }
 
     /// Sends `parts` as one message. Those from one PE to another arrive in order.
     pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
         check::count_activity();
-        Ok(self.courier_to(pe).send(pe, tag, parts)?)
+        Ok(self.endpoint_to(pe).send(pe, tag, parts)?)
     }
 
     /// Waits for the next message from `pe` with `tag`.
@@ -189,14 +189,14 @@ impl Job {
         let mut message: Option<Vec<u8>> = None;
         let mut watch = Watch::default();
         let is_awaited = |other| other == pe;
-        let mut waiter = Waiter::new(&is_awaited);
-        self.courier_to(pe).wait_on(pe, || {
+        let mut waiter = StallReporter::new(&is_awaited);
+        self.endpoint_to(pe).wait_on(pe, || {
             message = self.inbox.take(pe, tag);
             if message.is_none() {
                 waiter.poll();
             }
             if let Some(chaos) = self.chaos.as_ref().filter(|_| message.is_none()) {
-                chaos.stir();
+                chaos.run_delayed();
                 watch.poll(String::new);
             }
             message.is_some()
@@ -207,27 +207,32 @@ impl Job {
     /// Waits until every message that this PE has sent has been delivered.
     pub fn deliver_messages(&self) {
         const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
-        self.couriers().for_each(|courier| courier.drain(FOR_EVER));
+        self.endpoints().for_each(|endpoint| endpoint.drain(FOR_EVER));
     }
 
     /// Returns what `ready` first gives, serving the network meanwhile. Only another thread or PE may make
     /// it give something, never the clock: the checker takes such a wait for a blocked thread.
     #[inline(always)]
-    pub fn wait<T>(&self, bell: &Bell, ready: impl FnMut() -> Option<T>) -> T {
-        self.wait_for(&Awaited::ANYTHING, bell, ready)
+    pub fn wait<T>(&self, wake_flag: &WakeFlag, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_for(&Awaited::ANYTHING, wake_flag, ready)
     }
 
     /// As [`Job::wait`], for something that can be told.
     #[inline(always)]
-    pub fn wait_for<T>(&self, awaited: &Awaited<'_>, bell: &Bell, mut ready: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_for<T>(
+        &self,
+        awaited: &Awaited<'_>,
+        wake_flag: &WakeFlag,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> T {
         if self.network.is_none()
             && self.chaos.is_none()
-            && let Some(value) = self.pace.spin(&mut ready)
+            && let Some(value) = self.backoff.spin(&mut ready)
         {
             return value;
         }
         let mut value = None;
-        self.wait_long(awaited, bell, &mut || {
+        self.wait_long(awaited, wake_flag, &mut || {
             if value.is_none() {
                 value = ready();
             }
@@ -237,16 +242,16 @@ impl Job {
     }
 
     #[inline(never)]
-    fn wait_long(&self, awaited: &Awaited<'_>, bell: &Bell, ready: &mut dyn FnMut() -> bool) {
-        let (mut watch, mut waiter) = (Watch::default(), Waiter::new(awaited.needs));
-        let progress = self.network.as_ref().map(|network| &*network.courier as &dyn Progress);
+    fn wait_long(&self, awaited: &Awaited<'_>, wake_flag: &WakeFlag, ready: &mut dyn FnMut() -> bool) {
+        let (mut watch, mut waiter) = (Watch::default(), StallReporter::new(awaited.needs));
+        let progress = self.network.as_ref().map(|network| &*network.endpoint as &dyn Progress);
         atomic_queue::flush_all();
-        self.pace.rung(awaited.is_rung).wait_long(bell, progress, &mut || {
+        self.backoff.notified(awaited.is_notified).wait_long(wake_flag, progress, &mut || {
             if ready() {
                 return true;
             }
             if let Some(chaos) = &self.chaos {
-                chaos.stir();
+                chaos.run_delayed();
                 watch.poll(awaited.describe);
             }
             waiter.poll();
@@ -255,9 +260,9 @@ impl Job {
         });
     }
 
-    fn stir(&self) {
+    fn run_delayed(&self) {
         if let Some(chaos) = &self.chaos {
-            chaos.stir();
+            chaos.run_delayed();
         }
     }
 
@@ -283,10 +288,10 @@ impl Job {
         thread_local!(static POLLS: Cell<u32> = const { Cell::new(0) });
         exit::leave_if_asked();
         if on_own_memory {
-            self.stir();
+            self.run_delayed();
         }
         if let Some(network) = self.network.as_ref().filter(|_| on_own_memory) {
-            network.courier.advance();
+            network.endpoint.advance();
         }
         if self.crowded && POLLS.replace(POLLS.get().wrapping_add(1)).is_multiple_of(64) {
             std::thread::yield_now();
@@ -294,14 +299,14 @@ impl Job {
     }
 
     /// Says whether peers may exit. While they may, losing one is no failure.
-    pub fn set_resting(&self, resting: bool) {
-        self.couriers().for_each(|courier| courier.set_resting(resting));
+    pub fn set_finalized(&self, finalized: bool) {
+        self.endpoints().for_each(|endpoint| endpoint.set_finalized(finalized));
     }
 
     /// Gives this PE's last messages time to arrive. What is in a ring has arrived.
     pub fn drain(&self) {
         if let Some(network) = &self.network {
-            network.courier.drain(LAST_WORDS);
+            network.endpoint.drain(LAST_WORDS);
         }
     }
 

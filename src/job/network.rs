@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_symheap::Image;
-use oneside_transports::courier::{Courier, Duties, Setup};
+use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, ProgressConfig};
 use oneside_transports::faults::{Faults, Faulty, Injector};
-use oneside_transports::lanes::{Batching, LinkedLane, Policy};
-use oneside_transports::link::{Link, Rail};
 use oneside_transports::ofi::{Config, EndpointKind, Fabric, MrMode};
+use oneside_transports::ops::{Batching, Policy, TransportOps};
 use oneside_transports::rails::{self, MAX_RAILS, Rails};
+use oneside_transports::transport::{Rail, Transport};
 
 use super::join::PINNED_HEAP;
 use super::provider::{self, Opened, Plan};
@@ -88,15 +88,15 @@ fn injector(settings: &Settings, pe: usize) -> Result<Option<Arc<Injector>>> {
     Ok(Some(Injector::new(faults.fork(pe as u64))))
 }
 
-/// `link`, with the faults that the settings ask for.
+/// `transport`, with the faults that the settings ask for.
 pub(super) fn with_faults(
-    link: impl Link + 'static,
+    transport: impl Transport + 'static,
     settings: &Settings,
     pe: usize,
-) -> Result<Arc<dyn Link>> {
+) -> Result<Arc<dyn Transport>> {
     Ok(match injector(settings, pe)? {
-        Some(injector) => Arc::new(Faulty::new(Arc::new(link), injector)),
-        None => Arc::new(link),
+        Some(injector) => Arc::new(Faulty::new(Arc::new(transport), injector)),
+        None => Arc::new(transport),
     })
 }
 
@@ -104,17 +104,17 @@ impl Network {
     /// Learns the others' addresses, after the fence. Collective.
     pub(super) fn connect(
         opened: Opened,
-        setup: Setup,
+        setup: EndpointSetup,
         settings: &Settings,
         launcher: &mut dyn Bootstrap,
     ) -> Result<Self> {
         let fabrics: Vec<_> = opened.connect(launcher)?.into_iter().map(Arc::new).collect();
         let injector = injector(settings, setup.pe)?;
         // Sending a write again costs every write an id and its order, so one rail does it only on request.
-        let retransmits = settings.is_given(settings::OFI_RETRANSMITS) && !fabrics[0].choice().retransmits;
+        let retransmits = settings.is_given(settings::OFI_RETRANSMITS) && !fabrics[0].selection().retransmits;
         let rails = (fabrics.len() > 1 || injector.is_some() || retransmits)
             .then(|| Arc::new(join_rails(&fabrics, injector.as_ref(), &setup, settings)));
-        let link: Arc<dyn Link> = match &rails {
+        let transport: Arc<dyn Transport> = match &rails {
             Some(rails) => rails.clone(),
             None => fabrics[0].clone(),
         };
@@ -124,17 +124,17 @@ impl Network {
             () => Batching::Auto,
         };
         // SAFETY: the segments are mapped for good, only the job's PEs have the secret and keys, and a failure exits.
-        let courier = Arc::new(unsafe { Courier::new(link, setup) });
-        courier.serve(
+        let endpoint = Arc::new(unsafe { MessageEndpoint::new(transport, setup) });
+        endpoint.serve(
             "network",
-            Duties { batches: true, peer_timeout: settings.duration(settings::PEER_TIMEOUT) },
+            ProgressConfig { batches: true, peer_timeout: settings.duration(settings::PEER_TIMEOUT) },
         )?;
         Ok(Self {
-            policy: Policy { batching, nic_atomics: fabrics[0].choice().atomics },
+            policy: Policy { batching, nic_atomics: fabrics[0].selection().atomics },
             fabrics,
             rails,
             injector,
-            courier,
+            endpoint,
         })
     }
 }
@@ -142,7 +142,7 @@ impl Network {
 fn join_rails(
     fabrics: &[Arc<Fabric>],
     injector: Option<&Arc<Injector>>,
-    setup: &Setup,
+    setup: &EndpointSetup,
     settings: &Settings,
 ) -> Rails {
     let rail = |fabric: &Arc<Fabric>| -> Arc<dyn Rail> {
@@ -152,12 +152,12 @@ fn join_rails(
             None => fabric.clone(),
         }
     };
-    let reliable = fabrics[0].choice().endpoint == EndpointKind::Rdm;
-    let setup = rails::Setup {
+    let reliable = fabrics[0].selection().endpoint == EndpointKind::Rdm;
+    let setup = rails::RailSetup {
         pe: setup.pe,
         npes: setup.npes,
         secret: setup.secret,
-        names: fabrics.iter().map(|fabric| fabric.choice().domain.clone()).collect(),
+        names: fabrics.iter().map(|fabric| fabric.selection().domain.clone()).collect(),
         threshold: settings.number(settings::OFI_STRIPE_THRESHOLD).unwrap_or_default() as usize,
         retransmits: reliable.then(|| settings.number(settings::OFI_RETRANSMITS).unwrap_or_default() as u32),
         rail_timeout: settings.duration(settings::OFI_RAIL_TIMEOUT),
@@ -171,13 +171,13 @@ pub struct Network {
     fabrics: Vec<Arc<Fabric>>,
     rails: Option<Arc<Rails>>,
     injector: Option<Arc<Injector>>,
-    pub courier: Arc<Courier>,
+    pub endpoint: Arc<MessageEndpoint>,
     pub policy: Policy,
 }
 
 impl Network {
-    pub(super) fn open_lane(&self, private: bool) -> Result<LinkedLane> {
-        Ok(LinkedLane::open(Arc::clone(&self.courier), self.policy, private)?)
+    pub(super) fn open_ops(&self, private: bool) -> Result<TransportOps> {
+        Ok(TransportOps::open(Arc::clone(&self.endpoint), self.policy, private)?)
     }
 
     /// Keeps reads and writes to one rail while that is usable, or with `None` to no longer.
@@ -186,23 +186,23 @@ impl Network {
     }
 
     pub(super) fn pins_memory(&self) -> bool {
-        self.fabrics[0].choice().pins_memory
+        self.fabrics[0].selection().pins_memory
     }
 
     /// Sends every open batch.
     pub fn flush(&self) {
-        self.courier.flush().unwrap_or_else(|error| exit::fail("network", error));
+        self.endpoint.flush().unwrap_or_else(|error| exit::fail("network", error));
     }
 
     /// What was chosen, in one line.
     pub fn describe(&self) -> String {
-        self.each_rail(|fabric| fabric.choice().to_string())
+        self.each_rail(|fabric| fabric.selection().to_string())
     }
 
     /// The registrations and verbs so far, as `name=count` pairs.
     pub fn counts(&self) -> String {
         let verbs = self.each_rail(|fabric| fabric.counts().to_string());
-        let mut parts = vec![verbs, format!("foreign_packets={}", self.courier.foreign_packets())];
+        let mut parts = vec![verbs, format!("foreign_packets={}", self.endpoint.foreign_packets())];
         parts.extend(self.rails.as_deref().map(Rails::counts));
         parts.extend(self.injector.as_deref().map(Injector::to_string));
         parts.join(" ")
@@ -221,14 +221,14 @@ impl Network {
     /// The name of each rail, and the bytes that this PE has sent or fetched on it.
     pub fn rail_bytes(&self) -> Vec<(String, u64)> {
         let rail = |fabric: &Arc<Fabric>| {
-            (format!("{} {}", fabric.choice().provider, fabric.choice().domain), fabric.counts().bytes)
+            (format!("{} {}", fabric.selection().provider, fabric.selection().domain), fabric.counts().bytes)
         };
         self.fabrics.iter().map(rail).collect()
     }
 
     /// Closes the fabrics, as the process exits. Some providers would otherwise leave files behind.
     pub fn close(&self) {
-        self.courier.set_resting(true);
+        self.endpoint.set_finalized(true);
         self.fabrics.iter().for_each(|fabric| fabric.close());
     }
 }

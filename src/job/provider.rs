@@ -56,11 +56,11 @@ impl Plan {
             let mut rank = 0;
             if config.provider.is_none() {
                 // The default heap depends on whether it will be pinned, so that is not left to chance.
-                let mut choice = ofi::choose(&config)?;
-                if choice.pins_memory {
-                    Found { opened: choice, skipped: reason } = ofi::probe(&config)?;
+                let mut selection = ofi::choose(&config)?;
+                if selection.pins_memory {
+                    Found { opened: selection, skipped: reason } = ofi::probe(&config)?;
                 }
-                rank = choice.rank;
+                rank = selection.rank;
             }
             // Open MPI's launchers put their own libraries first in `LD_LIBRARY_PATH`, but only on other nodes,
             // and two versions of libfabric need not understand each other.
@@ -113,7 +113,7 @@ pub(super) struct Opened {
 }
 
 /// What a PE publishes.
-struct Report<'a> {
+struct PeFabrics<'a> {
     rank: usize,
     /// The best provider that is listed there, if it has opened another.
     unused: &'a [u8],
@@ -122,7 +122,7 @@ struct Report<'a> {
     rails: Vec<[&'a [u8]; 2]>,
 }
 
-impl<'a> Report<'a> {
+impl<'a> PeFabrics<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let [&[rank], unused, skipped, ref rails @ ..] = unpack(bytes)[..] else { return None };
         let rails = rails.as_chunks().0.to_vec();
@@ -145,20 +145,20 @@ impl Opened {
         // SAFETY: the caller of `Plan::open` vouched for the segments, which are never behind a plain reference.
         let open = |config: &Config| unsafe { Fabric::open(config, self.identity, self.segments) };
         let Found { opened: first, skipped } = open(config)?;
-        let choice = first.choice().clone();
+        let selection = first.selection().clone();
         self.skipped = skipped;
         self.fabrics.push(first);
         let further = |domain: &str, open_rails| {
-            let (domain, ranks) = (Some(domain.into()), choice.rank..=choice.rank);
+            let (domain, ranks) = (Some(domain.into()), selection.rank..=selection.rank);
             open(&Config { domain, ranks, open_rails, ..config.clone() }).map(|found| found.opened)
         };
         for domain in named.iter().skip(1) {
             self.fabrics.push(further(domain, self.fabrics.len())?);
         }
         if named.is_empty()
-            && !choice.software
+            && !selection.software
             && !config.nic_atomics
-            && let Some(first) = devices.iter().find(|device| choice.is_on(&device.name))
+            && let Some(first) = devices.iter().find(|device| selection.is_on(&device.name))
         {
             // A rail that nobody named is used if it opens.
             for device in nics::as_near_as(first, devices).skip(1) {
@@ -169,12 +169,15 @@ impl Opened {
     }
 
     fn publish(&self, launcher: &mut dyn Bootstrap) -> Result<()> {
-        let choice = self.fabrics[0].choice();
+        let selection = self.fabrics[0].selection();
         let listed = ofi::choose(&Config { ranks: 0..=usize::MAX, ..self.plan.config.clone() })?.provider;
-        let unused = if listed == choice.provider { String::new() } else { listed };
-        let head = [vec![choice.rank as u8], unused.into(), self.skipped.clone().unwrap_or_default().into()];
-        let rails =
-            self.fabrics.iter().flat_map(|fabric| [fabric.choice().domain.clone().into(), fabric.card()]);
+        let unused = if listed == selection.provider { String::new() } else { listed };
+        let head =
+            [vec![selection.rank as u8], unused.into(), self.skipped.clone().unwrap_or_default().into()];
+        let rails = self
+            .fabrics
+            .iter()
+            .flat_map(|fabric| [fabric.selection().domain.clone().into(), fabric.peer_address()]);
         Ok(launcher.put(&self.key(), &pack(head.into_iter().chain(rails)))?)
     }
 
@@ -190,7 +193,7 @@ impl Opened {
             let reports = published
                 .iter()
                 .enumerate()
-                .map(|(pe, bytes)| Report::parse(bytes).ok_or_else(|| garbled(pe)));
+                .map(|(pe, bytes)| PeFabrics::parse(bytes).ok_or_else(|| garbled(pe)));
             let reports = reports.collect::<Result<Vec<_>>>()?;
             let rank = reports.iter().map(|report| report.rank).max().unwrap_or_default();
             let last = reports.iter().position(|report| report.rank == rank).unwrap_or_default();
@@ -200,7 +203,7 @@ impl Opened {
                 return self.connect_rails(&reports);
             }
             self.plan.config.ranks = rank..=usize::MAX;
-            if self.fabrics[0].choice().rank < rank {
+            if self.fabrics[0].selection().rank < rank {
                 self.open().map_err(|error| ErrorKind::Disagreement(format!("{error} ({reason})")))?;
             }
             self.plan.reason = Some(reason);
@@ -211,17 +214,18 @@ impl Opened {
     }
 
     /// Says once that a provider which some PE lists is not used.
-    fn warn(&self, reports: &[Report<'_>], reason: String) {
+    fn warn(&self, reports: &[PeFabrics<'_>], reason: String) {
         if self.identity.pe == 0
             && let Some(report) = reports.iter().find(|report| !report.unused.is_empty())
         {
-            let (used, unused) = (&self.fabrics[0].choice().provider, String::from_utf8_lossy(report.unused));
+            let (used, unused) =
+                (&self.fabrics[0].selection().provider, String::from_utf8_lossy(report.unused));
             let reason = self.plan.reason.as_ref().unwrap_or(&reason);
             warn(&format!("the job uses provider {used}, and not {unused}: {reason}"));
         }
     }
 
-    fn connect_rails(self, reports: &[Report<'_>]) -> Result<Vec<Fabric>> {
+    fn connect_rails(self, reports: &[PeFabrics<'_>]) -> Result<Vec<Fabric>> {
         let (own, count) = (&reports[self.identity.pe], self.fabrics.len());
         let odd = reports.iter().position(|report| report.rails.len() != count);
         if let Some(pe) = odd.filter(|_| !self.plan.named.is_empty()) {
@@ -232,11 +236,12 @@ impl Opened {
             .into());
         }
         let mut fabrics: Vec<_> = self.fabrics.into_iter().map(Some).collect();
-        let connect = |rail: Rail<'_>| {
+        let connect = |rail: RailDomain<'_>| {
             let mut fabric = fabrics[rail.on(own)].take().ok_or(garbled(self.identity.pe))?;
-            let cards = reports.iter().map(|report| report.rails[rail.on(report)][1].to_vec()).collect();
+            let peer_addresses =
+                reports.iter().map(|report| report.rails[rail.on(report)][1].to_vec()).collect();
             // SAFETY: each PE has published the card of its own fabric, through the launcher.
-            unsafe { fabric.connect(cards) }?;
+            unsafe { fabric.connect(peer_addresses) }?;
             Ok(fabric)
         };
         common_rails(reports).into_iter().map(connect).collect()
@@ -245,32 +250,32 @@ impl Opened {
 
 /// Which domain of each PE belongs to one rail.
 #[derive(Clone, Copy)]
-enum Rail<'a> {
+enum RailDomain<'a> {
     Nth(usize),
     Named(&'a [u8]),
 }
 
-impl Rail<'_> {
-    fn find(self, report: &Report<'_>) -> Option<usize> {
+impl RailDomain<'_> {
+    fn find(self, report: &PeFabrics<'_>) -> Option<usize> {
         match self {
             Self::Nth(index) => (index < report.rails.len()).then_some(index),
             Self::Named(name) => report.rails.iter().position(|&[domain, _]| domain == name),
         }
     }
 
-    fn on(self, report: &Report<'_>) -> usize {
+    fn on(self, report: &PeFabrics<'_>) -> usize {
         self.find(report).expect("every PE has a common rail")
     }
 }
 
 /// PEs on different NUMA nodes have different devices, which pair up in order. But where a PE lacks a port, the
 /// order has shifted, and devices of one name are likelier to share a network.
-fn common_rails<'a>(reports: &[Report<'a>]) -> Vec<Rail<'a>> {
+fn common_rails<'a>(reports: &[PeFabrics<'a>]) -> Vec<RailDomain<'a>> {
     let first = &reports[0].rails;
-    let is_common = |rail: &Rail<'_>| reports.iter().all(|report| rail.find(report).is_some());
-    let named: Vec<_> = first.iter().map(|&[name, _]| Rail::Named(name)).filter(is_common).collect();
+    let is_common = |rail: &RailDomain<'_>| reports.iter().all(|report| rail.find(report).is_some());
+    let named: Vec<_> = first.iter().map(|&[name, _]| RailDomain::Named(name)).filter(is_common).collect();
     if named.is_empty() || reports.iter().all(|report| report.rails.len() == first.len()) {
-        return (0..first.len()).map(Rail::Nth).filter(is_common).collect();
+        return (0..first.len()).map(RailDomain::Nth).filter(is_common).collect();
     }
     named
 }
@@ -306,14 +311,14 @@ mod tests {
 
     /// For each rail, the domain of each PE.
     fn paired(pes: &[&[&'static str]]) -> Vec<String> {
-        let report = |domains| Report {
+        let report = |domains: &&[&'static str]| PeFabrics {
             rank: 0,
             unused: b"",
             skipped: b"",
             rails: domains.iter().map(|domain| [domain.as_bytes(), b""]).collect(),
         };
         let reports: Vec<_> = pes.iter().map(report).collect();
-        let domains = |rail| {
+        let domains = |rail: RailDomain<'_>| {
             pes.iter().zip(&reports).map(|(domains, report)| domains[rail.on(report)]).collect::<String>()
         };
         common_rails(&reports).into_iter().map(domains).collect()

@@ -14,7 +14,7 @@ const ALIGNMENT: usize = 128;
 /// A freed block up to this size stays resident, as it is likely to be wanted again.
 const KEPT: usize = 16 << 20;
 
-struct Books {
+struct ScratchBlocks {
     allocator: Allocator,
     /// Blocks that others may still use: the offset, and the address of the count of those.
     lent: Vec<(usize, &'static AtomicUsize)>,
@@ -25,7 +25,7 @@ struct Books {
 pub struct Scratch {
     all: Segment,
     own: Segment,
-    books: Mutex<Books>,
+    blocks: Mutex<ScratchBlocks>,
 }
 
 /// A block of scratch space, freed when dropped.
@@ -36,18 +36,19 @@ pub struct ScratchBlock<'a> {
 
 impl Scratch {
     pub(super) fn new(node: &Node) -> Self {
-        let books = Books { allocator: Allocator::new(node.own_scratch().len), lent: Vec::new(), swept: 0 };
-        Self { all: node.all_scratch(), own: node.own_scratch(), books: Mutex::new(books) }
+        let blocks =
+            ScratchBlocks { allocator: Allocator::new(node.own_scratch().len), lent: Vec::new(), swept: 0 };
+        Self { all: node.all_scratch(), own: node.own_scratch(), blocks: Mutex::new(blocks) }
     }
 
     pub fn allocate(&self, len: usize) -> Result<ScratchBlock<'_>> {
-        let mut books = self.books.lock();
-        if books.lent.len() > 2 * books.swept {
-            books.sweep();
+        let mut blocks = self.blocks.lock();
+        if blocks.lent.len() > 2 * blocks.swept {
+            blocks.sweep();
         }
-        let offset = books.allocator.allocate(len, ALIGNMENT).or_else(|| {
-            books.sweep();
-            books.allocator.allocate(len, ALIGNMENT)
+        let offset = blocks.allocator.allocate(len, ALIGNMENT).or_else(|| {
+            blocks.sweep();
+            blocks.allocator.allocate(len, ALIGNMENT)
         });
         Ok(ScratchBlock { scratch: self, offset: offset.ok_or(ErrorKind::ScratchFull { wanted: len })? })
     }
@@ -59,7 +60,7 @@ impl Scratch {
     }
 }
 
-impl Books {
+impl ScratchBlocks {
     fn sweep(&mut self) {
         for (offset, _) in self.lent.extract_if(.., |(_, users)| users.load(Ordering::Acquire) == 0) {
             self.allocator.free(offset);
@@ -80,15 +81,15 @@ impl ScratchBlock<'_> {
 
     /// Keeps the block until `users` has fallen to 0, so that nobody has to wait for that.
     pub fn free_when_unused(self, users: &'static AtomicUsize) {
-        self.scratch.books.lock().lent.push((self.offset, users));
+        self.scratch.blocks.lock().lent.push((self.offset, users));
         std::mem::forget(self);
     }
 }
 
 impl Drop for ScratchBlock<'_> {
     fn drop(&mut self) {
-        let mut books = self.scratch.books.lock();
-        if let Some(len) = books.allocator.free(self.offset).filter(|&len| len > KEPT) {
+        let mut blocks = self.scratch.blocks.lock();
+        if let Some(len) = blocks.allocator.free(self.offset).filter(|&len| len > KEPT) {
             // SAFETY: the block is in the node's mapping, and the lock keeps it from being given out again.
             unsafe { discard(self.address(), len) };
         }

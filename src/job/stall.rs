@@ -27,19 +27,19 @@ const POLL_COST: Duration = Duration::from_micros(20);
 static ALERT: AtomicBool = AtomicBool::new(false);
 static LONG_WAITS: AtomicUsize = AtomicUsize::new(0);
 static INQUIRY: AtomicU64 = AtomicU64::new(0);
-static REPORTS: Mutex<Reports> =
-    Mutex::new(Reports { departed: Vec::new(), threads: BTreeMap::new(), earlier: BTreeMap::new() });
+static REPORTS: Mutex<ThreadReports> =
+    Mutex::new(ThreadReports { departed: Vec::new(), threads: BTreeMap::new(), earlier: BTreeMap::new() });
 
-struct Reports {
+struct ThreadReports {
     departed: Vec<usize>,
     /// By thread, for the present inquiry.
-    threads: BTreeMap<u32, Report>,
+    threads: BTreeMap<u32, ThreadReport>,
     /// By thread: what it was doing when that last changed, and its ticks and polls then.
     earlier: BTreeMap<u32, (u64, [u64; 2])>,
 }
 
 #[derive(Clone, Copy)]
-struct Report {
+struct ThreadReport {
     /// Stays the same while the thread is in one wait, or polls to no effect.
     episode: u64,
     /// How often it has polled, unless it is in a wait.
@@ -83,7 +83,7 @@ fn next_episode() -> u64 {
 }
 
 /// Files the report that `make` gives for the departed PEs, once for each inquiry.
-fn report(make: impl FnOnce(&[usize]) -> Report) {
+fn report(make: impl FnOnce(&[usize]) -> ThreadReport) {
     thread_local!(static ANSWERED: Cell<u64> = const { Cell::new(0) });
     let inquiry = INQUIRY.load(Ordering::Acquire);
     if ANSWERED.replace(inquiry) != inquiry {
@@ -94,14 +94,14 @@ fn report(make: impl FnOnce(&[usize]) -> Report) {
 }
 
 /// One wait of this thread, which only another thread or PE can end.
-pub(super) struct Waiter<'a> {
+pub(super) struct StallReporter<'a> {
     needs: &'a dyn Fn(usize) -> bool,
     looks: u64,
     counted: bool,
     episode: Option<u64>,
 }
 
-impl<'a> Waiter<'a> {
+impl<'a> StallReporter<'a> {
     pub fn new(needs: &'a dyn Fn(usize) -> bool) -> Self {
         Self { needs, looks: 0, counted: false, episode: None }
     }
@@ -125,9 +125,9 @@ impl<'a> Waiter<'a> {
         self.report();
     }
 
-    /// As [`Waiter::poll`], for a thread that is leaving the program already.
+    /// As [`StallReporter::poll`], for a thread that is leaving the program already.
     pub fn report(&mut self) {
-        report(|departed| Report {
+        report(|departed| ThreadReport {
             episode: *self.episode.get_or_insert_with(next_episode),
             polls: None,
             lost: departed.iter().copied().find(|&pe| !thread::is_ours() && (self.needs)(pe)),
@@ -135,7 +135,7 @@ impl<'a> Waiter<'a> {
     }
 }
 
-impl Drop for Waiter<'_> {
+impl Drop for StallReporter<'_> {
     fn drop(&mut self) {
         if self.counted {
             LONG_WAITS.fetch_sub(1, Ordering::Relaxed);
@@ -152,7 +152,7 @@ pub fn polled(seen: impl Hash) {
         let [before, episode, polls] = LAST.get();
         let episode = if seen == before && episode != 0 { episode } else { next_episode() };
         LAST.set([seen, episode, polls + 1]);
-        report(|_| Report { episode, polls: Some(polls), lost: None });
+        report(|_| ThreadReport { episode, polls: Some(polls), lost: None });
     }
     if ALERT.load(Ordering::Relaxed) {
         count(FxBuildHasher.hash_one(seen));
@@ -167,10 +167,10 @@ pub fn tested(success: bool) {
     }
 }
 
-impl Reports {
+impl ThreadReports {
     /// How stalled `task` is, and in what.
     fn judge(&mut self, task: &Task) -> (Stall, u64) {
-        let Some(Report { episode, polls, .. }) = self.threads.get(&task.id).copied() else {
+        let Some(ThreadReport { episode, polls, .. }) = self.threads.get(&task.id).copied() else {
             return (if task.is_idle { Stall::Likely } else { Stall::None }, task.user_ticks);
         };
         let Some(polls) = polls else { return (Stall::Certain, episode) };

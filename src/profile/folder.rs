@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use oneside_launch::profile::{PAGE, record_name};
 
-use super::record::{Record, Writer};
-use super::report::{Header, Report};
+use super::record::{Record, RecordWriter};
+use super::report::{ProfileReport, RecordHeader};
 use super::timeline::Timeline;
 use crate::error::{Error, Result};
 
@@ -45,10 +45,10 @@ fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|why| if why.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(why) })
 }
 
-fn header_of(path: &Path) -> Option<Header> {
+fn header_of(path: &Path) -> Option<RecordHeader> {
     let mut start: Vec<u8> = Vec::new();
     File::open(path).ok()?.take(HEADER_ROOM).read_to_end(&mut start).ok()?;
-    Header::of(&Record::parse(&start))
+    RecordHeader::of(&Record::parse(&start))
 }
 
 impl Folder {
@@ -83,13 +83,13 @@ impl Folder {
         [PAGE, DATA, TIMELINE].iter().try_for_each(|name| remove(&self.0.join(name)))
     }
 
-    pub fn create_record(&self, pe: usize) -> io::Result<Writer> {
+    pub fn create_record(&self, pe: usize) -> io::Result<RecordWriter> {
         // This node may have a folder of its own. Truncating a file would crash a job that has it mapped.
         fs::create_dir_all(&self.0)?;
         self.remove_report()?;
         let path = self.0.join(record_name(pe));
         remove(&path)?;
-        Writer::new(File::create_new(path)?)
+        RecordWriter::new(File::create_new(path)?)
     }
 
     fn draft(&self, name: &str) -> io::Result<Draft> {
@@ -116,9 +116,9 @@ impl Folder {
     }
 
     fn try_report(&self, records: &mut dyn Iterator<Item = Vec<u8>>) -> io::Result<String> {
-        let (mut report, mut timeline): (Report, Timeline) = Default::default();
+        let (mut report, mut timeline): (ProfileReport, Timeline) = Default::default();
         for record in records.map(|bytes| Record::parse(&bytes)) {
-            if let Some(header) = Header::of(&record) {
+            if let Some(header) = RecordHeader::of(&record) {
                 timeline.add(&header, &record, || self.draft(TIMELINE))?;
                 report.add(header, &record);
             }

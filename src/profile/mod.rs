@@ -3,12 +3,12 @@
 //! Each PE counts straight into a mapped file. The last finalize gathers the records on PE 0, which writes
 //! the report; after a failure, the report is made from the files.
 
+mod counters;
 mod folder;
-mod lane;
+mod ops;
 mod record;
 mod report;
 mod summary;
-mod tally;
 mod timeline;
 
 use std::path::{Path, PathBuf};
@@ -17,13 +17,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use oneside_process::thread;
-use oneside_transports::Lane;
+use oneside_transports::ContextOps;
 use parking_lot::Mutex;
 
+use self::counters::ThreadCounters;
 use self::folder::Folder;
-use self::lane::CountingLane;
-use self::record::{Kind, MAGIC, Number, Writer};
-use self::tally::Tally;
+use self::ops::ProfiledOps;
+use self::record::{EntryKind, MAGIC, Number, RecordWriter};
 use crate::collective::{RootDest, fingerprint};
 use crate::error::{Error, Result};
 use crate::job::Job;
@@ -43,7 +43,7 @@ struct Recorder {
     epoch: Instant,
     /// How many calls each thread's timeline keeps.
     timeline: Option<usize>,
-    writer: Mutex<Writer>,
+    writer: Mutex<RecordWriter>,
     header: &'static [Number; 8],
     /// Each rail's counter, and its count at the last pulse. The lock covers the header too.
     rails: Mutex<Vec<(&'static Number, u64)>>,
@@ -63,11 +63,11 @@ impl Recorder {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let numbers = [MAGIC, run, job.pe as u64, job.npes as u64, wall_clock(), 0, 0, 0];
         let epoch = Instant::now();
-        let header = writer.add(Kind::Header, numbers, &host);
+        let header = writer.add(EntryKind::Header, numbers, &host);
         for word in std::env::args_os() {
-            writer.add(Kind::Argument, [], &word.to_string_lossy());
+            writer.add(EntryKind::Argument, [], &word.to_string_lossy());
         }
-        let counter = |(name, bytes): (String, u64)| (&writer.add(Kind::Rail, [0], &name)[0], bytes);
+        let counter = |(name, bytes): (String, u64)| (&writer.add(EntryKind::Rail, [0], &name)[0], bytes);
         Ok(Self {
             rails: Mutex::new(rails(job).into_iter().map(counter).collect()),
             timeline: job.settings.number(settings::PROFILE_TIMELINE).map(|events| events as usize),
@@ -113,9 +113,9 @@ pub(crate) fn is_wanted(job: &Job) -> bool {
     job.settings.is_given(settings::PROFILE)
 }
 
-/// Has the operations on `lane` counted, if the job is profiled.
-pub(crate) fn wrap(job: &Job, lane: Box<dyn Lane>) -> Box<dyn Lane> {
-    if is_wanted(job) { Box::new(CountingLane::new(job, lane)) } else { lane }
+/// Has the operations on `ops` counted, if the job is profiled.
+pub(crate) fn wrap(job: &Job, ops: Box<dyn ContextOps>) -> Box<dyn ContextOps> {
+    if is_wanted(job) { Box::new(ProfiledOps::new(job, ops)) } else { ops }
 }
 
 /// Starts recording, or goes on after a finalize. Collective.
@@ -139,7 +139,7 @@ pub(crate) fn start(job: &'static Job, world: &Team) -> Result<()> {
     unsafe { world.broadcast(buffer, buffer, (1, size_of::<u64>()), 0, RootDest::Untouched, 0) }?;
     let recorder = Recorder::new(job, folder, run)?;
     // No PE runs the program if another's folder is refused.
-    world.meet(fingerprint("profile"))?;
+    world.sync_tagged(fingerprint("profile"))?;
     let recorder = RECORDER.get_or_init(|| recorder);
     observe::start();
     let beat = move || loop {
@@ -185,7 +185,7 @@ pub(crate) fn finish(world: &Team) -> Result<()> {
         job.receive(0, crate::job::tags::PROFILE);
         job.send(0, crate::job::tags::PROFILE, &[&own])?;
     }
-    world.meet(fingerprint("profile"))
+    world.sync_tagged(fingerprint("profile"))
 }
 
 /// The work of reporting what has been recorded, for a PE that ends the job.
@@ -219,14 +219,14 @@ pub fn set_profiling(on: bool) {
 /// This thread starts a call that can wait.
 pub(crate) fn enter(name: &'static str) {
     if let Some(recorder) = recording() {
-        Tally::with(recorder, |tally| tally.enter(name));
+        ThreadCounters::with(recorder, |counters| counters.enter(name));
     }
 }
 
 /// This thread's call returns.
 pub(crate) fn leave() {
     if let Some(recorder) = RECORDER.get() {
-        Tally::with(recorder, Tally::leave);
+        ThreadCounters::with(recorder, ThreadCounters::leave);
     }
 }
 
@@ -235,7 +235,7 @@ pub(crate) fn leave() {
 pub(crate) fn collective(len: usize) {
     #[cold]
     fn count(recorder: &'static Recorder, len: usize) {
-        Tally::with(recorder, |tally| tally.collective(len));
+        ThreadCounters::with(recorder, |counters| counters.collective(len));
     }
     if let Some(recorder) = recording() {
         count(recorder, len);

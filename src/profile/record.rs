@@ -21,12 +21,12 @@ const LONGEST_TEXT: usize = 4096;
 
 /// What an entry holds. Each names its numbers, and then its text.
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum EntryKind {
     /// [`MAGIC`], run, PE, PEs, start by the wall clock, last sign of life, time recorded, finished; host.
     Header = 1,
     /// Nothing; a word of the command line.
     Argument,
-    /// Operations, bytes, peer, [`Verb`], size class, [`Route`].
+    /// Operations, bytes, peer, [`TrafficKind`], size class, [`Route`].
     Traffic,
     /// Count, time, longest, bytes, start if in progress, thread, number in the thread; name.
     Call,
@@ -38,7 +38,7 @@ pub enum Kind {
 
 /// What an operation does.
 #[derive(Clone, Copy)]
-pub enum Verb {
+pub enum TrafficKind {
     Put,
     Get,
     Atomic,
@@ -74,7 +74,7 @@ impl Number {
 }
 
 /// Appends entries to a record. They stay mapped for good.
-pub struct Writer {
+pub struct RecordWriter {
     /// `None` once it could not grow.
     file: Option<File>,
     chunks: Vec<&'static [Number]>,
@@ -83,7 +83,7 @@ pub struct Writer {
     pub failure: Option<io::Error>,
 }
 
-impl Writer {
+impl RecordWriter {
     /// Starts a record in an empty file.
     pub fn new(file: File) -> io::Result<Self> {
         let first = extend(&file, 0, CHUNK)?;
@@ -91,14 +91,19 @@ impl Writer {
     }
 
     /// Adds an entry, and returns its numbers.
-    pub fn add<const N: usize>(&mut self, kind: Kind, numbers: [u64; N], text: &str) -> &'static [Number; N] {
+    pub fn add<const N: usize>(
+        &mut self,
+        kind: EntryKind,
+        numbers: [u64; N],
+        text: &str,
+    ) -> &'static [Number; N] {
         self.add_with_zeros(kind, &numbers, 0, text).try_into().expect("as many as were given")
     }
 
     /// Adds an entry whose `numbers` are followed by `zeros` more.
     pub fn add_with_zeros(
         &mut self,
-        kind: Kind,
+        kind: EntryKind,
         numbers: &[u64],
         zeros: usize,
         text: &str,
@@ -150,14 +155,14 @@ fn extend(file: &File, end: usize, len: usize) -> io::Result<&'static [Number]> 
 }
 
 /// An entry that has been read.
-pub struct Entry {
+pub struct RecordEntry {
     kind: u8,
     pub numbers: Vec<u64>,
     pub text: String,
 }
 
 /// A record that has been read, as far as it makes sense.
-pub struct Record(Vec<Entry>);
+pub struct Record(Vec<RecordEntry>);
 
 impl Record {
     pub fn parse(bytes: &[u8]) -> Self {
@@ -171,7 +176,7 @@ impl Record {
                 let numbers: Vec<u64> = take((head >> 32) as usize)?.collect();
                 let text: Vec<u8> =
                     take(letters.div_ceil(WORD))?.flat_map(u64::to_le_bytes).take(letters).collect();
-                return Some(Entry {
+                return Some(RecordEntry {
                     kind: head as u8,
                     numbers,
                     text: String::from_utf8_lossy(&text).into(),
@@ -182,12 +187,12 @@ impl Record {
     }
 
     /// The entries of `kind`.
-    pub fn entries(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self, kind: EntryKind) -> impl Iterator<Item = &RecordEntry> {
         self.0.iter().filter(move |entry| entry.kind == kind as u8)
     }
 
     /// The numbers and the text of each entry of `kind`.
-    pub fn all<const N: usize>(&self, kind: Kind) -> impl Iterator<Item = ([u64; N], &str)> {
+    pub fn all<const N: usize>(&self, kind: EntryKind) -> impl Iterator<Item = ([u64; N], &str)> {
         self.entries(kind).filter_map(|entry| Some((*entry.numbers.first_chunk()?, entry.text.as_str())))
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::record::{Kind, MAGIC, Record};
+use super::record::{EntryKind, MAGIC, Record};
 
 const FORMAT_VERSION: u32 = 1;
 /// In the order of [`Route`](super::record::Route).
@@ -16,7 +16,7 @@ const BARRIERS: [&str; 9] =
     ["barrier", "_sync", "reduce", "to_all", "collect", "gather", "alltoall", "exclusive", "frozen"];
 
 /// What a record says of itself.
-pub struct Header {
+pub struct RecordHeader {
     /// When PE 0 started, by its wall clock.
     pub run: u64,
     pub pe: u64,
@@ -29,10 +29,10 @@ pub struct Header {
     pub host: String,
 }
 
-impl Header {
+impl RecordHeader {
     pub fn of(record: &Record) -> Option<Self> {
         let ([magic, run, pe, npes, start, alive, recorded, finished], host) =
-            record.all(Kind::Header).next()?;
+            record.all(EntryKind::Header).next()?;
         let header =
             Self { run, pe, npes, start, alive, recorded, finished: finished != 0, host: host.into() };
         (magic == MAGIC && pe < npes).then_some(header)
@@ -43,24 +43,24 @@ impl Header {
 pub type Volume = [u64; 2];
 
 #[derive(Default)]
-pub struct Call {
+pub struct CallTotals {
     pub count: u64,
     pub time: u64,
     longest: u64,
     bytes: u64,
 }
 
-pub struct Pe {
-    pub header: Header,
-    /// The volume of each [`Verb`](super::record::Verb) towards each peer.
+pub struct PeTotals {
+    pub header: RecordHeader,
+    /// The volume of each [`TrafficKind`](super::record::TrafficKind) towards each peer.
     pub peers: BTreeMap<u64, [Volume; 3]>,
-    pub calls: BTreeMap<String, Call>,
+    pub calls: BTreeMap<String, CallTotals>,
     /// The calls that never returned.
     pub stuck: Vec<String>,
     rails: Vec<Value>,
 }
 
-impl Pe {
+impl PeTotals {
     /// The time in calls that wait for all PEs of a team.
     pub fn barrier_time(&self) -> u64 {
         let is_barrier = |name: &str| name == "sync" || BARRIERS.iter().any(|part| name.contains(part));
@@ -69,7 +69,7 @@ impl Pe {
 
     fn to_json(&self) -> Value {
         let peer = |(&peer, volumes): (&u64, &[Volume; 3])| json!([&[peer], volumes.as_flattened()].concat());
-        let call = |(name, call): (&String, &Call)| json!({"name": name, "count": call.count, "ns": call.time, "longest_ns": call.longest, "bytes": call.bytes});
+        let call = |(name, call): (&String, &CallTotals)| json!({"name": name, "count": call.count, "ns": call.time, "longest_ns": call.longest, "bytes": call.bytes});
         json!({
             "pe": self.header.pe,
             "host": self.header.host,
@@ -85,11 +85,11 @@ impl Pe {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct ProfileReport {
     pub npes: u64,
     run: u64,
     command: Vec<String>,
-    pub pes: BTreeMap<u64, Pe>,
+    pub pes: BTreeMap<u64, PeTotals>,
     pub routes: [Volume; 3],
     /// By the number of bits in the size.
     sizes: BTreeMap<u64, [Volume; 3]>,
@@ -99,14 +99,14 @@ pub fn sum(numbers: impl IntoIterator<Item = u64>) -> u64 {
     numbers.into_iter().fold(0, u64::saturating_add)
 }
 
-impl Report {
-    pub fn add(&mut self, mut header: Header, record: &Record) {
+impl ProfileReport {
+    pub fn add(&mut self, mut header: RecordHeader, record: &Record) {
         (self.npes, self.run) = (header.npes, header.run);
         if self.command.is_empty() || header.pe == 0 {
-            self.command = record.all(Kind::Argument).map(|([], word)| word.into()).collect();
+            self.command = record.all(EntryKind::Argument).map(|([], word)| word.into()).collect();
         }
         let mut peers: BTreeMap<u64, [Volume; 3]> = BTreeMap::new();
-        for ([operations, bytes, peer, verb, class, route], _) in record.all(Kind::Traffic) {
+        for ([operations, bytes, peer, verb, class, route], _) in record.all(EntryKind::Traffic) {
             if peer < header.npes && verb < 3 && class < 64 && route < 3 {
                 for volume in [
                     &mut peers.entry(peer).or_default()[verb as usize],
@@ -117,12 +117,12 @@ impl Report {
                 }
             }
         }
-        let (mut calls, mut stuck): (BTreeMap<String, Call>, Vec<String>) = Default::default();
-        for ([count, time, longest, bytes, since], name) in record.all(Kind::Call) {
+        let (mut calls, mut stuck): (BTreeMap<String, CallTotals>, Vec<String>) = Default::default();
+        for ([count, time, longest, bytes, since], name) in record.all(EntryKind::Call) {
             let so_far = if since == 0 { 0 } else { header.alive.saturating_sub(since) };
             stuck.extend((since != 0).then(|| name.to_owned()));
             let call = calls.entry(name.into()).or_default();
-            *call = Call {
+            *call = CallTotals {
                 count: sum([call.count, count]),
                 time: sum([call.time, time, so_far]),
                 longest: call.longest.max(longest).max(so_far),
@@ -132,8 +132,8 @@ impl Report {
             header.recorded = header.recorded.max(time);
         }
         let rail = |([bytes], name): ([u64; 1], &str)| json!({"name": name, "bytes": bytes});
-        let rails: Vec<Value> = record.all(Kind::Rail).map(rail).collect();
-        self.pes.insert(header.pe, Pe { header, peers, calls, stuck, rails });
+        let rails: Vec<Value> = record.all(EntryKind::Rail).map(rail).collect();
+        self.pes.insert(header.pe, PeTotals { header, peers, calls, stuck, rails });
     }
 
     pub fn to_json(&self) -> Value {
@@ -150,7 +150,7 @@ impl Report {
             "command": self.command,
             "started_unix_ms": self.run / 1_000_000,
             "npes": self.npes,
-            "pes": Value::from_iter(self.pes.values().map(Pe::to_json)),
+            "pes": Value::from_iter(self.pes.values().map(PeTotals::to_json)),
             "sizes": Value::from_iter(self.sizes.iter().map(size)),
             "transports": Value::from_iter(ROUTES.into_iter().zip(self.routes).map(route)),
         })

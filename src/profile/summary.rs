@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::report::{Pe, ROUTES, Report, sum};
+use super::report::{PeTotals, ProfileReport, ROUTES, sum};
 
 fn time(nanoseconds: u64) -> String {
     format!("{:.1?}", Duration::from_nanos(nanoseconds))
@@ -17,7 +17,7 @@ fn size(bytes: u64) -> String {
     }
 }
 
-pub fn summary(report: &Report, page: &Path) -> String {
+pub fn summary(report: &ProfileReport, page: &Path) -> String {
     let pes = || report.pes.values();
     let longest = pes().map(|pe| pe.header.recorded).max().unwrap_or(0);
     let mut lines = vec![format!("{} PEs, {} recorded", report.npes, time(longest))];
@@ -43,7 +43,7 @@ pub fn summary(report: &Report, page: &Path) -> String {
         lines.push(format!("waiting: {}", Vec::from_iter(calls.iter().take(3).map(share)).join(", ")));
     }
     // A PE that finished without any barrier was in none of their teams. One that did not may be holding them up.
-    let takes_part = |pe: &&Pe| pe.barrier_time() > 0 || !pe.header.finished;
+    let takes_part = |pe: &&PeTotals| pe.barrier_time() > 0 || !pe.header.finished;
     let waits = || pes().filter(takes_part).map(|pe| (pe.barrier_time(), pe.header.pe));
     if let (Some((least, late)), Some((most, early))) = (waits().min(), waits().max())
         && least < most

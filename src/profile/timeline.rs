@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::folder::Draft;
-use super::record::{Kind, Record};
-use super::report::Header;
+use super::record::{EntryKind, Record};
+use super::report::RecordHeader;
 
 /// Has no file until a record has a timeline.
 #[derive(Default)]
@@ -16,11 +16,11 @@ pub struct Timeline(Option<Draft>);
 impl Timeline {
     pub fn add(
         &mut self,
-        header: &Header,
+        header: &RecordHeader,
         record: &Record,
         open: impl FnOnce() -> io::Result<Draft>,
     ) -> io::Result<()> {
-        if record.entries(Kind::Timeline).next().is_none() {
+        if record.entries(EntryKind::Timeline).next().is_none() {
             return Ok(());
         }
         let (lead, draft) = match &mut self.0 {
@@ -42,8 +42,8 @@ impl Timeline {
             )
         };
         let named = |([.., thread, number], name): ([u64; 7], &str)| ((thread, number), Value::from(name));
-        let names: BTreeMap<(u64, u64), Value> = record.all(Kind::Call).map(named).collect();
-        for entry in record.entries(Kind::Timeline) {
+        let names: BTreeMap<(u64, u64), Value> = record.all(EntryKind::Call).map(named).collect();
+        for entry in record.entries(EntryKind::Timeline) {
             let Some((&[thread, count], ring)) = entry.numbers.split_first_chunk() else { continue };
             let mut ring: Vec<[u64; 3]> = ring.as_chunks().0.iter().take(count as usize).copied().collect();
             ring.sort_by_key(|&[_, start, _]: &[u64; 3]| start);
@@ -53,7 +53,7 @@ impl Timeline {
                     .map_or(Ok(()), |name: &Value| event(name, thread, start, length))?;
             }
         }
-        for ([.., since, thread, _], name) in record.all::<7>(Kind::Call) {
+        for ([.., since, thread, _], name) in record.all::<7>(EntryKind::Call) {
             if since != 0 {
                 event(&name.into(), thread, since, header.alive.saturating_sub(since))?;
             }

@@ -70,7 +70,7 @@ fn finalize() {
     let status = STATUS.load(Ordering::Relaxed);
     // A handler may have interrupted the library under its locks, and PEs that wait in MPI would seem to be at work.
     if thread::is_ours() || oneside_process::in_signal_handler() || bootstrap::mpi_is_running() {
-        return exit::desert(status);
+        return exit::exit_without_finalize(status);
     }
     runtime.wait_and_finalize(status).unwrap_or_else(|error| exit::fail("exit", error));
 }

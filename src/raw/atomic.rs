@@ -69,7 +69,7 @@ impl Context {
         let (near, width) = (self.near_atomics.get(pe)?, amo.width as usize);
         let place = self.job.segments.locate(address, width).filter(|_| address.is_multiple_of(width))?;
         // SAFETY: the word is aligned and inside a segment, and a quiet ends the stream.
-        unsafe { self.queue.push(near.address(place)?, amo, near.bells?) };
+        unsafe { self.queue.push(near.address(place)?, amo, near.wake_flags?) };
         self.queue.count(address);
         Some(())
     }
@@ -88,7 +88,7 @@ impl Context {
         pe: usize,
     ) -> Result<T> {
         #[inline(never)]
-        unsafe fn by_lane<T: Word>(
+        unsafe fn by_ops<T: Word>(
             word: *const T,
             op: AmoOp,
             operand: T,
@@ -99,7 +99,7 @@ impl Context {
             let mut old: T = T::zeroed();
             // SAFETY: the caller's promise, and `old` is filled before this returns.
             unsafe {
-                context.lane_atomic(
+                context.ops_atomic(
                     word as usize,
                     amo(op, operand, compare),
                     (&raw mut old).cast(),
@@ -113,7 +113,7 @@ impl Context {
         unsafe {
             match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
                 Some(old) => Ok(T::from_word(old)),
-                None => by_lane(word, op, operand, compare, pe, self),
+                None => by_ops(word, op, operand, compare, pe, self),
             }
         }
     }
@@ -131,7 +131,7 @@ impl Context {
         pe: usize,
     ) -> Result<()> {
         #[inline(never)]
-        unsafe fn by_lane<T: Word>(
+        unsafe fn by_ops<T: Word>(
             word: *const T,
             operand: T,
             pe: usize,
@@ -145,7 +145,7 @@ impl Context {
                 {
                     return Ok(());
                 }
-                context.lane_atomic(
+                context.ops_atomic(
                     word as usize,
                     amo(op, operand, operand),
                     std::ptr::null_mut(),
@@ -164,7 +164,7 @@ impl Context {
                     }
                     Ok(())
                 }
-                None => by_lane(word, operand, pe, op, self),
+                None => by_ops(word, operand, pe, op, self),
             }
         }
     }
@@ -191,7 +191,7 @@ impl Context {
             match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
                 Some(old) => copy::store(fetched, T::from_word(old)),
                 None => {
-                    return self.lane_atomic(
+                    return self.ops_atomic(
                         word as usize,
                         amo(op, operand, compare),
                         fetched.cast(),
@@ -205,7 +205,7 @@ impl Context {
     }
 
     #[inline(never)]
-    unsafe fn lane_atomic(
+    unsafe fn ops_atomic(
         &self,
         address: usize,
         amo: Amo,
@@ -224,14 +224,14 @@ impl Context {
         // SAFETY: the word is checked, or is a constant that this PE has too; the rest is the caller's promise.
         unsafe {
             match self.job.locate_words(address, 1, width) {
-                Ok(place) => self.lane_to(pe).atomic(Remote { pe, place }, amo, fetched, mode)?,
+                Ok(place) => self.ops_to(pe).atomic(Remote { pe, place }, amo, fetched, mode)?,
                 Err(error)
                     if amo.op == AmoOp::Fetch
                         && !fetched.is_null()
                         && matches!(error.kind(), ErrorKind::ReadOnly { .. }) =>
                 {
                     match self.job.relocated(address) {
-                        Some(place) => self.lane_to(pe).read(
+                        Some(place) => self.ops_to(pe).read(
                             Remote { pe, place },
                             fetched,
                             Shape::contiguous(width),

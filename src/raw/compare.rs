@@ -115,7 +115,7 @@ impl<T: Pod + Ord> Condition<T> {
             format!("until {variable:p} {} {}; it is {}", cmp.symbol(), number(value), number(seen))
         };
         let awaited = Awaited { describe: &describe, between_looks, ..Awaited::ANYTHING };
-        job.wait_for(&awaited, &job.node.bells().data, move || {
+        job.wait_for(&awaited, &job.node.wake_flags().data, move || {
             Self { job, variable, cmp, value, between_looks }.met()
         })
     }
@@ -237,7 +237,7 @@ impl<T: Pod + Ord> Conditions<T> {
         if block {
             let awaited =
                 Awaited { describe: &describe, between_looks: self.between_looks, ..Awaited::ANYTHING };
-            Some(self.job.wait_for(&awaited, &self.job.node.bells().data, met))
+            Some(self.job.wait_for(&awaited, &self.job.node.wake_flags().data, met))
         } else {
             test(self.job, met, stall::tested)
         }

@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use oneside_symheap::{HEAP, Place, Segments};
 use oneside_transports::atomic_queue::AtomicQueue;
-use oneside_transports::lanes::{NearPe, NearTable};
-use oneside_transports::{Failures, Lane};
+use oneside_transports::ops::{NearPe, NearTable};
+use oneside_transports::{ContextOps, Failures};
 
 use super::Team;
 use super::extensions::Counters;
@@ -26,7 +26,7 @@ pub struct Context {
     pub(super) near: NearTable,
     pub(super) near_atomics: NearTable,
     /// On one node it is opened only if needed.
-    lane: OnceLock<Box<dyn Lane>>,
+    ops: OnceLock<Box<dyn ContextOps>>,
     pub(super) job: &'static Job,
     pub(super) team: Arc<Team>,
     counters: Option<Arc<Counters>>,
@@ -36,15 +36,15 @@ impl Context {
     /// A new context. A `private` one gets a transmit context to itself while there are any left. Local.
     pub fn new(team: Arc<Team>, private: bool) -> Result<Self> {
         let job = team.job;
-        let by_lane = job.chaos.is_some() || crate::profile::is_wanted(job);
-        let near = if by_lane { NearTable::default() } else { team.near().clone() };
+        let by_ops = job.chaos.is_some() || crate::profile::is_wanted(job);
+        let near = if by_ops { NearTable::default() } else { team.near().clone() };
         Ok(Self {
             segments: job.segments,
             queue: AtomicQueue::new([HEAP, HEAP + 1].map(|segment| job.segments.0[segment].len)),
             near_atomics: if job.nic_atomics() { NearTable::default() } else { near.clone() },
             near,
-            lane: if job.network.is_some() || by_lane {
-                job.open_lane(private)?.into()
+            ops: if job.network.is_some() || by_ops {
+                job.open_ops(private)?.into()
             } else {
                 OnceLock::new()
             },
@@ -58,14 +58,14 @@ impl Context {
     pub(crate) fn counted_by(
         mut self,
         counters: Arc<Counters>,
-        wrap: impl FnOnce(Box<dyn Lane>) -> Box<dyn Lane>,
+        wrap: impl FnOnce(Box<dyn ContextOps>) -> Box<dyn ContextOps>,
     ) -> Self {
-        self.lane();
-        let lane: OnceLock<Box<dyn Lane>> = wrap(self.lane.take().expect("opened above")).into();
+        self.ops();
+        let ops: OnceLock<Box<dyn ContextOps>> = wrap(self.ops.take().expect("opened above")).into();
         Self {
             near: NearTable::default(),
             near_atomics: NearTable::default(),
-            lane,
+            ops,
             counters: Some(counters),
             ..self
         }
@@ -104,15 +104,15 @@ impl Context {
 
     /// The lane, for an operation on the job's PE `pe`. It overtakes no queued atomic.
     #[inline]
-    pub(super) fn lane_to(&self, pe: usize) -> &dyn Lane {
+    pub(super) fn ops_to(&self, pe: usize) -> &dyn ContextOps {
         if self.queue.is_streaming() && self.job.near.contains(pe) {
             self.queue.end_stream();
         }
-        self.lane()
+        self.ops()
     }
 
-    fn lane(&self) -> &dyn Lane {
-        &**self.lane.get_or_init(|| self.job.open_lane(false).expect("only a network can refuse a lane"))
+    fn ops(&self) -> &dyn ContextOps {
+        &**self.ops.get_or_init(|| self.job.open_ops(false).expect("only a network can refuse a lane"))
     }
 
     /// Orders the earlier puts, atomics and stores to each PE before the later ones.
@@ -120,14 +120,14 @@ impl Context {
     pub fn fence(&self) -> Result<()> {
         self.queue.end_stream();
         fence(Ordering::Release);
-        Ok(self.lane.get().map_or(Ok(()), |lane| lane.fence())?)
+        Ok(self.ops.get().map_or(Ok(()), |ops| ops.fence())?)
     }
 
     /// Completes every earlier operation, and makes it visible to all PEs.
     #[inline(always)]
     pub fn quiet(&self) -> Result<()> {
         self.complete()?;
-        if self.lane.get().is_none() {
+        if self.ops.get().is_none() {
             fence(Ordering::SeqCst);
         }
         Ok(())
@@ -137,28 +137,28 @@ impl Context {
     #[inline(always)]
     pub(crate) fn complete(&self) -> Result<()> {
         #[inline(never)]
-        fn quiet(lane: &dyn Lane) -> Result<()> {
-            Ok(lane.quiet(None)?)
+        fn quiet(ops: &dyn ContextOps) -> Result<()> {
+            Ok(ops.quiet(None)?)
         }
         self.queue.end_stream();
-        self.lane.get().map_or(Ok(()), |lane| quiet(&**lane))
+        self.ops.get().map_or(Ok(()), |ops| quiet(&**ops))
     }
 
     /// Completes every earlier operation on `pe`.
     pub fn quiet_pe(&self, pe: usize) -> Result<()> {
         let pe = self.team.pe(pe)?;
-        Ok(self.lane_to(pe).quiet(Some(pe))?)
+        Ok(self.ops_to(pe).quiet(Some(pe))?)
     }
 
     /// A count that grows with each operation that fails after its call has returned. Given an `earlier`
     /// count, any such failure since then is an error, even if another call was given it too.
     pub(crate) fn failures(&self, earlier: Option<u64>) -> Result<u64> {
-        let Failures { count, last } = self.lane.get().map(|lane| lane.failures()).unwrap_or_default();
+        let Failures { count, last } = self.ops.get().map(|ops| ops.failures()).unwrap_or_default();
         Ok(last.filter(|_| earlier.is_some_and(|earlier| earlier != count)).map_or(Ok(count), Err)?)
     }
 
     /// Starts or stops holding small operations back, so that more of them share a packet.
     pub fn set_batching(&self, on: bool) -> Result<()> {
-        Ok(self.lane.get().map_or(Ok(()), |lane| lane.set_batching(on))?)
+        Ok(self.ops.get().map_or(Ok(()), |ops| ops.set_batching(on))?)
     }
 }

@@ -21,7 +21,7 @@ use crate::job::stall;
 const GRANTED: u32 = 1 << 31;
 
 /// One PE's view of a lock. A PE is named by its number plus 1.
-trait Queue {
+trait LockQueue {
     fn name(&self) -> u32;
     /// A fetching atomic on the name of the last PE.
     fn tail(&self, op: AmoOp, operand: u32, compare: u32) -> Result<u32>;
@@ -69,7 +69,7 @@ struct SymmetricQueue<'a> {
     home: usize,
 }
 
-impl Queue for SymmetricQueue<'_> {
+impl LockQueue for SymmetricQueue<'_> {
     fn name(&self) -> u32 {
         self.runtime.job.pe as u32 + 1
     }
@@ -227,13 +227,13 @@ mod model {
     use crate::model::{Waiting, check};
 
     #[derive(Default)]
-    struct Memory {
+    struct ModelMemory {
         tail: AtomicU32,
         halves: [AtomicU32; 3],
         guarded: UnsafeCell<usize>,
     }
 
-    struct Pe<'a>(&'a Memory, u32, &'a Waiting);
+    struct ModelPe<'a>(&'a ModelMemory, u32, &'a Waiting);
 
     /// With the orderings of `Amo::apply`.
     fn apply(word: &AtomicU32, op: AmoOp, operand: u32, compare: u32) -> Result<u32> {
@@ -247,7 +247,7 @@ mod model {
         })
     }
 
-    impl Queue for Pe<'_> {
+    impl LockQueue for ModelPe<'_> {
         fn name(&self) -> u32 {
             self.1 + 1
         }
@@ -270,8 +270,8 @@ mod model {
         }
     }
 
-    fn contend<const TURNS: usize>(memory: &Memory, waiting: &Waiting, pe: usize) {
-        let pe = Pe(memory, pe as u32, waiting);
+    fn contend<const TURNS: usize>(memory: &ModelMemory, waiting: &Waiting, pe: usize) {
+        let pe = ModelPe(memory, pe as u32, waiting);
         for turn in 0..TURNS {
             if turn == 0 || !pe.try_acquire().unwrap() {
                 pe.acquire().unwrap();
@@ -282,7 +282,7 @@ mod model {
         }
     }
 
-    fn is_free_after<const TURNS: usize>(memory: &Memory) {
+    fn is_free_after<const TURNS: usize>(memory: &ModelMemory) {
         // SAFETY: every other thread has finished.
         assert_eq!(memory.guarded.with(|count| unsafe { *count }), TURNS);
         assert!(memory.halves.iter().chain([&memory.tail]).all(|word| word.load(Ordering::Relaxed) == 0));

@@ -25,7 +25,7 @@ impl Context {
     #[inline(always)]
     pub unsafe fn put_one<T: Copy>(&self, dest: *mut T, value: T, pe: usize) -> Result<()> {
         #[inline(never)]
-        unsafe fn by_lane<T: Copy>(dest: *mut T, value: T, pe: usize, context: &Context) -> Result<()> {
+        unsafe fn by_ops<T: Copy>(dest: *mut T, value: T, pe: usize, context: &Context) -> Result<()> {
             // SAFETY: the caller's promise, and `value` is copied before this returns.
             unsafe {
                 context.write(
@@ -41,7 +41,7 @@ impl Context {
         // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
         unsafe {
             let Some((_, near)) = self.reach(&self.near, dest as usize, size_of::<T>(), pe) else {
-                return by_lane(dest, value, pe, self);
+                return by_ops(dest, value, pe, self);
             };
             copy::store(near.cast(), value);
         }
@@ -55,7 +55,7 @@ impl Context {
     #[inline(always)]
     pub unsafe fn get_one<T: Copy>(&self, source: *const T, pe: usize) -> Result<T> {
         #[inline(never)]
-        unsafe fn by_lane<T: Copy>(source: *const T, pe: usize, context: &Context) -> Result<T> {
+        unsafe fn by_ops<T: Copy>(source: *const T, pe: usize, context: &Context) -> Result<T> {
             let mut value: std::mem::MaybeUninit<T> = std::mem::MaybeUninit::uninit();
             // SAFETY: a blocking read fills `value`, and any bits will do.
             unsafe {
@@ -73,7 +73,7 @@ impl Context {
         // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
         let value = unsafe {
             let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe) else {
-                return by_lane(source, pe, self);
+                return by_ops(source, pe, self);
             };
             copy::load(near.cast())
         };
@@ -220,7 +220,7 @@ impl Context {
             check::transfer(self.job, ("dest", dest), ("source", source as usize), shape, pe)?;
         }
         // SAFETY: the remote blocks were checked; the rest is the caller's promise.
-        Ok(unsafe { self.lane_to(pe).write(Remote { pe, place }, source, shape, mode) }?)
+        Ok(unsafe { self.ops_to(pe).write(Remote { pe, place }, source, shape, mode) }?)
     }
 
     #[inline(never)]
@@ -244,12 +244,12 @@ impl Context {
         // caller's promise.
         unsafe {
             match self.locate_blocks(source, shape, size) {
-                Ok(place) => self.lane_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
+                Ok(place) => self.ops_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
                 Err(error) if matches!(error.kind(), ErrorKind::ReadOnly { .. }) => match self
                     .job
                     .relocated(source)
                 {
-                    Some(place) => self.lane_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
+                    Some(place) => self.ops_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
                     None => {
                         copy::strided(dest, local_stride, source as *const u8, remote_stride, block, count)
                     }

@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use oneside_launch::bootstrap::Bootstrap;
 use oneside_process::NoCancel;
 use oneside_process::descriptors::{self, StdioReserved};
 use oneside_process::thread::{self, OwnThreads};
@@ -62,9 +61,9 @@ impl Runtime {
             let runtime = RUNTIME.get().expect("set above");
             runtime.job.departures.attach(runtime.world());
             runtime.job.departures.set_finishing(false);
-            runtime.job.set_resting(false);
+            runtime.job.set_finalized(false);
             exit::set_peers_listen(true);
-            runtime.world().meet(fingerprint("init"))?;
+            runtime.world().sync_tagged(fingerprint("init"))?;
             crate::profile::start(runtime.job, runtime.world())?;
         }
         INITS.fetch_add(1, Ordering::Release);
@@ -158,7 +157,7 @@ impl Runtime {
         self.context.quiet()?;
         self.job.drain_ring();
         let tag = fingerprint("finalize");
-        self.world().meet(tag)?;
+        self.world().sync_tagged(tag)?;
         crate::profile::finish(self.world())?;
         self.job.extensions().reset();
         exit::set_peers_listen(false);
@@ -168,8 +167,8 @@ impl Runtime {
         if let Some(network) = &self.job.network {
             // A PE may exit once it has passed the second meeting, which no PE enters while it would
             // still take that for a death.
-            self.job.set_resting(true);
-            self.world().meet(tag)?;
+            self.job.set_finalized(true);
+            self.world().sync_tagged(tag)?;
             self.job.drain();
             if self.job.settings.is_given(settings::DEBUG) {
                 self.job.say(network.counts());

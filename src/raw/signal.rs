@@ -1,7 +1,7 @@
 //! Puts with a signal.
 
 use oneside_symheap::Place;
-use oneside_transports::{Mode, Remote, Signal, copy};
+use oneside_transports::{Mode, Remote, SignalUpdate, copy};
 
 use super::Context;
 use super::rma::check_local;
@@ -20,9 +20,9 @@ pub enum SignalOp {
 
 impl SignalOp {
     #[inline(always)]
-    fn at(self, place: Place) -> Signal {
+    fn at(self, place: Place) -> SignalUpdate {
         let (Self::Set(value) | Self::Add(value)) = self;
-        Signal { place, add: matches!(self, Self::Add(_)), value }
+        SignalUpdate { place, add: matches!(self, Self::Add(_)), value }
     }
 }
 
@@ -85,7 +85,7 @@ impl Context {
             if check::is_on() {
                 check::signalled(self.job, dest, source as usize, count * size, word, pe)?;
             }
-            Ok(self.lane_to(pe).write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
+            Ok(self.ops_to(pe).write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
         }
     }
 }

@@ -5,12 +5,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use oneside_transports::lanes::{NearPe, NearTable};
+use oneside_transports::ops::{NearPe, NearTable};
 use try_lock::TryLock;
 
 use super::Members;
 use crate::check;
-use crate::collective::{Group, fingerprint};
+use crate::collective::{Levels, fingerprint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
 
@@ -22,7 +22,7 @@ pub struct Team {
     pub(crate) members: Members,
     pub(crate) rank: usize,
     /// Set up by the first collective.
-    pub(crate) group: TryLock<Option<Group>>,
+    pub(crate) group: TryLock<Option<Levels>>,
     /// How many collectives this PE has begun on it. Written under the lock of `group`.
     pub(crate) entered: AtomicU64,
     near: OnceLock<NearTable>,
@@ -90,7 +90,7 @@ impl Team {
 
     /// Where loads and stores reach the symmetric object at `address` on its PE `rank`, if they do.
     pub fn pointer(&self, address: usize, rank: usize) -> Option<*mut u8> {
-        let near = self.near().get(rank).filter(|near| near.bells.is_some())?;
+        let near = self.near().get(rank).filter(|near| near.wake_flags.is_some())?;
         if let Some(chaos) = &self.job.chaos {
             chaos.expose(self.members.pe(rank));
         }

@@ -19,7 +19,7 @@ const SLOTS: usize = 2;
 const CLOSED: u64 = 1 << 63;
 
 #[derive(Debug)]
-struct Shared<'world, T> {
+struct ChannelSlots<'world, T> {
     slots: SymVec<'world, T>,
     filled: [Signal<'world>; SLOTS],
     returned: Signal<'world>,
@@ -29,7 +29,7 @@ struct Shared<'world, T> {
 /// The sending end of a channel. See [`World::channel`]. Dropping it is local, and tells the receiver.
 #[derive(Debug)]
 pub struct Sender<'world, T: Pod> {
-    shared: Arc<Shared<'world, T>>,
+    shared: Arc<ChannelSlots<'world, T>>,
     to: usize,
     sent: u64,
 }
@@ -37,7 +37,7 @@ pub struct Sender<'world, T: Pod> {
 /// The receiving end of a channel. See [`World::channel`]. Dropping it is local, and tells the sender.
 #[derive(Debug)]
 pub struct Receiver<'world, T: Pod> {
-    shared: Arc<Shared<'world, T>>,
+    shared: Arc<ChannelSlots<'world, T>>,
     own: usize,
     from: usize,
     received: u64,
@@ -75,7 +75,7 @@ impl World {
                 ));
             }
         }
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(ChannelSlots {
             slots: self.alloc(len.saturating_mul(SLOTS))?,
             filled: [self.signal()?, self.signal()?],
             returned: self.signal()?,
@@ -98,7 +98,7 @@ impl<T: Pod> Sender<'_, T> {
     /// Sends `message`, first waiting if two earlier ones have not been received. Local: on return `message`
     /// may be reused. Gives [`ErrorKind::Disconnected`] once it learns that the receiver was dropped.
     pub fn send(&mut self, message: &[T]) -> Result<()> {
-        let Shared { slots, filled, returned, len } = &*self.shared;
+        let ChannelSlots { slots, filled, returned, len } = &*self.shared;
         if message.len() > *len {
             return Err(ErrorKind::OutOfBounds { at: 0, count: message.len(), len: *len }.into());
         }
@@ -124,7 +124,7 @@ impl<T: Pod> Receiver<'_, T> {
     /// that does not fit stays in the channel. Gives [`ErrorKind::Disconnected`] after the last message of a
     /// sender that was dropped.
     pub fn recv(&mut self, dest: &mut [T]) -> Result<usize> {
-        let Shared { slots, filled, returned, len } = &*self.shared;
+        let ChannelSlots { slots, filled, returned, len } = &*self.shared;
         let slot = self.received as usize % SLOTS;
         let now =
             crate::observe::during(|| "recv", || filled[slot].wait_until(Cmp::Gt, self.seen[slot])) & !CLOSED;

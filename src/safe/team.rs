@@ -53,7 +53,7 @@ impl Team<'_> {
 
     /// A team of the same PEs, whose collectives are apart from this one's. Collective.
     pub(super) fn duplicate(self, call: &'static str) -> Self {
-        self.meet(call, ());
+        self.sync_tagged(call, ());
         let request = Request::Split { team: self.handle, start: 0, stride: 1, size: self.size as isize };
         // SAFETY: the team is open, and this PE is in the new one, which lives no longer than it could.
         unsafe { Self::adopt(self.engine, self.engine.demand(call, &request)[0]) }
@@ -74,7 +74,7 @@ impl Team<'_> {
     }
 
     /// Waits for every PE. None passes unless all are in `call` with the same `arguments`.
-    pub(super) fn meet(&self, call: &'static str, arguments: impl Hash) {
+    pub(super) fn sync_tagged(&self, call: &'static str, arguments: impl Hash) {
         // SAFETY: the team is open.
         unsafe {
             self.engine
@@ -106,7 +106,7 @@ impl Team<'_> {
     /// PEs of this team, all get an error. Collective; completes no puts.
     pub fn split(&self, start: usize, stride: isize, size: usize) -> Result<Option<Team<'_>>> {
         let _about = check::about(|| format!("start {start}, stride {stride}, size {size}"));
-        self.meet("split", (start, stride, size));
+        self.sync_tagged("split", (start, stride, size));
         if crate::raw::Members::all(self.size).every(start as isize, stride, size as isize).is_none() {
             let way_out = format!("name distinct PEs from 0 to {}", self.size - 1);
             return Err(Error::bad_argument(
@@ -128,7 +128,7 @@ impl Team<'_> {
     /// error. Collective; completes no puts.
     pub fn split_2d(&self, width: usize) -> Result<(Team<'_>, Team<'_>)> {
         let _about = check::about(|| format!("width {width}"));
-        self.meet("split_2d", width);
+        self.sync_tagged("split_2d", width);
         if width == 0 {
             return Err(Error::bad_argument("width", width, "give 1 or more"));
         }

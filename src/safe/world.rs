@@ -88,7 +88,7 @@ impl World {
 
     /// A new team of the PEs that share memory with this one. Collective; completes no puts.
     pub fn shared_team(&self) -> Team<'_> {
-        self.meet("shared_team", ());
+        self.sync_tagged("shared_team", ());
         // SAFETY: the result borrows this world.
         unsafe { Team::predefined(self.runtime, true) }.duplicate("shared_team")
     }
@@ -116,7 +116,7 @@ impl World {
     /// A barrier that no PE passes unless all are in `call` with the same `arguments`.
     pub(super) fn agree(&self, call: &'static str, arguments: impl Hash) {
         or_end(call, self.runtime.stream().quiet(call));
-        self.meet(call, arguments);
+        self.sync_tagged(call, arguments);
     }
 
     /// A zeroed vector with `len` elements on every PE. Collective, and a barrier. If the heap is full,

@@ -3,7 +3,7 @@
 use super::bench::Bench;
 use super::diagnosis::{Feature, Features};
 use super::memory::pattern;
-use super::{Case, Fault, Outcome, Timed};
+use super::{Case, CaseFault, CaseOutcome, Timed};
 use crate::error::Result;
 use crate::raw::{AmoOp, Mode, Word};
 
@@ -22,7 +22,7 @@ pub enum Form {
 }
 
 #[derive(Clone, Copy)]
-pub struct Atomic {
+pub struct AtomicCase {
     pub op: AmoOp,
     /// 4 or 8.
     pub width: usize,
@@ -32,7 +32,7 @@ pub struct Atomic {
     pub in_statics: bool,
 }
 
-impl Atomic {
+impl AtomicCase {
     fn mask(&self) -> u64 {
         u64::MAX >> (64 - 8 * self.width)
     }
@@ -70,7 +70,7 @@ impl Atomic {
     }
 }
 
-impl Case for Atomic {
+impl Case for AtomicCase {
     fn name(&self) -> String {
         let form = match self.form {
             Form::Update => "",
@@ -88,18 +88,18 @@ impl Case for Atomic {
         self.regions(bench).1.write(0, &Self::initial(bench, bench.me).to_le_bytes());
     }
 
-    fn act(&self, bench: &Bench) -> Outcome {
+    fn act(&self, bench: &Bench) -> CaseOutcome {
         let returned = self.issue_at_width(bench, self.form)?;
         self.complete(bench)?;
         let old = returned.unwrap_or_else(|| self.regions(bench).0.word(0)) & self.mask();
         let expected = Self::initial(bench, bench.ring.next) & self.mask();
         if self.form != Form::Update && old != expected {
-            return Err(Fault::Outgoing(format!("it fetched {old:#x} for {expected:#x}")));
+            return Err(CaseFault::Outgoing(format!("it fetched {old:#x} for {expected:#x}")));
         }
         Ok(())
     }
 
-    fn verify(&self, bench: &Bench) -> Outcome {
+    fn verify(&self, bench: &Bench) -> CaseOutcome {
         let old = Self::initial(bench, bench.me);
         let new = match self.op {
             AmoOp::Fetch => old,
@@ -114,12 +114,12 @@ impl Case for Atomic {
         if found == expected {
             Ok(())
         } else {
-            Err(Fault::Incoming(format!("it left {found:#x} for {expected:#x}")))
+            Err(CaseFault::Incoming(format!("it left {found:#x} for {expected:#x}")))
         }
     }
 }
 
-impl Timed for Atomic {
+impl Timed for AtomicCase {
     fn bytes(&self) -> usize {
         self.width
     }
@@ -132,9 +132,9 @@ impl Timed for Atomic {
 }
 
 /// A PE and the previous one add to the same word at once.
-pub struct Contention;
+pub struct ContentionCase;
 
-impl Case for Contention {
+impl Case for ContentionCase {
     fn name(&self) -> String {
         "atomic Add, against the target's own".into()
     }
@@ -147,7 +147,7 @@ impl Case for Contention {
         bench.heap.1.write(0, &[0; 8]);
     }
 
-    fn act(&self, bench: &Bench) -> Outcome {
+    fn act(&self, bench: &Bench) -> CaseOutcome {
         let (context, word) = (bench.runtime.context(), bench.heap.1.at(0, 8).cast::<u64>());
         for pe in (0..CONTENDED_ADDS).flat_map(|_| [bench.ring.next, bench.me]) {
             // SAFETY: the word starts a region, which is aligned and unreferenced.
@@ -156,10 +156,10 @@ impl Case for Contention {
         Ok(context.quiet()?)
     }
 
-    fn verify(&self, bench: &Bench) -> Outcome {
+    fn verify(&self, bench: &Bench) -> CaseOutcome {
         match bench.heap.1.word(0) {
             sum if sum == 2 * CONTENDED_ADDS => Ok(()),
-            sum => Err(Fault::Incoming(format!("{} increments came to {sum}", 2 * CONTENDED_ADDS))),
+            sum => Err(CaseFault::Incoming(format!("{} increments came to {sum}", 2 * CONTENDED_ADDS))),
         }
     }
 }

@@ -5,13 +5,13 @@ use std::io::Write;
 use std::sync::Arc;
 
 use oneside_symheap::HEAP;
-use oneside_transports::lanes::LinkedLane;
-use oneside_transports::link::PortLimits;
+use oneside_transports::ops::TransportOps;
+use oneside_transports::transport::RmaLimits;
 
-use super::diagnosis::{Diagnosis, Failure, Feature, Features};
-use super::memory::{self, Region};
+use super::diagnosis::{CaseFailure, Diagnosis, Feature, Features};
+use super::memory::{self, TestRegion};
 use super::watchdog::Watchdog;
-use super::{Case, Fault, STATIC_BYTES};
+use super::{Case, CaseFault, STATIC_BYTES};
 use crate::error::Result;
 use crate::job::network::Network;
 use crate::job::{Job, exit};
@@ -25,11 +25,11 @@ const MOST: usize = 32 << 20;
 const SLACK: usize = 4096;
 
 /// A place to copy from and a place to copy to.
-pub type Pair = (Region, Region);
+pub type Pair = (TestRegion, TestRegion);
 
 /// Where a PE stands among those that test each other.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Ring {
+pub struct Neighbours {
     pub previous: usize,
     pub next: usize,
     /// The positions of the previous PE and of this one.
@@ -38,7 +38,7 @@ pub struct Ring {
     pub is_first: bool,
 }
 
-impl Ring {
+impl Neighbours {
     /// The nth PEs of all nodes form a ring, so each works on another node. On one node all PEs form one.
     fn of(me: usize, nodes: &[u32]) -> Self {
         let mut counts: HashMap<u32, usize> = HashMap::new();
@@ -60,7 +60,7 @@ impl Ring {
 pub struct Bench {
     pub runtime: &'static Runtime,
     pub me: usize,
-    pub ring: Ring,
+    pub ring: Neighbours,
     /// The name of each PE's node, and each choice of network that some PE has made.
     pub hosts: Vec<String>,
     pub networks: Vec<String>,
@@ -68,10 +68,10 @@ pub struct Bench {
     pub statics: Pair,
     pub private: Pair,
     /// Holds the pattern of seed 0, on every PE.
-    pub read_only: Region,
+    pub read_only: TestRegion,
     pub private_context: Context,
     /// Only asked how operations travel. `None` if the next PE is reached by load and store.
-    pub lane: Option<LinkedLane>,
+    pub ops: Option<TransportOps>,
     /// The longest transfer, which is more than one piece if there is room.
     pub longest: usize,
     /// Counts cases, so that none can pass on what another left behind.
@@ -103,10 +103,10 @@ impl Bench {
         watchdog: &'static Watchdog,
     ) -> Result<Self> {
         let (job, network) = (runtime.job, runtime.job.network.as_ref());
-        let ring = Ring::of(job.pe, &job.islands);
-        let lane =
-            network.map(|network| LinkedLane::open(Arc::clone(&network.courier), network.policy, false));
-        let lane = lane.transpose()?;
+        let ring = Neighbours::of(job.pe, &job.node_leaders);
+        let ops =
+            network.map(|network| TransportOps::open(Arc::clone(&network.endpoint), network.policy, false));
+        let ops = ops.transpose()?;
         let room = MOST.min(job.segments.0[HEAP].len / 4).max(LONG);
         let len = 2 * (room + SLACK);
         let block = runtime.allocate(len, 1, SLACK, Fill::Any)??;
@@ -117,7 +117,7 @@ impl Bench {
         let hosts = gather(runtime, &rustix::system::uname().nodename().to_string_lossy())?;
         let mut networks = gather(runtime, &network.map(Network::describe).unwrap_or_default())?;
         // Rails have no pieces of their own, and PEs may differ in theirs.
-        let piece = lane.as_ref().and_then(LinkedLane::limits).map(|limits| limits.max_transfer);
+        let piece = ops.as_ref().and_then(TransportOps::limits).map(|limits| limits.max_transfer);
         let pieces = gather(runtime, &piece.filter(|&piece| piece <= MOST).unwrap_or(0).to_string())?;
         let longest =
             pieces.iter().filter_map(|piece| piece.parse().ok()).fold(LONG, usize::max).min(room) + 8;
@@ -129,13 +129,13 @@ impl Bench {
             hosts,
             networks,
             // SAFETY: the block is never freed, and the statics are the caller's promise.
-            heap: unsafe { Region::new(block, len) }.halves(),
+            heap: unsafe { TestRegion::new(block, len) }.halves(),
             // SAFETY: the caller's promise.
-            statics: unsafe { Region::new(statics, STATIC_BYTES) }.halves(),
-            private: Region::private(&vec![0; STATIC_BYTES], true)?.halves(),
-            read_only: Region::private(&memory::pattern(0, STATIC_BYTES / 2), false)?,
+            statics: unsafe { TestRegion::new(statics, STATIC_BYTES) }.halves(),
+            private: TestRegion::private(&vec![0; STATIC_BYTES], true)?.halves(),
+            read_only: TestRegion::private(&memory::pattern(0, STATIC_BYTES / 2), false)?,
             private_context: Context::new(Arc::clone(runtime.world()), true)?,
-            lane: lane.filter(|_| !job.near.contains(ring.next)),
+            ops: ops.filter(|_| !job.near.contains(ring.next)),
             longest: if ring.is_first { longest } else { LONG + 8 },
             ring,
             serial: 0,
@@ -148,18 +148,18 @@ impl Bench {
         self.runtime.job
     }
 
-    pub fn limits(&self) -> Option<PortLimits> {
-        self.lane.as_ref()?.limits()
+    pub fn limits(&self) -> Option<RmaLimits> {
+        self.ops.as_ref()?.limits()
     }
 
     /// What every operation on the next PE relies on.
     pub fn base(&self) -> Features {
-        if self.lane.is_some() { Feature::Packets } else { Feature::SharedMemory }.into()
+        if self.ops.is_some() { Feature::Packets } else { Feature::SharedMemory }.into()
     }
 
     /// What a put in blocks of this size relies on. A `copied` one may be injected.
     pub fn put_uses(&self, block: usize, copied: bool) -> Features {
-        let by_rma = self.lane.as_ref().is_some_and(|lane| lane.writes_by_rma(block));
+        let by_rma = self.ops.as_ref().is_some_and(|ops| ops.writes_by_rma(block));
         self.base()
             .with(Feature::Writes, by_rma)
             .with(Feature::Inject, by_rma && copied && self.may_inject(block))
@@ -180,7 +180,7 @@ impl Bench {
 
     /// The bytes that this PE has moved on `rail`.
     pub fn carried(&self, rail: Option<usize>) -> Option<u64> {
-        Some(self.job().network.as_ref().filter(|_| self.lane.is_some())?.rail_bytes()[rail?].1)
+        Some(self.job().network.as_ref().filter(|_| self.ops.is_some())?.rail_bytes()[rail?].1)
     }
 
     pub fn print(&self, text: String) {
@@ -211,30 +211,37 @@ impl Bench {
         self.watchdog.expect(operation, self.diagnosis.advice_for(case.uses(self), rail));
     }
 
-    pub fn failure(&self, case: &dyn Case, rail: Option<usize>, fault: Fault) -> Failure {
+    pub fn failure(&self, case: &dyn Case, rail: Option<usize>, fault: CaseFault) -> CaseFailure {
         let (pes, why) = match fault {
-            Fault::Outgoing(why) => (self.between(self.me, self.ring.next), why),
-            Fault::Incoming(why) => (self.between(self.ring.previous, self.me), why),
-            Fault::Collective(why) => (format!("seen on {}", self.pe(self.me)), why),
+            CaseFault::Outgoing(why) => (self.between(self.me, self.ring.next), why),
+            CaseFault::Incoming(why) => (self.between(self.ring.previous, self.me), why),
+            CaseFault::Collective(why) => (format!("seen on {}", self.pe(self.me)), why),
         };
-        Failure { text: format!("{}: {why}", self.describe(case, rail, pes)), uses: case.uses(self), rail }
+        CaseFailure {
+            text: format!("{}: {why}", self.describe(case, rail, pes)),
+            uses: case.uses(self),
+            rail,
+        }
     }
 
     /// Waits for all PEs, and completes nothing.
-    pub fn meet(&self) {
+    pub fn sync_tagged(&self) {
         let met = self.watchdog.awaiting_others(|| self.runtime.world().sync());
         met.unwrap_or_else(|error| exit::fail("selftest", error));
     }
 
     /// The first PE's failure, if any has one. Collective.
-    pub fn agree(&self, own: Option<Failure>) -> Result<Option<Failure>> {
+    pub fn agree(&self, own: Option<CaseFailure>) -> Result<Option<CaseFailure>> {
         let own = own.map(|failure| failure.encode()).unwrap_or_default();
         let all = self.watchdog.awaiting_others(|| gather(self.runtime, &own))?;
         let mut failed = all.iter().enumerate().filter(|(_, text)| !text.is_empty());
         let Some((pe, text)) = failed.next() else { return Ok(None) };
-        let garbled =
-            || Failure { text: format!("the report of PE {pe} came garbled"), uses: self.base(), rail: None };
-        let mut failure = Failure::decode(text).unwrap_or_else(garbled);
+        let garbled = || CaseFailure {
+            text: format!("the report of PE {pe} came garbled"),
+            uses: self.base(),
+            rail: None,
+        };
+        let mut failure = CaseFailure::decode(text).unwrap_or_else(garbled);
         let others: Vec<String> = failed.map(|(pe, _)| self.pe(pe)).collect();
         if !others.is_empty() {
             failure.text += &format!("\n    The row also failed on {}", super::report::some_of(&others));
@@ -249,7 +256,8 @@ mod tests {
 
     #[test]
     fn every_pe_that_can_works_on_another_node() {
-        let next = |nodes| (0..nodes.len()).map(|pe| Ring::of(pe, nodes).next).collect::<Vec<_>>();
+        let next =
+            |nodes: &[u32]| (0..nodes.len()).map(|pe| Neighbours::of(pe, nodes).next).collect::<Vec<_>>();
         assert_eq!(next(&[0, 0, 2, 2, 4, 4]), [2, 3, 4, 5, 0, 1]);
         assert_eq!(next(&[0, 1, 0, 1]), [1, 0, 3, 2]);
         assert_eq!(next(&[0, 0, 0, 3, 3]), [3, 4, 2, 0, 1]);

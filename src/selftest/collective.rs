@@ -3,7 +3,7 @@
 use super::bench::Bench;
 use super::diagnosis::{Feature, Features};
 use super::memory::pattern;
-use super::{Case, Fault, Outcome, Timed};
+use super::{Case, CaseFault, CaseOutcome, Timed};
 use crate::error::Result;
 use crate::job::exit;
 use crate::raw::{Mode, Operator, RootDest};
@@ -12,7 +12,7 @@ use crate::raw::{Mode, Operator, RootDest};
 pub const READ_FROM: usize = crate::collective::RENDEZVOUS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum CollectiveCase {
     Barrier,
     Broadcast,
     Reduce,
@@ -23,7 +23,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy)]
 pub struct Collective {
-    pub kind: Kind,
+    pub kind: CollectiveCase,
     /// What each PE gives, or gives each other PE. A multiple of 8.
     pub len: usize,
 }
@@ -32,7 +32,7 @@ impl Collective {
     fn source_of(&self, bench: &Bench, pe: usize) -> Vec<u8> {
         pattern(
             bench.seed(pe),
-            if self.kind == Kind::Alltoall { self.len * bench.job().npes } else { self.len },
+            if self.kind == CollectiveCase::Alltoall { self.len * bench.job().npes } else { self.len },
         )
     }
 
@@ -50,12 +50,12 @@ impl Collective {
     fn expected(&self, bench: &Bench) -> Vec<u8> {
         let (me, npes) = (bench.me, bench.job().npes);
         match self.kind {
-            Kind::Barrier => self.source_of(bench, bench.ring.previous),
-            Kind::Broadcast => self.source_of(bench, Self::root(bench)),
-            Kind::Reduce => self.multiple(bench, npes * (npes + 1) / 2),
-            Kind::Scan => self.multiple(bench, (me + 1) * (me + 2) / 2),
-            Kind::Collect => (0..npes).flat_map(|pe| self.source_of(bench, pe)).collect(),
-            Kind::Alltoall => (0..npes)
+            CollectiveCase::Barrier => self.source_of(bench, bench.ring.previous),
+            CollectiveCase::Broadcast => self.source_of(bench, Self::root(bench)),
+            CollectiveCase::Reduce => self.multiple(bench, npes * (npes + 1) / 2),
+            CollectiveCase::Scan => self.multiple(bench, (me + 1) * (me + 2) / 2),
+            CollectiveCase::Collect => (0..npes).flat_map(|pe| self.source_of(bench, pe)).collect(),
+            CollectiveCase::Alltoall => (0..npes)
                 .flat_map(|pe| self.source_of(bench, pe)[me * self.len..][..self.len].to_vec())
                 .collect(),
         }
@@ -68,9 +68,8 @@ impl Case for Collective {
     }
 
     fn uses(&self, bench: &Bench) -> Features {
-        let reads =
-            self.len >= READ_FROM && bench.lane.as_ref().is_some_and(|lane| lane.reads_by_rma(self.len));
-        if self.kind == Kind::Barrier {
+        let reads = self.len >= READ_FROM && bench.ops.as_ref().is_some_and(|ops| ops.reads_by_rma(self.len));
+        if self.kind == CollectiveCase::Barrier {
             bench.put_uses(self.len, false)
         } else {
             bench.base().with(Feature::Reads, reads)
@@ -79,15 +78,15 @@ impl Case for Collective {
 
     fn prepare(&self, bench: &Bench) {
         let source = match self.kind {
-            Kind::Reduce | Kind::Scan => self.multiple(bench, bench.me + 1),
+            CollectiveCase::Reduce | CollectiveCase::Scan => self.multiple(bench, bench.me + 1),
             _ => self.source_of(bench, bench.me),
         };
         bench.heap.0.write(0, &source);
     }
 
-    fn act(&self, bench: &Bench) -> Outcome {
+    fn act(&self, bench: &Bench) -> CaseOutcome {
         let mut put = Ok(());
-        if self.kind == Kind::Barrier {
+        if self.kind == CollectiveCase::Barrier {
             let (source, dest) = (bench.heap.0.at(0, self.len), bench.heap.1.at(0, self.len));
             let context = bench.runtime.context();
             // SAFETY: both are inside regions, which stay mapped and unreferenced.
@@ -96,31 +95,34 @@ impl Case for Collective {
         }
         self.start(bench, Mode::Blocking)?;
         put?;
-        bench.heap.1.compare(0, &self.expected(bench)).map_err(Fault::Collective)
+        bench.heap.1.compare(0, &self.expected(bench)).map_err(CaseFault::Collective)
     }
 }
 
 impl Timed for Collective {
     fn bytes(&self) -> usize {
-        if self.kind == Kind::Barrier { 0 } else { self.len }
+        if self.kind == CollectiveCase::Barrier { 0 } else { self.len }
     }
 
     fn start(&self, bench: &Bench, _: Mode) -> Result<()> {
         let (world, len) = (bench.runtime.world(), self.len);
-        let all =
-            if matches!(self.kind, Kind::Collect | Kind::Alltoall) { len * bench.job().npes } else { len };
+        let all = if matches!(self.kind, CollectiveCase::Collect | CollectiveCase::Alltoall) {
+            len * bench.job().npes
+        } else {
+            len
+        };
         let (source, dest) = (bench.heap.0.at(0, all), bench.heap.1.at(0, all));
         // SAFETY: the two regions are apart, have room for all the PEs' parts, and are used by nothing else.
         let outcome = Operator::with(0, u64::wrapping_add, |sum| unsafe {
             match self.kind {
-                Kind::Barrier => bench.runtime.barrier_all(),
-                Kind::Broadcast => {
+                CollectiveCase::Barrier => bench.runtime.barrier_all(),
+                CollectiveCase::Broadcast => {
                     world.broadcast(dest, source, (len, 1), Self::root(bench), RootDest::Written, 0)
                 }
-                Kind::Reduce => world.reduce(dest, source, len / 8, sum),
-                Kind::Scan => world.scan(dest, source, len / 8, sum, true),
-                Kind::Collect => world.collect(|_| Ok(dest), source, (len, 1), true, 0),
-                Kind::Alltoall => world.alltoall((dest, 1), (source, 1), (len, 1), 0),
+                CollectiveCase::Reduce => world.reduce(dest, source, len / 8, sum),
+                CollectiveCase::Scan => world.scan(dest, source, len / 8, sum, true),
+                CollectiveCase::Collect => world.collect(|_| Ok(dest), source, (len, 1), true, 0),
+                CollectiveCase::Alltoall => world.alltoall((dest, 1), (source, 1), (len, 1), 0),
             }
         });
         // The PEs would be out of step.

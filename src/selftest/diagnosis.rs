@@ -88,7 +88,7 @@ impl Features {
 }
 
 #[derive(Clone)]
-pub struct Failure {
+pub struct CaseFailure {
     /// The operation, the PEs and what was wrong.
     pub text: String,
     pub uses: Features,
@@ -96,7 +96,7 @@ pub struct Failure {
     pub rail: Option<usize>,
 }
 
-impl Failure {
+impl CaseFailure {
     pub fn encode(&self) -> String {
         format!(
             "{} {} {}",
@@ -116,7 +116,7 @@ impl Failure {
 /// The failures so far, and the settings under which they happened.
 #[derive(Clone, Default)]
 pub struct Diagnosis {
-    pub failures: Vec<Failure>,
+    pub failures: Vec<CaseFailure>,
     /// The domain of each rail.
     pub rails: Vec<String>,
     provider: String,
@@ -158,7 +158,7 @@ impl Diagnosis {
     pub fn culprits(&self) -> Vec<Feature> {
         let some_rails_work = (1..self.rails.len()).contains(&self.good_rails().len());
         let mut culprits = Vec::new();
-        for Failure { uses, .. } in &self.failures {
+        for CaseFailure { uses, .. } in &self.failures {
             let by_rail = some_rails_work && (uses.has(Feature::Writes) || uses.has(Feature::Reads));
             let known = uses.iter().find(|feature| culprits.contains(feature));
             let own = known.or(uses.iter().last()).unwrap_or(Feature::Packets);
@@ -195,7 +195,7 @@ impl Diagnosis {
     /// What would avoid all failures so far, and one more in a case that `uses` these.
     pub fn advice_for(&self, uses: Features, rail: Option<usize>) -> String {
         let mut supposed = self.clone();
-        supposed.failures.push(Failure { text: String::new(), uses, rail });
+        supposed.failures.push(CaseFailure { text: String::new(), uses, rail });
         supposed.advice(&supposed.culprits())
     }
 }
@@ -206,9 +206,9 @@ mod tests {
     use super::*;
 
     fn advice(failures: &[(&[Feature], Option<usize>)]) -> String {
-        let failure = |&(uses, rail)| {
-            let uses = uses.iter().fold(Packets.into(), |all, &one| all.with(one, true));
-            Failure::decode(&Failure { text: "a b".into(), uses, rail }.encode()).unwrap()
+        let failure = |&(uses, rail): &(&[Feature], _)| {
+            let uses = uses.iter().fold(Packets.into(), |all: Features, &one| all.with(one, true));
+            CaseFailure::decode(&CaseFailure { text: "a b".into(), uses, rail }.encode()).unwrap()
         };
         let diagnosis = Diagnosis {
             failures: failures.iter().map(failure).collect(),

@@ -7,12 +7,12 @@ use crate::error::Result;
 
 /// Bytes that stay mapped until the test ends, and that no reference covers.
 #[derive(Clone, Copy)]
-pub struct Region {
+pub struct TestRegion {
     base: *mut u8,
     pub len: usize,
 }
 
-impl Region {
+impl TestRegion {
     /// # Safety
     /// The bytes are as described above. They are writable, unless the region is only ever read.
     pub unsafe fn new(base: *mut u8, len: usize) -> Self {

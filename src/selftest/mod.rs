@@ -18,9 +18,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use self::bench::Bench;
-use self::diagnosis::{Failure, Features};
-use self::plan::Row;
-use self::report::Speed;
+use self::diagnosis::{CaseFailure, Features};
+use self::plan::PlanRow;
+use self::report::SpeedFigures;
 use self::watchdog::Watchdog;
 use crate::error::{Error, Result};
 use crate::job::exit;
@@ -37,7 +37,7 @@ const WINDOW: usize = 256;
 const WINDOW_BYTES: usize = 1 << 20;
 
 /// What went wrong in a case, as one PE saw it.
-enum Fault {
+enum CaseFault {
     /// In what it did to the next PE.
     Outgoing(String),
     /// In what the previous PE did to it.
@@ -46,13 +46,13 @@ enum Fault {
     Collective(String),
 }
 
-impl From<Error> for Fault {
+impl From<Error> for CaseFault {
     fn from(error: Error) -> Self {
         Self::Outgoing(error.to_string())
     }
 }
 
-type Outcome = std::result::Result<(), Fault>;
+type CaseOutcome = std::result::Result<(), CaseFault>;
 
 /// One check. Every PE runs each of its steps, with a meeting after `prepare` and after `act`.
 trait Case {
@@ -66,10 +66,10 @@ trait Case {
     fn prepare(&self, bench: &Bench);
 
     /// Operates on the next PE, and completes that.
-    fn act(&self, bench: &Bench) -> Outcome;
+    fn act(&self, bench: &Bench) -> CaseOutcome;
 
     /// Looks at what the previous PE did here.
-    fn verify(&self, _bench: &Bench) -> Outcome {
+    fn verify(&self, _bench: &Bench) -> CaseOutcome {
         Ok(())
     }
 }
@@ -139,10 +139,10 @@ fn test(mut bench: Bench) -> Result<bool> {
     Ok(bench.diagnosis.failures.is_empty() || bench.me != 0)
 }
 
-fn check(bench: &mut Bench, row: &Row, case: &dyn Case) -> Option<Failure> {
+fn check(bench: &mut Bench, row: &PlanRow, case: &dyn Case) -> Option<CaseFailure> {
     bench.begin(case, row.rail);
     case.prepare(bench);
-    bench.meet();
+    bench.sync_tagged();
     let before = bench.carried(row.rail);
     let mut acted = case.act(bench);
     if acted.is_err() {
@@ -153,15 +153,15 @@ fn check(bench: &mut Bench, row: &Row, case: &dyn Case) -> Option<Failure> {
         .zip(before)
         .is_some_and(|(now, before)| now - before < plan::RAIL_BYTES as u64)
     {
-        acted = Err(Fault::Outgoing("the rail did not carry it".into()));
+        acted = Err(CaseFault::Outgoing("the rail did not carry it".into()));
     }
-    bench.meet();
+    bench.sync_tagged();
     let fault = acted.and_then(|()| case.verify(bench)).err()?;
     Some(bench.failure(case, row.rail, fault))
 }
 
 /// Times PE 0 while the others wait, or all of them in a collective.
-fn measure(bench: &Bench, case: &dyn Timed) -> Result<Option<Speed>> {
+fn measure(bench: &Bench, case: &dyn Timed) -> Result<Option<SpeedFigures>> {
     if bench.me != 0 && !case.is_collective() {
         return Ok(None);
     }
@@ -178,5 +178,5 @@ fn measure(bench: &Bench, case: &dyn Timed) -> Result<Option<Speed>> {
     };
     let latency = each(1, Mode::Blocking)?;
     let interval = if case.is_collective() { latency } else { each(window, Mode::Nbi)? };
-    Ok(Some(Speed { bytes: case.bytes(), latency, interval }))
+    Ok(Some(SpeedFigures { bytes: case.bytes(), latency, interval }))
 }

@@ -5,12 +5,12 @@
 
 use std::time::{Duration, Instant};
 
-use oneside_transports::Signal;
+use oneside_transports::SignalUpdate;
 
 use super::bench::Bench;
 use super::diagnosis::{Feature, Features};
 use super::memory::pattern;
-use super::{Case, Fault, Outcome, Timed};
+use super::{Case, CaseFault, CaseOutcome, Timed};
 use crate::error::Result;
 use crate::raw::{AmoOp, Mode, SignalOp};
 
@@ -54,14 +54,14 @@ fn put_signal(
 }
 
 fn signal_uses(bench: &Bench, len: usize, op: SignalOp, mode: Mode) -> Features {
-    let Some(lane) = &bench.lane else { return bench.base() };
+    let Some(ops) = &bench.ops else { return bench.base() };
     let place = bench.job().segments.locate(bench.heap.1.at(SECOND, 8).addr(), 8).expect("it is in the heap");
     let (SignalOp::Set(value) | SignalOp::Add(value)) = op;
     let by_data =
-        lane.signal_data(len, Signal { place, add: matches!(op, SignalOp::Add(_)), value }).is_some();
+        ops.signal_data(len, SignalUpdate { place, add: matches!(op, SignalOp::Add(_)), value }).is_some();
     bench
         .base()
-        .with(Feature::Writes, by_data || lane.payload_by_rma(len))
+        .with(Feature::Writes, by_data || ops.payload_by_rma(len))
         .with(Feature::CqData, by_data)
         .with(Feature::Inject, by_data && mode == Mode::Blocking && bench.may_inject(len))
 }
@@ -82,10 +82,10 @@ impl Signalled {
         }
     }
 
-    fn payload(&self, bench: &Bench, when: &str) -> Outcome {
+    fn payload(&self, bench: &Bench, when: &str) -> CaseOutcome {
         let compared =
             bench.heap.1.compare(SECOND - self.len, &pattern(bench.seed(bench.ring.previous), self.len));
-        compared.map_err(|why| Fault::Incoming(format!("{when}, {why}")))
+        compared.map_err(|why| CaseFault::Incoming(format!("{when}, {why}")))
     }
 }
 
@@ -104,7 +104,7 @@ impl Case for Signalled {
         bench.heap.1.write(SECOND, &PRESET.to_le_bytes());
     }
 
-    fn act(&self, bench: &Bench) -> Outcome {
+    fn act(&self, bench: &Bench) -> CaseOutcome {
         let (sends, watches) = roles(bench, self.turn);
         if sends {
             self.start(bench, self.mode)?;
@@ -116,12 +116,12 @@ impl Case for Signalled {
         Ok(())
     }
 
-    fn verify(&self, bench: &Bench) -> Outcome {
+    fn verify(&self, bench: &Bench) -> CaseOutcome {
         match bench.heap.1.word(SECOND) {
             _ if !roles(bench, self.turn).1 => Ok(()),
             word if word == self.result() => self.payload(bench, "after quiet"),
-            PRESET => Err(Fault::Incoming("quiet returned, but the signal has not come".into())),
-            word => Err(Fault::Incoming(format!("the signal is {word:#x} for {:#x}", self.result()))),
+            PRESET => Err(CaseFault::Incoming("quiet returned, but the signal has not come".into())),
+            word => Err(CaseFault::Incoming(format!("the signal is {word:#x} for {:#x}", self.result()))),
         }
     }
 }
@@ -138,7 +138,7 @@ impl Timed for Signalled {
 
 /// A way to set a remote word, along with words before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Path {
+pub enum OrderPath {
     Atomic,
     /// Of this many bytes, which end with the word.
     Put(usize, Mode),
@@ -146,7 +146,7 @@ pub enum Path {
     Signal(usize),
 }
 
-impl Path {
+impl OrderPath {
     pub fn name(self) -> String {
         match self {
             Self::Atomic => "atomic Set".into(),
@@ -197,8 +197,8 @@ impl Path {
 /// Two operations with a fence or a quiet between them.
 #[derive(Clone, Copy)]
 pub struct Ordered {
-    pub first: Path,
-    pub second: Path,
+    pub first: OrderPath,
+    pub second: OrderPath,
     pub by_quiet: bool,
     /// The second overwrites the first. Otherwise it is a flag that the target watches.
     pub overwrites: bool,
@@ -213,9 +213,15 @@ impl Ordered {
         if self.overwrites { FIRST } else { SECOND }
     }
 
-    fn expect(&self, bench: &Bench, path: Path, (offset, value): (usize, u64), otherwise: &str) -> Outcome {
+    fn expect(
+        &self,
+        bench: &Bench,
+        path: OrderPath,
+        (offset, value): (usize, u64),
+        otherwise: &str,
+    ) -> CaseOutcome {
         let compared = bench.heap.1.compare(offset - path.before(), &path.image(value));
-        compared.map_err(|why| Fault::Incoming(format!("{otherwise}: {why}")))
+        compared.map_err(|why| CaseFault::Incoming(format!("{otherwise}: {why}")))
     }
 }
 
@@ -252,7 +258,7 @@ impl Case for Ordered {
         }
     }
 
-    fn act(&self, bench: &Bench) -> Outcome {
+    fn act(&self, bench: &Bench) -> CaseOutcome {
         let (context, (sends, watches)) = (bench.runtime.context(), roles(bench, self.turn));
         if sends {
             self.first.start(bench, (FIRST, FIRST), Self::VALUES.0)?;
@@ -266,7 +272,7 @@ impl Case for Ordered {
         Ok(())
     }
 
-    fn verify(&self, bench: &Bench) -> Outcome {
+    fn verify(&self, bench: &Bench) -> CaseOutcome {
         let otherwise =
             if self.overwrites { "the second did not land last" } else { "the second has not landed" };
         if !roles(bench, self.turn).1 {

@@ -3,12 +3,12 @@
 //! Every PE has the same number of cases in each row. Sizes are those around which the library, or a typical
 //! provider, changes its method.
 
-use super::atomic::{Atomic, Contention, Form};
+use super::atomic::{AtomicCase, ContentionCase, Form};
 use super::bench::{Bench, LONG};
-use super::collective::{Collective, Kind, READ_FROM};
+use super::collective::{Collective, CollectiveCase, READ_FROM};
 use super::diagnosis::{Feature, Features};
-use super::order::{Ordered, Path, Signalled};
-use super::transfer::{Memory, Message, Transfer, Verb};
+use super::order::{OrderPath, Ordered, Signalled};
+use super::transfer::{Direction, MemoryKind, Message, TransferCase};
 use super::{Case, Timed};
 use crate::raw::{AmoOp, Mode, SignalOp};
 
@@ -19,9 +19,9 @@ pub const RAIL_BYTES: usize = 256 * KIB;
 const MOST_IN_ALLTOALL: usize = 256;
 /// Non-blocking first: it is never copied, so a failure of the other alone points to inject.
 const MODES: [Mode; 2] = [Mode::Nbi, Mode::Blocking];
-const VERBS: [(Verb, &str); 2] = [(Verb::Put, "put"), (Verb::Get, "get")];
+const VERBS: [(Direction, &str); 2] = [(Direction::Put, "put"), (Direction::Get, "get")];
 
-pub struct Row {
+pub struct PlanRow {
     pub name: String,
     /// How its cases travel.
     pub path: String,
@@ -31,7 +31,7 @@ pub struct Row {
     pub rail: Option<usize>,
 }
 
-impl Row {
+impl PlanRow {
     fn new<C: Case + 'static>(
         bench: &Bench,
         name: impl Into<String>,
@@ -68,7 +68,7 @@ fn product<A: Copy, B: Copy>(
     outer.into_iter().flat_map(move |a| inner.clone().map(move |b| (a, b)))
 }
 
-pub fn rows(bench: &Bench) -> Vec<Row> {
+pub fn rows(bench: &Bench) -> Vec<PlanRow> {
     let groups =
         [messages, rails, size_classes, buffers, atomics, signals, orders, private_contexts, collectives];
     groups.into_iter().flat_map(|group| group(bench)).collect()
@@ -84,20 +84,23 @@ fn sizes(least: usize, most: usize) -> Vec<usize> {
     sizes
 }
 
-fn messages(bench: &Bench) -> Vec<Row> {
-    vec![Row::new(bench, "message, to 128K", sizes(0, 128 * KIB).into_iter().map(Message)).timing(Message(8))]
+fn messages(bench: &Bench) -> Vec<PlanRow> {
+    vec![
+        PlanRow::new(bench, "message, to 128K", sizes(0, 128 * KIB).into_iter().map(Message))
+            .timing(Message(8)),
+    ]
 }
 
-fn rails(bench: &Bench) -> Vec<Row> {
+fn rails(bench: &Bench) -> Vec<PlanRow> {
     let names = &bench.diagnosis.rails;
-    let is_used = |(verb, _): &(Verb, &str)| {
-        !bench.diagnosis.avoids(if *verb == Verb::Put { Feature::Writes } else { Feature::Reads })
+    let is_used = |(verb, _): &(Direction, &str)| {
+        !bench.diagnosis.avoids(if *verb == Direction::Put { Feature::Writes } else { Feature::Reads })
     };
     let row = |(rail, (verb, name))| {
-        let case = Transfer::new(verb, Mode::Nbi, RAIL_BYTES);
-        Row {
+        let case = TransferCase::new(verb, Mode::Nbi, RAIL_BYTES);
+        PlanRow {
             rail: Some(rail),
-            ..Row::new(bench, format!("{name}, rail {}", names[rail]), [case]).timing(case)
+            ..PlanRow::new(bench, format!("{name}, rail {}", names[rail]), [case]).timing(case)
         }
     };
     product((0..names.len()).filter(|_| names.len() > 1), VERBS.into_iter().filter(is_used))
@@ -105,7 +108,7 @@ fn rails(bench: &Bench) -> Vec<Row> {
         .collect()
 }
 
-fn size_classes(bench: &Bench) -> Vec<Row> {
+fn size_classes(bench: &Bench) -> Vec<PlanRow> {
     // Injected; a command where those are batched; copied; one piece of a stream; several pieces.
     let classes = [
         ("1 to 64", sizes(1, 64), 8),
@@ -115,8 +118,8 @@ fn size_classes(bench: &Bench) -> Vec<Row> {
         ("longer", vec![512 * KIB + 1, bench.longest], LONG),
     ];
     let row = |((verb, name), (class, sizes, timed)): (_, &(&str, Vec<usize>, usize))| {
-        let cases = product(MODES, sizes).map(|(mode, &len)| Transfer::new(verb, mode, len));
-        Row::new(bench, format!("{name} and nbi, {class}"), cases).timing(Transfer::new(
+        let cases = product(MODES, sizes).map(|(mode, &len)| TransferCase::new(verb, mode, len));
+        PlanRow::new(bench, format!("{name} and nbi, {class}"), cases).timing(TransferCase::new(
             verb,
             Mode::Nbi,
             *timed,
@@ -126,39 +129,48 @@ fn size_classes(bench: &Bench) -> Vec<Row> {
 }
 
 /// A row of transfers of each kind, as `change` makes them.
-fn varied(bench: &Bench, name: String, verb: Verb, change: impl Fn(Transfer) -> Transfer) -> Row {
+fn varied(
+    bench: &Bench,
+    name: String,
+    verb: Direction,
+    change: impl Fn(TransferCase) -> TransferCase,
+) -> PlanRow {
     let plain =
-        product(MODES, [8, 1001, 4 * KIB, 128 * KIB]).map(|(mode, len)| Transfer::new(verb, mode, len));
-    Row::new(bench, name, plain.map(&change)).timing(change(Transfer::new(verb, Mode::Nbi, 128 * KIB)))
+        product(MODES, [8, 1001, 4 * KIB, 128 * KIB]).map(|(mode, len)| TransferCase::new(verb, mode, len));
+    PlanRow::new(bench, name, plain.map(&change)).timing(change(TransferCase::new(
+        verb,
+        Mode::Nbi,
+        128 * KIB,
+    )))
 }
 
-fn buffers(bench: &Bench) -> Vec<Row> {
+fn buffers(bench: &Bench) -> Vec<PlanRow> {
     let mut rows = Vec::new();
     for (verb, name) in VERBS {
-        let strided = |(mode, (block, count))| Transfer { count, ..Transfer::new(verb, mode, block) };
+        let strided = |(mode, (block, count))| TransferCase { count, ..TransferCase::new(verb, mode, block) };
         let shapes = product(MODES, [(1, 50), (8, 300), (2 * KIB + 1, 19), (24 * KIB, 9)]);
         let timed = strided((Mode::Nbi, (4 * KIB, 16)));
-        rows.push(Row::new(bench, format!("{name}, strided"), shapes.map(strided)).timing(timed));
+        rows.push(PlanRow::new(bench, format!("{name}, strided"), shapes.map(strided)).timing(timed));
         let kinds = [
-            (Memory::Statics, "statics"),
-            (Memory::Private, "private buffer"),
-            (Memory::ReadOnly, "read-only source"),
+            (MemoryKind::Statics, "statics"),
+            (MemoryKind::Private, "private buffer"),
+            (MemoryKind::ReadOnly, "read-only source"),
         ];
         for (memory, kind) in
-            kinds.into_iter().filter(|&(memory, _)| verb == Verb::Put || memory != Memory::ReadOnly)
+            kinds.into_iter().filter(|&(memory, _)| verb == Direction::Put || memory != MemoryKind::ReadOnly)
         {
-            rows.push(varied(bench, format!("{name}, {kind}"), verb, |case| Transfer { memory, ..case }));
+            rows.push(varied(bench, format!("{name}, {kind}"), verb, |case| TransferCase { memory, ..case }));
         }
     }
     rows
 }
 
-fn private_contexts(bench: &Bench) -> Vec<Row> {
-    let change = |case| Transfer { on_private_context: true, ..case };
+fn private_contexts(bench: &Bench) -> Vec<PlanRow> {
+    let change = |case| TransferCase { on_private_context: true, ..case };
     VERBS.map(|(verb, name)| varied(bench, format!("{name}, private context"), verb, change)).into()
 }
 
-fn atomics(bench: &Bench) -> Vec<Row> {
+fn atomics(bench: &Bench) -> Vec<PlanRow> {
     use AmoOp::*;
     let families: [(&str, &[AmoOp]); 4] = [
         ("swap, set, fetch", &[Swap, Set, Fetch]),
@@ -166,7 +178,7 @@ fn atomics(bench: &Bench) -> Vec<Row> {
         ("add", &[Add]),
         ("and, or, xor", &[And, Or, Xor]),
     ];
-    let exists = |case: &Atomic| match case.op {
+    let exists = |case: &AtomicCase| match case.op {
         Set => case.form == Form::Update,
         Fetch | Swap | CompareSwap => case.form != Form::Update,
         _ => true,
@@ -175,20 +187,20 @@ fn atomics(bench: &Bench) -> Vec<Row> {
         let forms = product(ops, [Form::Update, Form::Fetching, Form::FetchingNbi]);
         let variants = [(4, true), (4, false), (8, true), (8, false)];
         let case =
-            |((&op, form), (width, matches))| Atomic { op, form, width, matches, in_statics: !matches };
+            |((&op, form), (width, matches))| AtomicCase { op, form, width, matches, in_statics: !matches };
         let timed = case(((&ops[0], Form::Fetching), (8, true)));
-        Row::new(bench, format!("atomic {name}"), product(forms, variants).map(case).filter(exists))
+        PlanRow::new(bench, format!("atomic {name}"), product(forms, variants).map(case).filter(exists))
             .timing(timed)
     };
-    let update = Atomic { op: Add, width: 8, form: Form::Update, matches: true, in_statics: false };
+    let update = AtomicCase { op: Add, width: 8, form: Form::Update, matches: true, in_statics: false };
     families
         .map(row)
         .into_iter()
-        .chain([Row::new(bench, "atomic add, no fetch", [Contention]).timing(update)])
+        .chain([PlanRow::new(bench, "atomic add, no fetch", [ContentionCase]).timing(update)])
         .collect()
 }
 
-fn signals(bench: &Bench) -> Vec<Row> {
+fn signals(bench: &Bench) -> Vec<PlanRow> {
     // A wide value does not fit in CQ data, and follows as a command.
     const WIDE: u64 = 0xfedc_ba98_7654_3210;
     let ops = [
@@ -200,7 +212,7 @@ fn signals(bench: &Bench) -> Vec<Row> {
     let row = |(name, op)| {
         let shapes = product(product(MODES, [8, 2 * KIB, 16 * KIB, 128 * KIB]), 0..2);
         let cases = shapes.map(|((mode, len), turn)| Signalled { len, op, mode, turn });
-        Row::new(bench, format!("put_signal, {name}"), cases).timing(Signalled {
+        PlanRow::new(bench, format!("put_signal, {name}"), cases).timing(Signalled {
             len: 8,
             op,
             mode: Mode::Nbi,
@@ -210,41 +222,42 @@ fn signals(bench: &Bench) -> Vec<Row> {
     ops.map(row).into()
 }
 
-fn orders(bench: &Bench) -> Vec<Row> {
+fn orders(bench: &Bench) -> Vec<PlanRow> {
     let paths = [
-        ("small put", Path::Put(8, Mode::Blocking)),
-        ("copied put", Path::Put(4 * KIB, Mode::Blocking)),
-        ("large put", Path::Put(64 * KIB, Mode::Nbi)),
-        ("atomic", Path::Atomic),
-        ("signal", Path::Signal(4 * KIB)),
+        ("small put", OrderPath::Put(8, Mode::Blocking)),
+        ("copied put", OrderPath::Put(4 * KIB, Mode::Blocking)),
+        ("large put", OrderPath::Put(64 * KIB, Mode::Nbi)),
+        ("atomic", OrderPath::Atomic),
+        ("signal", OrderPath::Signal(4 * KIB)),
     ];
     let all = paths.map(|(_, path)| path);
     let cases = |first, by_quiet| {
         let case = move |((second, overwrites), turn)| Ordered { first, second, by_quiet, overwrites, turn };
         product(product(all, [true, false]), 0..2).map(case)
     };
-    let quiet = Row::new(bench, "quiet, each pair", all.into_iter().flat_map(|first| cases(first, true)));
-    let fences =
-        paths.map(|(name, first)| Row::new(bench, format!("fence, {name} then each"), cases(first, false)));
+    let quiet = PlanRow::new(bench, "quiet, each pair", all.into_iter().flat_map(|first| cases(first, true)));
+    let fences = paths
+        .map(|(name, first)| PlanRow::new(bench, format!("fence, {name} then each"), cases(first, false)));
     [quiet].into_iter().chain(fences).collect()
 }
 
-fn collectives(bench: &Bench) -> Vec<Row> {
+fn collectives(bench: &Bench) -> Vec<PlanRow> {
     let npes = bench.job().npes;
     let share = (LONG / npes / 8 * 8).min(READ_FROM);
     let kinds = [
-        (Kind::Barrier, 4 * KIB),
-        (Kind::Broadcast, 2 * READ_FROM),
-        (Kind::Reduce, 2 * READ_FROM),
-        (Kind::Scan, 4 * KIB),
-        (Kind::Collect, share),
-        (Kind::Alltoall, share),
+        (CollectiveCase::Barrier, 4 * KIB),
+        (CollectiveCase::Broadcast, 2 * READ_FROM),
+        (CollectiveCase::Reduce, 2 * READ_FROM),
+        (CollectiveCase::Scan, 4 * KIB),
+        (CollectiveCase::Collect, share),
+        (CollectiveCase::Alltoall, share),
     ];
     let row = |(kind, large)| {
         let [small, large] = [8, large].map(|len| Collective { kind, len });
-        Row::new(bench, format!("{kind:?}").to_lowercase(), [small, large]).timing(small)
+        PlanRow::new(bench, format!("{kind:?}").to_lowercase(), [small, large]).timing(small)
     };
-    let fits =
-        |&(kind, large): &(Kind, usize)| large > 0 && (kind != Kind::Alltoall || npes <= MOST_IN_ALLTOALL);
+    let fits = |&(kind, large): &(CollectiveCase, usize)| {
+        large > 0 && (kind != CollectiveCase::Alltoall || npes <= MOST_IN_ALLTOALL)
+    };
     kinds.into_iter().filter(fits).map(row).collect()
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use rustix::process::{Resource, getrlimit};
 
 use super::bench::Bench;
-use super::plan::Row;
+use super::plan::PlanRow;
 use crate::job::launcher;
 
 const MOST_LISTED: usize = 8;
 
 #[derive(Clone, Copy)]
-pub struct Speed {
+pub struct SpeedFigures {
     pub bytes: usize,
     /// Of one operation, until it is complete.
     pub latency: Duration,
@@ -76,7 +76,7 @@ pub fn header(bench: &Bench) -> String {
         + &line(["Operation", "Travels as", "Result", "Bytes", "Latency us", "Bandwidth MB/s", "Messages/s"])
 }
 
-pub fn row(row: &Row, passed: bool, speed: Option<Speed>) -> String {
+pub fn row(row: &PlanRow, passed: bool, speed: Option<SpeedFigures>) -> String {
     let [bytes, latency, bandwidth, rate] = speed.map_or_else(Default::default, |speed| {
         let rate = 1.0 / speed.interval.as_secs_f64().max(1e-9);
         let moved = |text| if speed.bytes > 0 { text } else { String::new() };

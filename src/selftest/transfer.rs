@@ -2,8 +2,8 @@
 
 use super::bench::Bench;
 use super::diagnosis::{Feature, Features};
-use super::memory::{self, Region, pattern};
-use super::{Case, Fault, Outcome, Timed};
+use super::memory::{self, TestRegion, pattern};
+use super::{Case, CaseFault, CaseOutcome, Timed};
 use crate::error::Result;
 use crate::job::tags;
 use crate::raw::{Context, Mode, Strides};
@@ -25,11 +25,12 @@ impl Case for Message {
 
     fn prepare(&self, _: &Bench) {}
 
-    fn act(&self, bench: &Bench) -> Outcome {
+    fn act(&self, bench: &Bench) -> CaseOutcome {
         let job = bench.job();
         job.send(bench.ring.next, tags::SELFTEST, &[&pattern(bench.seed(bench.me), self.0)])?;
         let message = job.receive(bench.ring.previous, tags::SELFTEST);
-        memory::compare(&message, &pattern(bench.seed(bench.ring.previous), self.0)).map_err(Fault::Incoming)
+        memory::compare(&message, &pattern(bench.seed(bench.ring.previous), self.0))
+            .map_err(CaseFault::Incoming)
     }
 }
 
@@ -50,14 +51,14 @@ impl Timed for Message {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
+pub enum Direction {
     Put,
     Get,
 }
 
 /// Where the two sides of a transfer are. The remote one is in the heap, unless both are statics.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Memory {
+pub enum MemoryKind {
     Heap,
     Statics,
     Private,
@@ -65,27 +66,27 @@ pub enum Memory {
 }
 
 #[derive(Clone, Copy)]
-pub struct Transfer {
-    pub verb: Verb,
+pub struct TransferCase {
+    pub verb: Direction,
     pub mode: Mode,
     pub block: usize,
     pub count: usize,
-    pub memory: Memory,
+    pub memory: MemoryKind,
     pub on_private_context: bool,
 }
 
-impl Transfer {
-    pub fn new(verb: Verb, mode: Mode, block: usize) -> Self {
-        Self { verb, mode, block, count: 1, memory: Memory::Heap, on_private_context: false }
+impl TransferCase {
+    pub fn new(verb: Direction, mode: Mode, block: usize) -> Self {
+        Self { verb, mode, block, count: 1, memory: MemoryKind::Heap, on_private_context: false }
     }
 
-    fn regions(&self, bench: &Bench) -> (Region, Region) {
+    fn regions(&self, bench: &Bench) -> (TestRegion, TestRegion) {
         match (self.memory, self.verb) {
-            (Memory::Heap, _) => bench.heap,
-            (Memory::Statics, _) => bench.statics,
-            (Memory::ReadOnly, Verb::Put) => (bench.read_only, bench.heap.1),
-            (_, Verb::Put) => (bench.private.0, bench.heap.1),
-            (_, Verb::Get) => (bench.heap.0, bench.private.1),
+            (MemoryKind::Heap, _) => bench.heap,
+            (MemoryKind::Statics, _) => bench.statics,
+            (MemoryKind::ReadOnly, Direction::Put) => (bench.read_only, bench.heap.1),
+            (_, Direction::Put) => (bench.private.0, bench.heap.1),
+            (_, Direction::Get) => (bench.heap.0, bench.private.1),
         }
     }
 
@@ -111,7 +112,7 @@ impl Transfer {
     }
 
     fn source_of(&self, bench: &Bench, pe: usize) -> Vec<u8> {
-        pattern(if self.memory == Memory::ReadOnly { 0 } else { bench.seed(pe) }, self.lens().0)
+        pattern(if self.memory == MemoryKind::ReadOnly { 0 } else { bench.seed(pe) }, self.lens().0)
     }
 
     /// The destination with the blocks of `pe`, or before them, when each of their bytes differs.
@@ -127,7 +128,7 @@ impl Transfer {
     }
 
     fn provider(&self, bench: &Bench) -> usize {
-        if self.verb == Verb::Put { bench.ring.previous } else { bench.ring.next }
+        if self.verb == Direction::Put { bench.ring.previous } else { bench.ring.next }
     }
 
     fn compare(&self, bench: &Bench) -> std::result::Result<(), String> {
@@ -135,28 +136,28 @@ impl Transfer {
     }
 }
 
-impl Case for Transfer {
+impl Case for TransferCase {
     fn name(&self) -> String {
-        let verb = if self.verb == Verb::Put { "put" } else { "get" };
+        let verb = if self.verb == Direction::Put { "put" } else { "get" };
         let mode = if self.mode == Mode::Nbi { "_nbi" } else { "" };
         let blocks =
             if self.count > 1 { format!("{} strided blocks of ", self.count) } else { String::new() };
         let memory = match self.memory {
-            Memory::Heap => "",
-            Memory::Statics => " in statics",
-            Memory::Private => " with a private buffer",
-            Memory::ReadOnly => " from read-only memory",
+            MemoryKind::Heap => "",
+            MemoryKind::Statics => " in statics",
+            MemoryKind::Private => " with a private buffer",
+            MemoryKind::ReadOnly => " from read-only memory",
         };
         let context = if self.on_private_context { " on a private context" } else { "" };
         format!("{verb}{mode} of {blocks}{} bytes{memory}{context}", self.block)
     }
 
     fn uses(&self, bench: &Bench) -> Features {
-        let is_unregistered = matches!(self.memory, Memory::Private | Memory::ReadOnly);
-        let reads = bench.lane.as_ref().is_some_and(|lane| lane.reads_by_rma(self.block));
+        let is_unregistered = matches!(self.memory, MemoryKind::Private | MemoryKind::ReadOnly);
+        let reads = bench.ops.as_ref().is_some_and(|ops| ops.reads_by_rma(self.block));
         let plain = match self.verb {
-            Verb::Put => bench.put_uses(self.block, self.mode == Mode::Blocking || is_unregistered),
-            Verb::Get => bench.base().with(Feature::Reads, reads),
+            Direction::Put => bench.put_uses(self.block, self.mode == Mode::Blocking || is_unregistered),
+            Direction::Get => bench.base().with(Feature::Reads, reads),
         };
         let by_rma = plain != bench.base();
         let has_vectors = bench.limits().is_some_and(|limits| limits.max_pieces > 1);
@@ -168,35 +169,35 @@ impl Case for Transfer {
 
     fn prepare(&self, bench: &Bench) {
         let (source, dest) = self.regions(bench);
-        if self.memory != Memory::ReadOnly {
+        if self.memory != MemoryKind::ReadOnly {
             source.write(0, &self.source_of(bench, bench.me));
         }
         dest.write(0, &self.dest_from(bench, self.provider(bench), false));
     }
 
-    fn act(&self, bench: &Bench) -> Outcome {
+    fn act(&self, bench: &Bench) -> CaseOutcome {
         self.start(bench, self.mode)?;
         match (self.verb, self.mode) {
-            (Verb::Put, Mode::Blocking) if self.memory != Memory::ReadOnly => {
+            (Direction::Put, Mode::Blocking) if self.memory != MemoryKind::ReadOnly => {
                 // The source is free on return.
                 self.regions(bench).0.write(0, &vec![0; self.lens().0]);
                 Ok(self.complete(bench)?)
             }
-            (Verb::Put, _) => Ok(self.complete(bench)?),
-            (Verb::Get, Mode::Blocking) => self.compare(bench).map_err(Fault::Outgoing),
-            (Verb::Get, Mode::Nbi) => {
+            (Direction::Put, _) => Ok(self.complete(bench)?),
+            (Direction::Get, Mode::Blocking) => self.compare(bench).map_err(CaseFault::Outgoing),
+            (Direction::Get, Mode::Nbi) => {
                 self.complete(bench)?;
-                self.compare(bench).map_err(Fault::Outgoing)
+                self.compare(bench).map_err(CaseFault::Outgoing)
             }
         }
     }
 
-    fn verify(&self, bench: &Bench) -> Outcome {
-        if self.verb == Verb::Put { self.compare(bench).map_err(Fault::Incoming) } else { Ok(()) }
+    fn verify(&self, bench: &Bench) -> CaseOutcome {
+        if self.verb == Direction::Put { self.compare(bench).map_err(CaseFault::Incoming) } else { Ok(()) }
     }
 }
 
-impl Timed for Transfer {
+impl Timed for TransferCase {
     fn bytes(&self) -> usize {
         self.block * self.count
     }
@@ -211,8 +212,12 @@ impl Timed for Transfer {
         // read-only one is only ever a source.
         unsafe {
             match self.verb {
-                Verb::Put => self.context(bench).put_strided(dest, source, strides, bench.ring.next, mode),
-                Verb::Get => self.context(bench).get_strided(dest, source, strides, bench.ring.next, mode),
+                Direction::Put => {
+                    self.context(bench).put_strided(dest, source, strides, bench.ring.next, mode)
+                }
+                Direction::Get => {
+                    self.context(bench).get_strided(dest, source, strides, bench.ring.next, mode)
+                }
             }
         }
     }

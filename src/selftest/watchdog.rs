@@ -18,7 +18,7 @@ const START_UP: Duration = Duration::from_secs(60);
 
 static WATCHDOG: LazyLock<Watchdog> = LazyLock::new(Watchdog::default);
 
-struct Step {
+struct WatchedStep {
     operation: String,
     advice: String,
     waited: Duration,
@@ -28,7 +28,7 @@ struct Step {
 }
 
 #[derive(Default)]
-pub struct Watchdog(Mutex<Option<Step>>);
+pub struct Watchdog(Mutex<Option<WatchedStep>>);
 
 impl Watchdog {
     /// Starts its thread, with start-up as the first step.
@@ -39,8 +39,9 @@ impl Watchdog {
         WATCHDOG.expect("start-up".into(), Diagnosis::at_start(settings).advice(&[Feature::Packets]));
         WATCHDOG.change(|step| step.allowance = START_UP);
         exit::add_to_errors(|| {
-            let note =
-                |step: &Step| format!("\n    FAILED: {}\n    Avoid it with {}", step.operation, step.advice);
+            let note = |step: &WatchedStep| {
+                format!("\n    FAILED: {}\n    Avoid it with {}", step.operation, step.advice)
+            };
             WATCHDOG.0.lock().as_ref().map(note).unwrap_or_default()
         });
         oneside_process::thread::spawn("selftest", move || WATCHDOG.watch(patience))
@@ -72,14 +73,14 @@ impl Watchdog {
         }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Step)) {
+    fn change(&self, change: impl FnOnce(&mut WatchedStep)) {
         self.0.lock().as_mut().map(change);
     }
 
     /// Starts the clock for `operation`, whose failure the settings in `advice` would avoid.
     pub fn expect(&self, operation: String, advice: String) {
         let (waited, allowance) = (Duration::ZERO, Duration::ZERO);
-        *self.0.lock() = Some(Step { operation, advice, waited, allowance, awaits_others: false });
+        *self.0.lock() = Some(WatchedStep { operation, advice, waited, allowance, awaits_others: false });
     }
 
     pub fn awaiting_others<T>(&self, wait: impl FnOnce() -> T) -> T {

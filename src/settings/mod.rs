@@ -6,16 +6,16 @@ mod table;
 use std::fmt::Write;
 use std::time::Duration;
 
-use self::parse::Value;
+use self::parse::SettingValue;
 pub(crate) use self::table::names::*;
-pub use self::table::{Kind, Row, Scope, TABLE};
+pub use self::table::{Setting, SettingKind, SettingScope, TABLE};
 use crate::error::{ErrorKind, Result};
 
 /// The value of every setting.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// What was given for each row of [`TABLE`].
-    given: Vec<Option<Value>>,
+    given: Vec<Option<SettingValue>>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -29,7 +29,7 @@ impl Settings {
     }
 
     fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let read_row = |row: &Row| {
+        let read_row = |row: &Setting| {
             let spellings =
                 [Some(row.name.to_owned()), row.old_name.map(str::to_owned)].into_iter().flatten();
             let mut given = spellings.filter_map(|name| Some((variable(&name)?, name)));
@@ -41,7 +41,7 @@ impl Settings {
         Ok(Self { given: TABLE.iter().map(read_row).collect::<Result<_>>()? })
     }
 
-    fn value(&self, row: usize) -> Option<Value> {
+    fn value(&self, row: usize) -> Option<SettingValue> {
         self.given[row].clone().or_else(|| TABLE[row].kind.parse(TABLE[row].default?))
     }
 
@@ -51,7 +51,7 @@ impl Settings {
 
     pub(crate) fn number(&self, row: usize) -> Option<u64> {
         match self.value(row)? {
-            Value::Number(number) | Value::Bytes(number) => Some(number),
+            SettingValue::Number(number) | SettingValue::Bytes(number) => Some(number),
             _ => unreachable!("{} is not a number", TABLE[row].name),
         }
     }
@@ -66,19 +66,19 @@ impl Settings {
     }
 
     pub(crate) fn is(&self, row: usize, word: &str) -> bool {
-        debug_assert!(matches!(TABLE[row].kind, Kind::Word(words) if words.contains(&word)));
+        debug_assert!(matches!(TABLE[row].kind, SettingKind::Word(words) if words.contains(&word)));
         self.text(row).is_some_and(|text| text == word)
     }
 
     pub(crate) fn is_on(&self, row: usize) -> bool {
-        debug_assert_eq!(TABLE[row].kind, Kind::Switch);
+        debug_assert_eq!(TABLE[row].kind, SettingKind::Switch);
         self.text(row).is_some_and(|text| text == "on")
     }
 
     /// `None` for no limit.
     pub(crate) fn duration(&self, row: usize) -> Option<Duration> {
         match self.value(row)? {
-            Value::Time(time) => Some(time).filter(|time| !time.is_zero()),
+            SettingValue::Time(time) => Some(time).filter(|time| !time.is_zero()),
             _ => unreachable!("{} is not a time", TABLE[row].name),
         }
     }
@@ -89,7 +89,7 @@ impl Settings {
 
     /// `NAME=value` for each setting that all PEs must agree on.
     pub(crate) fn common(&self) -> Vec<String> {
-        let rows = (0..TABLE.len()).filter(|&row| TABLE[row].scope == Scope::Job);
+        let rows = (0..TABLE.len()).filter(|&row| TABLE[row].scope == SettingScope::Job);
         rows.map(|row| format!("{}={}", TABLE[row].name, self.shown(row))).collect()
     }
 
@@ -136,11 +136,11 @@ fn misspelling(name: &str) -> Option<String> {
 }
 
 /// The setting that `name` is a slip of the hand for, or that it names with a word too few or too many.
-fn nearest(name: &str) -> Option<&'static Row> {
+fn nearest(name: &str) -> Option<&'static Setting> {
     const LEAST_LIKENESS: f64 = 0.7;
     // The prefixes that many names share would make any two of them look alike.
     let stem = |name: &str| name.trim_start_matches("SHMEM_").trim_start_matches("OFI_").to_owned();
-    let likeness = |row: &Row| strsim::normalized_damerau_levenshtein(&stem(row.name), &stem(name));
+    let likeness = |row: &Setting| strsim::normalized_damerau_levenshtein(&stem(row.name), &stem(name));
     let best = TABLE.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     best.filter(|row| likeness(row) >= LEAST_LIKENESS)
 }
@@ -152,7 +152,7 @@ pub fn manual() -> String {
     for row in TABLE {
         let old = row.old_name.map(|old| format!(", `{old}`")).unwrap_or_default();
         let default = row.default.map(|value| format!("`{value}`")).unwrap_or_default();
-        let same = if row.scope == Scope::Job { "yes" } else { "" };
+        let same = if row.scope == SettingScope::Job { "yes" } else { "" };
         let _ = writeln!(
             text,
             "| `{}`{old} | {} | {default} | {same} | {} |",

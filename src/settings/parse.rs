@@ -3,19 +3,19 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::Kind;
+use super::SettingKind;
 
 const BYTE_UNITS: [char; 4] = ['K', 'M', 'G', 'T'];
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Value {
+pub(super) enum SettingValue {
     Bytes(u64),
     Number(u64),
     Time(Duration),
     Text(String),
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for SettingValue {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bytes(bytes) => match (bytes.trailing_zeros() as usize / 10).min(BYTE_UNITS.len()) {
@@ -32,27 +32,27 @@ impl fmt::Display for Value {
     }
 }
 
-impl Kind {
-    pub(super) fn parse(self, text: &str) -> Option<Value> {
+impl SettingKind {
+    pub(super) fn parse(self, text: &str) -> Option<SettingValue> {
         let text = bare(text);
         match self {
-            Self::Present => Some(Value::Text("set".into())),
-            Self::Switch => switch(text).map(|on| Value::Text(switch_word(on).into())),
-            Self::Seed => text.parse().ok().or(switch(text).map(u64::from)).map(Value::Number),
-            Self::Bytes => bytes(text).map(Value::Bytes),
+            Self::Present => Some(SettingValue::Text("set".into())),
+            Self::Switch => switch(text).map(|on| SettingValue::Text(switch_word(on).into())),
+            Self::Seed => text.parse().ok().or(switch(text).map(u64::from)).map(SettingValue::Number),
+            Self::Bytes => bytes(text).map(SettingValue::Bytes),
             Self::Number(least, most) => {
-                text.parse().ok().filter(|number| (least..=most).contains(number)).map(Value::Number)
+                text.parse().ok().filter(|number| (least..=most).contains(number)).map(SettingValue::Number)
             }
-            Self::Words(words) => some_of(words, text).map(Value::Text),
-            Self::Time => time(text).map(Value::Time),
+            Self::Words(words) => some_of(words, text).map(SettingValue::Text),
+            Self::Time => time(text).map(SettingValue::Time),
             Self::Word(words) => {
                 let text = switch(text).map_or(text, switch_word);
                 words
                     .iter()
                     .find(|word| word.eq_ignore_ascii_case(text))
-                    .map(|&word| Value::Text(word.into()))
+                    .map(|&word| SettingValue::Text(word.into()))
             }
-            Self::Text(_) => Some(Value::Text(text.into())),
+            Self::Text(_) => Some(SettingValue::Text(text.into())),
         }
     }
 
@@ -162,7 +162,7 @@ mod tests {
             ("0", 0),
         ];
         for (text, size) in sizes {
-            assert_eq!(Kind::Bytes.parse(text), Some(Value::Bytes(size)), "{text}");
+            assert_eq!(SettingKind::Bytes.parse(text), Some(SettingValue::Bytes(size)), "{text}");
         }
         for text in [
             "G",
@@ -179,34 +179,40 @@ mod tests {
             "four",
             "４G",
         ] {
-            assert_eq!(Kind::Bytes.parse(text), None, "{text}");
+            assert_eq!(SettingKind::Bytes.parse(text), None, "{text}");
         }
     }
 
     #[test]
     fn times_have_units() {
         for (text, millis) in [("30", 30_000), ("500ms", 500), ("1.5 S", 1500), ("2m", 120_000), ("Off", 0)] {
-            assert_eq!(Kind::Time.parse(text), Some(Value::Time(Duration::from_millis(millis))), "{text}");
+            assert_eq!(
+                SettingKind::Time.parse(text),
+                Some(SettingValue::Time(Duration::from_millis(millis))),
+                "{text}"
+            );
         }
-        assert_eq!(Kind::Time.parse("soon"), None);
+        assert_eq!(SettingKind::Time.parse("soon"), None);
     }
 
     #[test]
     fn every_switch_takes_the_usual_words() {
-        let three_way = Kind::Word(&["auto", "on", "off"]);
+        let three_way = SettingKind::Word(&["auto", "on", "off"]);
         for (words, meaning) in [("1 on TRUE Yes 'y'", "on"), ("0 Off false NO \"n\"", "off")] {
-            for (kind, word) in words.split(' ').flat_map(|word| [(Kind::Switch, word), (three_way, word)]) {
-                assert_eq!(kind.parse(word), Some(Value::Text(meaning.into())), "{word}");
+            for (kind, word) in
+                words.split(' ').flat_map(|word| [(SettingKind::Switch, word), (three_way, word)])
+            {
+                assert_eq!(kind.parse(word), Some(SettingValue::Text(meaning.into())), "{word}");
             }
         }
-        assert_eq!([Kind::Switch.parse("2"), Kind::Word(&["rdm"]).parse("on")], [None, None]);
-        assert_eq!(Kind::Time.parse("No"), Some(Value::Time(Duration::ZERO)));
-        assert_eq!(["off", "0", "yes"].map(|text| Kind::Seed.unsets(text)), [true, false, false]);
+        assert_eq!([SettingKind::Switch.parse("2"), SettingKind::Word(&["rdm"]).parse("on")], [None, None]);
+        assert_eq!(SettingKind::Time.parse("No"), Some(SettingValue::Time(Duration::ZERO)));
+        assert_eq!(["off", "0", "yes"].map(|text| SettingKind::Seed.unsets(text)), [true, false, false]);
     }
 
     #[test]
     fn equal_values_are_shown_alike() {
-        let shown = |text| Kind::Bytes.parse(text).unwrap().to_string();
+        let shown = |text| SettingKind::Bytes.parse(text).unwrap().to_string();
         assert_eq!([shown("1024m"), shown("1 GiB"), shown("1025"), shown("0")], ["1G", "1G", "1025", "0"]);
     }
 }

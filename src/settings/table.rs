@@ -2,7 +2,7 @@
 
 /// What a setting takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum SettingKind {
     /// Anything: being set is what counts.
     Present,
     /// On or off, in any of the usual words.
@@ -25,7 +25,7 @@ pub enum Kind {
 
 /// Who must agree on a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum SettingScope {
     /// Every PE, or init fails.
     Job,
     /// Nobody.
@@ -34,17 +34,17 @@ pub enum Scope {
 
 /// One setting.
 #[derive(Clone, Copy, Debug)]
-pub struct Row {
+pub struct Setting {
     /// The variable.
     pub name: &'static str,
     /// Its deprecated spelling, which loses to `name`.
     pub old_name: Option<&'static str>,
     /// What it takes.
-    pub kind: Kind,
+    pub kind: SettingKind,
     /// Its value when it is not set.
     pub default: Option<&'static str>,
     /// Who must agree on it.
-    pub scope: Scope,
+    pub scope: SettingScope,
     /// What it does.
     pub help: &'static str,
 }
@@ -53,14 +53,14 @@ pub struct Row {
 macro_rules! table {
     ($($name:ident $(or $old:literal)?: $kind:expr, $($default:literal,)? $scope:ident, $help:literal;)*) => {
         /// Every setting.
-        pub const TABLE: &[Row] = {
-            use Kind::*;
-            &[$(Row {
+        pub const TABLE: &[Setting] = {
+            use SettingKind::*;
+            &[$(Setting {
                 name: concat!("SHMEM_", stringify!($name)),
                 old_name: [$(Some($old),)? None][0],
                 kind: $kind,
                 default: [$(Some($default),)? None][0],
-                scope: Scope::$scope,
+                scope: SettingScope::$scope,
                 help: $help,
             }),*]
         };

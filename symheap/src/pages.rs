@@ -60,7 +60,7 @@ struct Chunk {
     freed_at: Option<u64>,
 }
 
-struct State {
+struct PageState {
     heap: Segment,
     paging: Paging,
     /// The PEs of the node.
@@ -78,7 +78,7 @@ struct State {
 
 /// The pages of one heap. It is told of each block, by its offsets.
 pub struct Pages {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<PageState>>,
     promoter: OnceLock<Option<Thread>>,
 }
 
@@ -125,7 +125,7 @@ fn resident_pages(span: Segment) -> usize {
     marks[..span.len / page_size()].iter().filter(|&mark| mark & 1 == 1).count()
 }
 
-impl State {
+impl PageState {
     fn span(&self, chunks: Range<usize>) -> Segment {
         let start = chunks.start * CHUNK;
         Segment { base: self.heap.base + start, len: self.heap.len.min(chunks.end * CHUNK) - start }
@@ -236,7 +236,7 @@ impl State {
 }
 
 /// Looks for full chunks for as long as the heap lasts, in at most a hundredth of the time while it finds none.
-fn keep_promoting(state: &Weak<Mutex<State>>) {
+fn keep_promoting(state: &Weak<Mutex<PageState>>) {
     let mut pause = PAUSES.start;
     for look in 0.. {
         let asleep = Instant::now();
@@ -270,7 +270,7 @@ impl Pages {
     /// The heap starts on a huge page of a [`Mapping`](crate::Mapping) that outlasts the process, and only its blocks
     /// are ever used.
     pub unsafe fn new(heap: Segment, paging: Paging, sharers: usize) -> Self {
-        let state = State {
+        let state = PageState {
             heap,
             paging,
             sharers,

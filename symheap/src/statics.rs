@@ -23,9 +23,9 @@ use crate::image::{Headers, in_file};
 use crate::{MAX_SEGMENTS, Segment, fork, page_size, sparse_file};
 
 /// The pages of each writable segment, and their offset in the file.
-pub(crate) type Layout = [Option<(Segment, usize)>; MAX_SEGMENTS];
+pub(crate) type FileLayout = [Option<(Segment, usize)>; MAX_SEGMENTS];
 
-static LAYOUT: OnceLock<Layout> = OnceLock::new();
+static LAYOUT: OnceLock<FileLayout> = OnceLock::new();
 static FILE: AtomicI32 = AtomicI32::new(-1);
 /// Tells the file from another that got its number after the program closed every descriptor.
 static INODE: AtomicU64 = AtomicU64::new(0);
@@ -85,7 +85,7 @@ pub fn have_file() -> bool {
 }
 
 /// Where the statics are, if they are mapped from a file that a forked child would share.
-pub(crate) fn layout() -> Option<Layout> {
+pub(crate) fn layout() -> Option<FileLayout> {
     LAYOUT.get().copied().filter(|_| FILE.load(Ordering::Acquire) >= 0)
 }
 

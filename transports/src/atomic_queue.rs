@@ -15,7 +15,7 @@ use oneside_process::thread;
 use parking_lot::Mutex;
 use try_lock::{Locked, TryLock};
 
-use crate::wait::Bells;
+use crate::wait::WakeFlags;
 use crate::{Amo, AmoOp, Width};
 
 /// Enough to cover the latency of memory.
@@ -38,7 +38,7 @@ const IDLE_TICKS: u32 = 100;
 /// The first address of the large objects, and the bytes from there to the end of the last.
 static LARGE_OBJECTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 static STREAMS: AtomicUsize = AtomicUsize::new(0);
-static WATCHED: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
+static WATCHED: Mutex<Vec<Arc<StreamLock>>> = Mutex::new(Vec::new());
 
 /// There is a symmetric object of `len` bytes at this PE's `address`. One thread at a time calls this.
 #[inline]
@@ -73,7 +73,7 @@ struct Update {
     operand: u64,
     op: AmoOp,
     width: Width,
-    bells: &'static Bells,
+    wake_flags: &'static WakeFlags,
 }
 
 impl Update {
@@ -82,7 +82,7 @@ impl Update {
         let amo = Amo { op: self.op, width: self.width, operand: self.operand, compare: 0 };
         // SAFETY: the caller of `push` has vouched for the word until the stream ends.
         unsafe { amo.apply(self.word as *mut u8) };
-        self.bells.data.ring();
+        self.wake_flags.data.notify();
     }
 }
 
@@ -98,7 +98,7 @@ fn prefetch_for_write(word: *mut u8) {
 }
 
 #[derive(Default)]
-struct Stream {
+struct AtomicStream {
     is_on: bool,
     ring: [Option<Update>; DEPTH],
     /// The operations so far, and as many when the stream began and at the timer's last tick.
@@ -113,7 +113,7 @@ struct Stream {
     handovers: u32,
 }
 
-impl Stream {
+impl AtomicStream {
     fn flush(&mut self) {
         let oldest = self.pushed;
         (oldest..oldest + DEPTH)
@@ -159,18 +159,18 @@ impl Stream {
 }
 
 #[derive(Default)]
-struct Shared(TryLock<Stream>);
+struct StreamLock(TryLock<AtomicStream>);
 
-impl Shared {
+impl StreamLock {
     #[inline(always)]
-    fn try_lock(&self) -> Option<Locked<'_, Stream>> {
+    fn try_lock(&self) -> Option<Locked<'_, AtomicStream>> {
         // SAFETY: these are the orderings of a lock.
         unsafe { self.0.try_lock_explicit_unchecked(Ordering::Acquire, Ordering::Release) }
     }
 
     /// It is held for no longer than a flush takes, and has only one locked instruction.
     #[inline(always)]
-    fn lock(&self) -> Locked<'_, Stream> {
+    fn lock(&self) -> Locked<'_, AtomicStream> {
         loop {
             match self.try_lock() {
                 Some(stream) => return stream,
@@ -199,7 +199,7 @@ pub struct AtomicQueue {
     lens: [usize; 2],
     /// The operations until the next sample, or 0 if there will be none.
     countdown: AtomicU32,
-    shared: OnceLock<Arc<Shared>>,
+    shared: OnceLock<Arc<StreamLock>>,
 }
 
 impl AtomicQueue {
@@ -262,15 +262,15 @@ impl AtomicQueue {
         }
     }
 
-    /// Performs `amo` on `word` after those that are queued, now or later, and then rings `bells`.
+    /// Performs `amo` on `word` after those that are queued, now or later, and then rings `wake_flags`.
     ///
     /// # Safety
     /// As for [`Amo::apply`], until the next [`AtomicQueue::end_stream`].
     #[inline(always)]
-    pub unsafe fn push(&self, word: *mut u8, amo: Amo, bells: &'static Bells) {
+    pub unsafe fn push(&self, word: *mut u8, amo: Amo, wake_flags: &'static WakeFlags) {
         prefetch_for_write(word);
         let update =
-            Update { word: word as usize, operand: amo.operand, op: amo.op, width: amo.width, bells };
+            Update { word: word as usize, operand: amo.operand, op: amo.op, width: amo.width, wake_flags };
         let mut stream = self.shared.get_or_init(Arc::default).lock();
         if stream.is_on {
             let slot = stream.pushed % DEPTH;
@@ -317,7 +317,7 @@ mod tests {
     fn is_stream(offsets: [f64; 4]) -> bool {
         // A thread that loses its core between two samples rightly finds none.
         (0..100).any(|_| {
-            let mut stream = Stream::default();
+            let mut stream = AtomicStream::default();
             offsets.map(|offset| stream.sample((1 << 40) + (offset * 1048576.0) as usize))[3]
         })
     }

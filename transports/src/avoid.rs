@@ -1,6 +1,6 @@
 //! What a provider offers, but is not to be trusted with.
 
-use crate::link::PortLimits;
+use crate::transport::RmaLimits;
 
 /// The features that the library does without. Each has a slower way round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,8 +31,8 @@ impl Avoid {
     }
 
     /// What is left of `limits`.
-    pub fn restrict(self, limits: PortLimits) -> PortLimits {
-        PortLimits {
+    pub fn restrict(self, limits: RmaLimits) -> RmaLimits {
+        RmaLimits {
             writes: limits.writes && !self.writes,
             reads: limits.reads && !self.reads,
             max_pieces: if self.vectors { 1 } else { limits.max_pieces },

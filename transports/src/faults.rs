@@ -1,6 +1,6 @@
 //! A link that fails on purpose, at random from a seed.
 //!
-//! It breaks no promise of [`Link`]: a lost packet is followed by [`Arrival::Loss`], and an operation whose
+//! It breaks no promise of [`Transport`]: a lost packet is followed by [`Arrival::Loss`], and an operation whose
 //! completion is dropped fails only once it is really over. With threads, the seed fixes the sequence of
 //! draws, but not which operation gets which.
 
@@ -13,7 +13,9 @@ use std::time::Duration;
 use oneside_symheap::Place;
 use parking_lot::Mutex;
 
-use crate::link::{Activity, Arrival, Link, Port, PortLimits, Post, Rail, Tally, Transfer, Write};
+use crate::transport::{
+    Activity, Arrival, CompletionCounter, Post, Rail, RmaEndpoint, RmaLimits, Transfer, Transport, Write,
+};
 use crate::{Amo, Error, Result};
 
 /// A seed, and how likely each fault is. Parses from text such as `seed=7,error=0.01,busy=0.1`.
@@ -102,29 +104,29 @@ impl fmt::Display for Injector {
 
 /// An operation that will be reported as timed out, once it is over.
 struct Dropped {
-    real: Arc<Tally>,
-    reported: Arc<Tally>,
+    real: Arc<CompletionCounter>,
+    reported: Arc<CompletionCounter>,
     error: Error,
 }
 
 /// `L`, with faults.
 pub struct Faulty<L> {
-    link: Arc<L>,
+    transport: Arc<L>,
     injector: Arc<Injector>,
     lost: AtomicBool,
     dropped: Arc<Mutex<Vec<Dropped>>>,
 }
 
 impl<L> Faulty<L> {
-    /// Wraps `link`.
-    pub fn new(link: Arc<L>, injector: Arc<Injector>) -> Self {
-        Self { link, injector, lost: AtomicBool::new(false), dropped: Arc::default() }
+    /// Wraps `transport`.
+    pub fn new(transport: Arc<L>, injector: Arc<Injector>) -> Self {
+        Self { transport, injector, lost: AtomicBool::new(false), dropped: Arc::default() }
     }
 }
 
-impl<L: Link> Link for Faulty<L> {
+impl<L: Transport> Transport for Faulty<L> {
     fn max_packet(&self) -> usize {
-        self.link.max_packet()
+        self.transport.max_packet()
     }
 
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
@@ -133,14 +135,14 @@ impl<L: Link> Link for Faulty<L> {
         }
         if self.injector.strikes(Fault::Loss) {
             self.lost.store(true, Ordering::Release);
-            self.link.wake();
+            self.transport.wake();
             return Ok(Post::Accepted);
         }
-        self.link.send(pe, packet)
+        self.transport.send(pe, packet)
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
-        let mut happened = self.link.poll(sink)?;
+        let mut happened = self.transport.poll(sink)?;
         for over in self.dropped.lock().extract_if(.., |each| each.real.is_settled()) {
             over.reported.fail(over.error);
             happened = true;
@@ -154,46 +156,46 @@ impl<L: Link> Link for Faulty<L> {
 
     fn sleep(&self, timeout: Duration) {
         if !self.lost.load(Ordering::Acquire) {
-            self.link.sleep(timeout);
+            self.transport.sleep(timeout);
         }
     }
 
     fn wake(&self) {
-        self.link.wake();
+        self.transport.wake();
     }
 
     fn take_activity(&self, pe: usize) -> Activity {
-        self.link.take_activity(pe)
+        self.transport.take_activity(pe)
     }
 
-    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
+    fn open_rma(&self, private: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
         let (injector, dropped) = (Arc::clone(&self.injector), Arc::clone(&self.dropped));
-        let wrap = |port| -> Box<dyn Port> { Box::new(FaultyPort { port, injector, dropped }) };
-        Ok(self.link.open_port(private)?.map(wrap))
+        let wrap = |rma| -> Box<dyn RmaEndpoint> { Box::new(FaultyRma { rma, injector, dropped }) };
+        Ok(self.transport.open_rma(private)?.map(wrap))
     }
 }
 
 // SAFETY: the rail beneath is severed.
 unsafe impl<L: Rail> Rail for Faulty<L> {
     fn sever(&self) {
-        self.link.sever();
+        self.transport.sever();
         self.dropped.lock().clear();
     }
 }
 
-struct FaultyPort {
-    port: Box<dyn Port>,
+struct FaultyRma {
+    rma: Box<dyn RmaEndpoint>,
     injector: Arc<Injector>,
     dropped: Arc<Mutex<Vec<Dropped>>>,
 }
 
-impl FaultyPort {
+impl FaultyRma {
     fn start(
         &self,
         operation: &'static str,
         pe: usize,
-        tally: &Arc<Tally>,
-        post: impl FnOnce(&Arc<Tally>) -> Result<Post>,
+        completions: &Arc<CompletionCounter>,
+        post: impl FnOnce(&Arc<CompletionCounter>) -> Result<Post>,
     ) -> Result<Post> {
         let failure = |what, code| Error::Failed {
             operation,
@@ -204,39 +206,48 @@ impl FaultyPort {
             return Ok(Post::Busy);
         }
         if self.injector.strikes(Fault::Error) {
-            tally.begin();
-            tally.fail(failure("Input/output error", libc::EIO));
+            completions.begin();
+            completions.fail(failure("Input/output error", libc::EIO));
             return Ok(Post::Accepted);
         }
         if !self.injector.strikes(Fault::Drop) {
-            return post(tally);
+            return post(completions);
         }
         let real = Arc::default();
         let posted = post(&real)?;
         if posted == Post::Accepted {
-            tally.begin();
+            completions.begin();
             let error = failure("Timed out", libc::ETIMEDOUT);
-            self.dropped.lock().push(Dropped { real, reported: Arc::clone(tally), error });
+            self.dropped.lock().push(Dropped { real, reported: Arc::clone(completions), error });
         }
         Ok(posted)
     }
 }
 
 // SAFETY: an operation that is passed on ends the caller's tally no sooner than its own.
-unsafe impl Port for FaultyPort {
-    fn limits(&self) -> PortLimits {
+unsafe impl RmaEndpoint for FaultyRma {
+    fn limits(&self) -> RmaLimits {
         // A write lands although the one before it failed.
-        PortLimits { ordered_writes: 0, fence: false, ..self.port.limits() }
+        RmaLimits { ordered_writes: 0, fence: false, ..self.rma.limits() }
     }
 
-    unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
+    unsafe fn write(
+        &self,
+        transfer: Transfer<'_>,
+        how: Write,
+        completions: &Arc<CompletionCounter>,
+    ) -> Result<Post> {
         // SAFETY: the caller's promise; its tally ends no sooner than the write.
-        self.start("write", transfer.pe, tally, |tally| unsafe { self.port.write(transfer, how, tally) })
+        self.start("write", transfer.pe, completions, |completions| unsafe {
+            self.rma.write(transfer, how, completions)
+        })
     }
 
-    unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
+    unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post> {
         // SAFETY: the caller's promise; its tally ends no sooner than the read.
-        self.start("read", transfer.pe, tally, |tally| unsafe { self.port.read(transfer, tally) })
+        self.start("read", transfer.pe, completions, |completions| unsafe {
+            self.rma.read(transfer, completions)
+        })
     }
 
     unsafe fn atomic(
@@ -245,9 +256,11 @@ unsafe impl Port for FaultyPort {
         place: Place,
         amo: Amo,
         fetched: *mut u8,
-        tally: &Arc<Tally>,
+        completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         // SAFETY: the caller's promise; its tally ends no sooner than the atomic.
-        self.start("atomic", pe, tally, |tally| unsafe { self.port.atomic(pe, place, amo, fetched, tally) })
+        self.start("atomic", pe, completions, |completions| unsafe {
+            self.rma.atomic(pe, place, amo, fetched, completions)
+        })
     }
 }

@@ -4,7 +4,7 @@
 
 use oneside_symheap::{MAX_SEGMENTS, Place, Segment, Segments};
 
-use crate::Signal;
+use crate::SignalUpdate;
 
 const SEGMENT_BITS: u32 = MAX_SEGMENTS.ilog2();
 
@@ -14,7 +14,7 @@ fn index_bits(segment: &Segment) -> u32 {
 }
 
 /// The data word for `signal`, if it fits in `bits`.
-pub fn pack(signal: Signal, segments: &Segments, bits: u32) -> Option<u64> {
+pub fn pack(signal: SignalUpdate, segments: &Segments, bits: u32) -> Option<u64> {
     let value_shift = 1 + SEGMENT_BITS + index_bits(&segments.0[signal.place.segment]);
     let word = u128::from(signal.add)
         | (signal.place.segment as u128) << 1
@@ -24,9 +24,9 @@ pub fn pack(signal: Signal, segments: &Segments, bits: u32) -> Option<u64> {
 }
 
 /// The signal in a data word from anywhere, and the address of its word if that exists.
-pub fn unpack(word: u64, segments: &Segments) -> Option<(Signal, *mut u8)> {
+pub fn unpack(word: u64, segments: &Segments) -> Option<(SignalUpdate, *mut u8)> {
     let segment = (word >> 1) as usize % MAX_SEGMENTS;
     let (rest, bits) = (word >> (1 + SEGMENT_BITS), index_bits(&segments.0[segment]));
     let place = Place { segment, offset: (rest & ((1 << bits) - 1)) as usize * 8 };
-    Some((Signal { place, add: word & 1 != 0, value: rest >> bits }, segments.address(place, 8)?))
+    Some((SignalUpdate { place, add: word & 1 != 0, value: rest >> bits }, segments.address(place, 8)?))
 }

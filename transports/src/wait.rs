@@ -15,12 +15,12 @@ use rustix::time::{ClockId, clock_gettime};
 /// A futex that sleepers arm and others ring. It works between processes, and zeros are a valid one.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct Bell(AtomicU32);
+pub struct WakeFlag(AtomicU32);
 
-impl Bell {
+impl WakeFlag {
     /// Wakes all who sleep on it. With none, this is one load.
     #[inline(always)]
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         if self.0.load(Ordering::Relaxed) != 0 {
             self.wake();
         }
@@ -52,11 +52,11 @@ impl Bell {
 /// something else.
 #[derive(Debug, Default)]
 #[repr(C, align(128))]
-pub struct Bells {
+pub struct WakeFlags {
     /// Rung when an atomic or a signal changes this PE's memory.
-    pub data: Bell,
+    pub data: WakeFlag,
     /// Rung when a message, a reply or an acknowledgement has come.
-    pub mail: Bell,
+    pub mail: WakeFlag,
     /// The core on which the PE last met others. Kept only on a crowded node.
     pub core: AtomicU32,
 }
@@ -126,9 +126,9 @@ impl Contention {
 
 /// How eagerly a thread waits.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct Backoff {
     spins: u32,
-    is_rung: bool,
+    is_notified: bool,
     contention: &'static Contention,
 }
 
@@ -138,29 +138,29 @@ const AWAKE_AGAIN: Duration = Duration::from_micros(300);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(150);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// Beyond the kernel's next tick, so that no timer has to be set for it.
-const RUNG_SLEEP: Duration = Duration::from_millis(10);
+const NOTIFIED_SLEEP: Duration = Duration::from_millis(10);
 
 static OWN_CONTENTION: Contention = Contention { until: AtomicU64::new(0), spell: AtomicU64::new(0) };
 
-impl Pace {
+impl Backoff {
     /// With a core for each PE.
-    pub const ALONE: Self = Self { spins: 400, is_rung: false, contention: &OWN_CONTENTION };
+    pub const ALONE: Self = Self { spins: 400, is_notified: false, contention: &OWN_CONTENTION };
 
     /// Where PEs outnumber cores, spinning only delays the awaited PE, and a slice that one loses holds up all.
     pub fn crowded(contention: &'static Contention) -> Self {
-        Self { spins: 0, is_rung: false, contention }
+        Self { spins: 0, is_notified: false, contention }
     }
 
     /// For a wait whose bell is sure to be rung, or not.
-    pub fn rung(self, is_rung: bool) -> Self {
-        Self { is_rung, ..self }
+    pub fn notified(self, is_notified: bool) -> Self {
+        Self { is_notified, ..self }
     }
 
     /// Returns what `ready` first gives. `progress` is what must be driven meanwhile, if anything.
     #[inline(always)]
     pub fn wait<T>(
         self,
-        bell: &Bell,
+        wake_flag: &WakeFlag,
         progress: Option<&dyn Progress>,
         mut ready: impl FnMut() -> Option<T>,
     ) -> T {
@@ -170,7 +170,7 @@ impl Pace {
             return value;
         }
         let mut value: Option<T> = None;
-        self.wait_long(bell, progress, &mut || {
+        self.wait_long(wake_flag, progress, &mut || {
             if value.is_none() {
                 value = ready();
             }
@@ -193,7 +193,12 @@ impl Pace {
 
     /// The rest of a wait.
     #[inline(never)]
-    pub fn wait_long(self, bell: &Bell, progress: Option<&dyn Progress>, ready: &mut dyn FnMut() -> bool) {
+    pub fn wait_long(
+        self,
+        wake_flag: &WakeFlag,
+        progress: Option<&dyn Progress>,
+        ready: &mut dyn FnMut() -> bool,
+    ) {
         let advance = || progress.is_some_and(|progress| progress.advance());
         // A poll costs a system call or so, and an answer over a network takes up to hundreds of them.
         let polls = if progress.is_some() { 1 + self.spins } else { 0 };
@@ -228,14 +233,14 @@ impl Pace {
                 if let Some(progress) = progress {
                     progress.hand_over();
                 }
-                let timeout = if self.is_rung {
-                    RUNG_SLEEP
+                let timeout = if self.is_notified {
+                    NOTIFIED_SLEEP
                 } else {
                     ((now - start) / 16).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
                 };
-                let was_rung = bell.sleep(timeout, &mut *ready);
+                let was_notified = wake_flag.sleep(timeout, &mut *ready);
                 now = clock();
-                if was_rung {
+                if was_notified {
                     awake_until = now + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };
                 }
             }

@@ -10,21 +10,21 @@ use crate::{Amo, AmoOp, Shape, Width};
 
 /// Changes with any change to this file's layouts.
 pub const VERSION: u16 = 1;
-/// The bytes of a [`Header`].
-pub const HEADER_LEN: usize = size_of::<Header>();
+/// The bytes of a [`PacketHeader`].
+pub const HEADER_LEN: usize = size_of::<PacketHeader>();
 /// The most bytes that a command takes besides its payload, padding included.
-pub const COMMAND_OVERHEAD: usize = size_of::<Head>() + 16 + 7;
-/// In [`Header::flags`]: acknowledge as soon as this packet has been carried out.
+pub const COMMAND_OVERHEAD: usize = size_of::<CommandHead>() + 16 + 7;
+/// In [`PacketHeader::flags`]: acknowledge as soon as this packet has been carried out.
 pub const ACK_NOW: u16 = 1;
 
 static_assertions::const_assert!(cfg!(target_endian = "little"));
 static_assertions::const_assert_eq!(HEADER_LEN, 40);
-static_assertions::const_assert_eq!(size_of::<Head>(), 16);
+static_assertions::const_assert_eq!(size_of::<CommandHead>(), 16);
 
 /// The start of every packet.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Header {
+pub struct PacketHeader {
     /// [`VERSION`].
     pub version: u16,
     /// [`ACK_NOW`], or 0.
@@ -43,7 +43,7 @@ pub struct Header {
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Head {
+struct CommandHead {
     kind: u8,
     segment: u8,
     op: u8,
@@ -120,12 +120,12 @@ impl Command {
     /// Appends the command to `packet`, and gives the room for its `payload` bytes, not yet written.
     #[inline(always)]
     pub fn encode(&self, payload: usize, packet: &mut Vec<u8>) -> *mut u8 {
-        let at = |kind, place: Place, len: usize| Head {
+        let at = |kind, place: Place, len: usize| CommandHead {
             kind,
             segment: place.segment as u8,
             len: len as u32,
             offset: place.offset as u64,
-            ..Head::default()
+            ..CommandHead::default()
         };
         let layout = |blocks: Blocks| [blocks.stride as u64, blocks.block as u64];
         let (head, words, count) = match *self {
@@ -133,7 +133,7 @@ impl Command {
             Self::Put(blocks) => (at(PUT_STRIDED, blocks.place, payload), layout(blocks), 2),
             Self::Get(blocks) => (at(GET, blocks.place, blocks.block * blocks.count), layout(blocks), 2),
             Self::Atomic { place, amo, fetch } => (
-                Head {
+                CommandHead {
                     op: amo.op as u8,
                     width: amo.width as u8,
                     ..at(if fetch { FETCH } else { UPDATE }, place, 0)
@@ -141,9 +141,17 @@ impl Command {
                 [amo.operand, amo.compare],
                 if amo.op == AmoOp::CompareSwap { 2 } else { 1 },
             ),
-            Self::Reply => (Head { kind: REPLY, len: payload as u32, ..Head::default() }, [0; 2], 0),
+            Self::Reply => {
+                (CommandHead { kind: REPLY, len: payload as u32, ..CommandHead::default() }, [0; 2], 0)
+            }
             Self::Message { tag, last } => (
-                Head { kind: MESSAGE, op: last.into(), len: payload as u32, offset: tag, ..Head::default() },
+                CommandHead {
+                    kind: MESSAGE,
+                    op: last.into(),
+                    len: payload as u32,
+                    offset: tag,
+                    ..CommandHead::default()
+                },
                 [0; 2],
                 0,
             ),
@@ -170,7 +178,7 @@ pub enum Refusal {
 
 /// What a receiver accepts.
 #[derive(Clone, Copy, Debug)]
-pub struct Rules {
+pub struct PacketRules {
     /// The job's secret.
     pub secret: u64,
     /// The number of PEs.
@@ -181,11 +189,11 @@ pub struct Rules {
     pub segments: Segments,
 }
 
-impl Rules {
+impl PacketRules {
     /// Checks all of `packet`, and gives its header and its commands.
-    pub fn vet<'a>(&self, packet: &'a [u8]) -> Result<(Header, Commands<'a>), Refusal> {
+    pub fn vet<'a>(&self, packet: &'a [u8]) -> Result<(PacketHeader, Commands<'a>), Refusal> {
         let mut rest = packet;
-        let header: Header = take(&mut rest).map_err(|_| Refusal::Foreign)?;
+        let header: PacketHeader = take(&mut rest).map_err(|_| Refusal::Foreign)?;
         if header.secret != self.secret {
             return Err(Refusal::Foreign);
         }
@@ -212,7 +220,7 @@ impl Rules {
     }
 }
 
-/// The commands of a packet that [`Rules::vet`] has passed, each with its payload.
+/// The commands of a packet that [`PacketRules::vet`] has passed, each with its payload.
 #[derive(Clone, Debug)]
 pub struct Commands<'a>(&'a [u8]);
 
@@ -243,7 +251,7 @@ fn take<T: Pod>(rest: &mut &[u8]) -> Result<T, Refusal> {
 
 #[inline(always)]
 fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
-    let head: Head = take(rest)?;
+    let head: CommandHead = take(rest)?;
     let (place, len) =
         (Place { segment: head.segment.into(), offset: head.offset as usize }, head.len as usize);
     let mut blocks = || {

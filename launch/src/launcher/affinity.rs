@@ -6,7 +6,7 @@ use rustix::thread::CpuSet;
 use super::Bind;
 
 /// Where each PE may run.
-pub(super) struct Bindings(Vec<Vec<Place>>);
+pub(super) struct Bindings(Vec<Vec<CpuPlace>>);
 
 impl Bindings {
     pub(super) fn new(bind: Bind, pes: usize) -> Self {
@@ -34,7 +34,7 @@ impl Bindings {
 
     pub(super) fn describe(&self, pe: usize) -> String {
         let Some(places) = self.0.get(pe) else { return format!("PE {pe} is not bound") };
-        let list = |number: fn(&Place) -> usize| {
+        let list = |number: fn(&CpuPlace) -> usize| {
             let mut numbers: Vec<_> = places.iter().map(number).collect();
             numbers.sort_unstable();
             numbers.dedup();
@@ -51,7 +51,7 @@ impl Bindings {
 
 /// Where a CPU is. The order puts hyperthread siblings side by side.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct CpuPlace {
     package: usize,
     node: usize,
     /// The lowest-numbered CPU of the core.
@@ -59,13 +59,13 @@ struct Place {
     cpu: usize,
 }
 
-fn place(cpu: usize, nodes: &[NumaNode]) -> Place {
+fn place(cpu: usize, nodes: &[NumaNode]) -> CpuPlace {
     let first_number = |file| -> Option<usize> {
         let text =
             std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/{file}")).ok()?;
         text.split([',', '-', '\n']).next()?.parse().ok()
     };
-    Place {
+    CpuPlace {
         package: first_number("physical_package_id").unwrap_or(0),
         node: nodes.iter().find(|node| node.cpus.contains(&cpu)).map_or(0, |node| node.number),
         core: first_number("thread_siblings_list").unwrap_or(cpu),
@@ -74,7 +74,7 @@ fn place(cpu: usize, nodes: &[NumaNode]) -> Place {
 }
 
 /// Gives each PE all of one domain. Each domain gets a run of PEs in proportion to its CPUs.
-fn domains(places: &[Place], pes: usize, domain: fn(&Place) -> usize) -> Vec<Vec<Place>> {
+fn domains(places: &[CpuPlace], pes: usize, domain: fn(&CpuPlace) -> usize) -> Vec<Vec<CpuPlace>> {
     let around = |pe| {
         let own = domain(places.get(pe * places.len() / pes)?);
         Some(places.iter().copied().filter(|place| domain(place) == own).collect())
@@ -84,8 +84,8 @@ fn domains(places: &[Place], pes: usize, domain: fn(&Place) -> usize) -> Vec<Vec
 
 /// Gives equal shares that do not overlap. Deals whole cores while there are enough, else single CPUs. Spare ones fall between the shares,
 /// so that the PEs spread over all packages.
-fn shares(places: &[Place], pes: usize) -> Vec<Vec<Place>> {
-    let mut units: Vec<&[Place]> = places.chunk_by(|a, b| a.core == b.core).collect();
+fn shares(places: &[CpuPlace], pes: usize) -> Vec<Vec<CpuPlace>> {
+    let mut units: Vec<&[CpuPlace]> = places.chunk_by(|a, b| a.core == b.core).collect();
     if units.len() < pes {
         units = places.chunks(1).collect();
     }
@@ -96,14 +96,14 @@ fn shares(places: &[Place], pes: usize) -> Vec<Vec<Place>> {
 mod tests {
     use super::*;
 
-    fn cpus(bindings: Vec<Vec<Place>>) -> Vec<Vec<usize>> {
+    fn cpus(bindings: Vec<Vec<CpuPlace>>) -> Vec<Vec<usize>> {
         bindings.iter().map(|places| places.iter().map(|place| place.cpu).collect()).collect()
     }
 
     #[test]
     fn neighbouring_pes_share_a_domain() {
         let places: Vec<_> =
-            (0..8).map(|cpu| Place { package: cpu / 4, node: cpu / 2, core: cpu, cpu }).collect();
+            (0..8).map(|cpu| CpuPlace { package: cpu / 4, node: cpu / 2, core: cpu, cpu }).collect();
         assert_eq!(cpus(domains(&places, 2, |place| place.node)), [[0, 1], [4, 5]]);
         assert_eq!(
             cpus(domains(&places, 3, |place| place.package)),
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn siblings_stay_together_while_there_are_enough_cores() {
         let mut places: Vec<_> =
-            (0..8).map(|cpu| Place { package: 0, node: 0, core: cpu % 4, cpu }).collect();
+            (0..8).map(|cpu| CpuPlace { package: 0, node: 0, core: cpu % 4, cpu }).collect();
         places.sort_unstable();
         assert_eq!(cpus(shares(&places, 2)), [[0, 4, 1, 5], [2, 6, 3, 7]]);
         assert_eq!(cpus(shares(&places, 3)), [[0, 4], [1, 5], [2, 6]]);

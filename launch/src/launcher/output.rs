@@ -26,7 +26,7 @@ const PIPE_MAX: usize = 1 << 20;
 const MESSAGES: usize = 0;
 
 #[derive(Default)]
-struct Stream {
+struct OutputStream {
     /// `None` once nothing more can come.
     source: Option<OwnedFd>,
     outlet: usize,
@@ -46,7 +46,7 @@ struct Outlet {
 }
 
 pub(super) struct Output {
-    streams: Vec<Stream>,
+    streams: Vec<OutputStream>,
     /// For stdout and stderr; only one if they are the same file, or long lines would mix there.
     outlets: Vec<Outlet>,
     buffer: Vec<u8>,
@@ -67,11 +67,11 @@ impl Output {
                 open_line: None,
             });
         }
-        let mut streams = vec![Stream { outlet: stderr, ..Stream::default() }];
+        let mut streams = vec![OutputStream { outlet: stderr, ..OutputStream::default() }];
         for (pe, pair) in sources.into_iter().enumerate() {
             for (source, outlet) in pair.into_iter().zip([0, stderr]) {
                 let tag = if job.tag_output { format!("[{pe}] ") } else { String::new() };
-                streams.push(Stream { source: Some(source), outlet, tag, ..Stream::default() });
+                streams.push(OutputStream { source: Some(source), outlet, tag, ..OutputStream::default() });
             }
         }
         Ok(Self { streams, outlets, buffer: vec![0; 64 << 10] })
@@ -142,7 +142,7 @@ impl Output {
         for id in open.into_iter().chain(0..self.streams.len()) {
             self.pass_on(id, now);
         }
-        let due = |(id, stream): (usize, &Stream)| -> Option<Instant> {
+        let due = |(id, stream): (usize, &OutputStream)| -> Option<Instant> {
             let since = stream.since.filter(|_| self.outlets[stream.outlet].terminal)?;
             Some(since + if self.is_held(id) { PROMPT_HOLD } else { PROMPT_DELAY })
         };
@@ -151,7 +151,8 @@ impl Output {
 
     /// Whether another stream is in the middle of a line that it may yet finish.
     fn is_held(&self, id: usize) -> bool {
-        let unfinished = |other: &Stream| -> bool { other.source.is_some() || !other.pending.is_empty() };
+        let unfinished =
+            |other: &OutputStream| -> bool { other.source.is_some() || !other.pending.is_empty() };
         let open_line = self.outlets[self.streams[id].outlet].open_line;
         open_line.is_some_and(|other| other != id && unfinished(&self.streams[other]))
     }
@@ -203,7 +204,7 @@ impl Output {
     }
 }
 
-impl Stream {
+impl OutputStream {
     fn push(&mut self, bytes: &[u8]) {
         if let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') {
             self.whole = self.pending.len() + last + 1;

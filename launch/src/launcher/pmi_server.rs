@@ -13,7 +13,7 @@ use crate::pmi_line::{PROCESS_MAPPING, field};
 const MAX_REQUEST: usize = 4096;
 
 /// A request that the server cannot settle by itself.
-pub(super) enum Event {
+pub(super) enum PmiEvent {
     Abort(i32),
     /// The start of a request that is not served. The PE would wait for ever for its reply.
     Unsupported(String),
@@ -66,7 +66,7 @@ impl PmiServer {
     }
 
     /// Answers what `pe` has sent.
-    pub(super) fn serve(&mut self, pe: usize) -> Option<Event> {
+    pub(super) fn serve(&mut self, pe: usize) -> Option<PmiEvent> {
         let client = &mut self.clients[pe];
         let mut buffer: [u8; MAX_REQUEST] = [0; MAX_REQUEST];
         match rustix::io::read(client.socket.as_ref()?, &mut buffer) {
@@ -86,7 +86,7 @@ impl PmiServer {
         }
     }
 
-    fn answer(&mut self, pe: usize, request: &str) -> Option<Event> {
+    fn answer(&mut self, pe: usize, request: &str) -> Option<PmiEvent> {
         let word = |name| field(request, name).unwrap_or_default();
         let reply = match word("cmd") {
             "init" if word("pmi_version") == "1" => {
@@ -113,8 +113,8 @@ impl PmiServer {
                 self.enter_barrier(pe);
                 return None;
             }
-            "abort" => return Some(Event::Abort(word("exitcode").parse().unwrap_or(1))),
-            _ => return Some(Event::Unsupported(request.chars().take(60).collect())),
+            "abort" => return Some(PmiEvent::Abort(word("exitcode").parse().unwrap_or(1))),
+            _ => return Some(PmiEvent::Unsupported(request.chars().take(60).collect())),
         };
         self.reply(pe, &reply);
         None

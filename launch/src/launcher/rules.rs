@@ -13,7 +13,7 @@ pub(super) const EXIT_GRACE: Duration = Duration::from_millis(500);
 
 /// Why a job ends early.
 #[derive(Debug, PartialEq)]
-pub(super) struct Failure {
+pub(super) struct JobFailure {
     pub(super) status: i32,
     pub(super) message: String,
     /// How long the PEs have before they are killed.
@@ -21,13 +21,13 @@ pub(super) struct Failure {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Pe {
+struct PeStatus {
     active: bool,
     activations: u64,
 }
 
-pub(super) struct Rules {
-    pes: Vec<Pe>,
+pub(super) struct ExitRules {
+    pes: Vec<PeStatus>,
     /// The most activations of any PE.
     most: u64,
     /// PEs and their statuses, in order of exit.
@@ -35,9 +35,9 @@ pub(super) struct Rules {
     require_init: bool,
 }
 
-impl Rules {
+impl ExitRules {
     pub(super) fn new(pes: usize, require_init: bool) -> Self {
-        Self { pes: vec![Pe::default(); pes], most: 0, exits: Vec::new(), require_init }
+        Self { pes: vec![PeStatus::default(); pes], most: 0, exits: Vec::new(), require_init }
     }
 
     pub(super) fn set_active(&mut self, pe: usize, active: bool) {
@@ -48,8 +48,8 @@ impl Rules {
     }
 
     /// Judges the end of `pe`. `in_session` says that it began PMI and did not finalize it.
-    pub(super) fn ended(&mut self, pe: usize, end: End, in_session: bool) -> Option<Failure> {
-        let at_once = |status, message| Some(Failure { status, message, grace: Duration::ZERO });
+    pub(super) fn ended(&mut self, pe: usize, end: End, in_session: bool) -> Option<JobFailure> {
+        let at_once = |status, message| Some(JobFailure { status, message, grace: Duration::ZERO });
         let status = match end {
             End::Exited(status) => status,
             End::Killed(signal) => {
@@ -64,12 +64,12 @@ impl Rules {
         };
         self.exits.push((pe, status));
         match self.pes[pe] {
-            Pe { active: true, .. } => Some(left(pe, status, "without calling shmem_finalize")),
-            Pe { activations: 0, .. } if self.require_init => {
+            PeStatus { active: true, .. } => Some(left(pe, status, "without calling shmem_finalize")),
+            PeStatus { activations: 0, .. } if self.require_init => {
                 Some(left(pe, status, "without calling shmem_init"))
             }
             // An MPI rank sends no notices, and its peers may wait for it where we cannot see.
-            Pe { activations: 0, .. } if in_session && status != 0 => {
+            PeStatus { activations: 0, .. } if in_session && status != 0 => {
                 Some(left(pe, status, "without finalizing"))
             }
             _ => None,
@@ -77,7 +77,7 @@ impl Rules {
     }
 
     /// Finds a PE that has exited although others need it. `awaited` says whether a barrier does.
-    pub(super) fn deserter(&self, awaited: impl Fn(usize) -> bool) -> Option<Failure> {
+    pub(super) fn deserter(&self, awaited: impl Fn(usize) -> bool) -> Option<JobFailure> {
         self.exits.iter().find_map(|&(pe, status)| {
             let how = match self.pes[pe].activations {
                 0 if self.most > 0 => "without calling shmem_init, which other PEs called",
@@ -95,8 +95,8 @@ impl Rules {
     }
 }
 
-fn left(pe: usize, status: i32, how: &str) -> Failure {
-    Failure {
+fn left(pe: usize, status: i32, how: &str) -> JobFailure {
+    JobFailure {
         status: status.max(1),
         message: format!("PE {pe} exited with status {status} {how}"),
         grace: EXIT_GRACE,
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn a_deserter_is_found_whichever_happens_first() {
         for exit_first in [true, false] {
-            let mut rules = Rules::new(2, false);
+            let mut rules = ExitRules::new(2, false);
             if !exit_first {
                 rules.set_active(0, true);
             }

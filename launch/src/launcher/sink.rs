@@ -41,21 +41,21 @@ impl AsFd for Waker {
 
 /// What the writing thread reports.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct SinkProgress {
     backlog: AtomicUsize,
     errno: AtomicI32,
 }
 
 pub(super) enum Sink {
     Memory(Vec<u8>),
-    Descriptor { queue: Sender<Vec<u8>>, progress: Arc<Progress> },
+    Descriptor { queue: Sender<Vec<u8>>, progress: Arc<SinkProgress> },
 }
 
 impl Sink {
     /// The thread ends once the sink is dropped and its backlog is written.
     pub(super) fn descriptor(fd: BorrowedFd<'static>, waker: &Waker) -> io::Result<Self> {
         let (queue, batches): (Sender<Vec<u8>>, Receiver<Vec<u8>>) = mpsc::channel();
-        let progress: Arc<Progress> = Arc::default();
+        let progress: Arc<SinkProgress> = Arc::default();
         let (shared, waker) = (Arc::clone(&progress), waker.clone());
         std::thread::Builder::new().spawn(move || {
             for batch in batches {

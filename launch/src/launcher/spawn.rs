@@ -102,7 +102,7 @@ impl<'a> Spawner<'a> {
             .stdout(pe_stdout)
             .stderr(pe_stderr)
             .process_group(0);
-        let setup = Setup {
+        let setup = ChildSetup {
             launcher: rustix::process::getpid(),
             inherit: [pe_pmi.as_raw_fd(), self.anchor.pe_end()],
             lifeline: lifeline.as_ref().map(AsRawFd::as_raw_fd),
@@ -117,7 +117,7 @@ impl<'a> Spawner<'a> {
 }
 
 /// What a PE does to itself between fork and exec.
-struct Setup {
+struct ChildSetup {
     launcher: Pid,
     inherit: [RawFd; 2],
     lifeline: Option<RawFd>,
@@ -126,7 +126,7 @@ struct Setup {
     reads_terminal: bool,
 }
 
-impl Setup {
+impl ChildSetup {
     fn apply(&self) -> io::Result<()> {
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if rustix::process::getppid() != Some(self.launcher) {

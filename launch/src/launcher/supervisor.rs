@@ -13,9 +13,9 @@ use rustix::io::Errno;
 use rustix::process::Signal;
 
 use super::output::Output;
-use super::pmi_server::{Event, PmiServer};
+use super::pmi_server::{PmiEvent, PmiServer};
 use super::processes::Processes;
-use super::rules::{EXIT_GRACE, Failure, Rules};
+use super::rules::{EXIT_GRACE, ExitRules, JobFailure};
 use super::signals::{self, Signals};
 use super::sink::Waker;
 use super::spawn::Spawner;
@@ -35,7 +35,7 @@ const ENDING_BACKLOG: usize = 64 << 20;
 
 /// What a ready descriptor belongs to.
 #[derive(Clone, Copy)]
-enum Source {
+enum PollSource {
     Waker,
     Notices,
     Signals,
@@ -49,7 +49,7 @@ struct Supervisor<'a> {
     anchor: Anchor,
     pmi: PmiServer,
     output: Output,
-    rules: Rules,
+    rules: ExitRules,
     signals: Option<Signals>,
     waker: Waker,
     running: usize,
@@ -101,7 +101,7 @@ impl<'a> Supervisor<'a> {
             anchor,
             pmi: PmiServer::new(sockets),
             output,
-            rules: Rules::new(job.pes, job.require_init),
+            rules: ExitRules::new(job.pes, job.require_init),
             signals,
             waker,
             running: job.pes,
@@ -156,11 +156,11 @@ impl<'a> Supervisor<'a> {
         let due = [until, self.output.flush(), self.timeout_at, self.kill_at];
         for source in self.poll(due.into_iter().flatten().min())? {
             match source {
-                Source::Waker => self.waker.reset(),
-                Source::Notices => {}
-                Source::Signals => self.forward_signals(),
-                Source::Pmi(pe) => self.serve(pe),
-                Source::Stream(id) => _ = self.output.read(id),
+                PollSource::Waker => self.waker.reset(),
+                PollSource::Notices => {}
+                PollSource::Signals => self.forward_signals(),
+                PollSource::Pmi(pe) => self.serve(pe),
+                PollSource::Stream(id) => _ = self.output.read(id),
             }
         }
         // In this order, all that a PE said before it ended is known when its end is judged.
@@ -183,14 +183,14 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    fn poll(&self, until: Option<Instant>) -> io::Result<Vec<Source>> {
+    fn poll(&self, until: Option<Instant>) -> io::Result<Vec<PollSource>> {
         let backlog = if self.status.is_some() || self.running == 0 { ENDING_BACKLOG } else { BACKLOG };
-        let (sources, mut fds): (Vec<Source>, Vec<PollFd<'_>>) =
-            [(Source::Waker, self.waker.as_fd()), (Source::Notices, self.anchor.as_fd())]
+        let (sources, mut fds): (Vec<PollSource>, Vec<PollFd<'_>>) =
+            [(PollSource::Waker, self.waker.as_fd()), (PollSource::Notices, self.anchor.as_fd())]
                 .into_iter()
-                .chain(self.signals.iter().map(|signals| (Source::Signals, signals.as_fd())))
-                .chain(self.output.sources(backlog).map(|(id, fd)| (Source::Stream(id), fd)))
-                .chain(self.pmi.sockets().map(|(pe, fd)| (Source::Pmi(pe), fd)))
+                .chain(self.signals.iter().map(|signals| (PollSource::Signals, signals.as_fd())))
+                .chain(self.output.sources(backlog).map(|(id, fd)| (PollSource::Stream(id), fd)))
+                .chain(self.pmi.sockets().map(|(pe, fd)| (PollSource::Pmi(pe), fd)))
                 .map(|(source, fd)| (source, PollFd::from_borrowed_fd(fd, PollFlags::IN)))
                 .unzip();
         let timeout = until.and_then(|until| until.saturating_duration_since(Instant::now()).try_into().ok());
@@ -198,15 +198,15 @@ impl<'a> Supervisor<'a> {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let ready = |(source, fd): (Source, PollFd<'_>)| (!fd.revents().is_empty()).then_some(source);
+        let ready = |(source, fd): (PollSource, PollFd<'_>)| (!fd.revents().is_empty()).then_some(source);
         Ok(sources.into_iter().zip(fds).filter_map(ready).collect())
     }
 
     fn serve(&mut self, pe: usize) {
         match self.pmi.serve(pe) {
             None => {}
-            Some(Event::Abort(status)) => self.aborts.push((pe, status, None)),
-            Some(Event::Unsupported(request)) => self.fail(Failure {
+            Some(PmiEvent::Abort(status)) => self.aborts.push((pe, status, None)),
+            Some(PmiEvent::Unsupported(request)) => self.fail(JobFailure {
                 status: 1,
                 message: format!(
                     "PE {pe} sent the unsupported PMI request {request:?}; use its MPI library's mpiexec"
@@ -254,7 +254,7 @@ impl<'a> Supervisor<'a> {
                 _ => {
                     self.patient = false;
                     let message = format!("ending the job on {}", signals::name(signal.as_raw()));
-                    self.fail(Failure { status: 128 + signal.as_raw(), message, grace: HANDLER_GRACE });
+                    self.fail(JobFailure { status: 128 + signal.as_raw(), message, grace: HANDLER_GRACE });
                 }
             }
         }
@@ -269,7 +269,7 @@ impl<'a> Supervisor<'a> {
             }
             Some(error) => {
                 let message = format!("cannot write the job's output: {error}; send it elsewhere");
-                self.fail(Failure { status: 1, message, grace: EXIT_GRACE });
+                self.fail(JobFailure { status: 1, message, grace: EXIT_GRACE });
             }
             None => {}
         }
@@ -281,14 +281,14 @@ impl<'a> Supervisor<'a> {
             self.patient = false;
             let limit = self.job.timeout.unwrap_or_default().as_secs_f64();
             let message = format!("the job timed out after {limit} s; raise --timeout if it needs longer");
-            self.fail(Failure { status: 124, message, grace: Duration::ZERO });
+            self.fail(JobFailure { status: 124, message, grace: Duration::ZERO });
         }
         if self.kill_at.take_if(passed).is_some() {
             self.processes.signal_all(Signal::KILL);
         }
     }
 
-    fn fail(&mut self, failure: Failure) {
+    fn fail(&mut self, failure: JobFailure) {
         if self.status.is_none() {
             self.status = Some(failure.status);
             self.patient = false;

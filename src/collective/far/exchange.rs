@@ -2,7 +2,7 @@
 
 use oneside_transports::copy;
 
-use super::{Far, islands};
+use super::{Far, node_leaders};
 use crate::collective::{Near, Runs, schedule};
 use crate::error::Result;
 use crate::raw::Team;
@@ -31,13 +31,13 @@ impl Far {
         unsafe {
             let own_lens = near.collect(tag, room, source, len)?;
             // The ranks island by island, which is how the data is exchanged.
-            let mut order: Vec<(usize, usize)> = islands(team).zip(0..).collect();
+            let mut order: Vec<(usize, usize)> = node_leaders(team).zip(0..).collect();
             order.sort_unstable();
-            let first = |island| order.partition_point(|entry| entry.0 < island);
+            let first = |node| order.partition_point(|entry| entry.0 < node);
             let mut lens = vec![len; order.len()];
             if !uniform {
-                lens[first(self.island)..][..own_lens.len()].copy_from_slice(&own_lens);
-                let exchange = |me, count| schedule::allgather(me, count, |island| 8 * first(island));
+                lens[first(self.node)..][..own_lens.len()].copy_from_slice(&own_lens);
+                let exchange = |me, count| schedule::allgather(me, count, |node| 8 * first(node));
                 self.lead(team, tag, lens.as_mut_ptr().cast::<u8>(), None, exchange)?;
                 near.broadcast(tag, lens.as_mut_ptr().cast(), 8 * lens.len(), 0, || ())?;
             }
@@ -54,9 +54,9 @@ impl Far {
                 let in_order = order.is_sorted_by_key(|entry| entry.1);
                 let mut unordered: Vec<u8> = vec![0; if in_order { 0 } else { total }];
                 let all = if in_order { dest } else { unordered.as_mut_ptr() };
-                copy::bytes(all.wrapping_add(starts[first(self.island)]), own.as_ptr(), own.len());
+                copy::bytes(all.wrapping_add(starts[first(self.node)]), own.as_ptr(), own.len());
                 self.lead(team, tag, all, None, |me, count| {
-                    schedule::allgather(me, count, |island| starts[first(island)])
+                    schedule::allgather(me, count, |node| starts[first(node)])
                 })?;
                 if !in_order {
                     let mut by_rank: Vec<usize> = (0..order.len()).collect();

@@ -5,11 +5,11 @@ mod steps;
 
 use std::collections::hash_map::Entry;
 
-use oneside_transports::{Lane, copy};
+use oneside_transports::{ContextOps, copy};
 use rustc_hash::FxHashMap;
 
-use self::steps::Buffer;
 pub use self::steps::RENDEZVOUS;
+use self::steps::ScheduleBuffer;
 use super::Operator;
 use super::schedule::{self, Step};
 use crate::error::Result;
@@ -23,8 +23,8 @@ pub struct Far {
     /// The lowest rank of each island, in order. It speaks for its island.
     leaders: Vec<usize>,
     /// This PE's island.
-    island: usize,
-    lane: Option<Box<dyn Lane>>,
+    node: usize,
+    ops: Option<Box<dyn ContextOps>>,
     /// The PEs that have yet to say that they have read what was lent to them.
     borrowers: Vec<usize>,
     unsynced: usize,
@@ -35,11 +35,11 @@ pub struct Far {
 }
 
 /// The island of each rank, numbered in order of their lowest ranks.
-fn islands(team: &Team) -> impl Iterator<Item = usize> {
+fn node_leaders(team: &Team) -> impl Iterator<Item = usize> {
     let mut numbers: FxHashMap<u32, usize> = FxHashMap::default();
     (0..team.size()).map(move |rank| {
         let next = numbers.len();
-        match numbers.entry(team.job.islands[team.members.pe(rank)]) {
+        match numbers.entry(team.job.node_leaders[team.members.pe(rank)]) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => *new.insert(next),
         }
@@ -57,26 +57,26 @@ impl Far {
         team.job.network.as_ref()?;
         let mut far = Self {
             leaders: Vec::new(),
-            island: 0,
-            lane: None,
+            node: 0,
+            ops: None,
             borrowers: Vec::new(),
             unsynced: 0,
             incoming: Vec::new(),
             reused: 0,
         };
-        for (rank, island) in islands(team).enumerate() {
-            if island == far.leaders.len() {
+        for (rank, node) in node_leaders(team).enumerate() {
+            if node == far.leaders.len() {
                 far.leaders.push(rank);
             }
             if rank == team.rank {
-                far.island = island;
+                far.node = node;
             }
         }
         (far.leaders.len() > 1).then_some(far)
     }
 
     fn leads(&self, team: &Team) -> bool {
-        self.leaders[self.island] == team.rank
+        self.leaders[self.node] == team.rank
     }
 
     /// Runs a schedule among the leaders, if this PE is one.
@@ -84,24 +84,17 @@ impl Far {
         &mut self,
         team: &Team,
         tag: u64,
-        buffer: impl Into<Buffer>,
+        buffer: impl Into<ScheduleBuffer>,
         operator: Option<&Operator<'_>>,
         schedule: impl FnOnce(usize, usize) -> Vec<Step>,
     ) -> Result<()> {
         if !self.leads(team) {
             return Ok(());
         }
-        let steps = schedule(self.island, self.leaders.len());
+        let steps = schedule(self.node, self.leaders.len());
         // SAFETY: the caller's promise.
         unsafe {
-            self.run(
-                team,
-                tag,
-                steps,
-                buffer.into(),
-                (self.island, |far, island| far.leaders[island]),
-                operator,
-            )
+            self.run(team, tag, steps, buffer.into(), (self.node, |far, node| far.leaders[node]), operator)
         }
     }
 
@@ -127,19 +120,19 @@ impl Far {
             self.barrier(team, tag)?;
         }
         self.unsynced += len + BYTES_PER_MESSAGE;
-        let island_of = |rank| team.job.islands[team.members.pe(rank)];
+        let node_of = |rank| team.job.node_leaders[team.members.pe(rank)];
         let source = self
             .leaders
             .iter()
-            .position(|&leader| island_of(leader) == island_of(root))
+            .position(|&leader| node_of(leader) == node_of(root))
             .expect("every island has a leader");
-        let speaker = |far: &Self, island: usize| if island == source { root } else { far.leaders[island] };
-        if speaker(self, self.island) != team.rank {
+        let speaker = |far: &Self, node: usize| if node == source { root } else { far.leaders[node] };
+        if speaker(self, self.node) != team.rank {
             return Ok(());
         }
-        let steps = schedule::broadcast(self.island, self.leaders.len(), source, len);
+        let steps = schedule::broadcast(self.node, self.leaders.len(), source, len);
         // SAFETY: the caller's promise; the schedule only reads the root's buffer.
-        unsafe { self.run(team, tag, steps, buffer.into(), (self.island, speaker), None) }
+        unsafe { self.run(team, tag, steps, buffer.into(), (self.node, speaker), None) }
     }
 
     /// Combines the `len` bytes at `source` on all leaders into `dest`.
@@ -154,7 +147,7 @@ impl Far {
         len: usize,
         operator: &Operator<'_>,
     ) -> Result<()> {
-        let buffer = Buffer { start: dest, input: (source != dest).then_some(source) };
+        let buffer = ScheduleBuffer { start: dest, input: (source != dest).then_some(source) };
         // SAFETY: the caller's promise.
         unsafe {
             self.lead(team, tag, buffer, Some(operator), |me, count| {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use oneside_symheap::Place;
-use oneside_transports::{Lane, Mode, Remote, Shape, copy};
+use oneside_transports::{Mode, Remote, Shape, copy};
 
 use super::{Far, aligned};
 use crate::collective::Operator;
@@ -21,14 +21,14 @@ const DATA: u8 = 0;
 const PLACE: u8 = 1;
 
 /// What a schedule runs on.
-pub(super) struct Buffer {
+pub(super) struct ScheduleBuffer {
     pub start: *mut u8,
     /// Where a large reduction's own elements are, if not yet there. They are not copied: they are sent from
     /// here until the first combination, after which the schedule reads only what it has written.
     pub input: Option<*const u8>,
 }
 
-impl From<*mut u8> for Buffer {
+impl From<*mut u8> for ScheduleBuffer {
     fn from(start: *mut u8) -> Self {
         Self { start, input: None }
     }
@@ -88,12 +88,12 @@ impl Far {
             .address(place, len)
             .filter(|_| form == PLACE && sent == len)
             .ok_or_else(mismatch)?;
-        if self.lane.is_none() {
-            self.lane = Some(team.job.open_lane(false)?);
+        if self.ops.is_none() {
+            self.ops = Some(team.job.open_ops(false)?);
         }
-        let lane = self.lane.as_deref().expect("opened above");
+        let ops = self.ops.as_deref().expect("opened above");
         // SAFETY: the place was just checked, and the caller of the collective vouched for `to`.
-        unsafe { lane.read(Remote { pe, place }, to, Shape::contiguous(len), Mode::Blocking) }?;
+        unsafe { ops.read(Remote { pe, place }, to, Shape::contiguous(len), Mode::Blocking) }?;
         team.job.send(pe, team.id ^ 1, &[])
     }
 
@@ -113,7 +113,7 @@ impl Far {
         team: &Team,
         tag: u64,
         steps: Vec<Step>,
-        Buffer { start: buffer, mut input }: Buffer,
+        ScheduleBuffer { start: buffer, mut input }: ScheduleBuffer,
         (me, rank_of): (usize, impl Fn(&Self, usize) -> usize),
         operator: Option<&Operator<'_>>,
     ) -> Result<()> {

@@ -4,7 +4,7 @@ use oneside_transports::copy;
 
 use super::Near;
 use crate::collective::Operator;
-use crate::collective::board::PAYLOAD;
+use crate::collective::barrier::PAYLOAD;
 use crate::error::Result;
 
 /// Elements are combined in blocks of this size, which stay in the nearest cache.
@@ -40,14 +40,14 @@ impl Near {
         };
         // SAFETY: the caller's promise, and payloads stay put until this PE's next meeting.
         unsafe {
-            if len > PAYLOAD && self.board.is_some() {
+            if len > PAYLOAD && self.barrier.is_some() {
                 return self.combine_in_place(tag, dest, source, len, operator, prefix);
             }
             self.post(tag, source, len)?;
             match wanted {
                 0 => (0..len).for_each(|at| dest.add(at).write(0)),
-                _ if self.board.is_none() && dest.cast_const() == source => {}
-                _ if self.board.is_none() => copy::bytes(dest, source, len),
+                _ if self.barrier.is_none() && dest.cast_const() == source => {}
+                _ if self.barrier.is_none() => copy::bytes(dest, source, len),
                 _ => copy::bytes(dest, self.posted(0), len),
             }
             (1..wanted).for_each(|index| operator.fold(dest, self.posted(index), len));
@@ -110,10 +110,10 @@ impl Near {
                 }
             }
         }
-        self.meet(tag)?;
-        if let Some(stand_in) = &to.stand_in {
+        self.sync_tagged(tag)?;
+        if let Some(bounce) = &to.bounce {
             // SAFETY: the caller's promise, and the stand-in is as long.
-            unsafe { copy::bytes(dest, stand_in.address(), len) };
+            unsafe { copy::bytes(dest, bounce.address(), len) };
         }
         Ok(())
     }

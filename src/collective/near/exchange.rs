@@ -4,7 +4,7 @@ use oneside_transports::copy;
 
 use super::{Location, Near, SCRATCH};
 use crate::collective::Runs;
-use crate::collective::board::PAYLOAD;
+use crate::collective::barrier::PAYLOAD;
 use crate::error::Result;
 
 impl Near {
@@ -26,7 +26,7 @@ impl Near {
         // SAFETY: the caller's promise. `buffer` checks the others' buffers, which are lent until the last
         // meeting, and payloads stay put until this PE's next.
         unsafe {
-            if self.board.is_none() {
+            if self.barrier.is_none() {
                 copy::bytes(dest(len)?, source, len);
                 return Ok(vec![len]);
             }
@@ -57,7 +57,7 @@ impl Near {
                 to = to.add(len);
             }
             if !all_inline {
-                self.meet(tag)?;
+                self.sync_tagged(tag)?;
             }
             Ok(parts.into_iter().map(|(_, len)| len).collect())
         }
@@ -97,7 +97,7 @@ impl Near {
                 };
                 dest.run(self.ranks[index]).fill(Runs { base, ..source }.run(rank));
             }
-            if inline { Ok(()) } else { self.meet(tag) }
+            if inline { Ok(()) } else { self.sync_tagged(tag) }
         }
     }
 
@@ -117,14 +117,14 @@ impl Near {
         unsafe {
             let (from, to) =
                 (self.expose(source.base, lens[0], true)?, self.expose(dest.base, lens[1], false)?);
-            let own = to.stand_in.as_ref().map_or(dest, |block| Runs { base: block.address(), ..dest });
+            let own = to.bounce.as_ref().map_or(dest, |block| Runs { base: block.address(), ..dest });
             let locations = [from.location, to.location];
-            self.board
+            self.barrier
                 .as_mut()
                 .expect("there are others")
                 .post(locations.as_ptr().cast(), size_of_val(&locations));
-            let board = self.board.as_ref().expect("there are others");
-            for index in board.arrive(tag) {
+            let barrier = self.barrier.as_ref().expect("there are others");
+            for index in barrier.arrive(tag) {
                 let theirs = |which, like| {
                     self.buffer(index, which, Some(lens[which]))
                         .map(|(base, _)| Runs { base, ..like }.run(rank))
@@ -133,8 +133,8 @@ impl Near {
                 theirs(1, dest)?.fill(source.run(self.ranks[index]));
             }
             own.run(rank).fill(source.run(rank));
-            board.meet(tag).map_err(|index| self.mismatch(index))?;
-            if to.stand_in.is_some() {
+            barrier.sync_tagged(tag).map_err(|index| self.mismatch(index))?;
+            if to.bounce.is_some() {
                 self.ranks.iter().for_each(|&rank| dest.run(rank).fill(own.run(rank)));
             }
         }

@@ -9,7 +9,7 @@ use oneside_symheap::{HEAP, MAX_SEGMENTS, Place};
 use oneside_transports::{Remote, copy};
 
 pub use self::combine::Prefix;
-use super::board::{Board, PAYLOAD};
+use super::barrier::{NodeBarrier, PAYLOAD};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Job, ScratchBlock};
 use crate::raw::Team;
@@ -29,7 +29,7 @@ struct Location {
 /// A buffer that near PEs can reach: where it lies, or a stand-in for it in scratch space.
 struct Exposed {
     location: Location,
-    stand_in: Option<ScratchBlock<'static>>,
+    bounce: Option<ScratchBlock<'static>>,
 }
 
 pub struct Near {
@@ -39,7 +39,7 @@ pub struct Near {
     pes: Vec<usize>,
     index: usize,
     /// If there are others.
-    board: Option<Board>,
+    barrier: Option<NodeBarrier>,
     /// Of 16-byte words, for the alignment that foreign kernels may count on.
     block: Vec<u128>,
     buffers: Vec<[usize; 2]>,
@@ -53,12 +53,12 @@ impl Near {
         ranks.sort_unstable();
         let pes: Vec<usize> = ranks.iter().map(|&rank| team.members.pe(rank)).collect();
         let index = ranks.partition_point(|&rank| rank < team.rank);
-        let board = (pes.len() > 1).then(|| Board::open(job, team.id, &pes, index)).transpose()?;
-        Ok(Self { job, ranks, pes, index, board, block: Vec::new(), buffers: Vec::new() })
+        let barrier = (pes.len() > 1).then(|| NodeBarrier::open(job, team.id, &pes, index)).transpose()?;
+        Ok(Self { job, ranks, pes, index, barrier, block: Vec::new(), buffers: Vec::new() })
     }
 
     pub fn is_alone(&self) -> bool {
-        self.board.is_none()
+        self.barrier.is_none()
     }
 
     /// The position of `rank` among the near members, if it is one.
@@ -67,7 +67,7 @@ impl Near {
     }
 
     #[inline(always)]
-    pub fn meet(&mut self, tag: u64) -> Result<()> {
+    pub fn sync_tagged(&mut self, tag: u64) -> Result<()> {
         // SAFETY: no bytes are read.
         unsafe { self.post(tag, std::ptr::null(), 0) }
     }
@@ -76,10 +76,10 @@ impl Near {
     /// The `len` bytes at `payload` are readable.
     #[inline(always)]
     unsafe fn post(&mut self, tag: u64, payload: *const u8, len: usize) -> Result<()> {
-        let Some(board) = &mut self.board else { return Ok(()) };
+        let Some(barrier) = &mut self.barrier else { return Ok(()) };
         // SAFETY: the caller's promise.
-        unsafe { board.post(payload, len) };
-        board.meet(tag).map_err(|index| self.mismatch(index))
+        unsafe { barrier.post(payload, len) };
+        barrier.sync_tagged(tag).map_err(|index| self.mismatch(index))
     }
 
     #[cold]
@@ -89,7 +89,7 @@ impl Near {
 
     #[inline(always)]
     fn posted(&self, index: usize) -> *const u8 {
-        self.board.as_ref().expect("a PE alone posts nothing").posted(index)
+        self.barrier.as_ref().expect("a PE alone posts nothing").posted(index)
     }
 
     /// Makes the `len` bytes at `buffer` reachable. A stand-in gets a copy of them if they are `read`.
@@ -101,7 +101,7 @@ impl Near {
         if let Some(Place { segment, offset }) =
             self.job.segments.locate(buffer as usize, len).filter(is_mapped)
         {
-            return Ok(Exposed { location: Location { segment, offset, len }, stand_in: None });
+            return Ok(Exposed { location: Location { segment, offset, len }, bounce: None });
         }
         let block = self.job.scratch.allocate(len)?;
         if read {
@@ -110,7 +110,7 @@ impl Near {
         }
         Ok(Exposed {
             location: Location { segment: SCRATCH, offset: block.node_offset(), len },
-            stand_in: Some(block),
+            bounce: Some(block),
         })
     }
 
@@ -153,7 +153,7 @@ impl Near {
         let is_root = self.index == root;
         // SAFETY: the caller's promise, and the root's bytes stay put until this PE's next meeting.
         unsafe {
-            if len <= PAYLOAD || self.board.is_none() {
+            if len <= PAYLOAD || self.barrier.is_none() {
                 self.post(tag, buffer, if is_root { len } else { 0 })?;
                 if !is_root {
                     copy::bytes(buffer, self.posted(root), len);
@@ -167,7 +167,7 @@ impl Near {
                 copy::bytes(buffer, self.buffer(root, 0, Some(len))?.0, len);
             }
             meanwhile();
-            self.meet(tag)
+            self.sync_tagged(tag)
         }
     }
 }

@@ -113,7 +113,7 @@ impl Extensions {
         if left > 0 {
             active.unanswered.insert(pe, left);
         }
-        self.job().node.bells().mail.ring();
+        self.job().node.wake_flags().mail.notify();
     }
 
     pub(super) fn await_answers(&self) {

@@ -7,8 +7,8 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use oneside_transports::wait::Bells;
-use oneside_transports::{Amo, Lane, Mode, Remote, Shape, Signal};
+use oneside_transports::wait::WakeFlags;
+use oneside_transports::{Amo, ContextOps, Mode, Remote, Shape, SignalUpdate};
 use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Result};
@@ -47,7 +47,7 @@ impl Counter {
 
     /// Waits until `threshold` have completed, and gives their number. An error if any has failed first. Local.
     pub fn wait(&self, runtime: &Runtime, threshold: u64) -> Result<u64> {
-        runtime.job.wait_polling(&runtime.job.node.bells().data, || {
+        runtime.job.wait_polling(&runtime.job.node.wake_flags().data, || {
             match (self.failures(), self.completed()) {
                 (_, completed) if completed >= threshold => Some(Ok(completed)),
                 (0, _) => None,
@@ -78,7 +78,7 @@ pub struct Counters {
     each: [Counter; 4],
     /// Whether a failed read or write is only counted.
     absorbs: bool,
-    bells: &'static Bells,
+    wake_flags: &'static WakeFlags,
 }
 
 impl Counters {
@@ -90,7 +90,7 @@ impl Counters {
     pub(super) fn count(&self, operation: Operation, completed: bool) {
         let counter = self.of(operation);
         if completed { &counter.completed } else { &counter.failed }.fetch_add(1, Ordering::AcqRel);
-        self.bells.data.ring();
+        self.wake_flags.data.notify();
     }
 
     fn record<E>(
@@ -104,30 +104,35 @@ impl Counters {
 }
 
 /// Completes each operation before the next, as a quiet tells that something failed but not how many did.
-struct CountingLane {
-    inner: Mutex<Box<dyn Lane>>,
+struct CountingOps {
+    inner: Mutex<Box<dyn ContextOps>>,
     counters: Arc<Counters>,
 }
 
 type Outcome = oneside_transports::Result<()>;
 
-impl CountingLane {
-    fn run(&self, operation: Operation, pe: usize, start: impl FnOnce(&dyn Lane) -> Outcome) -> Outcome {
+impl CountingOps {
+    fn run(
+        &self,
+        operation: Operation,
+        pe: usize,
+        start: impl FnOnce(&dyn ContextOps) -> Outcome,
+    ) -> Outcome {
         let inner = self.inner.lock();
         self.counters.record(operation, start(&**inner).and(inner.quiet(Some(pe))))
     }
 }
 
 // SAFETY: each call is passed on to the inner lane.
-unsafe impl Lane for CountingLane {
+unsafe impl ContextOps for CountingOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Outcome {
         // SAFETY: the caller's promise.
-        self.run(Operation::Write, to.pe, |lane| unsafe { lane.write(to, from, shape, mode) })
+        self.run(Operation::Write, to.pe, |ops| unsafe { ops.write(to, from, shape, mode) })
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Outcome {
         // SAFETY: the caller's promise.
-        self.run(Operation::Read, from.pe, |lane| unsafe { lane.read(from, to, shape, mode) })
+        self.run(Operation::Read, from.pe, |ops| unsafe { ops.read(from, to, shape, mode) })
     }
 
     unsafe fn write_signal(
@@ -135,18 +140,18 @@ unsafe impl Lane for CountingLane {
         to: Remote,
         from: *const u8,
         len: usize,
-        signal: Signal,
+        signal: SignalUpdate,
         mode: Mode,
     ) -> Outcome {
         // SAFETY: the caller's promise.
-        let start = |lane: &dyn Lane| unsafe { lane.write_signal(to, from, len, signal, mode) };
+        let start = |ops: &dyn ContextOps| unsafe { ops.write_signal(to, from, len, signal, mode) };
         self.run(Operation::Write, to.pe, start)
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Outcome {
         let operation = if fetched.is_null() { Operation::Write } else { Operation::Read };
         // SAFETY: the caller's promise.
-        self.run(operation, at.pe, |lane| unsafe { lane.atomic(at, amo, fetched, mode) })
+        self.run(operation, at.pe, |ops| unsafe { ops.atomic(at, amo, fetched, mode) })
     }
 
     fn fence(&self) -> Outcome {
@@ -163,9 +168,9 @@ impl Context {
     /// `absorbs` failures, the call succeeds all the same, and a failed read leaves its result unset. Local.
     pub fn counting(team: Arc<Team>, private: bool, absorbs: bool) -> Result<Self> {
         let counters: Arc<Counters> =
-            Arc::new(Counters { each: Default::default(), absorbs, bells: team.job.node.bells() });
-        let wrap = |inner: Box<dyn Lane>| -> Box<dyn Lane> {
-            Box::new(CountingLane { inner: Mutex::new(inner), counters: Arc::clone(&counters) })
+            Arc::new(Counters { each: Default::default(), absorbs, wake_flags: team.job.node.wake_flags() });
+        let wrap = |inner: Box<dyn ContextOps>| -> Box<dyn ContextOps> {
+            Box::new(CountingOps { inner: Mutex::new(inner), counters: Arc::clone(&counters) })
         };
         Ok(Self::new(team, private)?.counted_by(Arc::clone(&counters), wrap))
     }

@@ -43,7 +43,7 @@ impl Mailbox {
         let outbox = Outbox::new(team, name);
         let mailbox =
             Self { outbox, handled: 0, next_round: Vec::new(), reports: 0, counts: [0; 2], verdict: None };
-        mailbox.outbox.team.meet(fingerprint(("mailbox", name, size, kind)))?;
+        mailbox.outbox.team.sync_tagged(fingerprint(("mailbox", name, size, kind)))?;
         Self::check_item_size(size).map(|()| mailbox)
     }
 
@@ -56,7 +56,7 @@ impl Mailbox {
 
     /// Waits for every PE, and fails unless all are beginning the same round. Optional. Collective.
     pub fn begin(&self) -> Result<()> {
-        self.outbox.team.meet(fingerprint(("round", self.outbox.name, self.outbox.round)))
+        self.outbox.team.sync_tagged(fingerprint(("round", self.outbox.name, self.outbox.round)))
     }
 
     /// Its sending half. After a push that seals a batch, call [`Mailbox::advance`].

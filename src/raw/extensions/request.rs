@@ -79,7 +79,7 @@ impl Ticket {
         let index = number - outcomes.taken;
         outcomes.queue[index] = Some(outcome);
         drop(outcomes);
-        self.team.job.node.bells().mail.ring();
+        self.team.job.node.wake_flags().mail.notify();
     }
 
     /// Gives it its only outcome.

@@ -124,16 +124,16 @@ impl Extensions {
                 let triggers = self.triggers.lock();
                 triggers.armed.is_empty() || triggers.due().is_some()
             };
-            let bell = &self.job().node.bells().data;
+            let wake_flag = &self.job().node.wake_flags().data;
             if crate::check::is_on() {
                 // The checker has to see this wait. Otherwise its spinning would only take the program's core.
                 self.job().wait_for(
                     &Awaited { describe: &|| "the counter of a triggered put".into(), ..Awaited::ANYTHING },
-                    bell,
+                    wake_flag,
                     || has_work().then_some(()),
                 );
             } else {
-                bell.sleep(NAP, has_work);
+                wake_flag.sleep(NAP, has_work);
             }
         }
     }

@@ -115,7 +115,7 @@ pub unsafe fn perform(runtime: &Runtime, call: &str, label: u64, request: &Reque
                 return one(taken?.into());
             }
             Request::Unlock { word } => runtime.clear_lock(word)?,
-            Request::Meet { team, tag } => of(team).meet(tag)?,
+            Request::Meet { team, tag } => of(team).sync_tagged(tag)?,
             Request::Barrier { team } => runtime.barrier(of(team))?,
             Request::Broadcast { team, buffer, len, root } => {
                 of(team).broadcast(buffer, buffer, (len, 1), root, RootDest::Untouched, label)?

@@ -60,7 +60,7 @@ impl Team<'_> {
     /// A mailbox for items of up to 1 MiB. Collective; completes no puts.
     pub fn mailbox<T: Pod>(&self) -> Result<Mailbox<'_, T>> {
         let (size, kind) = (size_of::<T>(), type_name::<T>());
-        raw::Mailbox::check_item_size(size).inspect_err(|_| self.meet("mailbox", kind))?;
+        raw::Mailbox::check_item_size(size).inspect_err(|_| self.sync_tagged("mailbox", kind))?;
         let mut cursors: MaybeUninit<Cursors> = MaybeUninit::uninit();
         let request = Extension::OpenMailbox {
             team: self.handle,

@@ -6,28 +6,28 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::engine::{Engine, Local};
-use super::operation::Request;
+use super::engine::{FabricState, Local};
+use super::operation::RmaRequest;
 use super::staging::MAX_COPY;
 use super::sys;
-use crate::link::{Piece, Post, Tally};
+use crate::transport::{CompletionCounter, Piece, Post};
 use crate::{Error, Result};
 
 /// The most parts of one operation in flight, so that a stalled peer leaves buffers for the others.
 const WINDOW: usize = 16;
 
 pub struct Bounced {
-    request: Request,
+    request: RmaRequest,
     /// What has not been started.
     rest: VecDeque<Piece>,
-    parts: Arc<Tally>,
-    whole: Arc<Tally>,
+    parts: Arc<CompletionCounter>,
+    whole: Arc<CompletionCounter>,
 }
 
 // SAFETY: its pointers are to memory that is lent until completion, on whichever thread that is seen.
 unsafe impl Send for Bounced {}
 
-impl Engine {
+impl FabricState {
     /// Whether an operation on `pe` would overtake one that has been accepted.
     #[inline]
     pub(super) fn is_bouncing_to(&self, pe: usize) -> bool {
@@ -37,19 +37,19 @@ impl Engine {
     /// Starts a read or a write in parts.
     ///
     /// # Safety
-    /// The pieces are valid for the verb until `tally` ends.
+    /// The pieces are valid for the verb until `completions` ends.
     pub(super) unsafe fn bounce(
         &mut self,
-        request: Request,
+        request: RmaRequest,
         pieces: &[Piece],
-        tally: &Arc<Tally>,
+        completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         let rest = pieces.iter().copied().collect();
-        let mut bounced = Bounced { request, rest, parts: Arc::default(), whole: Arc::clone(tally) };
+        let mut bounced = Bounced { request, rest, parts: Arc::default(), whole: Arc::clone(completions) };
         if self.start_part(&mut bounced)? == Post::Busy {
             return Ok(Post::Busy);
         }
-        tally.begin();
+        completions.begin();
         self.counts.bounced += 1;
         self.bounced.push(bounced);
         self.advance_bounced();

@@ -128,7 +128,7 @@ pub struct Identity {
 
 /// What a [`Config`] comes to on this node.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Choice {
+pub struct Selection {
     /// The provider's place in the order of preference, which is the same on every PE.
     pub rank: usize,
     /// libfabric's name for the provider.
@@ -157,14 +157,14 @@ pub struct Choice {
     pub retransmits: bool,
 }
 
-impl Choice {
+impl Selection {
     /// Whether `name` is the domain, or its device: some providers add the type of endpoint to that.
     pub fn is_on(&self, name: &str) -> bool {
         self.domain == name || self.domain.strip_suffix("-rdm") == Some(name)
     }
 }
 
-impl fmt::Display for Choice {
+impl fmt::Display for Selection {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { provider, domain, version, mr_mode, endpoint, slots, .. } = self;
         let pool = if self.stx { "STX" } else { "endpoints" };

@@ -9,9 +9,9 @@ use std::mem::MaybeUninit;
 
 use super::sys;
 
-type Scratch = MaybeUninit<UnsafeCell<sys::fi_context2>>;
+type ProviderContext = MaybeUninit<UnsafeCell<sys::fi_context2>>;
 
-pub struct Contexts(Vec<Scratch>);
+pub struct Contexts(Vec<ProviderContext>);
 
 // SAFETY: we never read the pointers that a provider keeps in them.
 unsafe impl Send for Contexts {}
@@ -26,7 +26,7 @@ impl Contexts {
     }
 
     pub fn index_of(&self, context: *mut c_void) -> Option<usize> {
-        let index = context.addr().wrapping_sub(self.0.as_ptr().addr()) / size_of::<Scratch>();
+        let index = context.addr().wrapping_sub(self.0.as_ptr().addr()) / size_of::<ProviderContext>();
         (index < self.0.len()).then_some(index)
     }
 }

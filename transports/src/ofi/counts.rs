@@ -6,11 +6,11 @@ macro_rules! counts {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// How often a [`Fabric`](super::Fabric) has used each verb. Prints as `name=value` pairs.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-        pub struct Counts {
+        pub struct VerbCounts {
             $($(#[$doc])* pub $name: u64,)*
         }
 
-        impl fmt::Display for Counts {
+        impl fmt::Display for VerbCounts {
             fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
                 out.write_str(&[$(format!("{}={}", stringify!($name), self.$name)),*].join(" "))
             }

@@ -5,11 +5,11 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
-use super::config::Choice;
-use super::handle::Handle;
-use super::offer::Offer;
+use super::config::Selection;
+use super::handle::Fid;
 use super::pinning::Pools;
-use super::profile::Wake;
+use super::provider_info::ProviderInfo;
+use super::quirks::Wake;
 use super::{retransmit, starvation, sys};
 use crate::{Error, Result};
 
@@ -21,66 +21,73 @@ pub enum Reading<'a> {
 
 /// The objects that outlive all endpoints and regions. Fields close in order.
 pub struct Domain {
-    pub queue: Handle<sys::fid_cq>,
-    pub addresses: Handle<sys::fid_av>,
-    pub handle: Handle<sys::fid_domain>,
-    pub fabric: Handle<sys::fid_fabric>,
-    pub offer: Offer,
+    pub queue: Fid<sys::fid_cq>,
+    pub addresses: Fid<sys::fid_av>,
+    pub handle: Fid<sys::fid_domain>,
+    pub fabric: Fid<sys::fid_fabric>,
+    pub provider_info: ProviderInfo,
 }
 
 impl Domain {
     /// Call it under a shield.
-    pub fn open(offer: Offer) -> Result<Self> {
+    pub fn open(provider_info: ProviderInfo) -> Result<Self> {
         // Such a port opens, and then reaches nobody.
-        if offer.info.is_link_local() && !offer.choice.software && offer.config.domain.is_none() {
-            return Err(offer.cannot("use a link-local address")(libc::EADDRNOTAVAIL));
+        if provider_info.info.is_link_local()
+            && !provider_info.selection.software
+            && provider_info.config.domain.is_none()
+        {
+            return Err(provider_info.cannot("use a link-local address")(libc::EADDRNOTAVAIL));
         }
-        let fabric = offer.library.open_fabric(&offer.info).map_err(offer.cannot("open the fabric"))?;
+        let fabric = provider_info
+            .library
+            .open_fabric(&provider_info.info)
+            .map_err(provider_info.cannot("open the fabric"))?;
         // SAFETY: the fabric is open, and was opened from the same `info`.
         let handle = unsafe {
-            Handle::open(|out| {
-                call!(fabric.get(), ops.domain(fabric.get(), offer.info.raw(), out, ptr::null_mut()))
+            Fid::open(|out| {
+                call!(fabric.get(), ops.domain(fabric.get(), provider_info.info.raw(), out, ptr::null_mut()))
             })
         }
-        .map_err(offer.cannot("open the domain"))?;
-        if offer.profile.retransmits {
+        .map_err(provider_info.cannot("open the domain"))?;
+        if provider_info.quirks.retransmits {
             // SAFETY: only gni's row says so.
-            unsafe { retransmit::set_limit(&handle, offer.config.retransmits) }
-                .map_err(offer.cannot("set its limit on retransmissions"))?;
+            unsafe { retransmit::set_limit(&handle, provider_info.config.retransmits) }
+                .map_err(provider_info.cannot("set its limit on retransmissions"))?;
         }
 
-        let mut table: sys::fi_av_attr =
-            sys::fi_av_attr { type_: sys::FI_AV_TABLE, count: offer.config.npes, ..Default::default() };
+        let mut table: sys::fi_av_attr = sys::fi_av_attr {
+            type_: sys::FI_AV_TABLE,
+            count: provider_info.config.npes,
+            ..Default::default()
+        };
         // SAFETY: the domain is open, and the attributes outlive the call.
         let addresses = unsafe {
-            Handle::open(|out| {
-                call!(handle.get(), ops.av_open(handle.get(), &mut table, out, ptr::null_mut()))
-            })
+            Fid::open(|out| call!(handle.get(), ops.av_open(handle.get(), &mut table, out, ptr::null_mut())))
         }
-        .map_err(offer.cannot("open an address vector"))?;
+        .map_err(provider_info.cannot("open an address vector"))?;
 
         let open_queue = |wait_obj| {
             let mut wanted = sys::fi_cq_attr {
-                size: offer.profile.queue_size,
+                size: provider_info.quirks.queue_size,
                 format: sys::FI_CQ_FORMAT_DATA,
                 wait_obj,
                 ..Default::default()
             };
             // SAFETY: the domain is open, and the attributes outlive the call.
             unsafe {
-                Handle::open(|out| {
+                Fid::open(|out| {
                     call!(handle.get(), ops.cq_open(handle.get(), &mut wanted, out, ptr::null_mut()))
                 })
             }
         };
-        let queue = open_queue(match offer.profile.wake {
+        let queue = open_queue(match provider_info.quirks.wake {
             Wake::Nap => sys::FI_WAIT_NONE,
             Wake::Descriptor => sys::FI_WAIT_FD,
             Wake::Sockets => sys::FI_WAIT_POLLFD,
         })
         .or_else(|_| open_queue(sys::FI_WAIT_NONE))
-        .map_err(offer.cannot("open a completion queue"))?;
-        Ok(Self { queue, addresses, handle, fabric, offer })
+        .map_err(provider_info.cannot("open a completion queue"))?;
+        Ok(Self { queue, addresses, handle, fabric, provider_info })
     }
 
     /// Advances the provider, and takes what has completed.
@@ -107,32 +114,32 @@ impl Domain {
 
     /// The error for a failure that no one peer caused.
     pub fn broken(&self, step: &str, code: c_int) -> Error {
-        let offer = &self.offer;
+        let provider_info = &self.provider_info;
         if starvation::is_shortage(code) {
-            return starvation::error(offer, code);
+            return starvation::error(provider_info, code);
         }
         Error::Broken(format!(
             "provider {} could not {step}: {}",
-            offer.choice.provider,
-            offer.library.describe(code)
+            provider_info.selection.provider,
+            provider_info.library.describe(code)
         ))
     }
 }
 
-impl Offer {
+impl ProviderInfo {
     /// Makes the error for a step of setting up.
     pub fn cannot(&self, step: &str) -> impl FnOnce(c_int) -> Error {
         move |code| {
             let advice = self.shortage(code).unwrap_or_else(|| match code.abs() {
                 libc::EMFILE | libc::ENFILE => starvation::descriptor_advice(),
-                libc::ENOMEM if self.choice.pins_memory => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -l`".into(),
-                sys::FI_ENODATA | libc::EADDRNOTAVAIL if self.profile.pools == Pools::Rxm => {
+                libc::ENOMEM if self.selection.pins_memory => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -l`".into(),
+                sys::FI_ENODATA | libc::EADDRNOTAVAIL if self.quirks.pools == Pools::Rxm => {
                     "check that the port has an IP address, or select another with SHMEM_OFI_DOMAIN".into()
                 }
                 _ => "FI_LOG_LEVEL=warn shows its reason, and SHMEM_OFI_PROVIDER or SHMEM_OFI_DOMAIN selects another"
                     .into(),
             });
-            let Choice { provider, domain, .. } = &self.choice;
+            let Selection { provider, domain, .. } = &self.selection;
             let why = self.library.describe(code);
             Error::Setup(format!("provider {provider} could not {step} on {domain}: {why}; {advice}"))
         }

@@ -15,17 +15,17 @@ use rustc_hash::FxHashSet;
 use super::bounce::Bounced;
 use super::config::{EndpointKind, Identity};
 use super::contexts::Contexts;
-use super::counts::Counts;
+use super::counts::VerbCounts;
 use super::domain::{Domain, Reading};
-use super::memory::{self, Memory};
-use super::offer::Offer;
-use super::operation::{self, MAX_PIECES, Operation, Request, Verb};
-use super::peers::Peers;
-use super::slots::{MAIN, Slots};
-use super::staging::{MAX_COPY, Staging};
-use super::starvation::{self, Route, Starvation};
+use super::memory::{self, Registrations};
+use super::operation::{self, MAX_PIECES, PostedOperation, RmaRequest, Verb};
+use super::peers::PeerTable;
+use super::provider_info::ProviderInfo;
+use super::slots::{MAIN, TxContexts};
+use super::staging::{BouncePool, MAX_COPY};
+use super::starvation::{self, Starvation, TxRoute};
 use super::{pinning, sys, variables};
-use crate::link::{Piece, Post, Tally};
+use crate::transport::{CompletionCounter, Piece, Post};
 use crate::{Error, Result};
 
 /// How many completions one poll takes.
@@ -45,53 +45,57 @@ pub enum Local<'a> {
 }
 
 /// Fields close in order: regions, endpoints, the domain, and last the memory that the provider used.
-pub struct Engine {
-    records: Vec<Option<Operation>>,
-    pub memory: Memory,
-    pub slots: Slots,
+pub struct FabricState {
+    records: Vec<Option<PostedOperation>>,
+    pub memory: Registrations,
+    pub slots: TxContexts,
     pub domain: Domain,
     contexts: Contexts,
-    pub(super) staging: Staging,
+    pub(super) staging: BouncePool,
     free: Vec<usize>,
     pub(super) bounced: Vec<Bounced>,
     pub(super) starvation: Starvation,
     /// Where a context's own endpoint got no connection, so that it uses the main one.
-    pub(super) detours: FxHashSet<Route>,
-    pub peers: Peers,
-    pub counts: Counts,
+    pub(super) detours: FxHashSet<TxRoute>,
+    pub peers: PeerTable,
+    pub counts: VerbCounts,
     /// The last thing done was a poll that found nothing, so only the network can bring more.
     pub drained: bool,
 }
 
-impl Engine {
+impl FabricState {
     /// Call it under a shield.
     ///
     /// # Safety
     /// The segments stay mapped while the result lives, and peers may write all of them.
-    pub unsafe fn open(mut offer: Offer, identity: &Identity, segments: Segments) -> Result<Self> {
-        if offer.profile.job_key {
-            offer.info.set_auth_key(&identity.job);
+    pub unsafe fn open(
+        mut provider_info: ProviderInfo,
+        identity: &Identity,
+        segments: Segments,
+    ) -> Result<Self> {
+        if provider_info.quirks.job_key {
+            provider_info.info.set_auth_key(&identity.job);
         }
-        if offer.choice.pins_memory {
+        if provider_info.selection.pins_memory {
             pinning::raise_limit();
         }
-        let mut counts = Counts::default();
-        let staging = Staging::new(&offer)?;
-        let domain = Domain::open(offer)?;
+        let mut counts = VerbCounts::default();
+        let staging = BouncePool::new(&provider_info)?;
+        let domain = Domain::open(provider_info)?;
         // SAFETY: the slots are dropped first, here and in an engine.
-        let slots = unsafe { Slots::open(&domain, &mut counts) }?;
-        if domain.offer.choice.atomics
+        let slots = unsafe { TxContexts::open(&domain, &mut counts) }?;
+        if domain.provider_info.selection.atomics
             // SAFETY: the endpoint is open, and the hints asked for atomics.
             && let Some((op, width)) = unsafe { operation::missing_atomic(slots.endpoint(MAIN).get()) }
         {
             return Err(Error::Setup(format!(
                 "provider {} lacks the {}-byte atomic {op:?}, which SHMEM_OFI_ATOMICS=nic needs; unset that",
-                domain.offer.choice.provider, width as u8
+                domain.provider_info.selection.provider, width as u8
             )));
         }
         // SAFETY: the caller's promise.
         let mut memory = unsafe {
-            Memory::register(&domain, slots.endpoint(MAIN), segments, identity.key_seed, &mut counts)
+            Registrations::register(&domain, slots.endpoint(MAIN), segments, identity.key_seed, &mut counts)
         }?;
         // SAFETY: the staging area is dropped after the regions.
         unsafe { memory.adopt(&domain, slots.endpoint(MAIN), staging.span(), &mut counts) }?;
@@ -99,14 +103,14 @@ impl Engine {
             records: Vec::new(),
             memory,
             slots,
-            contexts: Contexts::new(domain.offer.profile.max_in_flight),
+            contexts: Contexts::new(domain.provider_info.quirks.max_in_flight),
             domain,
             staging,
             free: Vec::new(),
             bounced: Vec::new(),
             starvation: Starvation::new(),
             detours: FxHashSet::default(),
-            peers: Peers::default(),
+            peers: PeerTable::default(),
             counts,
             drained: false,
         })
@@ -118,26 +122,26 @@ impl Engine {
     /// The pieces are within the provider's limits, and valid for the verb for as long as `local` says.
     pub unsafe fn start(
         &mut self,
-        request: Request,
+        request: RmaRequest,
         pieces: &[Piece],
         local: Local<'_>,
-        tally: Option<&Arc<Tally>>,
+        completions: Option<&Arc<CompletionCounter>>,
     ) -> Result<Post> {
         if request.verb != Verb::Send && self.is_bouncing_to(request.pe) {
             return Ok(Post::Busy);
         }
         // SAFETY: the caller vouches for the pieces.
-        unsafe { self.issue(request, pieces, local, tally) }
+        unsafe { self.issue(request, pieces, local, completions) }
     }
 
     /// # Safety
     /// As for `start`.
     pub(super) unsafe fn issue(
         &mut self,
-        mut request: Request,
+        mut request: RmaRequest,
         pieces: &[Piece],
         local: Local<'_>,
-        tally: Option<&Arc<Tally>>,
+        completions: Option<&Arc<CompletionCounter>>,
     ) -> Result<Post> {
         let Some((address, window)) = self.peers.find(request.pe, request.segment, pieces[0].offset) else {
             return Err(failed(&request, "its address is not known".into()));
@@ -148,7 +152,7 @@ impl Engine {
         if !self.has_room(&request) {
             return Ok(Post::Busy);
         }
-        let mut operation = Operation {
+        let mut operation = PostedOperation {
             request,
             address,
             window,
@@ -157,18 +161,18 @@ impl Engine {
             stage: None,
             descriptors: [ptr::null_mut(); MAX_PIECES],
             borrowed: Vec::new(),
-            tally: tally.cloned(),
+            completions: completions.cloned(),
             retransmits: 0,
         };
         operation.pieces[..pieces.len()].copy_from_slice(pieces);
         // SAFETY: the caller vouches for the pieces, until completion if they are lent.
         unsafe {
             let is_direct = matches!(local, Local::Lent) && self.describe(&mut operation);
-            if let (false, Some(tally)) = (is_direct, tally)
+            if let (false, Some(completions)) = (is_direct, completions)
                 && operation::total(pieces) > MAX_COPY
             {
                 drop(operation);
-                return self.bounce(request, pieces, tally);
+                return self.bounce(request, pieces, completions);
             }
             if !is_direct && self.stage(&mut operation, local) == Post::Busy {
                 return Ok(Post::Busy);
@@ -186,22 +190,22 @@ impl Engine {
             unsafe { operation.post(self.slots.endpoint(request.slot).get(), self.contexts.get(index)) };
         if code == 0 {
             // Completions are read under this lock too, so none can come before this.
-            tally.inspect(|tally| tally.begin());
+            completions.inspect(|completions| completions.begin());
             *operation.counter(&mut self.counts) += 1;
             self.counts.bytes += super::operation::total(operation.pieces()) as u64;
             self.starvation.accepted((request.slot, request.pe));
             return Ok(Post::Accepted);
         }
         // A provider that registers memory by itself may find that it cannot.
-        let may_bounce = self.domain.offer.choice.pins_memory
+        let may_bounce = self.domain.provider_info.selection.pins_memory
             && operation.stage.is_none()
             && operation.descriptors[..pieces.len()].contains(&ptr::null_mut());
         let stall =
             (code == -sys::FI_EAGAIN as isize).then(|| self.starvation.busy((request.slot, request.pe)));
         self.retire(index);
-        match (stall, tally) {
+        match (stall, completions) {
             // SAFETY: with no stage, the pieces are lent until completion.
-            (None, Some(tally)) if may_bounce => unsafe { self.bounce(request, pieces, tally) },
+            (None, Some(completions)) if may_bounce => unsafe { self.bounce(request, pieces, completions) },
             _ => self.refused(&request, code as c_int, stall),
         }
     }
@@ -213,17 +217,18 @@ impl Engine {
             self.advance_bounced();
         }
         if self.starvation.lacks_descriptors() {
-            return Err(starvation::error(&self.domain.offer, libc::EMFILE));
+            return Err(starvation::error(&self.domain.provider_info, libc::EMFILE));
         }
         Ok(())
     }
 
     /// A quarter of the records is kept for packets, and half of that for peers to which none is on its way. So
     /// traffic that queues for some peers cannot silence this PE towards the others.
-    fn has_room(&self, request: &Request) -> bool {
-        let limit = self.domain.offer.profile.max_in_flight;
+    fn has_room(&self, request: &RmaRequest) -> bool {
+        let limit = self.domain.provider_info.quirks.max_in_flight;
         let room = limit - (self.records.len() - self.free.len());
-        let is_alike = |other: &Operation| other.request.verb == Verb::Send && other.request.pe == request.pe;
+        let is_alike =
+            |other: &PostedOperation| other.request.verb == Verb::Send && other.request.pe == request.pe;
         room > limit / 4
             || request.verb == Verb::Send
                 && (room > limit / 8 || room > 0 && !self.records.iter().flatten().any(is_alike))
@@ -233,8 +238,8 @@ impl Engine {
     ///
     /// # Safety
     /// As for `start`.
-    unsafe fn stage(&mut self, operation: &mut Operation, local: Local<'_>) -> Post {
-        let offer = &self.domain.offer;
+    unsafe fn stage(&mut self, operation: &mut PostedOperation, local: Local<'_>) -> Post {
+        let provider_info = &self.domain.provider_info;
         let len =
             if let Local::Words(words) = local { words.len() } else { operation::total(operation.pieces()) };
         let Some(stage) = self.staging.lend(len) else { return Post::Busy };
@@ -248,12 +253,15 @@ impl Engine {
                 unsafe { ptr::copy_nonoverlapping(piece.local, stage.bytes().add(at), piece.len) };
                 at += piece.len;
             }
-            if !offer.config.avoid.inject && offer.profile.inject && len <= offer.info.tx().inject_size {
+            if !provider_info.config.avoid.inject
+                && provider_info.quirks.inject
+                && len <= provider_info.info.tx().inject_size
+            {
                 operation.request.flags |= sys::FI_INJECT;
             }
         }
         operation.descriptors[0] =
-            self.memory.descriptor(offer, stage.bytes(), len).unwrap_or(ptr::null_mut());
+            self.memory.descriptor(provider_info, stage.bytes(), len).unwrap_or(ptr::null_mut());
         operation.stage = Some(stage);
         Post::Accepted
     }
@@ -262,16 +270,16 @@ impl Engine {
     ///
     /// # Safety
     /// The pieces are valid for the verb until completion.
-    unsafe fn describe(&mut self, operation: &mut Operation) -> bool {
+    unsafe fn describe(&mut self, operation: &mut PostedOperation) -> bool {
         let Self { memory, domain, slots, counts, .. } = self;
         let access = if operation.request.verb == Verb::Read { sys::FI_READ } else { sys::FI_WRITE };
         for (piece, descriptor) in operation.pieces[..operation.count].iter().zip(&mut operation.descriptors)
         {
-            if let Some(known) = memory.descriptor(&domain.offer, piece.local, piece.len) {
+            if let Some(known) = memory.descriptor(&domain.provider_info, piece.local, piece.len) {
                 *descriptor = known;
                 continue;
             }
-            if !domain.offer.registers_private || piece.len < LEAST_REGISTERED {
+            if !domain.provider_info.registers_private || piece.len < LEAST_REGISTERED {
                 return false;
             }
             let span = Segment { base: piece.local as usize, len: piece.len };
@@ -295,10 +303,10 @@ impl Engine {
         // SAFETY: the provider has just reported success.
         unsafe { operation.deliver() };
         let pe = operation.request.pe;
-        if let Some(tally) = self.retire(index) {
+        if let Some(completions) = self.retire(index) {
             // Packets have no tally, and their completions say nothing of the peer.
             self.peers.set_served(pe, true);
-            tally.end();
+            completions.end();
         }
     }
 
@@ -313,9 +321,10 @@ impl Engine {
             return (failure.err != sys::FI_ECANCELED)
                 .then(|| own_fault.unwrap_or_else(|| self.domain.broken("receive", failure.err)));
         };
-        let offer = &self.domain.offer;
-        let why = offer.library.describe(failure.err);
-        let mut cause = format!("{why}, code {} from {}", failure.prov_errno, offer.choice.provider);
+        let provider_info = &self.domain.provider_info;
+        let why = provider_info.library.describe(failure.err);
+        let mut cause =
+            format!("{why}, code {} from {}", failure.prov_errno, provider_info.selection.provider);
         if operation.retransmits > 0 {
             cause += &format!(", after {} retransmissions (SHMEM_OFI_RETRANSMITS)", operation.retransmits);
         }
@@ -324,8 +333,8 @@ impl Engine {
         if self.read_again(index) {
             return None;
         }
-        let Some(tally) = self.retire(index) else { return Some(error) };
-        tally.fail(error);
+        let Some(completions) = self.retire(index) else { return Some(error) };
+        completions.fail(error);
         None
     }
 
@@ -335,12 +344,13 @@ impl Engine {
     /// A write cannot go again from here. It may have landed and been overwritten since, and later writes may
     /// count on the provider's order.
     fn read_again(&mut self, index: usize) -> bool {
-        let offer = &self.domain.offer;
-        let is_ours = offer.choice.endpoint == EndpointKind::Rdm && !offer.profile.retransmits;
+        let provider_info = &self.domain.provider_info;
+        let is_ours =
+            provider_info.selection.endpoint == EndpointKind::Rdm && !provider_info.quirks.retransmits;
         let Some(operation) = &mut self.records[index] else { return false };
         if !is_ours
             || operation.request.verb != Verb::Read
-            || operation.retransmits >= offer.config.retransmits
+            || operation.retransmits >= provider_info.config.retransmits
         {
             return false;
         }
@@ -359,7 +369,7 @@ impl Engine {
         let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
         // At least once: a provider may owe a peer an acknowledgement.
         while let Ok(reading) = self.domain.read(&mut space) {
-            let has_lingered = start.elapsed() >= self.domain.offer.profile.linger;
+            let has_lingered = start.elapsed() >= self.domain.provider_info.quirks.linger;
             match reading {
                 Reading::Entries([]) if has_lingered && self.is_idle() => break,
                 Reading::Entries([]) => thread::sleep(Duration::from_micros(50)),
@@ -377,7 +387,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn has_in_flight(&self, route: Route) -> bool {
+    pub(super) fn has_in_flight(&self, route: TxRoute) -> bool {
         self.records.iter().flatten().any(|each| (each.request.slot, each.request.pe) == route)
     }
 
@@ -391,30 +401,31 @@ impl Engine {
     /// libfabric's cache keeps regions alive, so under it that is enough only if the process `is_exiting`, or
     /// nothing moves without a poll.
     pub fn close(self, is_exiting: bool) {
-        let is_safe = self.domain.offer.profile.closes_under_traffic || self.peers.is_empty();
-        if !is_safe && (is_exiting || self.domain.offer.profile.software || variables::cache_is_off()) {
+        let is_safe = self.domain.provider_info.quirks.closes_under_traffic || self.peers.is_empty();
+        if !is_safe && (is_exiting || self.domain.provider_info.quirks.software || variables::cache_is_off())
+        {
             let Self { records, memory, slots, domain, contexts, .. } = self;
             drop((records, memory));
             mem::forget((slots, domain, contexts));
         }
     }
 
-    fn find(&self, context: *mut c_void) -> Option<(usize, &Operation)> {
+    fn find(&self, context: *mut c_void) -> Option<(usize, &PostedOperation)> {
         let index = self.contexts.index_of(context)?;
         Some((index, self.records.get(index)?.as_ref()?))
     }
 
-    fn retire(&mut self, index: usize) -> Option<Arc<Tally>> {
+    fn retire(&mut self, index: usize) -> Option<Arc<CompletionCounter>> {
         let operation = self.records[index].take()?;
         self.free.push(index);
         if let Some(stage) = operation.stage {
             // SAFETY: `stage` borrowed it, and the provider has refused or finished the operation.
             unsafe { self.staging.take_back(stage) };
         }
-        operation.tally
+        operation.completions
     }
 }
 
-pub fn failed(request: &Request, cause: String) -> Error {
+pub fn failed(request: &RmaRequest, cause: String) -> Error {
     Error::Failed { operation: request.verb.name(), pe: request.pe, cause }
 }

@@ -1,4 +1,4 @@
-//! One open domain, as a [`Link`].
+//! One open domain, as a [`Transport`].
 //!
 //! One lock serialises every call into the provider. It is never held while sleeping or while the sink
 //! runs. The inbox has a lock of its own, which is taken first.
@@ -12,52 +12,52 @@ use oneside_process::NoCancel;
 use oneside_symheap::{HEAP, Segments};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::config::{Choice, Config, Identity};
-use super::counts::Counts;
+use super::config::{Config, Identity, Selection};
+use super::counts::VerbCounts;
 use super::domain::Reading;
-use super::engine::{BATCH, Engine, Local};
-use super::inbox::{self, Inbox};
-use super::offer::Offer;
-use super::operation::{Request, Verb};
-use super::peers::{self, Peers};
-use super::port::FabricPort;
+use super::engine::{BATCH, FabricState, Local};
+use super::inbox::{self, ReceiveBuffers};
+use super::operation::{RmaRequest, Verb};
+use super::peers::{self, PeerTable};
+use super::provider_info::ProviderInfo;
+use super::rma::FabricRma;
 use super::select::Found;
-use super::shield::Shield;
+use super::signal_guard::EnvSignalGuard;
 use super::slots::MAIN;
-use super::wait::Waiter;
+use super::wait::QueueWaiter;
 use super::{select, sys};
-use crate::link::{Activity, Arrival, Link, Piece, Port, PortLimits, Post, Rail};
+use crate::transport::{Activity, Arrival, Piece, Post, Rail, RmaEndpoint, RmaLimits, Transport};
 use crate::{Error, Result};
 
 /// How long closing waits for the lock, and then for operations in flight.
 const CLOSING_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The right to call libfabric, in whose system calls a thread could otherwise be cancelled with its locks held.
-pub struct Locked<'a>(MappedMutexGuard<'a, Engine>, #[expect(dead_code, reason = "a guard")] NoCancel);
+pub struct Locked<'a>(MappedMutexGuard<'a, FabricState>, #[expect(dead_code, reason = "a guard")] NoCancel);
 
 impl std::ops::Deref for Locked<'_> {
-    type Target = Engine;
+    type Target = FabricState;
 
-    fn deref(&self) -> &Engine {
+    fn deref(&self) -> &FabricState {
         &self.0
     }
 }
 
 impl std::ops::DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut Engine {
+    fn deref_mut(&mut self) -> &mut FabricState {
         &mut self.0
     }
 }
 
 /// What a fabric and its ports share. The engine is dropped before the buffers that it receives into.
-pub struct Shared {
+pub struct SharedFabric {
     /// `None` once closed.
-    engine: Mutex<Option<Engine>>,
-    inbox: Mutex<Inbox>,
-    limits: PortLimits,
+    engine: Mutex<Option<FabricState>>,
+    inbox: Mutex<ReceiveBuffers>,
+    limits: RmaLimits,
 }
 
-impl Shared {
+impl SharedFabric {
     pub fn engine(&self) -> Result<Locked<'_>> {
         self.lock()
             .ok_or_else(|| Error::Broken("libfabric has been closed, as the process is exiting".into()))
@@ -70,13 +70,13 @@ impl Shared {
 
 /// This PE's end of one libfabric domain. Dropping it closes it.
 pub struct Fabric {
-    shared: Arc<Shared>,
-    waiter: Waiter,
-    choice: Choice,
-    card: Vec<u8>,
+    shared: Arc<SharedFabric>,
+    waiter: QueueWaiter,
+    selection: Selection,
+    peer_address: Vec<u8>,
     npes: usize,
     max_packet: usize,
-    final_counts: Mutex<Counts>,
+    final_counts: Mutex<VerbCounts>,
     process: u32,
 }
 
@@ -92,28 +92,35 @@ impl Fabric {
         let statics = segments.0.iter().map(|segment| segment.len).sum::<usize>() - heap;
         let config = Config { npes: identity.npes, heap, statics, ..config.clone() };
         // SAFETY: the caller vouches for the segments.
-        select::first(&config, |offer| unsafe { Self::accept(offer, identity, segments) })
+        select::first(&config, |provider_info| unsafe { Self::accept(provider_info, identity, segments) })
     }
 
-    /// Opens `offer`, sees that there would be room for the segments, and closes it.
-    pub(super) fn try_out(offer: Offer) -> Result<Choice> {
+    /// Opens `provider_info`, sees that there would be room for the segments, and closes it.
+    pub(super) fn try_out(provider_info: ProviderInfo) -> Result<Selection> {
         let identity = Identity { pe: 0, npes: 1, key_seed: 0, job: fastrand::u128(..).to_ne_bytes() };
         // SAFETY: there are no segments.
-        unsafe { Self::accept(offer, identity, Segments::default()) }.map(|fabric| fabric.choice.clone())
+        unsafe { Self::accept(provider_info, identity, Segments::default()) }
+            .map(|fabric| fabric.selection.clone())
     }
 
     /// # Safety
     /// As for `open`.
-    pub(super) unsafe fn accept(offer: Offer, identity: Identity, segments: Segments) -> Result<Self> {
-        let _shield = Shield::raise();
+    pub(super) unsafe fn accept(
+        provider_info: ProviderInfo,
+        identity: Identity,
+        segments: Segments,
+    ) -> Result<Self> {
+        let _shield = EnvSignalGuard::raise();
         let registered: usize = segments.0.iter().map(|segment| segment.len).sum();
-        let unregistered = offer.config.heap.saturating_add(offer.config.statics).saturating_sub(registered);
-        let (choice, limits, max_packet) = (offer.choice.clone(), offer.limits(), offer.max_packet());
-        let mut inbox = Inbox::new(&offer)?;
+        let unregistered =
+            provider_info.config.heap.saturating_add(provider_info.config.statics).saturating_sub(registered);
+        let (selection, limits, max_packet) =
+            (provider_info.selection.clone(), provider_info.limits(), provider_info.max_packet());
+        let mut inbox = ReceiveBuffers::new(&provider_info)?;
         // SAFETY: the caller's promise.
-        let mut engine = unsafe { Engine::open(offer, &identity, segments) }?;
-        let waiter = Waiter::new(&engine.domain);
-        // SAFETY: the inbox outlives the engine, here and in `Shared`.
+        let mut engine = unsafe { FabricState::open(provider_info, &identity, segments) }?;
+        let waiter = QueueWaiter::new(&engine.domain);
+        // SAFETY: the inbox outlives the engine, here and in `SharedFabric`.
         unsafe {
             engine.memory.adopt(
                 &engine.domain,
@@ -124,13 +131,21 @@ impl Fabric {
             engine.memory.prove_room(&engine.domain, engine.slots.endpoint(MAIN), unregistered)?;
             inbox.post(&mut engine)?;
         }
-        let offer = &engine.domain.offer;
-        let card = peers::card(offer, &engine.slots.address(offer)?, engine.memory.windows().1);
+        let provider_info = &engine.domain.provider_info;
+        let peer_address = peers::peer_address(
+            provider_info,
+            &engine.slots.address(provider_info)?,
+            engine.memory.windows().1,
+        );
         Ok(Self {
-            shared: Arc::new(Shared { engine: Mutex::new(Some(engine)), inbox: Mutex::new(inbox), limits }),
+            shared: Arc::new(SharedFabric {
+                engine: Mutex::new(Some(engine)),
+                inbox: Mutex::new(inbox),
+                limits,
+            }),
             waiter,
-            choice,
-            card,
+            selection,
+            peer_address,
             npes: identity.npes,
             max_packet,
             final_counts: Mutex::default(),
@@ -139,13 +154,13 @@ impl Fabric {
     }
 
     /// What was opened.
-    pub fn choice(&self) -> &Choice {
-        &self.choice
+    pub fn selection(&self) -> &Selection {
+        &self.selection
     }
 
     /// What the other PEs need to reach this one. In basic mode it holds keys.
-    pub fn card(&self) -> Vec<u8> {
-        self.card.clone()
+    pub fn peer_address(&self) -> Vec<u8> {
+        self.peer_address.clone()
     }
 
     /// Learns every PE's card, this one's included, in the order of their numbers. Sends nothing:
@@ -153,19 +168,25 @@ impl Fabric {
     ///
     /// # Safety
     /// Each card is one that its PE made, for segments of the same lengths, or else is refused as garbled.
-    pub unsafe fn connect(&mut self, cards: Vec<Vec<u8>>) -> Result<()> {
-        if cards.len() != self.npes {
-            return Err(Error::Setup(format!("got {} network addresses for {} PEs", cards.len(), self.npes)));
+    pub unsafe fn connect(&mut self, peer_addresses: Vec<Vec<u8>>) -> Result<()> {
+        if peer_addresses.len() != self.npes {
+            return Err(Error::Setup(format!(
+                "got {} network addresses for {} PEs",
+                peer_addresses.len(),
+                self.npes
+            )));
         }
         let mut engine = self.shared.engine()?;
         if !engine.peers.is_empty() {
             return Err(Error::Setup("the fabric is already connected".into()));
         }
-        let _shield = Shield::raise();
+        let _shield = EnvSignalGuard::raise();
         // SAFETY: the caller vouches for the cards.
-        let peers = unsafe { Peers::enter(&engine.domain, &self.card, engine.memory.windows(), &cards) }?;
+        let peers = unsafe {
+            PeerTable::enter(&engine.domain, &self.peer_address, engine.memory.windows(), &peer_addresses)
+        }?;
         engine.slots.limit_to(peers.endpoints);
-        self.choice.slots = self.choice.slots.min(peers.endpoints);
+        self.selection.slots = self.selection.slots.min(peers.endpoints);
         engine.peers = peers;
         Ok(())
     }
@@ -173,12 +194,12 @@ impl Fabric {
     /// Leaves failed reads to a layer above, so that its limit is not multiplied by this one's.
     pub fn repeat_no_reads(&self) {
         if let Some(mut engine) = self.shared.lock() {
-            engine.domain.offer.config.retransmits = 0;
+            engine.domain.provider_info.config.retransmits = 0;
         }
     }
 
     /// The verbs used so far.
-    pub fn counts(&self) -> Counts {
+    pub fn counts(&self) -> VerbCounts {
         self.shared.lock().map_or_else(|| *self.final_counts.lock(), |engine| engine.counts)
     }
 
@@ -221,7 +242,7 @@ impl Drop for Fabric {
     }
 }
 
-impl Link for Fabric {
+impl Transport for Fabric {
     fn max_packet(&self) -> usize {
         self.max_packet
     }
@@ -236,7 +257,7 @@ impl Link for Fabric {
         }
         // Any stronger completion would cost an acknowledgement per packet.
         let flags = sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE;
-        let request = Request { verb: Verb::Send, slot: MAIN, pe, segment: HEAP, flags, data: 0 };
+        let request = RmaRequest { verb: Verb::Send, slot: MAIN, pe, segment: HEAP, flags, data: 0 };
         let piece = Piece { local: packet.as_ptr().cast_mut(), offset: 0, len: packet.len() };
         // SAFETY: the packet is within the limit, and is only read, during the call.
         unsafe { self.shared.engine()?.start(request, &[piece], Local::Copied, None) }
@@ -247,7 +268,7 @@ impl Link for Fabric {
         let Some(mut engine) = self.shared.lock() else { return Ok(false) };
         // Left until now, so that the answer to the last packet did not wait for it.
         if inbox.has_unposted() {
-            // SAFETY: `Shared` drops the engine first.
+            // SAFETY: `SharedFabric` drops the engine first.
             unsafe { inbox.post(&mut engine) }?;
         }
         let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
@@ -272,7 +293,7 @@ impl Link for Fabric {
         if entries.is_empty() {
             return advanced.map(|()| false);
         }
-        self.waiter.stir();
+        self.waiter.run_delayed();
         for entry in entries {
             // SAFETY: the queue has just given it.
             unsafe { inbox.accept(entry, sink) }?;
@@ -307,9 +328,9 @@ impl Link for Fabric {
         self.shared.lock().and_then(|mut engine| engine.own_fault(0)).unwrap_or(silence)
     }
 
-    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>> {
+    fn open_rma(&self, private: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
         let mut guard = self.shared.engine()?;
-        let engine: &mut Engine = &mut guard;
+        let engine: &mut FabricState = &mut guard;
         // The first port is the default context's, and shares the packets' connections.
         let alone = private && engine.counts.ports_opened > 0;
         // SAFETY: the slots and the domain are one engine's.
@@ -318,9 +339,9 @@ impl Link for Fabric {
         engine.counts.ports_opened += 1;
         let mut limits = self.shared.limits;
         // Packets leave by the main slot, and must not overtake the data word of a write that has completed.
-        if slot != MAIN && !engine.domain.offer.profile.data_precedes_completion {
+        if slot != MAIN && !engine.domain.provider_info.quirks.data_precedes_completion {
             limits.data_bits = 0;
         }
-        Ok(Some(Box::new(FabricPort { shared: Arc::clone(&self.shared), slot, limits })))
+        Ok(Some(Box::new(FabricRma { shared: Arc::clone(&self.shared), slot, limits })))
     }
 }

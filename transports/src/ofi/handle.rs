@@ -1,6 +1,6 @@
 //! Ownership of libfabric's objects, and calls through their tables.
 //!
-//! A [`Handle`] closes its object once. Its owner declares children before parents, so they close first.
+//! A [`Fid`] closes its object once. Its owner declares children before parents, so they close first.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -18,12 +18,12 @@ macro_rules! call {
 }
 
 /// An open object whose structure begins with a `fid`, as every `fid_*` does.
-pub struct Handle<T>(*mut T);
+pub struct Fid<T>(*mut T);
 
-// SAFETY: libfabric ties no object to a thread. `Handle` is not `Sync`, so calls are serialised.
-unsafe impl<T> Send for Handle<T> {}
+// SAFETY: libfabric ties no object to a thread. `Fid` is not `Sync`, so calls are serialised.
+unsafe impl<T> Send for Fid<T> {}
 
-impl<T> Handle<T> {
+impl<T> Fid<T> {
     /// Takes the object that `open` stores, or gives the negative code that it returns.
     ///
     /// # Safety
@@ -47,7 +47,7 @@ impl<T> Handle<T> {
     ///
     /// # Safety
     /// They belong to one domain, and `other` is closed later than this one, or as libfabric asks.
-    pub unsafe fn bind<U>(&self, other: &Handle<U>, flags: u64) -> Result<(), c_int> {
+    pub unsafe fn bind<U>(&self, other: &Fid<U>, flags: u64) -> Result<(), c_int> {
         // SAFETY: both handles are open.
         status(unsafe { call!(self.fid(), ops.bind(self.fid(), other.fid(), flags)) })
     }
@@ -68,7 +68,7 @@ impl<T> Handle<T> {
     }
 }
 
-impl<T> Drop for Handle<T> {
+impl<T> Drop for Fid<T> {
     fn drop(&mut self) {
         // SAFETY: the object is open, and only this handle closes it. One that refuses is merely leaked.
         let _ = unsafe { call!(self.fid(), ops.close(self.fid())) };

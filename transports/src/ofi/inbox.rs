@@ -10,12 +10,12 @@ use memmap2::MmapRaw;
 use oneside_symheap::Segment;
 
 use super::contexts::Contexts;
-use super::engine::Engine;
-use super::offer::Offer;
-use super::profile::Receive;
+use super::engine::FabricState;
+use super::provider_info::ProviderInfo;
+use super::quirks::Receive;
 use super::slots::MAIN;
 use super::{staging, sys};
-use crate::link::Arrival;
+use crate::transport::Arrival;
 use crate::{Error, Result};
 
 const PLAIN_BUFFERS: usize = 64;
@@ -25,16 +25,16 @@ const MULTI_PACKETS: usize = 4;
 
 /// What has landed in a buffer since it was posted.
 #[derive(Clone, Copy, Default)]
-struct Fill {
+struct BufferFill {
     bytes: usize,
     end: usize,
     released: bool,
 }
 
-pub struct Inbox {
+pub struct ReceiveBuffers {
     mapping: MmapRaw,
     contexts: Contexts,
-    fills: Vec<Fill>,
+    fills: Vec<BufferFill>,
     unposted: Vec<usize>,
     size: usize,
     receive: Receive,
@@ -42,31 +42,31 @@ pub struct Inbox {
 }
 
 /// The number of buffers, and the size of each.
-fn shape(offer: &Offer) -> (usize, usize) {
-    let (count, packets) = match offer.receive() {
-        Receive::Plain => (PLAIN_BUFFERS.min(offer.info.rx().size.max(1)), 1),
+fn shape(provider_info: &ProviderInfo) -> (usize, usize) {
+    let (count, packets) = match provider_info.receive() {
+        Receive::Plain => (PLAIN_BUFFERS.min(provider_info.info.rx().size.max(1)), 1),
         Receive::Multi | Receive::MultiPacked => (MULTI_BUFFERS, MULTI_PACKETS),
     };
-    (count, (packets * offer.max_packet()).next_multiple_of(64))
+    (count, (packets * provider_info.max_packet()).next_multiple_of(64))
 }
 
 /// The bytes of all the buffers.
-pub fn size(offer: &Offer) -> usize {
-    let (count, size) = shape(offer);
+pub fn size(provider_info: &ProviderInfo) -> usize {
+    let (count, size) = shape(provider_info);
     count * size
 }
 
-impl Inbox {
-    pub fn new(offer: &Offer) -> Result<Self> {
-        let (count, size) = shape(offer);
+impl ReceiveBuffers {
+    pub fn new(provider_info: &ProviderInfo) -> Result<Self> {
+        let (count, size) = shape(provider_info);
         Ok(Self {
             mapping: staging::map(count * size)?,
             contexts: Contexts::new(count),
-            fills: vec![Fill::default(); count],
+            fills: vec![BufferFill::default(); count],
             unposted: (0..count).collect(),
             size,
-            receive: offer.receive(),
-            data_takes_receive: offer.data_takes_receive(),
+            receive: provider_info.receive(),
+            data_takes_receive: provider_info.data_takes_receive(),
         })
     }
 
@@ -82,7 +82,7 @@ impl Inbox {
     ///
     /// # Safety
     /// `self` outlives `engine`.
-    pub unsafe fn post(&mut self, engine: &mut Engine) -> Result<()> {
+    pub unsafe fn post(&mut self, engine: &mut FabricState) -> Result<()> {
         let endpoint = engine.slots.endpoint(MAIN).get();
         let flags = sys::FI_COMPLETION | if self.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
         engine.drained = false;
@@ -90,7 +90,7 @@ impl Inbox {
             let buffer = libc::iovec { iov_base: self.base(index).cast(), iov_len: self.size };
             let mut descriptor = engine
                 .memory
-                .descriptor(&engine.domain.offer, self.base(index), self.size)
+                .descriptor(&engine.domain.provider_info, self.base(index), self.size)
                 .unwrap_or(ptr::null_mut());
             let message = sys::fi_msg {
                 msg_iov: &buffer,
@@ -147,7 +147,7 @@ impl Inbox {
         let fill = &mut self.fills[index];
         fill.released |= plain || entry.flags & sys::FI_MULTI_RECV != 0;
         if fill.released && (self.receive != Receive::MultiPacked || fill.bytes >= fill.end) {
-            *fill = Fill::default();
+            *fill = BufferFill::default();
             self.unposted.push(index);
         }
         Ok(())

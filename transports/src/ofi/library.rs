@@ -10,8 +10,8 @@ use std::{mem, ptr};
 
 use oneside_process::{environment, loader};
 
-use super::handle::Handle;
-use super::shield::Shield;
+use super::handle::Fid;
+use super::signal_guard::EnvSignalGuard;
 use super::sys;
 use crate::{Error, Result};
 
@@ -45,7 +45,7 @@ impl Library {
             CString::new(path.as_os_str().as_bytes()).map_err(|_| refuse("the name holds a NUL".into()))?;
         // The shield would undo libinfinipath's handlers, but another thread could meet them before that.
         environment::set_default("IPATH_NO_BACKTRACE", "1");
-        let _shield = Shield::raise();
+        let _shield = EnvSignalGuard::raise();
         // SAFETY: the user chose to run this library's constructors.
         let handle = unsafe { loader::open(&name, libc::RTLD_NOW | libc::RTLD_LOCAL) }.map_err(refuse)?;
         // SAFETY: `handle` stays open, and each field has the type that fabric.h gives its symbol.
@@ -95,7 +95,7 @@ impl Library {
         unsafe { self.copy(ptr::null()) }
     }
 
-    /// Everything that matches `hints`, best first. Call it under a [`Shield`].
+    /// Everything that matches `hints`, best first. Call it under a [`EnvSignalGuard`].
     pub fn query(&self, hints: Option<&Info>, api: (u32, u32)) -> Vec<Info> {
         let api = if self.is_at_least(api) { api.0 << 16 | api.1 } else { API };
         let hints = hints.map_or(ptr::null(), |hints| hints.raw);
@@ -116,9 +116,9 @@ impl Library {
     }
 
     /// Opens the fabric that `info` describes.
-    pub fn open_fabric(&self, info: &Info) -> std::result::Result<Handle<sys::fid_fabric>, c_int> {
+    pub fn open_fabric(&self, info: &Info) -> std::result::Result<Fid<sys::fid_fabric>, c_int> {
         // SAFETY: `info` is live, and `fi_fabric` stores an open fabric on success.
-        unsafe { Handle::open(|out| (self.fabric)((*info.raw).fabric_attr, out, ptr::null_mut())) }
+        unsafe { Fid::open(|out| (self.fabric)((*info.raw).fabric_attr, out, ptr::null_mut())) }
     }
 
     /// # Safety

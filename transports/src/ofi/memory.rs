@@ -8,49 +8,49 @@ use std::ptr;
 
 use oneside_symheap::{Segment, Segments};
 
-use super::counts::Counts;
+use super::counts::VerbCounts;
 use super::domain::Domain;
-use super::handle::Handle;
-use super::offer::Offer;
-use super::peers::{Layout, Window};
-use super::profile::Private;
+use super::handle::Fid;
+use super::peers::{RegionLayout, Window};
+use super::provider_info::ProviderInfo;
+use super::quirks::PrivateMemory;
 use super::{staging, sys, variables};
 use crate::Result;
 
 const LOCAL_ACCESS: u64 = sys::FI_READ | sys::FI_WRITE | sys::FI_SEND | sys::FI_RECV;
 const SEGMENT_ACCESS: u64 = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
 
-pub type Region = Handle<sys::fid_mr>;
+pub type MemoryRegion = Fid<sys::fid_mr>;
 
-pub struct Memory {
+pub struct Registrations {
     /// The segments, and then our own buffers.
-    regions: Vec<(Segment, Region)>,
-    layout: Layout,
+    regions: Vec<(Segment, MemoryRegion)>,
+    layout: RegionLayout,
     windows: Vec<Window>,
     seed: u64,
     key_mask: u64,
     local_keys: u64,
 }
 
-impl Memory {
+impl Registrations {
     /// Registers the segments.
     ///
     /// # Safety
     /// They stay mapped while the result lives, and peers may write all of them. It is dropped before `main`.
     pub unsafe fn register(
         domain: &Domain,
-        main: &Handle<sys::fid_ep>,
+        main: &Fid<sys::fid_ep>,
         segments: Segments,
         seed: u64,
-        counts: &mut Counts,
+        counts: &mut VerbCounts,
     ) -> Result<Self> {
-        let offer = &domain.offer;
-        let key_bits = (8 * offer.info.domain().mr_key_size.clamp(1, 8) as u32).min(63);
+        let provider_info = &domain.provider_info;
+        let key_bits = (8 * provider_info.info.domain().mr_key_size.clamp(1, 8) as u32).min(63);
         let mut memory = Self {
             regions: Vec::new(),
-            layout: Layout::new(offer, &segments),
+            layout: RegionLayout::new(provider_info, &segments),
             windows: Vec::new(),
-            seed: seed & ((1 << key_bits.min(offer.profile.key_bits)) - 1),
+            seed: seed & ((1 << key_bits.min(provider_info.quirks.key_bits)) - 1),
             key_mask: (1 << key_bits) - 1,
             local_keys: 0,
         };
@@ -61,12 +61,12 @@ impl Memory {
             if len > 0 {
                 // SAFETY: the span is part of a segment, for which the caller vouches.
                 let region = unsafe { register(domain, main, span, SEGMENT_ACCESS, key) }
-                    .map_err(offer.cannot(&format!("register {len} bytes of symmetric memory")))?;
-                if offer.demands(sys::FI_MR_PROV_KEY) {
+                    .map_err(provider_info.cannot(&format!("register {len} bytes of symmetric memory")))?;
+                if provider_info.demands(sys::FI_MR_PROV_KEY) {
                     // SAFETY: the region is open and enabled.
                     window.key = unsafe { (*region.get()).key };
                 }
-                if offer.demands(sys::FI_MR_VIRT_ADDR) {
+                if provider_info.demands(sys::FI_MR_VIRT_ADDR) {
                     window.base = segment.base as u64;
                 }
                 counts.registrations += 1;
@@ -78,26 +78,26 @@ impl Memory {
     }
 
     /// How peers name this PE's regions.
-    pub fn windows(&self) -> (Layout, &[Window]) {
+    pub fn windows(&self) -> (RegionLayout, &[Window]) {
         (self.layout, &self.windows)
     }
 
     /// Proves that the limit leaves room for what is yet to be pinned: the provider's own buffers, on this rail
     /// and those before it, and `more` bytes. Sums alone refuse nothing, as some devices ignore the limit.
-    pub fn prove_room(&mut self, domain: &Domain, main: &Handle<sys::fid_ep>, more: usize) -> Result<()> {
-        let (offer, rails) = (&domain.offer, domain.offer.config.open_rails + 1);
-        let len = more.saturating_add(rails * offer.pools(1));
-        if len == 0 || offer.fits(rails, 1) || !offer.demands(sys::FI_MR_LOCAL) {
+    pub fn prove_room(&mut self, domain: &Domain, main: &Fid<sys::fid_ep>, more: usize) -> Result<()> {
+        let (provider_info, rails) = (&domain.provider_info, domain.provider_info.config.open_rails + 1);
+        let len = more.saturating_add(rails * provider_info.pools(1));
+        if len == 0 || provider_info.fits(rails, 1) || !provider_info.demands(sys::FI_MR_LOCAL) {
             return Ok(());
         }
-        let refuse = offer.cannot("pin enough memory");
+        let refuse = provider_info.cannot("pin enough memory");
         // The cache would keep the trial's pages.
-        if offer.profile.private == Private::Registered && !variables::cache_is_off() {
+        if provider_info.quirks.private == PrivateMemory::Registered && !variables::cache_is_off() {
             return Err(refuse(libc::ENOMEM));
         }
         let trial = staging::map(len)?;
         // SAFETY: the mapping is writable, and outlives the region, which is closed at once.
-        unsafe { self.borrow(domain, main, staging::span(&trial), LOCAL_ACCESS, &mut Counts::default()) }
+        unsafe { self.borrow(domain, main, staging::span(&trial), LOCAL_ACCESS, &mut VerbCounts::default()) }
             .map(drop)
             .map_err(refuse)
     }
@@ -109,11 +109,11 @@ impl Memory {
     pub unsafe fn borrow(
         &mut self,
         domain: &Domain,
-        main: &Handle<sys::fid_ep>,
+        main: &Fid<sys::fid_ep>,
         span: Segment,
         access: u64,
-        counts: &mut Counts,
-    ) -> std::result::Result<Region, c_int> {
+        counts: &mut VerbCounts,
+    ) -> std::result::Result<MemoryRegion, c_int> {
         let first = self.windows.len() as u64;
         let key = self.key(first + self.local_keys % (self.key_mask - first));
         self.local_keys += 1;
@@ -130,31 +130,36 @@ impl Memory {
     pub unsafe fn adopt(
         &mut self,
         domain: &Domain,
-        main: &Handle<sys::fid_ep>,
+        main: &Fid<sys::fid_ep>,
         span: Segment,
-        counts: &mut Counts,
+        counts: &mut VerbCounts,
     ) -> Result<()> {
-        if domain.offer.demands(sys::FI_MR_LOCAL) {
+        if domain.provider_info.demands(sys::FI_MR_LOCAL) {
             // SAFETY: the caller's promise.
             let region = unsafe { self.borrow(domain, main, span, LOCAL_ACCESS, counts) }
-                .map_err(domain.offer.cannot("register its packet buffers"))?;
+                .map_err(domain.provider_info.cannot("register its packet buffers"))?;
             self.regions.push((span, region));
         }
         Ok(())
     }
 
     /// The descriptor to pass with these bytes, which may be null; `None` if the provider is not to have them as they are.
-    pub fn descriptor(&self, offer: &Offer, address: *const u8, len: usize) -> Option<*mut c_void> {
-        let needed = offer.demands(sys::FI_MR_LOCAL);
+    pub fn descriptor(
+        &self,
+        provider_info: &ProviderInfo,
+        address: *const u8,
+        len: usize,
+    ) -> Option<*mut c_void> {
+        let needed = provider_info.demands(sys::FI_MR_LOCAL);
         // Where it is optional, it still saves hardware from registering on the fly.
-        if needed || (offer.choice.pins_memory && !offer.demands(sys::FI_MR_ENDPOINT)) {
+        if needed || (provider_info.selection.pins_memory && !provider_info.demands(sys::FI_MR_ENDPOINT)) {
             for (span, region) in &self.regions {
                 if span.offset_of(address as usize, len).is_some() {
                     return Some(descriptor(region));
                 }
             }
         }
-        (!needed && offer.profile.private == Private::Passed).then_some(ptr::null_mut())
+        (!needed && provider_info.quirks.private == PrivateMemory::Passed).then_some(ptr::null_mut())
     }
 
     /// Distinct for distinct numbers, and the same on every PE.
@@ -163,7 +168,7 @@ impl Memory {
     }
 }
 
-pub fn descriptor(region: &Region) -> *mut c_void {
+pub fn descriptor(region: &MemoryRegion) -> *mut c_void {
     // SAFETY: the region is open.
     unsafe { (*region.get()).mem_desc }
 }
@@ -172,24 +177,24 @@ pub fn descriptor(region: &Region) -> *mut c_void {
 /// `span` stays mapped, and open to `access`, while the result lives.
 unsafe fn register(
     domain: &Domain,
-    main: &Handle<sys::fid_ep>,
+    main: &Fid<sys::fid_ep>,
     span: Segment,
     access: u64,
     key: u64,
-) -> std::result::Result<Region, c_int> {
+) -> std::result::Result<MemoryRegion, c_int> {
     let (parent, base) = (&domain.handle, span.base as *mut c_void);
     // SAFETY: the domain is open, and the caller vouches for the memory.
     let region = unsafe {
-        Handle::open(|out| {
+        Fid::open(|out| {
             call!(parent.get(), mr.reg(parent.fid(), base, span.len, access, 0, key, 0, out, ptr::null_mut()))
         })
     }?;
-    if domain.offer.demands(sys::FI_MR_ENDPOINT) {
+    if domain.provider_info.demands(sys::FI_MR_ENDPOINT) {
         // SAFETY: both are the domain's, and regions are closed before endpoints.
         unsafe { region.bind(main, 0) }?;
         region.enable()?;
     }
-    if domain.offer.demands(sys::FI_MR_MMU_NOTIFY) {
+    if domain.provider_info.demands(sys::FI_MR_MMU_NOTIFY) {
         // Such a provider sees only the pages that it is told of. The mapping never changes afterwards.
         let pages = libc::iovec { iov_base: base, iov_len: span.len };
         let mut change = sys::fi_mr_modify::default();

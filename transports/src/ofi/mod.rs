@@ -2,7 +2,7 @@
 //!
 //! [`Fabric::open`] opens the best provider and domain that it can, and registers each
 //! segment once. The PEs exchange their [cards](Fabric::card), and after [`Fabric::connect`] the fabric
-//! is a [`Link`](crate::link::Link).
+//! is a [`Transport`](crate::transport::Transport).
 //!
 //! What differs between providers stands in the table in `profile.rs`, and nowhere else.
 
@@ -19,15 +19,15 @@ mod fabric;
 mod inbox;
 mod library;
 mod memory;
-mod offer;
 mod operation;
 mod peers;
 mod pinning;
-mod port;
-mod profile;
+mod provider_info;
+mod quirks;
 mod retransmit;
+mod rma;
 mod select;
-mod shield;
+mod signal_guard;
 mod slots;
 mod staging;
 mod starvation;
@@ -39,8 +39,8 @@ mod tests;
 mod variables;
 mod wait;
 
-pub use config::{Choice, Config, EndpointKind, Identity, MrMode};
-pub use counts::Counts;
+pub use config::{Config, EndpointKind, Identity, MrMode, Selection};
+pub use counts::VerbCounts;
 pub use fabric::Fabric;
 pub use pinning::is_tight;
 pub use select::{Candidate, Found, choose, load, probe, survey};

@@ -7,12 +7,12 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::{array, ptr};
 
-use super::counts::Counts;
-use super::memory::Region;
+use super::counts::VerbCounts;
+use super::memory::MemoryRegion;
 use super::peers::Window;
-use super::staging::Stage;
+use super::staging::BounceBuffer;
 use super::sys;
-use crate::link::{Piece, Tally};
+use crate::transport::{CompletionCounter, Piece};
 use crate::{AmoOp, Width};
 
 /// The most pieces in one write or read, on any provider.
@@ -41,7 +41,7 @@ impl Verb {
 
 /// What is asked for.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct RmaRequest {
     pub verb: Verb,
     pub slot: usize,
     pub pe: usize,
@@ -50,28 +50,28 @@ pub struct Request {
     pub data: u64,
 }
 
-pub struct Operation {
-    pub request: Request,
+pub struct PostedOperation {
+    pub request: RmaRequest,
     pub address: sys::fi_addr_t,
     pub window: Window,
     /// An atomic has one: its word, and where the old value goes.
     pub pieces: [Piece; MAX_PIECES],
     pub count: usize,
     /// Stands in for the local side of all the pieces, end to end.
-    pub stage: Option<Stage>,
+    pub stage: Option<BounceBuffer>,
     /// For the stage, or else for each piece.
     pub descriptors: [*mut c_void; MAX_PIECES],
     /// Registrations that last as long as the operation.
-    pub borrowed: Vec<Region>,
-    pub tally: Option<Arc<Tally>>,
+    pub borrowed: Vec<MemoryRegion>,
+    pub completions: Option<Arc<CompletionCounter>>,
     /// How often it has been posted again.
     pub retransmits: u32,
 }
 
 // SAFETY: its pointers are to memory that is lent until completion, on whichever thread that is seen.
-unsafe impl Send for Operation {}
+unsafe impl Send for PostedOperation {}
 
-impl Operation {
+impl PostedOperation {
     pub fn pieces(&self) -> &[Piece] {
         &self.pieces[..self.count]
     }
@@ -82,7 +82,7 @@ impl Operation {
     /// `endpoint` is open, and its domain is locked. The stage or the pieces, and `context`, stay valid until
     /// completion.
     pub unsafe fn post(&mut self, endpoint: *mut sys::fid_ep, context: *mut c_void) -> isize {
-        let Request { verb, flags, data, .. } = self.request;
+        let RmaRequest { verb, flags, data, .. } = self.request;
         let (addr, Window { key, base }) = (self.address, self.window);
         let mut local =
             self.pieces.map(|piece| libc::iovec { iov_base: piece.local.cast(), iov_len: piece.len });
@@ -177,7 +177,7 @@ impl Operation {
     }
 
     /// The counter of its verb.
-    pub fn counter<'a>(&self, counts: &'a mut Counts) -> &'a mut u64 {
+    pub fn counter<'a>(&self, counts: &'a mut VerbCounts) -> &'a mut u64 {
         let has = |flag| self.request.flags & flag != 0;
         match self.request.verb {
             Verb::Send if has(sys::FI_INJECT) => &mut counts.inject,

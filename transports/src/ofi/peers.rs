@@ -9,10 +9,10 @@ use std::ptr;
 use bytemuck::{Pod, Zeroable};
 use oneside_symheap::{MAX_SEGMENTS, Segment, Segments};
 
-use super::config::{Choice, MrMode};
+use super::config::{MrMode, Selection};
 use super::domain::Domain;
-use super::offer::Offer;
 use super::pinning::Pools;
+use super::provider_info::ProviderInfo;
 use super::sys;
 use crate::{Error, Result};
 
@@ -28,7 +28,7 @@ pub struct Window {
 /// The regions of the segments, which are the same on every PE. Where a segment needs several, they overlap by
 /// the longest transfer, so that each transfer lies in one.
 #[derive(Clone, Copy, Default)]
-pub struct Layout {
+pub struct RegionLayout {
     /// A region starts at each multiple of this power of two.
     shift: u32,
     longest: usize,
@@ -37,11 +37,11 @@ pub struct Layout {
     count: usize,
 }
 
-impl Layout {
-    pub fn new(offer: &Offer, segments: &Segments) -> Self {
-        let longest = offer.profile.max_region;
+impl RegionLayout {
+    pub fn new(provider_info: &ProviderInfo, segments: &Segments) -> Self {
+        let longest = provider_info.quirks.max_region;
         let mut layout =
-            Self { shift: (longest - offer.profile.max_transfer).ilog2(), longest, ..Self::default() };
+            Self { shift: (longest - provider_info.quirks.max_transfer).ilog2(), longest, ..Self::default() };
         for (number, segment) in segments.0.iter().enumerate() {
             layout.first[number] = layout.count;
             layout.count += layout.starts(segment).count();
@@ -63,9 +63,9 @@ impl Layout {
 
 /// Empty until the PEs have connected.
 #[derive(Default)]
-pub struct Peers {
+pub struct PeerTable {
     addresses: Vec<sys::fi_addr_t>,
-    layout: Layout,
+    layout: RegionLayout,
     /// Those of each PE in turn, or of one for all.
     windows: Vec<Window>,
     /// The distance between two PEs' windows.
@@ -76,34 +76,37 @@ pub struct Peers {
 }
 
 /// This PE's card.
-pub fn card(offer: &Offer, address: &[u8], windows: &[Window]) -> Vec<u8> {
-    let Choice { provider, mr_mode, endpoint, atomics, .. } = &offer.choice;
-    let (name, atomics) = (offer.choice.fabric.unwrap_or(provider), if *atomics { "nic" } else { "host" });
-    let terms = format!("{name} {mr_mode} {endpoint} {atomics} {}", offer.max_packet());
-    let mut card: Vec<u8> = Vec::new();
+pub fn peer_address(provider_info: &ProviderInfo, address: &[u8], windows: &[Window]) -> Vec<u8> {
+    let Selection { provider, mr_mode, endpoint, atomics, .. } = &provider_info.selection;
+    let (name, atomics) =
+        (provider_info.selection.fabric.unwrap_or(provider), if *atomics { "nic" } else { "host" });
+    let terms = format!("{name} {mr_mode} {endpoint} {atomics} {}", provider_info.max_packet());
+    let mut peer_address: Vec<u8> = Vec::new();
     for field in [terms.as_bytes(), address] {
         let len: u8 = field.len().try_into().unwrap_or(u8::MAX);
-        card.push(len);
-        card.extend_from_slice(&field[..len.into()]);
+        peer_address.push(len);
+        peer_address.extend_from_slice(&field[..len.into()]);
     }
     // A peer's endpoints take buffers here too, so the PE with the least room sets the number for all.
-    let fits =
-        |&count: &u8| offer.profile.pools == Pools::None || offer.fits(offer.config.rails, count.into());
-    card.push((2..=u8::MAX).take_while(fits).last().unwrap_or(1));
+    let fits = |&count: &u8| {
+        provider_info.quirks.pools == Pools::None
+            || provider_info.fits(provider_info.config.rails, count.into())
+    };
+    peer_address.push((2..=u8::MAX).take_while(fits).last().unwrap_or(1));
     if *mr_mode == MrMode::Basic {
-        card.extend_from_slice(bytemuck::cast_slice(windows));
+        peer_address.extend_from_slice(bytemuck::cast_slice(windows));
     }
-    card
+    peer_address
 }
 
-struct Card<'a> {
+struct PeerAddress<'a> {
     terms: &'a [u8],
     address: &'a [u8],
     endpoints: u8,
     windows: &'a [u8],
 }
 
-impl<'a> Card<'a> {
+impl<'a> PeerAddress<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let field = |bytes: &'a [u8]| -> Option<(&'a [u8], &'a [u8])> {
             let (len, rest) = bytes.split_first()?;
@@ -116,7 +119,7 @@ impl<'a> Card<'a> {
     }
 
     /// Reads PE `pe`'s card, and checks it against `self`, which is this PE's.
-    fn check(&self, offer: &Offer, pe: usize, bytes: &'a [u8]) -> Result<Self> {
+    fn check(&self, provider_info: &ProviderInfo, pe: usize, bytes: &'a [u8]) -> Result<Self> {
         let garbled =
             || Error::Setup(format!("PE {pe} sent a garbled address; run the same build on every PE"));
         let other = Self::parse(bytes).ok_or_else(garbled)?;
@@ -128,7 +131,7 @@ impl<'a> Card<'a> {
                 self.terms.escape_ascii()
             )));
         }
-        let is_text = offer.info.top().addr_format == sys::FI_ADDR_STR;
+        let is_text = provider_info.info.top().addr_format == sys::FI_ADDR_STR;
         if other.windows.len() != self.windows.len() || (is_text && !other.address.contains(&0)) {
             return Err(garbled());
         }
@@ -144,7 +147,7 @@ impl<'a> Card<'a> {
     }
 }
 
-impl Peers {
+impl PeerTable {
     /// Enters every PE in the address vector, once all the cards have been checked. Connects to none.
     ///
     /// # Safety
@@ -152,37 +155,44 @@ impl Peers {
     pub unsafe fn enter(
         domain: &Domain,
         mine: &[u8],
-        (layout, windows): (Layout, &[Window]),
-        cards: &[Vec<u8>],
+        (layout, windows): (RegionLayout, &[Window]),
+        peer_addresses: &[Vec<u8>],
     ) -> Result<Self> {
-        let mine = Card::parse(mine).expect("this PE made the card");
-        let cards: Vec<Card<'_>> = cards
+        let mine = PeerAddress::parse(mine).expect("this PE made the card");
+        let peer_addresses: Vec<PeerAddress<'_>> = peer_addresses
             .iter()
             .enumerate()
-            .map(|(pe, card)| mine.check(&domain.offer, pe, card))
+            .map(|(pe, peer_address)| mine.check(&domain.provider_info, pe, peer_address))
             .collect::<Result<_>>()?;
         let table = domain.addresses.get();
-        let mut addresses: Vec<sys::fi_addr_t> = vec![0; cards.len()];
-        for (pe, (card, entry)) in cards.iter().zip(&mut addresses).enumerate() {
+        let mut addresses: Vec<sys::fi_addr_t> = vec![0; peer_addresses.len()];
+        for (pe, (peer_address, entry)) in peer_addresses.iter().zip(&mut addresses).enumerate() {
             // Providers read an address as a structure, so it has to be aligned.
             let mut aligned: [u64; 32] = [0; 32];
-            bytemuck::bytes_of_mut(&mut aligned)[..card.address.len()].copy_from_slice(card.address);
+            bytemuck::bytes_of_mut(&mut aligned)[..peer_address.address.len()]
+                .copy_from_slice(peer_address.address);
             // SAFETY: the vector is open, and `check` saw that the address has the provider's form.
             let entered = unsafe {
                 call!(table, ops.insert(table, aligned.as_ptr().cast(), 1, entry, 0, ptr::null_mut()))
             };
             if entered != 1 {
                 let code = if entered < 0 { entered } else { libc::EADDRNOTAVAIL };
-                return Err(domain.offer.cannot(&format!("take the address of PE {pe}"))(code));
+                return Err(domain.provider_info.cannot(&format!("take the address of PE {pe}"))(code));
             }
         }
         let (windows, stride) = if mine.windows.is_empty() {
             (windows.to_vec(), 0)
         } else {
-            let each = cards.iter().flat_map(|card| card.windows.chunks(size_of::<Window>()));
+            let each = peer_addresses
+                .iter()
+                .flat_map(|peer_address| peer_address.windows.chunks(size_of::<Window>()));
             (each.map(bytemuck::pod_read_unaligned).collect(), layout.count)
         };
-        let endpoints = cards.iter().map(|card| card.endpoints).min().filter(|&least| least < u8::MAX);
+        let endpoints = peer_addresses
+            .iter()
+            .map(|peer_address| peer_address.endpoints)
+            .min()
+            .filter(|&least| least < u8::MAX);
         let endpoints = endpoints.map_or(usize::MAX, usize::from);
         Ok(Self { served: vec![false; addresses.len()], addresses, layout, windows, stride, endpoints })
     }

@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::config::Config;
-use super::offer::Offer;
+use super::provider_info::ProviderInfo;
 use super::{inbox, staging, variables};
 
 const MIB: usize = 1 << 20;
@@ -80,10 +80,10 @@ fn rxm_pools(buffer: usize, npes: usize, endpoints: usize) -> usize {
     (endpoints + first + others) * RXM_GROWTH * (buffer + RXM_HEADER)
 }
 
-impl Offer {
+impl ProviderInfo {
     /// What the provider will register for so many endpoints.
     pub fn pools(&self, endpoints: usize) -> usize {
-        match self.profile.pools {
+        match self.quirks.pools {
             Pools::None => 0,
             Pools::Rxm => rxm_pools(variables::rxm_buffer(&self.config), self.config.npes, endpoints),
             Pools::Efa => endpoints * (self.info.tx().size + self.info.rx().size) * EFA_BUFFER,
@@ -92,7 +92,7 @@ impl Offer {
 
     fn buffers(&self, endpoints: usize) -> usize {
         // efa has registered this pool by the time that room is proved for all of them.
-        let again = if self.profile.pools == Pools::Efa { self.info.tx().size * EFA_BUFFER } else { 0 };
+        let again = if self.quirks.pools == Pools::Efa { self.info.tx().size * EFA_BUFFER } else { 0 };
         staging::size(self) + inbox::size(self) + self.pools(endpoints) + again + MARGIN
     }
 

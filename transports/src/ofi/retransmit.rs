@@ -5,7 +5,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
 
-use super::handle::{Handle, status};
+use super::handle::{Fid, status};
 use super::sys;
 
 const DOMAIN_OPS: &CStr = c"domain ops 1";
@@ -18,7 +18,7 @@ type SetValue = unsafe extern "C" fn(*mut sys::fid, c_int, *mut c_void) -> c_int
 ///
 /// # Safety
 /// The domain is gni's.
-pub unsafe fn set_limit(domain: &Handle<sys::fid_domain>, retransmits: u32) -> Result<(), c_int> {
+pub unsafe fn set_limit(domain: &Fid<sys::fid_domain>, retransmits: u32) -> Result<(), c_int> {
     let (fid, mut table) = (domain.fid(), ptr::null_mut());
     // SAFETY: the domain is open, and the name is a C string.
     status(unsafe { call!(fid, ops.ops_open(fid, DOMAIN_OPS.as_ptr(), 0, &mut table, ptr::null_mut())) })?;

@@ -5,12 +5,12 @@
 
 use std::io;
 
-use super::config::{Choice, Config, EndpointKind, MrMode};
+use super::config::{Config, EndpointKind, MrMode, Selection};
 use super::fabric::Fabric;
 use super::library::Library;
-use super::offer::Offer;
-use super::profile::{self, PROFILES, Profile};
-use super::shield::Shield;
+use super::provider_info::ProviderInfo;
+use super::quirks::{self, PROFILES, ProviderQuirks};
+use super::signal_guard::EnvSignalGuard;
 use super::{starvation, sys, variables};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ pub struct Candidate {
     /// The device or interface.
     pub domain: String,
     /// What naming the two would give, or why they are unusable.
-    pub choice: std::result::Result<Choice, String>,
+    pub selection: std::result::Result<Selection, String>,
 }
 
 /// The first candidate that opened.
@@ -36,28 +36,29 @@ pub struct Found<T> {
 }
 
 /// A row of the table, and the names under which to ask for it.
-struct Row {
-    profile: &'static Profile,
+struct QuirkRow {
+    quirks: &'static ProviderQuirks,
     providers: Vec<String>,
 }
 
-impl Row {
-    fn whole(profile: &'static Profile) -> Self {
-        Self { profile, providers: profile.providers.iter().map(|&name| name.into()).collect() }
+impl QuirkRow {
+    fn whole(quirks: &'static ProviderQuirks) -> Self {
+        Self { quirks, providers: quirks.providers.iter().map(|&name| name.into()).collect() }
     }
 
     /// The rows for one of libfabric's names.
     fn of_provider(name: &str) -> Vec<Self> {
-        let exact = |profile| Self { profile, providers: vec![name.into()] };
+        let exact = |quirks| Self { quirks, providers: vec![name.into()] };
         let rows: Vec<_> = PROFILES.iter().filter(|row| row.providers.contains(&name)).map(exact).collect();
-        if rows.is_empty() { vec![exact(&profile::UNKNOWN)] } else { rows }
+        if rows.is_empty() { vec![exact(&quirks::UNKNOWN)] } else { rows }
     }
 
     /// The rows for one of our names, and for its provider's other fabrics. Or else for one of libfabric's.
     fn named(name: &str) -> Vec<Self> {
         let Some(own) = PROFILES.iter().find(|row| row.name == name) else { return Self::of_provider(name) };
-        let is_meant =
-            |row: &&Profile| row.name == name || own.fabric.is_none() && row.providers == own.providers;
+        let is_meant = |row: &&ProviderQuirks| {
+            row.name == name || own.fabric.is_none() && row.providers == own.providers
+        };
         PROFILES.iter().filter(is_meant).map(Self::whole).collect()
     }
 }
@@ -68,12 +69,12 @@ pub fn load(config: &Config) -> Result<()> {
 }
 
 /// What [`Fabric::open`] would try first. Loads the library, and opens nothing.
-pub fn choose(config: &Config) -> Result<Choice> {
-    first(config, |offer| Ok(offer.choice)).map(|found| found.opened)
+pub fn choose(config: &Config) -> Result<Selection> {
+    first(config, |provider_info| Ok(provider_info.selection)).map(|found| found.opened)
 }
 
 /// What [`Fabric::open`] would use, found by opening it and closing it again.
-pub fn probe(config: &Config) -> Result<Found<Choice>> {
+pub fn probe(config: &Config) -> Result<Found<Selection>> {
     first(config, Fabric::try_out)
 }
 
@@ -82,35 +83,36 @@ pub fn survey(config: &Config) -> Result<Vec<Candidate>> {
     judge_all(config, Fabric::try_out)
 }
 
-fn judge_all(config: &Config, open: impl Fn(Offer) -> Result<Choice>) -> Result<Vec<Candidate>> {
+fn judge_all(config: &Config, open: impl Fn(ProviderInfo) -> Result<Selection>) -> Result<Vec<Candidate>> {
     let library = Library::load(config.library.as_deref())?;
     variables::prepare(library, &PROFILES.iter().collect::<Vec<_>>(), config);
     let judge = |(provider, domain): (String, String)| {
         let named = Config { domain: Some(domain.clone()), rails: 1, ..config.clone() };
-        let choice = try_rows(library, &Row::of_provider(&provider), &named, &open).map(|found| found.opened);
+        let selection =
+            try_rows(library, &QuirkRow::of_provider(&provider), &named, &open).map(|found| found.opened);
         Candidate {
             provider,
             domain,
-            choice: choice.map_err(|refusal| refusal.to_open.unwrap_or(refusal.to_fit)),
+            selection: selection.map_err(|refusal| refusal.to_open.unwrap_or(refusal.to_fit)),
         }
     };
     Ok(present(library).into_iter().map(judge).collect())
 }
 
 /// Calls `open` on the candidates for `config`, best first, until it succeeds.
-pub fn first<T>(config: &Config, open: impl Fn(Offer) -> Result<T>) -> Result<Found<T>> {
+pub fn first<T>(config: &Config, open: impl Fn(ProviderInfo) -> Result<T>) -> Result<Found<T>> {
     let library = Library::load(config.library.as_deref())?;
     let mut rows = rows(library, config);
-    variables::prepare(library, &rows.iter().map(|row| row.profile).collect::<Vec<_>>(), config);
-    let last = rows.last().map_or("", |row| row.profile.name);
-    rows.retain(|row| config.ranks.contains(&row.profile.rank()));
+    variables::prepare(library, &rows.iter().map(|row| row.quirks).collect::<Vec<_>>(), config);
+    let last = rows.last().map_or("", |row| row.quirks.name);
+    rows.retain(|row| config.ranks.contains(&row.quirks.rank()));
     if rows.is_empty() {
         return Err(Error::Setup(format!(
             "another PE has had to do without provider {last}, and this one may use no other; give every PE the \
              same SHMEM_OFI_PROVIDER and FI_PROVIDER"
         )));
     }
-    let Refusal { to_open, to_fit } = match try_rows(library, &rows, config, open) {
+    let Unusable { to_open, to_fit } = match try_rows(library, &rows, config, open) {
         Ok(found) => return Ok(found),
         Err(refusal) => refusal,
     };
@@ -121,8 +123,8 @@ pub fn first<T>(config: &Config, open: impl Fn(Offer) -> Result<T>) -> Result<Fo
         Some(name) => format!("cannot use SHMEM_OFI_PROVIDER={name}"),
         None => format!("no hardware provider fits, and nor does {last}"),
     };
-    let listed = judge_all(config, |offer| Ok(offer.choice))?;
-    let listed = list(listed.iter().filter(|each| each.choice.is_ok()).map(short_name));
+    let listed = judge_all(config, |provider_info| Ok(provider_info.selection))?;
+    let listed = list(listed.iter().filter(|each| each.selection.is_ok()).map(short_name));
     Err(Error::Setup(format!(
         "{asked}: {to_fit}. With the other settings as they are, libfabric {} has these for SHMEM_OFI_PROVIDER: {listed}",
         library.version()
@@ -130,28 +132,28 @@ pub fn first<T>(config: &Config, open: impl Fn(Offer) -> Result<T>) -> Result<Fo
 }
 
 /// The rows that `config` allows, best first.
-fn rows(library: Library, config: &Config) -> Vec<Row> {
+fn rows(library: Library, config: &Config) -> Vec<QuirkRow> {
     let filter = variables::filter().unwrap_or_default();
-    let is_in_filter = |profile: &&Profile| {
-        profile.providers.iter().any(|name| filter.iter().any(|each| each == variables::core_name(name)))
+    let is_in_filter = |quirks: &&ProviderQuirks| {
+        quirks.providers.iter().any(|name| filter.iter().any(|each| each == variables::core_name(name)))
     };
     let Some(name) = &config.provider else {
-        let filtered: Vec<_> = PROFILES.iter().filter(is_in_filter).map(Row::whole).collect();
-        let automatic = PROFILES.iter().filter(|profile| profile.automatic).map(Row::whole);
+        let filtered: Vec<_> = PROFILES.iter().filter(is_in_filter).map(QuirkRow::whole).collect();
+        let automatic = PROFILES.iter().filter(|quirks| quirks.automatic).map(QuirkRow::whole);
         return if filtered.is_empty() { automatic.collect() } else { filtered };
     };
     let name = name.split(';').map(str::trim).collect::<Vec<_>>().join(";").to_lowercase();
-    let mut rows = Row::named(&name);
+    let mut rows = QuirkRow::named(&name);
     // All that is left of tcp if the program has started this version itself, under the user's filter.
     if name == "tcp" && !library.is_at_least((1, 18)) && filter.contains(&name) {
-        rows.extend(Row::named("tcp;ofi_rxm"));
+        rows.extend(QuirkRow::named("tcp;ofi_rxm"));
     }
     rows
 }
 
 /// Why no candidate would do.
 #[derive(Default)]
-struct Refusal {
+struct Unusable {
     /// The error of the first one that failed to open.
     to_open: Option<String>,
     /// Why the last row that had none had none.
@@ -160,15 +162,15 @@ struct Refusal {
 
 fn try_rows<T>(
     library: Library,
-    rows: &[Row],
+    rows: &[QuirkRow],
     config: &Config,
-    open: impl Fn(Offer) -> Result<T>,
-) -> std::result::Result<Found<T>, Refusal> {
-    let mut refusal = Refusal::default();
+    open: impl Fn(ProviderInfo) -> Result<T>,
+) -> std::result::Result<Found<T>, Unusable> {
+    let mut refusal = Unusable::default();
     for row in rows {
-        let offers = negotiate(library, row, config).map_err(|why| refusal.to_fit = why);
-        for offer in offers.unwrap_or_default() {
-            match open(offer) {
+        let provider_infos = negotiate(library, row, config).map_err(|why| refusal.to_fit = why);
+        for provider_info in provider_infos.unwrap_or_default() {
+            match open(provider_info) {
                 Ok(opened) => return Ok(Found { opened, skipped: refusal.to_open }),
                 Err(error) => drop(refusal.to_open.get_or_insert(error.to_string())),
             }
@@ -178,37 +180,42 @@ fn try_rows<T>(
 }
 
 /// The row's offers that suit `config`, best first. There is at least one.
-fn negotiate(library: Library, row: &Row, config: &Config) -> std::result::Result<Vec<Offer>, String> {
-    let _shield = Shield::raise();
+fn negotiate(
+    library: Library,
+    row: &QuirkRow,
+    config: &Config,
+) -> std::result::Result<Vec<ProviderInfo>, String> {
+    let _shield = EnvSignalGuard::raise();
     let gather = |config: &Config| {
-        let each = row.providers.iter().map(|provider| Offer::gather(library, row.profile, provider, config));
-        each.into_iter().find(|offers| !offers.is_empty()).unwrap_or_default()
+        let each =
+            row.providers.iter().map(|provider| ProviderInfo::gather(library, row.quirks, provider, config));
+        each.into_iter().find(|provider_infos| !provider_infos.is_empty()).unwrap_or_default()
     };
-    let mut offers = gather(config);
+    let mut provider_infos = gather(config);
     let suspects = variables::suspects(&row.providers);
-    if offers.is_empty() {
+    if provider_infos.is_empty() {
         let absent =
             "it is absent, has no device here, or lacks reliable messages and RMA with delivery completion";
         return Err(blame(config, |config| gather(config).pop()).unwrap_or(format!("{absent}{suspects}")));
     }
-    if !row.profile.leaves_node && !config.one_node {
+    if !row.quirks.leaves_node && !config.one_node {
         return Err("it cannot reach other nodes".into());
     }
-    let domains = list(offers.iter().map(|offer| offer.choice.domain.as_str()));
+    let domains = list(provider_infos.iter().map(|provider_info| provider_info.selection.domain.as_str()));
     // libfabric 1.17 ignores a domain's name in the hints.
-    offers.retain(|offer| match &config.domain {
-        Some(domain) => offer.choice.is_on(domain),
-        None => config.one_node || offer.choice.domain != LOOPBACK,
+    provider_infos.retain(|provider_info| match &config.domain {
+        Some(domain) => provider_info.selection.is_on(domain),
+        None => config.one_node || provider_info.selection.domain != LOOPBACK,
     });
-    offers.sort_by_key(|offer| {
-        let Offer { choice, info, .. } = offer;
-        let distance = config.nearest.iter().position(|device| choice.is_on(device)).unwrap_or(usize::MAX);
+    provider_infos.sort_by_key(|provider_info| {
+        let ProviderInfo { selection, info, .. } = provider_info;
+        let distance = config.nearest.iter().position(|device| selection.is_on(device)).unwrap_or(usize::MAX);
         // An interface's IPv6 address is often link-local, and means nothing to a peer.
         let is_ipv6 = info.top().addr_format == sys::FI_SOCKADDR_IN6;
-        (choice.domain != LOOPBACK, info.is_link_local(), distance, is_ipv6)
+        (selection.domain != LOOPBACK, info.is_link_local(), distance, is_ipv6)
     });
     match &config.domain {
-        _ if !offers.is_empty() => Ok(offers),
+        _ if !provider_infos.is_empty() => Ok(provider_infos),
         Some(domain) => {
             Err(format!("it has no domain {domain}{suspects}; set SHMEM_OFI_DOMAIN to one of: {domains}"))
         }
@@ -220,12 +227,12 @@ fn negotiate(library: Library, row: &Row, config: &Config) -> std::result::Resul
 }
 
 /// Finds the setting that a provider cannot meet, by giving up one after another.
-fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<Offer>) -> Option<String> {
+fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<ProviderInfo>) -> Option<String> {
     let mut relaxed = Config { mr_mode: MrMode::Auto, ..config.clone() };
-    if let Some(offer) = attempt(&relaxed) {
+    if let Some(provider_info) = attempt(&relaxed) {
         return Some(format!(
             "it lacks SHMEM_OFI_MR_MODE={}, and has {}",
-            config.mr_mode, offer.choice.mr_mode
+            config.mr_mode, provider_info.selection.mr_mode
         ));
     }
     relaxed.nic_atomics = false;
@@ -243,8 +250,8 @@ fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<Offer>) -> Option<
 
 /// Each provider and domain once, in libfabric's order.
 fn present(library: Library) -> Vec<(String, String)> {
-    let _shield = Shield::raise();
-    let found = library.query(None, profile::UNKNOWN.api);
+    let _shield = EnvSignalGuard::raise();
+    let found = library.query(None, quirks::UNKNOWN.api);
     distinct(found.iter().map(|info| (info.provider_name(), info.domain_name())))
 }
 

@@ -5,19 +5,19 @@
 use memmap2::{MmapOptions, MmapRaw};
 use oneside_symheap::Segment;
 
-use super::offer::Offer;
+use super::provider_info::ProviderInfo;
 use crate::{Error, Result};
 
 /// The most bytes in a write that is copied.
 pub const MAX_COPY: usize = 16 << 10;
 
 /// A buffer on loan, aligned to a cache line.
-pub struct Stage {
+pub struct BounceBuffer {
     bytes: *mut u8,
     class: usize,
 }
 
-impl Stage {
+impl BounceBuffer {
     pub fn bytes(&self) -> *mut u8 {
         self.bytes
     }
@@ -29,19 +29,19 @@ struct Class {
     free: Vec<usize>,
 }
 
-pub struct Staging {
+pub struct BouncePool {
     mapping: MmapRaw,
     classes: [Class; 4],
 }
 
 /// The size and number of each class. Where they are pinned, even those that are never used cost memory.
-fn classes(offer: &Offer) -> [(usize, usize); 4] {
-    let counts = match (offer.choice.pins_memory, offer.config.frugal) {
+fn classes(provider_info: &ProviderInfo) -> [(usize, usize); 4] {
+    let counts = match (provider_info.selection.pins_memory, provider_info.config.frugal) {
         (false, _) => [1024, 128, 64],
         (true, false) => [512, 64, 64],
         (true, true) => [256, 32, 32],
     };
-    let packet = offer.max_packet().next_multiple_of(64);
+    let packet = provider_info.max_packet().next_multiple_of(64);
     [
         (256, counts[0]),
         (4 << 10, counts[1]),
@@ -51,14 +51,14 @@ fn classes(offer: &Offer) -> [(usize, usize); 4] {
 }
 
 /// The bytes of all the buffers.
-pub fn size(offer: &Offer) -> usize {
-    classes(offer).iter().map(|(size, count)| size * count).sum()
+pub fn size(provider_info: &ProviderInfo) -> usize {
+    classes(provider_info).iter().map(|(size, count)| size * count).sum()
 }
 
-impl Staging {
-    pub fn new(offer: &Offer) -> Result<Self> {
+impl BouncePool {
+    pub fn new(provider_info: &ProviderInfo) -> Result<Self> {
         let mut end = 0;
-        let classes = classes(offer).map(|(size, count)| {
+        let classes = classes(provider_info).map(|(size, count)| {
             end += size * count;
             Class { size, count, free: (1..=count).map(|nth| end - nth * size).collect() }
         });
@@ -71,10 +71,10 @@ impl Staging {
 
     /// A buffer of at least `len` bytes, unless all of its size are out. Small operations do not take larger
     /// ones, so a flood of them cannot starve the rest.
-    pub fn lend(&mut self, len: usize) -> Option<Stage> {
+    pub fn lend(&mut self, len: usize) -> Option<BounceBuffer> {
         let class = self.classes.iter().position(|class| len <= class.size)?;
         let offset = self.classes[class].free.pop()?;
-        Some(Stage { bytes: self.mapping.as_mut_ptr().wrapping_add(offset), class })
+        Some(BounceBuffer { bytes: self.mapping.as_mut_ptr().wrapping_add(offset), class })
     }
 
     /// Whether lending `len` bytes would leave a quarter of those buffers for packets and small operations.
@@ -87,7 +87,7 @@ impl Staging {
 
     /// # Safety
     /// `self` lent it, and the provider is done with it.
-    pub unsafe fn take_back(&mut self, stage: Stage) {
+    pub unsafe fn take_back(&mut self, stage: BounceBuffer) {
         self.classes[stage.class].free.push(stage.bytes.addr() - self.mapping.as_ptr().addr());
     }
 }

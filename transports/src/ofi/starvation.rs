@@ -10,11 +10,11 @@ use oneside_process::descriptors;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, getrlimit};
 
-use super::engine::{Engine, failed};
-use super::offer::Offer;
-use super::operation::Request;
+use super::engine::{FabricState, failed};
+use super::operation::RmaRequest;
+use super::provider_info::ProviderInfo;
 use super::slots::MAIN;
-use crate::link::Post;
+use crate::transport::Post;
 use crate::{Error, Result};
 
 /// How long a shortage may last, since the program may be about to give something back.
@@ -23,11 +23,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const CONNECTING: Duration = Duration::from_secs(2);
 
 /// An endpoint's slot, and a peer.
-pub type Route = (usize, usize);
+pub type TxRoute = (usize, usize);
 
 /// Why a route has been busy.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stall {
+pub enum BusyCause {
     /// Not for long.
     Brief,
     /// For longer than a connection should take.
@@ -38,7 +38,7 @@ pub enum Stall {
 
 pub struct Starvation {
     /// Since when each route has been busy, and for want of what.
-    busy: FxHashMap<Route, (Instant, Option<c_int>)>,
+    busy: FxHashMap<TxRoute, (Instant, Option<c_int>)>,
     refusals: u32,
     /// The first and the last of the latest run of refused descriptors.
     refused: Option<(Instant, Instant)>,
@@ -50,14 +50,14 @@ impl Starvation {
     }
 
     #[inline]
-    pub fn accepted(&mut self, route: Route) {
+    pub fn accepted(&mut self, route: TxRoute) {
         if !self.busy.is_empty() {
             self.busy.remove(&route);
         }
     }
 
     /// The provider has just said that it is busy. `errno` still has the reason, if a system call gave one.
-    pub fn busy(&mut self, route: Route) -> Stall {
+    pub fn busy(&mut self, route: TxRoute) -> BusyCause {
         // SAFETY: it is this thread's own.
         let errno = Some(unsafe { libc::__errno_location().replace(0) }).filter(|&errno| is_shortage(errno));
         let now = Instant::now();
@@ -66,9 +66,9 @@ impl Starvation {
             *entry = (now, errno);
         }
         match errno {
-            Some(errno) => Stall::Starved { errno, is_lasting: now - entry.0 >= PATIENCE },
-            None if now - entry.0 >= CONNECTING => Stall::Long,
-            None => Stall::Brief,
+            Some(errno) => BusyCause::Starved { errno, is_lasting: now - entry.0 >= PATIENCE },
+            None if now - entry.0 >= CONNECTING => BusyCause::Long,
+            None => BusyCause::Brief,
         }
     }
 
@@ -92,21 +92,26 @@ impl Starvation {
     }
 }
 
-impl Engine {
+impl FabricState {
     /// What comes of an operation that the provider did not take. There is a `stall` if it was only busy.
-    pub(super) fn refused(&mut self, request: &Request, code: c_int, stall: Option<Stall>) -> Result<Post> {
+    pub(super) fn refused(
+        &mut self,
+        request: &RmaRequest,
+        code: c_int,
+        stall: Option<BusyCause>,
+    ) -> Result<Post> {
         let route = (request.slot, request.pe);
         // With nothing in flight on the route, a change of endpoint keeps the order.
-        if request.slot != MAIN && stall != Some(Stall::Brief) && !self.has_in_flight(route) {
+        if request.slot != MAIN && stall != Some(BusyCause::Brief) && !self.has_in_flight(route) {
             self.starvation.accepted(route);
             self.detours.insert(route);
-        } else if let Some(Stall::Starved { errno, is_lasting: true }) = stall
+        } else if let Some(BusyCause::Starved { errno, is_lasting: true }) = stall
             && !self.has_in_flight(route)
         {
-            return Err(error(&self.domain.offer, errno));
+            return Err(error(&self.domain.provider_info, errno));
         } else if stall.is_none() {
             self.counts.failed += 1;
-            let cause = self.domain.offer.library.describe(code);
+            let cause = self.domain.provider_info.library.describe(code);
             return Err(self.own_fault(code).unwrap_or_else(|| failed(request, cause)));
         }
         self.counts.busy += 1;
@@ -116,7 +121,7 @@ impl Engine {
     /// The error, if a failure with this code is due to a shortage on this PE and not to a peer.
     pub fn own_fault(&mut self, code: c_int) -> Option<Error> {
         let lack = self.starvation.lacked_descriptors().then_some(libc::EMFILE);
-        lack.or(is_shortage(code).then_some(code)).map(|code| error(&self.domain.offer, code))
+        lack.or(is_shortage(code).then_some(code)).map(|code| error(&self.domain.provider_info, code))
     }
 }
 
@@ -135,16 +140,16 @@ pub fn descriptor_advice() -> String {
 }
 
 /// The error for a shortage while the job runs.
-pub fn error(offer: &Offer, code: c_int) -> Error {
-    let advice = match (code.abs(), offer.pin_limit) {
-        (libc::ENOMEM, Some(limit)) => offer.shortage(code).unwrap_or_else(|| {
+pub fn error(provider_info: &ProviderInfo, code: c_int) -> Error {
+    let advice = match (code.abs(), provider_info.pin_limit) {
+        (libc::ENOMEM, Some(limit)) => provider_info.shortage(code).unwrap_or_else(|| {
             format!("this PE cannot pin more memory: `ulimit -l` is {} KiB; raise it", limit >> 10)
         }),
-        (libc::ENOMEM, None) if offer.choice.pins_memory => {
+        (libc::ENOMEM, None) if provider_info.selection.pins_memory => {
             "this PE cannot pin more memory; check `ulimit -l`, and the node's free memory".into()
         }
         (libc::ENOMEM, None) => "this PE has run out of memory; check `ulimit -v` and the node's".into(),
         _ => descriptor_advice(),
     };
-    Error::Starved(format!("provider {} cannot go on, since {advice}", offer.choice.provider))
+    Error::Starved(format!("provider {} cannot go on, since {advice}", provider_info.selection.provider))
 }

@@ -6,36 +6,36 @@ use std::time::{Duration, Instant};
 use memmap2::MmapRaw;
 use oneside_symheap::{HEAP, Segments};
 
-use super::offer::Offer;
-use super::profile::{PROFILES, Profile};
-use super::{Config, Counts, Fabric, Identity, select, staging, sys};
-use crate::link::{Arrival, Link, Piece, Port, Post, Tally, Transfer, Write};
+use super::provider_info::ProviderInfo;
+use super::quirks::{PROFILES, ProviderQuirks};
+use super::{Config, Fabric, Identity, VerbCounts, select, staging, sys};
+use crate::transport::{Arrival, CompletionCounter, Piece, Post, RmaEndpoint, Transfer, Transport, Write};
 
 const HEAP_LEN: usize = 4 << 20;
 
 /// A PE that is its own peer.
 struct Alone {
-    port: Box<dyn Port>,
+    port: Box<dyn RmaEndpoint>,
     fabric: Fabric,
     heap: MmapRaw,
 }
 
 impl Alone {
-    fn new(alter: impl FnOnce(&mut Offer)) -> Option<Self> {
+    fn new(alter: impl FnOnce(&mut ProviderInfo)) -> Option<Self> {
         let config = Config { provider: Some("tcp".into()), domain: Some("lo".into()), ..Config::default() };
         let found = select::first(&config, Ok).map_err(|why| oneside_test_kit::skip(&why.to_string()));
-        let mut offer = found.ok()?.opened;
-        alter(&mut offer);
+        let mut provider_info = found.ok()?.opened;
+        alter(&mut provider_info);
         let (heap, mut segments) = (staging::map(HEAP_LEN).unwrap(), Segments::default());
         segments.0[HEAP] = staging::span(&heap);
         let identity = Identity { pe: 0, npes: 1, key_seed: 77, job: [0; 16] };
         // SAFETY: the heap is dropped after the fabric, whose own card is the only one.
         let fabric = unsafe {
-            let mut fabric = Fabric::accept(offer, identity, segments).unwrap();
-            fabric.connect(vec![fabric.card()]).unwrap();
+            let mut fabric = Fabric::accept(provider_info, identity, segments).unwrap();
+            fabric.connect(vec![fabric.peer_address()]).unwrap();
             fabric
         };
-        Some(Self { port: fabric.open_port(false).unwrap().unwrap(), fabric, heap })
+        Some(Self { port: fabric.open_rma(false).unwrap().unwrap(), fabric, heap })
     }
 
     /// Polls until `post` is accepted.
@@ -48,8 +48,9 @@ impl Alone {
     }
 
     /// Moves `local` in two pieces, the second of which is at `offset`, and gives the counts after that.
-    fn run(&self, writing: bool, local: &mut [u8], offset: usize) -> Counts {
-        let (half, base, tally) = (local.len() / 2, local.as_mut_ptr(), Arc::<Tally>::default());
+    fn run(&self, writing: bool, local: &mut [u8], offset: usize) -> VerbCounts {
+        let (half, base, completions) =
+            (local.len() / 2, local.as_mut_ptr(), Arc::<CompletionCounter>::default());
         let pieces =
             [0, 1].map(|nth| Piece { local: base.wrapping_add(nth * half), offset: nth * offset, len: half });
         for pieces in pieces.chunks(self.port.limits().max_pieces) {
@@ -58,16 +59,16 @@ impl Alone {
             self.post(|| {
                 unsafe {
                     if writing {
-                        self.port.write(transfer, Write::default(), &tally)
+                        self.port.write(transfer, Write::default(), &completions)
                     } else {
-                        self.port.read(transfer, &tally)
+                        self.port.read(transfer, &completions)
                     }
                 }
                 .unwrap()
             });
         }
-        self.post(|| if tally.is_settled() { Post::Accepted } else { Post::Busy });
-        tally.outcome().unwrap();
+        self.post(|| if completions.is_settled() { Post::Accepted } else { Post::Busy });
+        completions.outcome().unwrap();
         self.fabric.counts()
     }
 
@@ -84,9 +85,9 @@ fn pattern(len: usize) -> Vec<u8> {
 #[test]
 fn private_buffers_are_copied_or_registered_where_descriptors_are_demanded() {
     for registers in [false, true] {
-        let Some(pe) = Alone::new(|offer| {
-            offer.mr_bits |= sys::FI_MR_LOCAL;
-            offer.registers_private = registers;
+        let Some(pe) = Alone::new(|provider_info| {
+            provider_info.mr_bits |= sys::FI_MR_LOCAL;
+            provider_info.registers_private = registers;
         }) else {
             return;
         };
@@ -116,17 +117,20 @@ fn private_buffers_are_copied_or_registered_where_descriptors_are_demanded() {
 
 #[test]
 fn a_bounced_write_lands_whole_before_its_data_word_and_before_later_writes() {
-    let Some(pe) = Alone::new(|offer| offer.mr_bits |= sys::FI_MR_LOCAL) else { return };
-    let (mut source, tally, mut words) = (pattern(3 << 20), Arc::<Tally>::default(), Vec::new());
+    let Some(pe) = Alone::new(|provider_info| provider_info.mr_bits |= sys::FI_MR_LOCAL) else { return };
+    let (mut source, completions, mut words) =
+        (pattern(3 << 20), Arc::<CompletionCounter>::default(), Vec::new());
     let write = |bytes: &mut [u8], offset, data| {
         let pieces = &[Piece { local: bytes.as_mut_ptr(), offset, len: bytes.len() }];
         let how = Write { data, ..Write::default() };
         // SAFETY: the buffers outlive the tally.
-        pe.post(|| unsafe { pe.port.write(Transfer { pe: 0, segment: HEAP, pieces }, how, &tally) }.unwrap());
+        pe.post(|| {
+            unsafe { pe.port.write(Transfer { pe: 0, segment: HEAP, pieces }, how, &completions) }.unwrap()
+        });
     };
     write(&mut source, 0, Some(7));
     let start = Instant::now();
-    while !tally.is_settled() || words.is_empty() {
+    while !completions.is_settled() || words.is_empty() {
         assert!(start.elapsed() < Duration::from_secs(20));
         let mut sink = |arrival: Arrival<'_>| match arrival {
             Arrival::Data(word) => words.push((word, pe.holds(0, &source))),
@@ -139,15 +143,17 @@ fn a_bounced_write_lands_whole_before_its_data_word_and_before_later_writes() {
     let (mut last, end) = (*b"overwritten", source.len() - 11);
     write(&mut source, 0, None);
     write(&mut last, end, None);
-    pe.post(|| if tally.is_settled() { Post::Accepted } else { Post::Busy });
+    pe.post(|| if completions.is_settled() { Post::Accepted } else { Post::Busy });
     assert!(pe.holds(0, &source[..end]) && pe.holds(end, &last));
 }
 
 #[test]
 fn a_segment_that_is_too_long_for_one_region_takes_several() {
     let tcp = PROFILES.iter().find(|row| row.name == "tcp").unwrap();
-    let short = Profile { max_region: 3 << 19, max_transfer: 1 << 19, max_pieces: 1, ..*tcp };
-    let Some(pe) = Alone::new(|offer| offer.profile = Box::leak(Box::new(short))) else { return };
+    let short = ProviderQuirks { max_region: 3 << 19, max_transfer: 1 << 19, max_pieces: 1, ..*tcp };
+    let Some(pe) = Alone::new(|provider_info| provider_info.quirks = Box::leak(Box::new(short))) else {
+        return;
+    };
     assert_eq!(pe.fabric.counts().registrations, 4);
     for offset in [(1 << 20) - 1, 1 << 20, (3 << 20) - 77, HEAP_LEN - (1 << 19)] {
         let (mut source, mut back) = (pattern(1 << 20), vec![0; 1 << 20]);

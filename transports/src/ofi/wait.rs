@@ -13,8 +13,8 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::fs::{FileType, Stat};
 
 use super::domain::Domain;
-use super::engine::Engine;
-use super::profile::Wake;
+use super::engine::FabricState;
+use super::quirks::Wake;
 use super::sys;
 
 const SHORTEST_NAP_MICROS: u64 = 16;
@@ -22,7 +22,7 @@ const LONGEST_NAP_MICROS: u64 = 1000;
 /// Bounds what a lost wake-up costs, and how long a sleeper takes to notice that the fabric has closed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
-pub struct Waiter {
+pub struct QueueWaiter {
     descriptor: Option<OwnedFd>,
     /// Lets another thread end a sleep. A nap is too short to need it.
     alarm: Option<OwnedFd>,
@@ -31,10 +31,10 @@ pub struct Waiter {
     nap_micros: AtomicU64,
 }
 
-impl Waiter {
+impl QueueWaiter {
     /// Call it before any endpoint can have a completion.
     pub fn new(domain: &Domain) -> Self {
-        let descriptor = match domain.offer.profile.wake {
+        let descriptor = match domain.provider_info.quirks.wake {
             Wake::Nap => None,
             Wake::Descriptor => wait_descriptor(domain),
             // On a busy node the short wait in `socket_set` can expire before it has begun.
@@ -53,9 +53,9 @@ impl Waiter {
     }
 
     /// Whether a sleep would be woken by whatever comes next.
-    pub fn arm(&self, engine: &Engine) -> bool {
+    pub fn arm(&self, engine: &FabricState) -> bool {
         let (fabric, mut queue) = (engine.domain.fabric.get(), engine.domain.queue.fid());
-        match engine.domain.offer.profile.wake {
+        match engine.domain.provider_info.quirks.wake {
             _ if self.descriptor.is_none() => true,
             // SAFETY: the queue is open, and belongs to this fabric.
             Wake::Descriptor => 0 == unsafe { call!(fabric, ops.trywait(fabric, &mut queue, 1)) },
@@ -64,7 +64,7 @@ impl Waiter {
     }
 
     /// There is traffic, so more is likely soon.
-    pub fn stir(&self) {
+    pub fn run_delayed(&self) {
         self.nap_micros.store(SHORTEST_NAP_MICROS, Ordering::Relaxed);
     }
 

@@ -10,18 +10,18 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::note::{self};
-use super::state::{Path, State};
-use super::{Shared, each};
+use super::control::{self};
+use super::state::{RailPath, RailState};
+use super::{SharedRails, each};
 use crate::Error;
 
 /// The PE that retires rails.
-pub const ARBITER: usize = 0;
+pub const COORDINATOR: usize = 0;
 const TICK: Duration = Duration::from_millis(250);
 /// A retired rail stays open this long, so that it is quiet when it closes.
 const GRACE: Duration = Duration::from_millis(100);
 
-impl Path {
+impl RailPath {
     fn seems_lost(&self, timeout: Duration) -> bool {
         // Retries back off, so after an outage one rail may resume as much later than another.
         let late = TICK * self.outage;
@@ -33,7 +33,7 @@ impl Path {
     }
 }
 
-impl State {
+impl RailState {
     /// If it is time: repeats unanswered notes, and tests the rails. Returns whether it was.
     pub fn tick(&mut self) -> bool {
         let now = Instant::now();
@@ -51,24 +51,24 @@ impl State {
 
     pub(super) fn test_rails(&mut self) {
         let suspected = (0..self.shared.setup.npes).fold(0, |mask, pe| mask | self.examine(pe));
-        if self.shared.setup.pe == ARBITER {
+        if self.shared.setup.pe == COORDINATOR {
             self.arbitrate(suspected);
         } else if suspected != 0 {
-            let mut report = self.note(note::PING);
+            let mut report = self.control(control::PING);
             report.suspected = suspected as u16;
-            each(self.shared.usable()).for_each(|rail| self.tell(rail, ARBITER, report));
+            each(self.shared.usable()).for_each(|rail| self.tell(rail, COORDINATOR, report));
         }
     }
 
     /// Pings `pe` on each rail, if that is called for. Returns the rails that seem lost.
     fn examine(&mut self, pe: usize) -> u32 {
-        let (usable, signs, timeout) =
-            (self.shared.usable(), &self.shared.signs[pe], self.shared.setup.rail_timeout);
-        let heard = signs.heard.swap(0, Ordering::Relaxed) & usable;
-        let wanted = signs.wanted.swap(false, Ordering::Relaxed);
+        let (usable, liveness, timeout) =
+            (self.shared.usable(), &self.shared.liveness[pe], self.shared.setup.rail_timeout);
+        let heard = liveness.heard.swap(0, Ordering::Relaxed) & usable;
+        let wanted = liveness.wanted.swap(false, Ordering::Relaxed);
         // Its answer to the courier may be on a lost rail. If that is never given up, the job has to end.
         if heard != 0 && timeout.is_some() {
-            signs.answered.store(true, Ordering::Relaxed);
+            liveness.answered.store(true, Ordering::Relaxed);
         }
         if !wanted && !self.peers.owes_answer(pe) {
             return 0;
@@ -90,7 +90,7 @@ impl State {
             }
         }
         peer.unanswered = if wanted || peer.unanswered & usable != 0 { usable } else { 0 };
-        let (unanswered, mut ping) = (peer.unanswered, self.note(note::PING));
+        let (unanswered, mut ping) = (peer.unanswered, self.control(control::PING));
         ping.hears = heard;
         each(unanswered).for_each(|rail| self.tell(rail, pe, ping));
         suspected
@@ -100,9 +100,9 @@ impl State {
     /// has answered.
     pub fn arbitrate(&mut self, suspected: u32) {
         if self.retire(suspected) {
-            for other in (0..self.shared.setup.npes).filter(|&other| other != ARBITER) {
+            for other in (0..self.shared.setup.npes).filter(|&other| other != COORDINATOR) {
                 self.shared.want(other);
-                self.tell(self.shared.first(), other, self.note(note::PING));
+                self.tell(self.shared.first(), other, self.control(control::PING));
             }
         }
     }
@@ -116,7 +116,7 @@ impl State {
         self.shared.usable.store(left, Ordering::Relaxed);
         for rail in each(lost) {
             self.retiring.push((rail, Instant::now() + GRACE));
-            if self.shared.setup.pe == ARBITER {
+            if self.shared.setup.pe == COORDINATOR {
                 (self.shared.setup.warn)(&format!(
                     "rail {} is lost, and the job goes on over {}; check its link on every node",
                     self.shared.names(1 << rail),
@@ -134,7 +134,7 @@ impl State {
     }
 }
 
-impl Shared {
+impl SharedRails {
     fn names(&self, mask: u32) -> String {
         each(mask).map(|rail| &*self.setup.names[rail]).collect::<Vec<_>>().join(",")
     }

@@ -6,9 +6,9 @@
 //!
 //! Over a single link it only retransmits.
 
+mod control;
 mod health;
-mod note;
-mod port;
+mod rma;
 mod speed;
 mod state;
 mod stripes;
@@ -21,10 +21,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use self::note::{ChunkId, Heard, Note};
-use self::port::StripedPort;
-use self::state::{Event, State};
-use crate::link::{Activity, Arrival, Link, Port, Post, Rail};
+use self::control::{ChunkId, RailControl, RailPacket};
+use self::rma::StripedRma;
+use self::state::{RailEvent, RailState};
+use crate::transport::{Activity, Arrival, Post, Rail, RmaEndpoint, Transport};
 use crate::{Error, Result};
 
 /// The most rails of a PE.
@@ -44,7 +44,7 @@ const WARM_SLEEP: Duration = Duration::from_micros(100);
 const LAST_POLLS: usize = 4096;
 
 /// The rules of one PE's rails, and what they need from the runtime.
-pub struct Setup {
+pub struct RailSetup {
     /// This PE.
     pub pe: usize,
     /// The number of PEs.
@@ -67,7 +67,7 @@ pub struct Setup {
 
 /// What is known of a peer since the last tick, a bit for each rail on which it was heard.
 #[derive(Default)]
-struct Signs {
+struct PeerLiveness {
     heard: AtomicU32,
     /// There has been traffic with it, so its rails are worth testing.
     wanted: AtomicBool,
@@ -76,17 +76,17 @@ struct Signs {
 }
 
 /// All that needs no lock. `send` uses nothing else, as the courier calls it under locks of its own.
-struct Shared {
+struct SharedRails {
     rails: Vec<Arc<dyn Rail>>,
-    setup: Setup,
-    template: Note,
+    setup: RailSetup,
+    template: RailControl,
     /// The rails that are not retired, a bit each. Never 0.
     usable: AtomicU32,
     /// Those to which reads and writes keep, if any of them is usable.
     preferred: AtomicU32,
     /// For each rail, the polls that it has left before it counts as idle.
-    warmth: Box<[AtomicU32]>,
-    signs: Box<[Signs]>,
+    recent_polls: Box<[AtomicU32]>,
+    liveness: Box<[PeerLiveness]>,
     /// A rail has reported an error, which may have cost packets.
     doubtful: AtomicBool,
     /// Chunks or notes are under way. Otherwise a packet's poll leaves the state alone.
@@ -98,7 +98,7 @@ fn each(mask: u32) -> impl Iterator<Item = usize> + Clone {
     (0..(u32::BITS - mask.leading_zeros()) as usize).filter(move |rail| mask >> rail & 1 != 0)
 }
 
-impl Shared {
+impl SharedRails {
     fn all(&self) -> u32 {
         (1 << self.rails.len()) - 1
     }
@@ -116,15 +116,15 @@ impl Shared {
     }
 
     fn warm(&self, rail: usize) {
-        self.warmth[rail].store(WARM_POLLS, Ordering::Relaxed);
+        self.recent_polls[rail].store(WARM_POLLS, Ordering::Relaxed);
     }
 
     fn want(&self, pe: usize) {
-        self.signs[pe].wanted.store(true, Ordering::Relaxed);
+        self.liveness[pe].wanted.store(true, Ordering::Relaxed);
     }
 
     fn hear(&self, pe: usize, rail: usize) {
-        let heard = &self.signs[pe].heard;
+        let heard = &self.liveness[pe].heard;
         if heard.load(Ordering::Relaxed) >> rail & 1 == 0 {
             heard.fetch_or(1 << rail, Ordering::Relaxed);
         }
@@ -144,15 +144,15 @@ impl Shared {
 /// What only the polling thread uses.
 #[derive(Default)]
 struct Poller {
-    events: Vec<Event>,
+    events: Vec<RailEvent>,
     /// The retired rails that are due to be closed.
     closing: u32,
 }
 
 /// This PE's end of its rails. Rail `n` of each PE reaches rail `n` of every other.
 pub struct Rails {
-    shared: Arc<Shared>,
-    state: Arc<Mutex<State>>,
+    shared: Arc<SharedRails>,
+    state: Arc<Mutex<RailState>>,
     poller: Mutex<Poller>,
     until_sweep: AtomicU32,
     /// The packets sent since the last poll. Threads may miscount.
@@ -163,22 +163,22 @@ pub struct Rails {
 
 impl Rails {
     /// Joins 1 to [`MAX_RAILS`] links that have RMA.
-    pub fn new(rails: Vec<Arc<dyn Rail>>, setup: Setup) -> Self {
+    pub fn new(rails: Vec<Arc<dyn Rail>>, setup: RailSetup) -> Self {
         assert!((1..=MAX_RAILS).contains(&rails.len()) && rails.len() == setup.names.len());
         let max_packet = rails.iter().map(|rail| rail.max_packet()).fold(usize::MAX, usize::min);
-        let shared = Arc::new(Shared {
-            template: Note::template(setup.pe, setup.secret),
+        let shared = Arc::new(SharedRails {
+            template: RailControl::template(setup.pe, setup.secret),
             usable: AtomicU32::new((1 << rails.len()) - 1),
             preferred: AtomicU32::new(0),
-            warmth: rails.iter().map(|_| AtomicU32::new(0)).collect(),
-            signs: (0..setup.npes).map(|_| Signs::default()).collect(),
+            recent_polls: rails.iter().map(|_| AtomicU32::new(0)).collect(),
+            liveness: (0..setup.npes).map(|_| PeerLiveness::default()).collect(),
             doubtful: AtomicBool::new(false),
             working: AtomicBool::new(false),
             rails,
             setup,
         });
         Self {
-            state: Arc::new(Mutex::new(State::new(Arc::clone(&shared)))),
+            state: Arc::new(Mutex::new(RailState::new(Arc::clone(&shared)))),
             shared,
             poller: Mutex::default(),
             until_sweep: AtomicU32::new(0),
@@ -202,7 +202,7 @@ impl Rails {
     fn poll_rail(
         &self,
         rail: usize,
-        events: &mut Vec<Event>,
+        events: &mut Vec<RailEvent>,
         sink: &mut dyn FnMut(Arrival<'_>),
     ) -> Result<bool> {
         let shared = &self.shared;
@@ -212,8 +212,8 @@ impl Rails {
         };
         shared.rails[rail].poll(&mut |arrival| match arrival {
             Arrival::Packet(packet) => match shared.template.classify(packet, shared.setup.npes) {
-                Some(Heard::Note(note)) => events.push(Event::Note { rail, note }),
-                Some(Heard::Packet(pe)) => {
+                Some(RailPacket::Note(control)) => events.push(RailEvent::Note { rail, control }),
+                Some(RailPacket::Packet(pe)) => {
                     traffic(pe);
                     sink(arrival);
                 }
@@ -223,7 +223,7 @@ impl Rails {
                 let chunk = ChunkId(word as u32);
                 if chunk.source() < shared.setup.npes {
                     traffic(chunk.source());
-                    events.push(Event::Landed { rail, chunk });
+                    events.push(RailEvent::Landed { rail, chunk });
                 }
             }
             Arrival::Loss => sink(arrival),
@@ -231,7 +231,7 @@ impl Rails {
     }
 }
 
-impl Link for Rails {
+impl Transport for Rails {
     fn max_packet(&self) -> usize {
         self.max_packet
     }
@@ -262,12 +262,13 @@ impl Link for Rails {
         self.until_sweep.store(left.checked_sub(1).unwrap_or(SWEEP - 1), Ordering::Relaxed);
         let (sweep, first) = (left == 0, self.shared.first());
         let mut happened = false;
-        for (rail, warmth) in self.shared.warmth.iter().enumerate() {
-            let warm = warmth.load(Ordering::Relaxed);
+        for (rail, recent_polls) in self.shared.recent_polls.iter().enumerate() {
+            let warm = recent_polls.load(Ordering::Relaxed);
             if rail == first || sweep || warm > 0 {
-                let stirred = self.shared.tolerate(self.poll_rail(rail, events, sink), false)?;
-                warmth.store(if stirred { WARM_POLLS } else { warm.saturating_sub(1) }, Ordering::Relaxed);
-                happened |= stirred;
+                let had_traffic = self.shared.tolerate(self.poll_rail(rail, events, sink), false)?;
+                recent_polls
+                    .store(if had_traffic { WARM_POLLS } else { warm.saturating_sub(1) }, Ordering::Relaxed);
+                happened |= had_traffic;
             }
         }
         let closed = std::mem::take(closing);
@@ -280,7 +281,7 @@ impl Link for Rails {
                 }
             }
             self.shared.rails[rail].sever();
-            events.push(Event::Closed { rail });
+            events.push(RailEvent::Closed { rail });
         }
         let mut lost = closed != 0;
         if happened && self.shared.working.load(Ordering::Relaxed) || !events.is_empty() || sweep || lost {
@@ -301,7 +302,8 @@ impl Link for Rails {
 
     fn sleep(&self, timeout: Duration) {
         let first = self.shared.first();
-        let is_warm = |rail: usize| rail != first && self.shared.warmth[rail].load(Ordering::Relaxed) > 0;
+        let is_warm =
+            |rail: usize| rail != first && self.shared.recent_polls[rail].load(Ordering::Relaxed) > 0;
         let any_warm = each(self.shared.usable()).any(is_warm);
         self.shared.rails[first].sleep(if any_warm { timeout.min(WARM_SLEEP) } else { timeout });
         self.until_sweep.store(0, Ordering::Relaxed);
@@ -312,7 +314,7 @@ impl Link for Rails {
     }
 
     fn take_activity(&self, pe: usize) -> Activity {
-        let answered = self.shared.signs[pe].answered.swap(false, Ordering::Relaxed);
+        let answered = self.shared.liveness[pe].answered.swap(false, Ordering::Relaxed);
         let own = if answered { Activity::Answered } else { Activity::None };
         self.shared.rails.iter().map(|rail| rail.take_activity(pe)).fold(own, Activity::max)
     }
@@ -321,19 +323,19 @@ impl Link for Rails {
         self.shared.explain(silence)
     }
 
-    fn open_port(&self, _private: bool) -> Result<Option<Box<dyn Port>>> {
+    fn open_rma(&self, _private: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
         // Under the lock, so that no rail is retired meanwhile.
         let _state = self.state.lock();
-        let open = |rail| -> Result<Option<Box<dyn Port>>> {
+        let open = |rail| -> Result<Option<Box<dyn RmaEndpoint>>> {
             if !self.shared.is_usable(rail) {
                 return Ok(None);
             }
             let lacks = || Error::Broken(format!("rail {} has no RMA", self.shared.setup.names[rail]));
             // Never private: a query must leave by the endpoint of its chunk, to come behind it, and on
             // hardware no other endpoint's writes carry ids.
-            self.shared.rails[rail].open_port(false)?.ok_or_else(lacks).map(Some)
+            self.shared.rails[rail].open_rma(false)?.ok_or_else(lacks).map(Some)
         };
-        let ports = each(self.shared.all()).map(open).collect::<Result<_>>()?;
-        Ok(Some(Box::new(StripedPort::new(ports, Arc::clone(&self.state)))))
+        let rmas = each(self.shared.all()).map(open).collect::<Result<_>>()?;
+        Ok(Some(Box::new(StripedRma::new(rmas, Arc::clone(&self.state)))))
     }
 }

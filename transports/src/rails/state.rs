@@ -9,19 +9,19 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use super::Shared;
-use super::health::ARBITER;
-use super::note::{self, ChunkId, Note, SLOTS};
+use super::SharedRails;
+use super::control::{self, ChunkId, RailControl, SLOTS};
+use super::health::COORDINATOR;
 use super::speed::Speed;
-use super::stripes::{Flight, Work};
+use super::stripes::{ChunkInFlight, Work};
 use crate::Result;
-use crate::link::Post;
+use crate::transport::Post;
 
 /// What a poll found.
-pub enum Event {
+pub enum RailEvent {
     Note {
         rail: usize,
-        note: Note,
+        control: RailControl,
     },
     /// A peer's chunk has landed here.
     Landed {
@@ -36,7 +36,7 @@ pub enum Event {
 
 /// One rail between this PE and one peer.
 #[derive(Clone)]
-pub struct Path {
+pub struct RailPath {
     /// The slots that are in use, a bit each, and the bytes in them.
     pub taken: u32,
     pub bytes: usize,
@@ -52,8 +52,8 @@ pub struct Path {
     pub one_way: u32,
 }
 
-pub struct Peer {
-    pub paths: Vec<Path>,
+pub struct RailPeer {
+    pub paths: Vec<RailPath>,
     pub queue: VecDeque<Work>,
     /// The rails that owe a pong, a bit each.
     pub unanswered: u32,
@@ -63,14 +63,14 @@ pub struct Peer {
     pub silence: u32,
 }
 
-pub struct Peers {
-    known: FxHashMap<usize, Peer>,
+pub struct RailPeers {
+    known: FxHashMap<usize, RailPeer>,
     rails: usize,
 }
 
-impl Peers {
-    pub fn get(&mut self, pe: usize) -> &mut Peer {
-        let fresh = Path {
+impl RailPeers {
+    pub fn get(&mut self, pe: usize) -> &mut RailPeer {
+        let fresh = RailPath {
             taken: 0,
             bytes: 0,
             speed: Speed::UNKNOWN,
@@ -80,7 +80,7 @@ impl Peers {
             outage: 0,
             one_way: 0,
         };
-        self.known.entry(pe).or_insert_with(|| Peer {
+        self.known.entry(pe).or_insert_with(|| RailPeer {
             paths: vec![fresh; self.rails],
             queue: VecDeque::new(),
             unanswered: 0,
@@ -95,7 +95,7 @@ impl Peers {
 }
 
 #[derive(Default)]
-pub struct Counts {
+pub struct RailCounts {
     /// Bytes read and written, by rail.
     pub carried: Vec<u64>,
     /// Chunks that went again.
@@ -106,26 +106,26 @@ pub struct Counts {
     pub abandoned: u64,
 }
 
-pub struct State {
-    pub(super) shared: Arc<Shared>,
-    pub peers: Peers,
+pub struct RailState {
+    pub(super) shared: Arc<SharedRails>,
+    pub peers: RailPeers,
     /// The peers whose queues are not empty.
     pub waiting: Vec<usize>,
-    pub flights: Vec<Flight>,
+    pub flights: Vec<ChunkInFlight>,
     pub tickets: u32,
     /// Notes that no rail has taken yet, with the rail and the PE.
-    pub outbox: Vec<(usize, usize, Note)>,
+    pub outbox: Vec<(usize, usize, RailControl)>,
     /// Retired rails that are still open, and when each is to close.
     pub retiring: Vec<(usize, Instant)>,
     closed: u32,
     pub ticked: Instant,
-    pub counts: Counts,
+    pub counts: RailCounts,
 }
 
-impl State {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
+impl RailState {
+    pub(super) fn new(shared: Arc<SharedRails>) -> Self {
         Self {
-            peers: Peers { known: FxHashMap::default(), rails: shared.rails.len() },
+            peers: RailPeers { known: FxHashMap::default(), rails: shared.rails.len() },
             waiting: Vec::new(),
             flights: Vec::new(),
             tickets: 0,
@@ -133,13 +133,13 @@ impl State {
             retiring: Vec::new(),
             closed: 0,
             ticked: Instant::now(),
-            counts: Counts { carried: vec![0; shared.rails.len()], ..Counts::default() },
+            counts: RailCounts { carried: vec![0; shared.rails.len()], ..RailCounts::default() },
             shared,
         }
     }
 
     pub fn counts(&self) -> String {
-        let Counts { carried, retransmitted, recovered, abandoned } = &self.counts;
+        let RailCounts { carried, retransmitted, recovered, abandoned } = &self.counts;
         let carried: Vec<String> =
             carried.iter().enumerate().map(|(rail, bytes)| format!("rail{rail}_bytes={bytes}")).collect();
         format!(
@@ -149,59 +149,61 @@ impl State {
         )
     }
 
-    /// Queues `note` for `pe`, on `rail` unless that is retired.
-    pub fn tell(&mut self, rail: usize, pe: usize, note: Note) {
-        self.outbox.push((if self.shared.is_usable(rail) { rail } else { self.shared.first() }, pe, note));
+    /// Queues `control` for `pe`, on `rail` unless that is retired.
+    pub fn tell(&mut self, rail: usize, pe: usize, control: RailControl) {
+        self.outbox.push((if self.shared.is_usable(rail) { rail } else { self.shared.first() }, pe, control));
     }
 
     /// A note from this PE.
-    pub fn note(&self, kind: u8) -> Note {
-        let mut note = self.shared.template;
-        note.kind = kind;
-        note
+    pub fn control(&self, kind: u8) -> RailControl {
+        let mut control = self.shared.template;
+        control.kind = kind;
+        control
     }
 
-    pub fn take(&mut self, event: Event) {
+    pub fn take(&mut self, event: RailEvent) {
         match event {
-            Event::Note { rail, note } => self.read(rail, note),
-            Event::Landed { rail, chunk } => {
+            RailEvent::Note { rail, control } => self.read(rail, control),
+            RailEvent::Landed { rail, chunk } => {
                 self.peers.get(chunk.source()).paths[rail].landed[chunk.slot()] = chunk.generation();
             }
-            Event::Closed { rail } => {
+            RailEvent::Closed { rail } => {
                 self.closed |= 1 << rail;
                 self.salvage(rail);
             }
         }
     }
 
-    fn read(&mut self, rail: usize, note: Note) {
-        let pe = note.source as usize;
+    fn read(&mut self, rail: usize, control: RailControl) {
+        let pe = control.source as usize;
         self.shared.hear(pe, rail);
-        self.retire(note.retired.into());
-        if self.shared.setup.pe == ARBITER {
+        self.retire(control.retired.into());
+        if self.shared.setup.pe == COORDINATOR {
             // A note can be late. If it came by the very rail that it doubts, that one may be the last that works.
-            self.arbitrate(u32::from(note.suspected) & !(1 << rail));
+            self.arbitrate(u32::from(control.suspected) & !(1 << rail));
         }
-        match note.kind {
-            note::PING if self.shared.is_usable(rail) => {
-                self.peers.get(pe).hears |= note.hears;
-                self.tell(rail, pe, self.note(note::PONG));
+        match control.kind {
+            control::PING if self.shared.is_usable(rail) => {
+                self.peers.get(pe).hears |= control.hears;
+                self.tell(rail, pe, self.control(control::PONG));
             }
-            note::PONG => self.peers.get(pe).unanswered &= !(1 << rail),
-            note::QUERY => {
-                let about: usize = note.rail.into();
+            control::PONG => self.peers.get(pe).unanswered &= !(1 << rail),
+            control::QUERY => {
+                let about: usize = control.rail.into();
                 // The answer is final if the query came behind the chunk, or the chunk's rail is closed.
                 if about < self.shared.rails.len()
                     && (about == rail && self.shared.is_usable(rail) || self.closed >> about & 1 != 0)
                 {
-                    let landed =
-                        self.peers.get(pe).paths[about].landed[note.chunk.slot()] == note.chunk.generation();
-                    let mut answer = self.note(if landed { note::LANDED } else { note::MISSED });
-                    answer.ticket = note.ticket;
+                    let landed = self.peers.get(pe).paths[about].landed[control.chunk.slot()]
+                        == control.chunk.generation();
+                    let mut answer = self.control(if landed { control::LANDED } else { control::MISSED });
+                    answer.ticket = control.ticket;
                     self.tell(rail, pe, answer);
                 }
             }
-            note::LANDED | note::MISSED => self.resolve(note.ticket, note.kind == note::LANDED),
+            control::LANDED | control::MISSED => {
+                self.resolve(control.ticket, control.kind == control::LANDED)
+            }
             _ => {}
         }
     }
@@ -211,9 +213,9 @@ impl State {
         let ended = self.reap();
         self.pump();
         let (shared, mut outcome) = (&self.shared, Ok(()));
-        self.outbox.retain_mut(|(rail, pe, note)| {
-            note.retired = (shared.all() & !shared.usable()) as u16;
-            let sent = shared.rails[*rail].send(*pe, bytemuck::bytes_of(note));
+        self.outbox.retain_mut(|(rail, pe, control)| {
+            control.retired = (shared.all() & !shared.usable()) as u16;
+            let sent = shared.rails[*rail].send(*pe, bytemuck::bytes_of(control));
             match shared.tolerate(sent, Post::Accepted) {
                 Ok(post) => post == Post::Busy,
                 Err(error) => {

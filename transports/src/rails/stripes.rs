@@ -8,38 +8,38 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use super::control::{self, ChunkId};
 use super::each;
-use super::note::{self, ChunkId};
-use super::port::Ports;
-use super::state::{Path, Peer, State};
+use super::rma::RailEndpoints;
+use super::state::{RailPath, RailPeer, RailState};
 use crate::Error;
-use crate::link::{Piece, Post, Tally, Transfer, Write};
+use crate::transport::{CompletionCounter, Piece, Post, Transfer, Write};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
 /// The transfers that may wait for one peer before callers do.
 const QUEUE: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
+pub enum StripeKind {
     Write,
     Read,
 }
 
 /// What the chunks of one transfer share.
-struct Order {
-    ports: Arc<Ports>,
-    verb: Verb,
+struct StripedTransfer {
+    rmas: Arc<RailEndpoints>,
+    verb: StripeKind,
     pe: usize,
     segment: usize,
     len: usize,
     /// The source, if the caller has its own back.
     copy: Vec<u8>,
-    tally: Arc<Tally>,
+    completions: Arc<CompletionCounter>,
 }
 
 /// A part of a transfer. It counts once in the order's tally.
 pub struct Work {
-    order: Arc<Order>,
+    order: Arc<StripedTransfer>,
     pieces: VecDeque<Piece>,
     failures: u32,
 }
@@ -53,13 +53,13 @@ fn total<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> usize {
 
 impl Work {
     /// # Safety
-    /// The pieces are valid for `verb`: during this call with `copy`, and otherwise until `tally` ends.
+    /// The pieces are valid for `verb`: during this call with `copy`, and otherwise until `completions` ends.
     pub unsafe fn new(
-        ports: Arc<Ports>,
-        verb: Verb,
+        rmas: Arc<RailEndpoints>,
+        verb: StripeKind,
         transfer: Transfer<'_>,
         copy: bool,
-        tally: &Arc<Tally>,
+        completions: &Arc<CompletionCounter>,
     ) -> Self {
         let mut pieces: VecDeque<Piece> = transfer.pieces.iter().copied().collect();
         let len = total(&pieces);
@@ -71,9 +71,17 @@ impl Work {
             piece.local = at;
             at = at.wrapping_add(piece.len);
         }
-        tally.begin();
+        completions.begin();
         let Transfer { pe, segment, .. } = transfer;
-        let order = Order { ports, verb, pe, segment, len, copy: bytes, tally: Arc::clone(tally) };
+        let order = StripedTransfer {
+            rmas,
+            verb,
+            pe,
+            segment,
+            len,
+            copy: bytes,
+            completions: Arc::clone(completions),
+        };
         Self { order: Arc::new(order), pieces, failures: 0 }
     }
 
@@ -84,7 +92,7 @@ impl Work {
             most -= len;
             (len > 0).then_some(Piece { len, ..*piece })
         };
-        self.pieces.iter().take(self.order.ports.limits.max_pieces).map_while(cut).collect()
+        self.pieces.iter().take(self.order.rmas.limits.max_pieces).map_while(cut).collect()
     }
 
     /// Makes what `front` gave into work of its own. If that is all, this is left empty and counts no more.
@@ -97,14 +105,14 @@ impl Work {
             }
         }
         if !self.pieces.is_empty() {
-            self.order.tally.begin();
+            self.order.completions.begin();
         }
         Self { order: Arc::clone(&self.order), pieces: front.into(), failures: self.failures }
     }
 
     /// Why it failed for good, given its last error.
     fn failure(&self, last: Option<Error>, why: &str) -> Error {
-        let operation = if self.order.verb == Verb::Write { "write" } else { "read" };
+        let operation = if self.order.verb == StripeKind::Write { "write" } else { "read" };
         let cause = match last {
             Some(Error::Failed { cause, .. }) => cause,
             Some(other) => other.to_string(),
@@ -116,23 +124,23 @@ impl Work {
 
 /// A chunk whose operation is over without success. It keeps its slot until the target has answered, so a
 /// rail that only fails attracts no more work.
-struct Doubt {
+struct UncertainChunk {
     ticket: u32,
     error: Option<Error>,
 }
 
 /// A chunk on a rail.
-pub struct Flight {
+pub struct ChunkInFlight {
     work: Work,
     rail: usize,
     id: ChunkId,
     len: usize,
     started: Instant,
-    tally: Arc<Tally>,
-    doubt: Option<Doubt>,
+    completions: Arc<CompletionCounter>,
+    doubt: Option<UncertainChunk>,
 }
 
-impl Path {
+impl RailPath {
     /// How long it needs for what it holds, if it has room for more.
     fn backlog(&self) -> Option<u64> {
         (self.taken != u32::MAX && self.bytes < CHUNKS_IN_FLIGHT * self.speed.chunk()).then(|| self.finish(0))
@@ -144,7 +152,7 @@ impl Path {
     }
 }
 
-impl State {
+impl RailState {
     pub fn has_room(&mut self, pe: usize) -> bool {
         self.peers.get(pe).queue.len() < QUEUE
     }
@@ -168,7 +176,7 @@ impl State {
 
     /// Posts the queue of `pe`, and returns whether that emptied it.
     fn feed(&mut self, pe: usize) -> bool {
-        let Peer { paths, queue, .. } = self.peers.get(pe);
+        let RailPeer { paths, queue, .. } = self.peers.get(pe);
         let preferred = self.shared.usable() & self.shared.preferred.load(Ordering::Relaxed);
         let mut willing = if preferred != 0 { preferred } else { self.shared.usable() };
         let rails = willing.count_ones() as usize;
@@ -180,7 +188,7 @@ impl State {
             let whole = order.len < self.shared.setup.threshold;
             let most =
                 if whole { order.len } else { paths[rail].speed.chunk().min(order.len.div_ceil(rails)) };
-            let pieces = work.front(most.min(order.ports.limits.max_transfer));
+            let pieces = work.front(most.min(order.rmas.limits.max_transfer));
             let (len, left) = (total(&pieces), total(&work.pieces));
             // Near the end, a slow rail would still be busy when a faster one had done all the rest. An
             // idle one always gets a chunk, or a bad measurement would never be corrected.
@@ -194,15 +202,15 @@ impl State {
             let slot = path.taken.trailing_ones() as usize;
             let id = ChunkId::new(self.shared.setup.pe, slot, path.sent[slot].wrapping_add(1));
             let transfer = Transfer { pe, segment: order.segment, pieces: &pieces };
-            let data = order.ports.name_chunks().then_some(id.0.into());
+            let data = order.rmas.name_chunks().then_some(id.0.into());
             let how = Write { copy: !order.copy.is_empty(), data, fence: false };
-            let tally = Arc::default();
+            let completions = Arc::default();
             // SAFETY: the pieces stay valid until the order's tally ends, which waits for this operation to
             // be over or its rail severed. A copy is within the limit that the caller was given.
             let posted = unsafe {
                 match order.verb {
-                    Verb::Write => order.ports.on(rail).write(transfer, how, &tally),
-                    Verb::Read => order.ports.on(rail).read(transfer, &tally),
+                    StripeKind::Write => order.rmas.on(rail).write(transfer, how, &completions),
+                    StripeKind::Read => order.rmas.on(rail).read(transfer, &completions),
                 }
             };
             self.shared.warm(rail);
@@ -213,20 +221,20 @@ impl State {
                     continue;
                 }
                 Err(error) => {
-                    tally.begin();
-                    tally.fail(error);
+                    completions.begin();
+                    completions.fail(error);
                 }
             }
             path.taken |= 1 << slot;
             path.bytes += len;
             let chunk = work.split(pieces);
-            self.flights.push(Flight {
+            self.flights.push(ChunkInFlight {
                 work: chunk,
                 rail,
                 id,
                 len,
                 started: Instant::now(),
-                tally,
+                completions,
                 doubt: None,
             });
             if work.pieces.is_empty() {
@@ -238,14 +246,14 @@ impl State {
 
     /// Deals with the operations that are over. Returns whether there were any.
     pub fn reap(&mut self) -> bool {
-        let is_over = |flight: &mut Flight| {
+        let is_over = |flight: &mut ChunkInFlight| {
             self.shared.warm(flight.rail);
-            flight.doubt.is_none() && flight.tally.is_settled()
+            flight.doubt.is_none() && flight.completions.is_settled()
         };
-        let over: Vec<Flight> = self.flights.extract_if(.., is_over).collect();
+        let over: Vec<ChunkInFlight> = self.flights.extract_if(.., is_over).collect();
         let any = !over.is_empty();
         for flight in over {
-            match flight.tally.outcome() {
+            match flight.completions.outcome() {
                 Ok(()) => {
                     self.shared.hear(flight.work.order.pe, flight.rail);
                     let path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
@@ -263,37 +271,37 @@ impl State {
     }
 
     /// Frees a chunk's slot. `landed` is whether it may have.
-    fn release(&mut self, flight: Flight, landed: bool) -> Work {
+    fn release(&mut self, flight: ChunkInFlight, landed: bool) -> Work {
         let path = &mut self.peers.get(flight.work.order.pe).paths[flight.rail];
         path.taken &= !(1 << flight.id.slot());
         path.bytes -= flight.len;
-        if landed && flight.work.order.verb == Verb::Write {
+        if landed && flight.work.order.verb == StripeKind::Write {
             path.sent[flight.id.slot()] = flight.id.generation();
         }
         flight.work
     }
 
-    fn succeed(&mut self, flight: Flight) {
+    fn succeed(&mut self, flight: ChunkInFlight) {
         self.counts.carried[flight.rail] += flight.len as u64;
-        self.release(flight, true).order.tally.end();
+        self.release(flight, true).order.completions.end();
     }
 
     fn abandon(&mut self, work: &Work, last: Option<Error>, why: &str) {
         self.counts.abandoned += 1;
-        work.order.tally.fail(work.failure(last, why));
+        work.order.completions.fail(work.failure(last, why));
     }
 
     /// Asks the target what became of a chunk. For a read, the answer only shows that the rail works.
-    fn question(&mut self, mut flight: Flight, error: Option<Error>) {
+    fn question(&mut self, mut flight: ChunkInFlight, error: Option<Error>) {
         self.tickets = self.tickets.wrapping_add(1);
-        flight.doubt = Some(Doubt { ticket: self.tickets, error });
+        flight.doubt = Some(UncertainChunk { ticket: self.tickets, error });
         self.flights.push(flight);
         self.ask(self.flights.len() - 1);
     }
 
     fn ask(&mut self, index: usize) {
-        let Flight { work, rail, id, doubt: Some(doubt), .. } = &self.flights[index] else { return };
-        let mut query = self.note(note::QUERY);
+        let ChunkInFlight { work, rail, id, doubt: Some(doubt), .. } = &self.flights[index] else { return };
+        let mut query = self.control(control::QUERY);
         (query.rail, query.chunk, query.ticket) = (*rail as u8, *id, doubt.ticket);
         self.tell(*rail, work.order.pe, query);
     }
@@ -309,19 +317,20 @@ impl State {
     /// `rail` has been severed, so what was in flight on it will never complete.
     pub fn salvage(&mut self, rail: usize) {
         self.reap();
-        let is_cut_off = |flight: &mut Flight| flight.rail == rail && flight.doubt.is_none();
-        let cut_off: Vec<Flight> = self.flights.extract_if(.., is_cut_off).collect();
+        let is_cut_off = |flight: &mut ChunkInFlight| flight.rail == rail && flight.doubt.is_none();
+        let cut_off: Vec<ChunkInFlight> = self.flights.extract_if(.., is_cut_off).collect();
         cut_off.into_iter().for_each(|flight| self.question(flight, None));
     }
 
     /// Takes the target's answer.
     pub fn resolve(&mut self, ticket: u32, landed: bool) {
-        let is_it = |flight: &Flight| flight.doubt.as_ref().is_some_and(|doubt| doubt.ticket == ticket);
+        let is_it =
+            |flight: &ChunkInFlight| flight.doubt.as_ref().is_some_and(|doubt| doubt.ticket == ticket);
         let Some(index) = self.flights.iter().position(is_it) else { return };
         let mut flight = self.flights.swap_remove(index);
         let error = flight.doubt.take().and_then(|doubt| doubt.error);
-        let is_write = flight.work.order.verb == Verb::Write;
-        let unknowable = is_write && !flight.work.order.ports.name_chunks();
+        let is_write = flight.work.order.verb == StripeKind::Write;
+        let unknowable = is_write && !flight.work.order.rmas.name_chunks();
         if is_write && landed && !unknowable {
             self.counts.recovered += 1;
             return self.succeed(flight);

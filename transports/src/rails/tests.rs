@@ -6,10 +6,10 @@ use super::*;
 struct Scripted {
     errors: Mutex<u32>,
     landed: Mutex<Option<ChunkId>>,
-    sent: Mutex<Vec<Note>>,
+    sent: Mutex<Vec<RailControl>>,
 }
 
-impl Link for Scripted {
+impl Transport for Scripted {
     fn max_packet(&self) -> usize {
         4096
     }
@@ -30,7 +30,7 @@ impl Link for Scripted {
 
     fn sleep(&self, _: Duration) {}
 
-    fn open_port(&self, _: bool) -> Result<Option<Box<dyn Port>>> {
+    fn open_rma(&self, _: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
         Ok(None)
     }
 }
@@ -47,7 +47,7 @@ fn scripted(errors: u32, landed: Option<ChunkId>) -> Arc<Scripted> {
 }
 
 fn join(first: &Arc<Scripted>, second: &Arc<Scripted>) -> Rails {
-    let setup = Setup {
+    let setup = RailSetup {
         pe: 0,
         npes: 2,
         secret: 7,
@@ -63,7 +63,7 @@ fn join(first: &Arc<Scripted>, second: &Arc<Scripted>) -> Rails {
 
 #[test]
 fn small_packets_are_spread_only_in_a_burst() {
-    let (first, second, packet) = (scripted(0, None), scripted(0, None), Note::template(0, 7));
+    let (first, second, packet) = (scripted(0, None), scripted(0, None), RailControl::template(0, 7));
     let rails = join(&first, &second);
     let send = || assert_eq!(rails.send(1, bytemuck::bytes_of(&packet)).unwrap(), Post::Accepted);
     for _ in 0..10 {
@@ -84,21 +84,21 @@ fn a_chunk_queued_behind_errors_on_a_closing_rail_counts_as_landed() {
     rails.poller.lock().closing = 0b10;
     rails.poll(&mut |_| {}).unwrap();
 
-    let mut query = Note::template(1, 7);
-    (query.kind, query.rail, query.chunk) = (note::QUERY, 1, chunk);
+    let mut query = RailControl::template(1, 7);
+    (query.kind, query.rail, query.chunk) = (control::QUERY, 1, chunk);
     let mut state = rails.state.lock();
-    state.take(Event::Note { rail: 0, note: query });
+    state.take(RailEvent::Note { rail: 0, control: query });
     state.advance().unwrap();
-    assert_eq!(live.sent.lock().last().unwrap().kind, note::LANDED);
+    assert_eq!(live.sent.lock().last().unwrap().kind, control::LANDED);
 }
 
 #[test]
 fn reports_against_every_rail_leave_one() {
     let rails = join(&scripted(0, None), &scripted(0, None));
     let report = |suspected: u16, rail: usize| {
-        let mut note = Note::template(1, 7);
-        note.suspected = suspected;
-        rails.state.lock().take(Event::Note { rail, note });
+        let mut control = RailControl::template(1, 7);
+        control.suspected = suspected;
+        rails.state.lock().take(RailEvent::Note { rail, control });
         rails.shared.usable()
     };
     assert_eq!(report(0b01, 0), 0b11, "a rail that brings the report works");
@@ -125,12 +125,12 @@ fn after_an_outage_of_all_rails_the_late_one_gets_as_long_again() {
 #[test]
 fn a_rail_on_which_the_peer_still_hears_is_kept_longer_but_not_for_ever() {
     let rails = join(&scripted(0, None), &scripted(0, None));
-    let (mut state, mut ping) = (rails.state.lock(), Note::template(1, 7));
+    let (mut state, mut ping) = (rails.state.lock(), RailControl::template(1, 7));
     ping.hears = 0b11;
     rails.shared.want(1);
     state.test_rails();
     let is_given_up = |_: &u32| {
-        state.take(Event::Note { rail: 0, note: ping });
+        state.take(RailEvent::Note { rail: 0, control: ping });
         state.test_rails();
         rails.shared.usable() == 0b01
     };

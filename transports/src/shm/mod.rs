@@ -5,5 +5,5 @@ mod rendezvous;
 mod ring;
 
 pub use node::{HeapPages, Node, NodeSetup};
-pub use rendezvous::Meeting;
-pub use ring::RingLink;
+pub use rendezvous::NodeRendezvous;
+pub use ring::RingTransport;

@@ -13,10 +13,10 @@ use oneside_symheap::{
 };
 use rustix::thread::CpuSet;
 
-use super::rendezvous::{HEAPS_FILE, Meeting, NODE_FILE, attend};
-use super::ring::{Ring, RingLink};
-use crate::lanes::NearPe;
-use crate::wait::{Bells, Contention};
+use super::rendezvous::{HEAPS_FILE, NODE_FILE, NodeRendezvous, attend};
+use super::ring::{Ring, RingTransport};
+use crate::ops::NearPe;
+use crate::wait::{Contention, WakeFlags};
 use crate::{Error, Result};
 
 const LARGEST_ALIGNMENT: usize = 1 << 30;
@@ -31,8 +31,8 @@ struct Common {
 }
 
 #[repr(C, align(4096))]
-struct Post {
-    bells: Bells,
+struct PeArea {
+    wake_flags: WakeFlags,
     ring: Ring,
 }
 
@@ -66,7 +66,7 @@ pub struct NodeSetup<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Layout {
+struct NodeLayout {
     scratches: usize,
     scratch: usize,
     stride: usize,
@@ -75,10 +75,10 @@ struct Layout {
     heaps: usize,
 }
 
-impl Layout {
+impl NodeLayout {
     fn new(setup: &NodeSetup<'_>) -> Option<Self> {
         let count = setup.pes.len();
-        let scratches = (size_of::<Common>() + count * size_of::<Post>()).next_multiple_of(page_size());
+        let scratches = (size_of::<Common>() + count * size_of::<PeArea>()).next_multiple_of(page_size());
         let scratch = setup.scratch.next_multiple_of(page_size());
         let stride = setup.heap.checked_next_multiple_of(HUGE_PAGE)?;
         let heaps = stride.checked_mul(count).filter(|&len| len < 1 << 62)?;
@@ -90,7 +90,7 @@ impl Layout {
 /// This PE's view of its node.
 pub struct Node {
     base: usize,
-    layout: Layout,
+    layout: NodeLayout,
     pes: Vec<usize>,
     index: usize,
     segments: Segments,
@@ -99,20 +99,20 @@ pub struct Node {
 }
 
 impl Node {
-    /// Makes the node's memory, as its first PE. `meeting` is needed if there are others.
+    /// Makes the node's memory, as its first PE. `rendezvous` is needed if there are others.
     ///
     /// # Safety
     /// The image is this executable's, and the program allows for peers that write its statics.
-    pub unsafe fn host(setup: NodeSetup<'_>, mut meeting: Option<Meeting>) -> Result<Self> {
-        let node = Self::host_at(setup, meeting.as_mut());
+    pub unsafe fn host(setup: NodeSetup<'_>, mut rendezvous: Option<NodeRendezvous>) -> Result<Self> {
+        let node = Self::host_at(setup, rendezvous.as_mut());
         if node.is_err() {
             // Hanging up would have the guests report that before this PE could report the cause.
-            std::mem::forget(meeting);
+            std::mem::forget(rendezvous);
         }
         node
     }
 
-    fn host_at(setup: NodeSetup<'_>, meeting: Option<&mut Meeting>) -> Result<Self> {
+    fn host_at(setup: NodeSetup<'_>, rendezvous: Option<&mut NodeRendezvous>) -> Result<Self> {
         Self::join(setup, |setup, layout, own, take| {
             let make_heaps = if setup.pages == HeapPages::Reserved { reserved_file } else { sparse_file };
             let (node, heaps) =
@@ -120,7 +120,8 @@ impl Node {
             let mut files = vec![(NODE_FILE, node.as_fd()), (HEAPS_FILE, heaps.as_fd())];
             files.iter().try_for_each(|&(which, file)| take(which, file))?;
             files.extend(own.map(|own| (0, own)));
-            meeting.map_or(Ok(()), |meeting| meeting.host(setup.secret, setup.pes.len() - 1, &files, take))
+            rendezvous
+                .map_or(Ok(()), |rendezvous| rendezvous.host(setup.secret, setup.pes.len() - 1, &files, take))
         })
     }
 
@@ -134,7 +135,7 @@ impl Node {
 
     fn join(
         setup: NodeSetup<'_>,
-        exchange: impl FnOnce(&NodeSetup<'_>, Layout, Option<BorrowedFd<'_>>, Take<'_>) -> io::Result<()>,
+        exchange: impl FnOnce(&NodeSetup<'_>, NodeLayout, Option<BorrowedFd<'_>>, Take<'_>) -> io::Result<()>,
     ) -> Result<Self> {
         let (count, heap) = (setup.pes.len(), setup.heap);
         let refusal = |cause: io::Error| {
@@ -161,7 +162,7 @@ impl Node {
                 "cannot share {count} heaps of {heap} bytes on this node: {cause}; {way_out}"
             ))
         };
-        let layout = Layout::new(&setup).ok_or_else(|| refusal(io::ErrorKind::OutOfMemory.into()))?;
+        let layout = NodeLayout::new(&setup).ok_or_else(|| refusal(io::ErrorKind::OutOfMemory.into()))?;
         let heap_alignment = layout.stride.next_power_of_two().clamp(HUGE_PAGE, LARGEST_ALIGNMENT);
         let (parts, statics_len) = setup.image.map(Image::file_layout).unwrap_or_default();
         let mut near = vec![NearPe::default(); count];
@@ -198,7 +199,7 @@ impl Node {
             Self { base, layout, pes: setup.pes, index: setup.index, segments, near, heap_alignment };
         for index in 0..count {
             node.near[index].bases[HEAP] = heaps + index * layout.stride;
-            node.near[index].bells = Some(&node.post(index).bells);
+            node.near[index].wake_flags = Some(&node.area(index).wake_flags);
         }
         node.near[node.index].bases = segments.0.map(|segment| segment.base);
         if let Ok(mask) = rustix::thread::sched_getaffinity(None) {
@@ -214,10 +215,10 @@ impl Node {
         unsafe { &*(self.base as *const Common) }
     }
 
-    fn post(&self, index: usize) -> &'static Post {
+    fn area(&self, index: usize) -> &'static PeArea {
         assert!(index < self.pes.len());
         // SAFETY: the layout has one for each PE here, mapped for good, and all of it is shareable.
-        unsafe { &*((self.base + size_of::<Common>()) as *const Post).add(index) }
+        unsafe { &*((self.base + size_of::<Common>()) as *const PeArea).add(index) }
     }
 
     /// This PE's symmetric memory.
@@ -236,18 +237,18 @@ impl Node {
     }
 
     /// This PE's bells.
-    pub fn bells(&self) -> &'static Bells {
-        &self.post(self.index).bells
+    pub fn wake_flags(&self) -> &'static WakeFlags {
+        &self.area(self.index).wake_flags
     }
 
     /// This PE's end of the rings.
     ///
     /// # Safety
     /// One thread at a time polls all that this gives.
-    pub unsafe fn ring_link(&self) -> RingLink {
+    pub unsafe fn ring_transport(&self) -> RingTransport {
         let rings: Vec<(usize, &'static Ring)> =
-            self.pes.iter().enumerate().map(|(index, &pe)| (pe, &self.post(index).ring)).collect();
-        RingLink { own: rings[self.index].1, rings, woken: AtomicBool::new(false) }
+            self.pes.iter().enumerate().map(|(index, &pe)| (pe, &self.area(index).ring)).collect();
+        RingTransport { own: rings[self.index].1, rings, woken: AtomicBool::new(false) }
     }
 
     /// Every PE's scratch space, one after another. An offset in this means the same on each of them.

@@ -24,7 +24,7 @@ pub(super) const NODE_FILE: u64 = u64::MAX;
 pub(super) const HEAPS_FILE: u64 = u64::MAX - 1;
 
 /// The socket at which a node's first PE awaits the others.
-pub struct Meeting {
+pub struct NodeRendezvous {
     listener: OwnedFd,
     name: Vec<u8>,
     guests: Vec<OwnedFd>,
@@ -92,7 +92,7 @@ fn receive(socket: &OwnedFd) -> io::Result<(Vec<u64>, Vec<OwnedFd>)> {
     Ok((words, files))
 }
 
-impl Meeting {
+impl NodeRendezvous {
     /// Starts to listen, under a random name.
     pub fn open() -> io::Result<Self> {
         let name = format!("oneside-{:032x}", u128::from_ne_bytes(crate::random()?)).into_bytes();

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::time::Duration;
 
 use crate::Result;
-use crate::link::{Arrival, Link, Port, Post};
-use crate::wait::Bell;
+use crate::transport::{Arrival, Post, RmaEndpoint, Transport};
+use crate::wait::WakeFlag;
 
 const CELL: usize = 64;
 const BYTES: usize = 256 << 10;
@@ -26,7 +26,7 @@ pub(super) struct Ring {
     /// Bytes ever claimed by writers, and ever given back by the reader.
     claimed: Line<AtomicU64>,
     released: Line<AtomicU64>,
-    bell: Line<Bell>,
+    wake_flag: Line<WakeFlag>,
     cells: UnsafeCell<[u8; BYTES]>,
 }
 
@@ -63,7 +63,7 @@ impl Ring {
         }
         // The reader sleeps for long, so this wake-up must not be missed.
         fence(Ordering::SeqCst);
-        self.bell.0.ring();
+        self.wake_flag.0.notify();
         Post::Accepted
     }
 
@@ -99,14 +99,14 @@ fn footprint(len: usize) -> u64 {
 }
 
 /// This PE's end of the rings of its node.
-pub struct RingLink {
+pub struct RingTransport {
     pub(super) own: &'static Ring,
     /// The node's PEs in order, and their rings.
     pub(super) rings: Vec<(usize, &'static Ring)>,
     pub(super) woken: std::sync::atomic::AtomicBool,
 }
 
-impl Link for RingLink {
+impl Transport for RingTransport {
     fn max_packet(&self) -> usize {
         MAX_PACKET
     }
@@ -126,16 +126,16 @@ impl Link for RingLink {
     fn sleep(&self, timeout: Duration) {
         // Only a long sleep is cut short, or a full ring would be retried without pause.
         let woken = || self.woken.swap(false, Ordering::Relaxed) && timeout > Duration::from_millis(10);
-        self.own.bell.0.sleep(timeout, || woken() || !self.own.is_empty());
+        self.own.wake_flag.0.sleep(timeout, || woken() || !self.own.is_empty());
     }
 
     fn wake(&self) {
         self.woken.store(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        self.own.bell.0.ring();
+        self.own.wake_flag.0.notify();
     }
 
-    fn open_port(&self, _: bool) -> Result<Option<Box<dyn Port>>> {
+    fn open_rma(&self, _: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
         Ok(None)
     }
 }

@@ -12,8 +12,8 @@ use std::{env, ptr, slice, thread};
 
 use oneside_symheap::{Segment, Segments};
 use oneside_transports::Result;
-use oneside_transports::link::{Arrival, Link, Port, Post, Tally};
 use oneside_transports::ofi::{Config, Fabric, Identity};
+use oneside_transports::transport::{Arrival, CompletionCounter, Post, RmaEndpoint, Transport};
 
 const PE_VARIABLE: &str = "ONESIDE_TEST_OFI_PE";
 const FINISHED: &str = "this PE has finished";
@@ -109,7 +109,7 @@ pub struct Pe {
     pub number: usize,
     pub peer: usize,
     pub fabric: Fabric,
-    pub port: Box<dyn Port>,
+    pub port: Box<dyn RmaEndpoint>,
     pub segments: Segments,
     pub packets: Mutex<Vec<Vec<u8>>>,
     pub words: Mutex<Vec<u64>>,
@@ -121,17 +121,17 @@ impl Pe {
         let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().unwrap());
         let segments = segments();
         let mut fabric = open(config, number, segments);
-        let mut cards = vec![fabric.card(); 2];
-        socket.write_all(&cards[number].len().to_ne_bytes()).unwrap();
-        socket.write_all(&cards[number]).unwrap();
+        let mut peer_addresses = vec![fabric.peer_address(); 2];
+        socket.write_all(&peer_addresses[number].len().to_ne_bytes()).unwrap();
+        socket.write_all(&peer_addresses[number]).unwrap();
         let mut len = [0; size_of::<usize>()];
         socket.read_exact(&mut len).unwrap();
-        cards[1 - number].resize(usize::from_ne_bytes(len), 0);
-        socket.read_exact(&mut cards[1 - number]).unwrap();
+        peer_addresses[1 - number].resize(usize::from_ne_bytes(len), 0);
+        socket.read_exact(&mut peer_addresses[1 - number]).unwrap();
         // SAFETY: the cards are this PE's and its peer's.
-        unsafe { fabric.connect(cards) }.unwrap();
+        unsafe { fabric.connect(peer_addresses) }.unwrap();
         socket.set_nonblocking(true).unwrap();
-        let port = fabric.open_port(false).unwrap().unwrap();
+        let port = fabric.open_rma(false).unwrap().unwrap();
         let (packets, words) = Default::default();
         let pe = Self { number, peer: 1 - number, fabric, port, segments, packets, words, socket };
         pe.barrier();
@@ -139,7 +139,7 @@ impl Pe {
     }
 
     pub fn injects(&self) -> bool {
-        self.fabric.choice().provider != "udp;ofi_rxd"
+        self.fabric.selection().provider != "udp;ofi_rxd"
     }
 
     pub fn poll(&self) -> bool {
@@ -163,10 +163,10 @@ impl Pe {
 
     /// Posts one operation, and waits for it.
     #[track_caller]
-    pub fn run(&self, mut verb: impl FnMut(&Arc<Tally>) -> Result<Post>) {
-        let tally = Arc::default();
-        self.post(|| verb(&tally));
-        self.until(|| tally.is_settled());
+    pub fn run(&self, mut verb: impl FnMut(&Arc<CompletionCounter>) -> Result<Post>) {
+        let completions = Arc::default();
+        self.post(|| verb(&completions));
+        self.until(|| completions.is_settled());
     }
 
     /// Meets the peer outside the link, and polls meanwhile.

@@ -9,7 +9,7 @@ use std::{env, fs, mem, process, ptr, thread};
 
 use oneside_symheap::HEAP;
 use oneside_transports::Error;
-use oneside_transports::link::{Link, Post, Tally, Write};
+use oneside_transports::transport::{CompletionCounter, Post, Transport, Write};
 
 use crate::harness::{Library, Pe, pair, wait};
 use crate::rma::{piece, write};
@@ -69,7 +69,8 @@ pub fn idle_sleep_is_cheap(pe: &Pe) {
         pe.fabric.sleep(Duration::from_millis(25));
         turns += 1;
     }
-    let woken_by_the_network = ["net", "tcp", "tcp;ofi_rxm"].contains(&pe.fabric.choice().provider.as_str());
+    let woken_by_the_network =
+        ["net", "tcp", "tcp;ofi_rxm"].contains(&pe.fabric.selection().provider.as_str());
     assert!(turns < if woken_by_the_network { 20 } else { 200 }, "{turns} turns");
 }
 
@@ -97,7 +98,7 @@ pub fn close(pe: &Pe) {
         let names = fs::read_dir("/dev/shm").unwrap().flatten().map(|file| file.file_name());
         names.filter(|name| name.to_string_lossy().starts_with(&format!("{}:", process::id()))).count()
     };
-    assert_eq!(files() > 0, pe.fabric.choice().provider == "shm");
+    assert_eq!(files() > 0, pe.fabric.selection().provider == "shm");
     let (stop, counts) = (AtomicBool::new(false), pe.fabric.counts());
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -111,7 +112,7 @@ pub fn close(pe: &Pe) {
         stop.store(true, Ordering::Relaxed);
     });
     assert_eq!(files(), 0);
-    assert!(!pe.poll() && pe.fabric.send(pe.peer, b"late").is_err() && pe.fabric.open_port(true).is_err());
+    assert!(!pe.poll() && pe.fabric.send(pe.peer, b"late").is_err() && pe.fabric.open_rma(true).is_err());
     assert!(
         write(&*pe.port, (pe.peer, HEAP), &[piece(b"late", 0)], Write::default(), &Arc::default()).is_err()
     );
@@ -123,22 +124,23 @@ fn a_write_to_a_peer_that_leaves_fails_and_names_it() {
     let Some(config) = Library::System.config("tcp") else { return };
     pair("lifetime::a_write_to_a_peer_that_leaves_fails_and_names_it", |number| {
         let pe = Pe::join(number, &config);
-        let put =
-            |tally: &Arc<Tally>| write(&*pe.port, (1, HEAP), &[piece(b"word", 0)], Write::default(), tally);
-        let tally = Arc::<Tally>::default();
+        let put = |completions: &Arc<CompletionCounter>| {
+            write(&*pe.port, (1, HEAP), &[piece(b"word", 0)], Write::default(), completions)
+        };
+        let completions = Arc::<CompletionCounter>::default();
         if number == 0 {
             pe.run(put);
         }
         pe.barrier();
         pe.swap(0);
-        assert!(number == 1 || put(&tally).unwrap() == Post::Accepted);
+        assert!(number == 1 || put(&completions).unwrap() == Post::Accepted);
         pe.swap(0);
         if number == 0 {
             wait(|| {
                 pe.fabric.poll(&mut |_| {}).unwrap();
-                tally.is_settled()
+                completions.is_settled()
             });
-            let error = tally.outcome().err();
+            let error = completions.outcome().err();
             let named = matches!(&error, Some(Error::Failed { operation: "write", pe: 1, cause }) if cause.contains("libfabric error"));
             assert!(named, "{error:?}");
             assert_eq!(pe.fabric.counts().failed, 1);

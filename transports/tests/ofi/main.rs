@@ -20,8 +20,8 @@ fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
     pair(test, |number| {
         let before = lifetime::Surroundings::now();
         let pe = Pe::join(number, &config);
-        assert_eq!(pe.fabric.choice().mr_mode, mr_mode);
-        eprintln!("{}\n{:?}", pe.fabric.choice(), pe.port.limits());
+        assert_eq!(pe.fabric.selection().mr_mode, mr_mode);
+        eprintln!("{}\n{:?}", pe.fabric.selection(), pe.port.limits());
         eprintln!("resident after opening: {} kB", lifetime::resident());
         let steps: [Step; 11] = [
             ("flood", packets::flood),

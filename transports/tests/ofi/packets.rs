@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use oneside_transports::link::{Link, Post};
 use oneside_transports::ofi::Fabric;
+use oneside_transports::transport::{Post, Transport};
 
 use crate::harness::{Library, PATIENCE, Pe, open, pair, pattern, segments, wait};
 
@@ -70,10 +70,10 @@ fn no_sender_is_forgotten_when_buffers_run_out() {
         let mut receiver = open(&config, 0, segments);
         let mut senders: Vec<_> = (0..SENDERS).map(|_| open(&config, 1, segments)).collect();
         // SAFETY: each card is that of a fabric with such segments.
-        unsafe { receiver.connect(vec![receiver.card(), senders[0].card()]) }.unwrap();
+        unsafe { receiver.connect(vec![receiver.peer_address(), senders[0].peer_address()]) }.unwrap();
         for sender in &mut senders {
             // SAFETY: each card is that of a fabric with such segments.
-            unsafe { sender.connect(vec![receiver.card(), sender.card()]) }.unwrap();
+            unsafe { sender.connect(vec![receiver.peer_address(), sender.peer_address()]) }.unwrap();
         }
         let poll = |fabric: &Fabric| {
             let mut arrived = 0;

@@ -55,15 +55,18 @@ fn a_setting_that_cannot_be_met_is_named(base: Config) {
 }
 
 fn tcp_is_native_and_loopback_is_only_for_one_node(base: Config) {
-    let choice = ofi::choose(&Config { domain: None, ..base.clone() }).unwrap();
-    assert_eq!(choice.provider, if choice.version == "1.17" { "net" } else { "tcp" });
-    assert_eq!((choice.domain.as_str(), choice.mr_mode, choice.pins_memory), ("lo", MrMode::Scalable, false));
-    assert_eq!(ofi::choose(&Config { provider: Some(" TCP ".into()), ..base.clone() }).unwrap(), choice);
+    let selection = ofi::choose(&Config { domain: None, ..base.clone() }).unwrap();
+    assert_eq!(selection.provider, if selection.version == "1.17" { "net" } else { "tcp" });
+    assert_eq!(
+        (selection.domain.as_str(), selection.mr_mode, selection.pins_memory),
+        ("lo", MrMode::Scalable, false)
+    );
+    assert_eq!(ofi::choose(&Config { provider: Some(" TCP ".into()), ..base.clone() }).unwrap(), selection);
     let layered = ofi::choose(&Config { provider: Some("Tcp; OFI_RXM".into()), ..base.clone() }).unwrap();
     assert_eq!(layered.provider, "tcp;ofi_rxm");
-    assert_eq!(ofi::choose(&Config { provider: None, ..base.clone() }).unwrap(), choice);
+    assert_eq!(ofi::choose(&Config { provider: None, ..base.clone() }).unwrap(), selection);
     match ofi::choose(&Config { domain: None, one_node: false, ..base }) {
-        Ok(choice) => assert_ne!(choice.domain, "lo"),
+        Ok(selection) => assert_ne!(selection.domain, "lo"),
         Err(error) => assert_says(error, &["only loopback"]),
     }
 }
@@ -71,7 +74,7 @@ fn tcp_is_native_and_loopback_is_only_for_one_node(base: Config) {
 fn the_survey_judges_each_provider(config: Config) {
     let found = ofi::survey(&config).unwrap();
     let on_loopback =
-        |name| &found.iter().find(|each| each.provider == name && each.domain == "lo").unwrap().choice;
+        |name| &found.iter().find(|each| each.provider == name && each.domain == "lo").unwrap().selection;
     assert!(on_loopback("sockets").as_ref().unwrap().stx);
     assert!(!on_loopback("udp;ofi_rxd").as_ref().unwrap().stx);
     assert_says(on_loopback("udp").as_ref().unwrap_err(), &["RMA"]);
@@ -79,9 +82,9 @@ fn the_survey_judges_each_provider(config: Config) {
 
 fn cards_that_differ_or_are_garbled_are_refused(config: Config) {
     let mut fabric = open(&config, 0, segments());
-    let mine = fabric.card();
-    let basic = open(&Config { mr_mode: MrMode::Basic, ..config.clone() }, 1, segments()).card();
-    let udp = open(&Config { provider: Some("udp".into()), ..config }, 1, segments()).card();
+    let mine = fabric.peer_address();
+    let basic = open(&Config { mr_mode: MrMode::Basic, ..config.clone() }, 1, segments()).peer_address();
+    let udp = open(&Config { provider: Some("udp".into()), ..config }, 1, segments()).peer_address();
     assert!(mine.len() < 48 && basic.len() > 64);
     // SAFETY: each card is refused.
     let mut refuse =

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use oneside_symheap::{HEAP, Place};
-use oneside_transports::link::{Link, Piece, Port, Post, Tally, Transfer, Write};
+use oneside_transports::transport::{
+    CompletionCounter, Piece, Post, RmaEndpoint, Transfer, Transport, Write,
+};
 use oneside_transports::{Amo, AmoOp, Result, Width};
 
 use crate::harness::{PATIENCE, Pe, pattern, wait};
@@ -23,19 +25,24 @@ fn piece_mut(bytes: &mut [u8], offset: usize) -> Piece {
 }
 
 pub fn write(
-    port: &dyn Port,
+    port: &dyn RmaEndpoint,
     to: (usize, usize),
     pieces: &[Piece],
     how: Write,
-    tally: &Arc<Tally>,
+    completions: &Arc<CompletionCounter>,
 ) -> Result<Post> {
     // SAFETY: every test keeps its buffers until the tally is settled.
-    unsafe { port.write(Transfer { pe: to.0, segment: to.1, pieces }, how, tally) }
+    unsafe { port.write(Transfer { pe: to.0, segment: to.1, pieces }, how, completions) }
 }
 
-fn read(port: &dyn Port, from: (usize, usize), pieces: &[Piece], tally: &Arc<Tally>) -> Result<Post> {
+fn read(
+    port: &dyn RmaEndpoint,
+    from: (usize, usize),
+    pieces: &[Piece],
+    completions: &Arc<CompletionCounter>,
+) -> Result<Post> {
     // SAFETY: as for `write`.
-    unsafe { port.read(Transfer { pe: from.0, segment: from.1, pieces }, tally) }
+    unsafe { port.read(Transfer { pe: from.0, segment: from.1, pieces }, completions) }
 }
 
 fn guarded(bytes: &[u8], guard: usize) -> Vec<u8> {
@@ -66,20 +73,20 @@ pub fn sizes(pe: &Pe) {
     for (nth, &(to, segment, offset, len, copy)) in cases.iter().enumerate() {
         let (skew, bytes) = (nth % 5 + 1, pattern(nth + to, len));
         let mut source = guarded(&bytes, skew);
-        let (tally, how) = (Arc::default(), Write { copy, ..Write::default() });
+        let (completions, how) = (Arc::default(), Write { copy, ..Write::default() });
         for (at, chunk) in (offset..).step_by(max).zip(source[skew..][..len].chunks(max)) {
-            pe.post(|| write(&*pe.port, (to, segment), &[piece(chunk, at)], how, &tally));
+            pe.post(|| write(&*pe.port, (to, segment), &[piece(chunk, at)], how, &completions));
             transfers += 1;
         }
         if copy {
             source.fill(0);
         }
-        pe.until(|| tally.is_settled());
+        pe.until(|| completions.is_settled());
         let mut back = vec![0; len + 2 * skew];
         for (at, chunk) in (offset..).step_by(max).zip(back[skew..][..len].chunks_mut(max)) {
-            pe.post(|| read(&*pe.port, (to, segment), &[piece_mut(chunk, at)], &tally));
+            pe.post(|| read(&*pe.port, (to, segment), &[piece_mut(chunk, at)], &completions));
         }
-        pe.until(|| tally.is_settled());
+        pe.until(|| completions.is_settled());
         assert!(back == guarded(&bytes, skew), "read of {len} bytes");
     }
     pe.barrier();
@@ -110,8 +117,10 @@ pub fn pieces(pe: &Pe) {
         let out: Vec<_> = sources.iter().enumerate().map(|(nth, bytes)| piece(bytes, offset(nth))).collect();
         let back: Vec<_> =
             out.iter().map(|piece| Piece { local: pe.at(HEAP, piece.offset + 8 * MIB), ..*piece }).collect();
-        pe.run(|tally| write(&*pe.port, (pe.peer, HEAP), &out, Write { copy, ..Write::default() }, tally));
-        pe.run(|tally| read(&*pe.port, (pe.peer, HEAP), &back, tally));
+        pe.run(|completions| {
+            write(&*pe.port, (pe.peer, HEAP), &out, Write { copy, ..Write::default() }, completions)
+        });
+        pe.run(|completions| read(&*pe.port, (pe.peer, HEAP), &back, completions));
         pe.barrier();
         for (nth, bytes) in sources.iter().enumerate() {
             for (what, shift) in [("write", 0), ("read", 8 * MIB)] {
@@ -129,19 +138,20 @@ pub fn complete_means_visible(pe: &Pe) {
     for (round, (len, copy)) in [(8, true), (3000, true), (8, false), (30_000, false)].into_iter().enumerate()
     {
         let len = len.min(pe.port.limits().max_transfer);
-        let (offset, bytes, tally) = ((32 + round) * MIB, pattern(round, len), Arc::<Tally>::default());
+        let (offset, bytes, completions) =
+            ((32 + round) * MIB, pattern(round, len), Arc::<CompletionCounter>::default());
         pe.barrier();
         pe.swap(0);
         if pe.number == 0 {
             let how = Write { copy, ..Write::default() };
-            pe.post(|| write(&*pe.port, (1, HEAP), &[piece(&bytes, offset)], how, &tally));
+            pe.post(|| write(&*pe.port, (1, HEAP), &[piece(&bytes, offset)], how, &completions));
             let start = Instant::now();
-            pe.until(|| tally.is_settled() || start.elapsed() > Duration::from_millis(10));
+            pe.until(|| completions.is_settled() || start.elapsed() > Duration::from_millis(10));
         }
-        if pe.swap(tally.is_settled().into()) == 1 && pe.number == 1 {
+        if pe.swap(completions.is_settled().into()) == 1 && pe.number == 1 {
             assert!(pe.peek(HEAP, offset, len) == bytes, "{len} bytes were complete before they landed");
         }
-        pe.until(|| tally.is_settled());
+        pe.until(|| completions.is_settled());
     }
 }
 
@@ -152,7 +162,7 @@ pub fn data_words(pe: &Pe) {
     let len = |nth: usize| [1, 8, 200, 5000, 70_000][nth % 5].min(pe.port.limits().max_transfer);
     let offset = |nth: usize| 64 * MIB + nth * 70_001;
     let sources: Vec<_> = (0..COUNT).map(|nth| pattern(nth, len(nth))).collect();
-    let (tally, mut seen, mut next) = (Arc::<Tally>::default(), Vec::new(), 0);
+    let (completions, mut seen, mut next) = (Arc::<CompletionCounter>::default(), Vec::new(), 0);
     pe.until(|| {
         for word in pe.words.lock().unwrap().drain(..) {
             let nth = (word ^ high) as usize;
@@ -168,14 +178,14 @@ pub fn data_words(pe: &Pe) {
                 data: Some(high | next as u64),
                 fence: false,
             };
-            match write(&*pe.port, (pe.peer, HEAP), &[piece(&sources[next], offset(next))], how, &tally)
+            match write(&*pe.port, (pe.peer, HEAP), &[piece(&sources[next], offset(next))], how, &completions)
                 .unwrap()
             {
                 Post::Accepted => next += 1,
                 Post::Busy => return false,
             }
         }
-        seen.len() >= COUNT && tally.is_settled()
+        seen.len() >= COUNT && completions.is_settled()
     });
     pe.barrier();
     seen.sort();
@@ -191,7 +201,7 @@ pub fn order(pe: &Pe) {
     if large.is_empty() {
         return;
     }
-    let (tally, end) = (Arc::<Tally>::default(), |nth: usize| (97 + nth) * MIB);
+    let (completions, end) = (Arc::<CompletionCounter>::default(), |nth: usize| (97 + nth) * MIB);
     for nth in 0..10 {
         let how = Write { fence: nth % 2 == 0, ..COPY };
         pe.post(|| {
@@ -200,21 +210,21 @@ pub fn order(pe: &Pe) {
                 (pe.peer, HEAP),
                 &[piece(&large, end(nth) - large.len())],
                 Write::default(),
-                &tally,
+                &completions,
             )
         });
-        pe.post(|| write(&*pe.port, (pe.peer, HEAP), &[piece(b"last", end(nth) - 4)], how, &tally));
+        pe.post(|| write(&*pe.port, (pe.peer, HEAP), &[piece(b"last", end(nth) - 4)], how, &completions));
     }
-    pe.until(|| tally.is_settled());
+    pe.until(|| completions.is_settled());
     pe.barrier();
     (0..10).for_each(|nth| assert_eq!(pe.peek(HEAP, end(nth) - 4, 4), b"last"));
 }
 
 /// Every operation agrees with the CPU's, and concurrent additions all count.
 pub fn atomics(pe: &Pe) {
-    let atomic = |to, offset, amo, fetched, tally: &Arc<Tally>| {
+    let atomic = |to, offset, amo, fetched, completions: &Arc<CompletionCounter>| {
         // SAFETY: `fetched` is null, or outlives the `run` that it is passed in.
-        unsafe { pe.port.atomic(to, Place { segment: HEAP, offset }, amo, fetched, tally) }
+        unsafe { pe.port.atomic(to, Place { segment: HEAP, offset }, amo, fetched, completions) }
     };
     let add = Amo { op: AmoOp::Add, width: Width::Eight, operand: 3, compare: 0 };
     if !pe.port.limits().atomics {
@@ -227,17 +237,17 @@ pub fn atomics(pe: &Pe) {
             let amo = Amo { op, width, operand, compare: *model + (nth / 8 % 2) as u64 };
             let mut fetched = [0u8; 10];
             let target = if op == AmoOp::Set { ptr::null_mut() } else { fetched[1..].as_mut_ptr() };
-            pe.run(|tally| atomic(pe.peer, offset, amo, target, tally));
+            pe.run(|completions| atomic(pe.peer, offset, amo, target, completions));
             // SAFETY: the model is an aligned local.
             let old = unsafe { amo.apply(ptr::from_mut(model).cast()) };
             assert_eq!(fetched[..], guarded(&old.to_le_bytes(), 1), "{amo:?}");
         }
     }
-    let tally = Arc::<Tally>::default();
+    let completions = Arc::<CompletionCounter>::default();
     for _ in 0..600 {
-        pe.post(|| atomic(0, 16, add, ptr::null_mut(), &tally));
+        pe.post(|| atomic(0, 16, add, ptr::null_mut(), &completions));
     }
-    pe.until(|| tally.is_settled());
+    pe.until(|| completions.is_settled());
     pe.barrier();
     let sum = if pe.number == 0 { 3600u64 } else { 0 };
     assert_eq!(pe.peek(HEAP, 0, 24), [models[0], models[1], sum].map(u64::to_ne_bytes).concat());
@@ -250,24 +260,24 @@ pub fn many_ports(pe: &Pe) {
     let (stop, start) = (AtomicBool::new(false), Instant::now());
     let offset = |nth: usize| 128 * MIB + nth * 100;
     let work = |thread: usize| {
-        let ports: Vec<_> = (0..125).map(|nth| pe.fabric.open_port(nth % 3 == 0).unwrap().unwrap()).collect();
-        let tally = Arc::<Tally>::default();
+        let ports: Vec<_> = (0..125).map(|nth| pe.fabric.open_rma(nth % 3 == 0).unwrap().unwrap()).collect();
+        let completions = Arc::<CompletionCounter>::default();
         for (nth, port) in (thread * 125..).zip(&ports) {
             let bytes = pattern(nth, 100);
             wait(|| {
-                write(&**port, (pe.peer, HEAP), &[piece(&bytes, offset(nth))], COPY, &tally).unwrap()
+                write(&**port, (pe.peer, HEAP), &[piece(&bytes, offset(nth))], COPY, &completions).unwrap()
                     == Post::Accepted
             });
         }
-        wait(|| tally.is_settled());
+        wait(|| completions.is_settled());
         let mut back = vec![[0; 100]; 125];
         for ((nth, port), back) in (thread * 125..).zip(&ports).zip(&mut back) {
             wait(|| {
-                read(&**port, (pe.peer, HEAP), &[piece_mut(back, offset(nth))], &tally).unwrap()
+                read(&**port, (pe.peer, HEAP), &[piece_mut(back, offset(nth))], &completions).unwrap()
                     == Post::Accepted
             });
         }
-        wait(|| tally.is_settled());
+        wait(|| completions.is_settled());
         (thread * 125..).zip(back).for_each(|(nth, back)| assert_eq!(back[..], pattern(nth, 100)));
         ports
     };
@@ -284,7 +294,7 @@ pub fn many_ports(pe: &Pe) {
         pe.swap(0);
         stop.store(true, Ordering::Relaxed);
     });
-    let (counts, choice) = (pe.fabric.counts(), pe.fabric.choice());
-    assert_eq!((counts.ports_opened, counts.endpoints_opened), (1001, choice.slots as u64));
-    assert_eq!(counts.stx_opened, if choice.stx { choice.slots as u64 } else { 0 });
+    let (counts, selection) = (pe.fabric.counts(), pe.fabric.selection());
+    assert_eq!((counts.ports_opened, counts.endpoints_opened), (1001, selection.slots as u64));
+    assert_eq!(counts.stx_opened, if selection.stx { selection.slots as u64 } else { 0 });
 }

@@ -4,7 +4,7 @@
 mod target;
 
 use oneside_symheap::Place;
-use oneside_transports::wire::{Blocks, Command, HEADER_LEN, Header, Refusal, VERSION};
+use oneside_transports::wire::{Blocks, Command, HEADER_LEN, PacketHeader, Refusal, VERSION};
 use oneside_transports::{Amo, AmoOp, Width};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -58,8 +58,13 @@ fn packet(commands: &Commands, secret: u64) -> Vec<u8> {
         // SAFETY: `encode` made room for the payload.
         unsafe { command.encode(payload.len(), &mut packet).copy_from(payload.as_ptr(), payload.len()) };
     }
-    let header =
-        Header { version: VERSION, secret, len: packet.len() as u64, sequence: 1, ..Header::default() };
+    let header = PacketHeader {
+        version: VERSION,
+        secret,
+        len: packet.len() as u64,
+        sequence: 1,
+        ..PacketHeader::default()
+    };
     packet[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
     packet
 }

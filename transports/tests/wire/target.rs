@@ -4,10 +4,10 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use oneside_symheap::{Segment, Segments};
-use oneside_transports::courier::{Courier, Host, Setup};
-use oneside_transports::link::{Arrival, Link, Port, Post};
-use oneside_transports::wait::{Bells, Pace};
-use oneside_transports::wire::Rules;
+use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, MessageHandler};
+use oneside_transports::transport::{Arrival, Post, RmaEndpoint, Transport};
+use oneside_transports::wait::{Backoff, WakeFlags};
+use oneside_transports::wire::PacketRules;
 use oneside_transports::{Error, Result};
 
 pub const SECRET: u64 = 0x5ec2_e75e_c2e7_5ec2;
@@ -18,7 +18,7 @@ const FILL: u64 = 0x1111_1111_1111_1111;
 #[derive(Default)]
 struct Feed(Mutex<Vec<u8>>);
 
-impl Link for Feed {
+impl Transport for Feed {
     fn max_packet(&self) -> usize {
         4096
     }
@@ -31,12 +31,12 @@ impl Link for Feed {
         Ok(true)
     }
     fn sleep(&self, _: Duration) {}
-    fn open_port(&self, _: bool) -> Result<Option<Box<dyn Port>>> {
+    fn open_rma(&self, _: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
         Ok(None)
     }
 }
 
-impl Host for Feed {
+impl MessageHandler for Feed {
     fn deliver(&self, _: usize, _: u64, _: Vec<u8>) {}
     fn fail(&self, error: Error) -> ! {
         panic!("{error}")
@@ -60,20 +60,27 @@ impl Target {
     }
 
     #[allow(dead_code, reason = "the fuzzer shares this file")]
-    pub fn rules(&self) -> Rules {
-        Rules { secret: SECRET, npes: 2, max_payload: 4000, segments: self.segments }
+    pub fn rules(&self) -> PacketRules {
+        PacketRules { secret: SECRET, npes: 2, max_payload: 4000, segments: self.segments }
     }
 
     /// Whether the packet was accepted, and whether memory changed.
     pub fn receive(self, packet: &[u8]) -> (bool, bool) {
-        static BELLS: LazyLock<Bells> = LazyLock::new(Bells::default);
+        static BELLS: LazyLock<WakeFlags> = LazyLock::new(WakeFlags::default);
         let feed = Arc::new(Feed(Mutex::new(packet.to_vec())));
         let (segments, host) = (self.segments, feed.clone());
-        let setup =
-            Setup { pe: 1, npes: 2, secret: SECRET, segments, bells: &BELLS, pace: Pace::ALONE, host };
+        let setup = EndpointSetup {
+            pe: 1,
+            npes: 2,
+            secret: SECRET,
+            segments,
+            wake_flags: &BELLS,
+            backoff: Backoff::ALONE,
+            host,
+        };
         // SAFETY: the memory outlives the one poll, is unreferenced during it, and `poll` does not call `fail`.
-        let courier = unsafe { Courier::new(feed, setup) };
-        let accepted = courier.poll().is_ok() && courier.foreign_packets() == 0;
+        let endpoint = unsafe { MessageEndpoint::new(feed, setup) };
+        let accepted = endpoint.poll().is_ok() && endpoint.foreign_packets() == 0;
 
         let changed = |part: &[u64]| part.iter().any(|&word| word != FILL);
         assert!(!self.memory.chunks(WORDS).step_by(2).any(changed), "a guard was written");

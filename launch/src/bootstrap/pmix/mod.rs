@@ -90,7 +90,7 @@ impl Pmix {
             finalized: false,
             left_to_mpi: false,
         };
-        let size = pmix.lookup(sys::RANK_WILDCARD, sys::PMIX_JOB_SIZE)?.and_then(Value::number);
+        let size = pmix.lookup(sys::RANK_WILDCARD, sys::PMIX_JOB_SIZE)?.and_then(PmixValue::number);
         pmix.size = size.filter(|&size| me.rank < size).ok_or_else(|| {
             Error(format!(
                 "PE {}: PMIx gives no job size that includes this PE; use prterun, mpirun or srun",
@@ -122,7 +122,7 @@ impl Pmix {
         )))
     }
 
-    fn lookup(&self, rank: u32, key: &CStr) -> Result<Option<Value>> {
+    fn lookup(&self, rank: u32, key: &CStr) -> Result<Option<PmixValue>> {
         let owner = pmix_proc_t { rank, ..self.me };
         // The server waits for a missing key to appear. PMIX_IMMEDIATE would stop that, but under
         // prterun it also hides what other nodes have put.
@@ -135,7 +135,7 @@ impl Pmix {
             return Ok(None);
         }
         self.check("PMIx_Get", status)?;
-        Ok(NonNull::new(value).map(Value))
+        Ok(NonNull::new(value).map(PmixValue))
     }
 }
 
@@ -158,7 +158,7 @@ impl Bootstrap for Pmix {
         }
         // Only a PE's own node is asked for. Whether the others' are known differs from PE to PE,
         // and all must agree on whether to fence.
-        let node = self.lookup(self.me.rank, sys::PMIX_NODEID)?.and_then(Value::number);
+        let node = self.lookup(self.me.rank, sys::PMIX_NODEID)?.and_then(PmixValue::number);
         let leaders = nodes::exchange(self, node)?;
         Ok(self.leaders.insert(leaders).clone())
     }
@@ -186,7 +186,7 @@ impl Bootstrap for Pmix {
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
         let value = if pe < self.size { self.lookup(pe as u32, &full_key(key)?)? } else { None };
-        value.and_then(Value::bytes).ok_or_else(|| Error::unpublished(pe, key))
+        value.and_then(PmixValue::bytes).ok_or_else(|| Error::unpublished(pe, key))
     }
 
     /// Open MPI 5 fails to start if it finds PMIx running, so PMIx is left to it.
@@ -247,9 +247,9 @@ unsafe extern "C" fn fenced(_status: pmix_status_t, sender: *mut c_void) {
 }
 
 /// A result of `PMIx_Get`, which is ours to free.
-struct Value(NonNull<pmix_value_t>);
+struct PmixValue(NonNull<pmix_value_t>);
 
-impl Value {
+impl PmixValue {
     fn of_type(&self, kind: u32) -> Option<&sys::pmix_value__bindgen_ty_1> {
         // SAFETY: `PMIx_Get` succeeded, so it made the value, and only `drop` frees it.
         let value = unsafe { self.0.as_ref() };
@@ -274,7 +274,7 @@ impl Value {
     }
 }
 
-impl Drop for Value {
+impl Drop for PmixValue {
     // PMIx 3 has only a macro for this, which does the same for the two types that we ask for.
     fn drop(&mut self) {
         // SAFETY: the library got the value and its bytes from malloc, and keeps no pointer to them.

@@ -12,13 +12,13 @@ const MOST_SOURCES: usize = 1 << 16;
 
 /// The local side of a put to `pe`.
 #[derive(Clone, Copy)]
-pub struct Source {
+pub struct PutSource {
     pub address: usize,
     pub shape: Shape,
     pub pe: usize,
 }
 
-impl Source {
+impl PutSource {
     /// The first difference from the packed bytes that it had.
     ///
     /// # Safety
@@ -45,20 +45,20 @@ impl Source {
 
 /// The sources of one lane's puts that have been let go and are still lent.
 #[derive(Default)]
-pub struct Sources {
+pub struct PutSources {
     /// Each with the index in `sent` of the bytes that it had.
-    lent: Vec<(Source, usize)>,
+    lent: Vec<(PutSource, usize)>,
     sent: Vec<u8>,
     /// Kept for the next quiet, which has a caller to tell.
     finding: Option<Error>,
 }
 
-impl Sources {
+impl PutSources {
     /// A put of `data` from `source` is being let go.
     ///
     /// # Safety
     /// The source is readable now and, unless its delivery is `provable`, until it is given back.
-    pub unsafe fn sent(&mut self, source: Source, data: &[u8], provable: bool) {
+    pub unsafe fn sent(&mut self, source: PutSource, data: &[u8], provable: bool) {
         if provable {
             // SAFETY: the caller's promise.
             self.finding = self.finding.take().or_else(|| unsafe { source.change(data) });

@@ -7,17 +7,17 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use super::sources::{Source, Sources};
-use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal, copy};
+use super::sources::{PutSource, PutSources};
+use crate::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate, copy};
 
 /// When more than this is held, all of it goes. The count varies, so that no pair of calls is always cut apart.
 const MOST_HELD: std::ops::Range<usize> = 32..96;
 const MOST_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-enum Operation {
+enum HeldOperation {
     /// `data` is an index into the queue's. `source` is an address to watch, or 0.
-    Write { data: usize, source: usize, shape: Shape, signal: Option<Signal> },
+    Write { data: usize, source: usize, shape: Shape, signal: Option<SignalUpdate> },
     /// `fetched` is an address, or 0.
     Atomic { amo: Amo, fetched: usize },
 }
@@ -27,7 +27,7 @@ struct Held {
     at: Remote,
     /// The number of fences before it.
     fences: u64,
-    operation: Operation,
+    operation: HeldOperation,
 }
 
 /// Work that is left until quiet.
@@ -36,8 +36,8 @@ enum Deferred {
     Fetched { pe: usize, to: usize, old: [u8; 8], len: usize },
 }
 
-pub struct Queue {
-    inner: Box<dyn Lane>,
+pub struct DelayQueue {
+    inner: Box<dyn ContextOps>,
     random: Rng,
     fences: u64,
     /// The `fences` of the operation that was let go last.
@@ -51,15 +51,15 @@ pub struct Queue {
     order: Vec<usize>,
     straggles_until: Option<Instant>,
     deferred: Vec<Deferred>,
-    sources: Sources,
+    sources: PutSources,
     failures: Failures,
     /// How many operations were ever held, and that count at the timer's last visit while it has the queue listed.
     count: u64,
     listed: Option<u64>,
 }
 
-impl Queue {
-    pub fn new(inner: Box<dyn Lane>, random: Rng) -> Self {
+impl DelayQueue {
+    pub fn new(inner: Box<dyn ContextOps>, random: Rng) -> Self {
         Self {
             inner,
             random,
@@ -71,14 +71,14 @@ impl Queue {
             order: Vec::new(),
             straggles_until: None,
             deferred: Vec::new(),
-            sources: Sources::default(),
+            sources: PutSources::default(),
             failures: Failures::default(),
             count: 0,
             listed: None,
         }
     }
 
-    pub fn inner(&self) -> &dyn Lane {
+    pub fn inner(&self) -> &dyn ContextOps {
         &*self.inner
     }
 
@@ -99,13 +99,13 @@ impl Queue {
     }
 
     /// # Safety
-    /// As for [`Lane::write_signal`], with a source that lasts until quiet if it is `watched`.
+    /// As for [`ContextOps::write_signal`], with a source that lasts until quiet if it is `watched`.
     pub unsafe fn hold_write(
         &mut self,
         to: Remote,
         from: *const u8,
         shape: Shape,
-        signal: Option<Signal>,
+        signal: Option<SignalUpdate>,
         watched: bool,
     ) -> Result<()> {
         self.make_room()?;
@@ -126,21 +126,21 @@ impl Queue {
             }
         }
         let source = if watched && shape.bytes() > 0 { from as usize } else { 0 };
-        self.hold(to, Operation::Write { data, source, shape, signal });
+        self.hold(to, HeldOperation::Write { data, source, shape, signal });
         Ok(())
     }
 
     /// # Safety
-    /// As for a non-blocking [`Lane::atomic`].
+    /// As for a non-blocking [`ContextOps::atomic`].
     #[inline]
     pub unsafe fn hold_atomic(&mut self, at: Remote, amo: Amo, fetched: *mut u8) -> Result<()> {
         self.make_room()?;
-        self.hold(at, Operation::Atomic { amo, fetched: fetched as usize });
+        self.hold(at, HeldOperation::Atomic { amo, fetched: fetched as usize });
         Ok(())
     }
 
     /// # Safety
-    /// As for a non-blocking [`Lane::read`].
+    /// As for a non-blocking [`ContextOps::read`].
     pub unsafe fn defer_read(&mut self, from: Remote, to: *mut u8, shape: Shape) {
         self.deferred.push(Deferred::Read { from, to: to as usize, shape });
     }
@@ -155,7 +155,7 @@ impl Queue {
     }
 
     #[inline(always)]
-    fn hold(&mut self, at: Remote, operation: Operation) {
+    fn hold(&mut self, at: Remote, operation: HeldOperation) {
         self.count += 1;
         self.held.push(Held { at, fences: self.fences, operation });
     }
@@ -205,11 +205,11 @@ impl Queue {
         // and the rest is ours.
         unsafe {
             match operation {
-                Operation::Write { data, source, shape, signal } => {
+                HeldOperation::Write { data, source, shape, signal } => {
                     let data = &self.data[data..][..shape.bytes()];
                     if source != 0 {
                         let provable = signal.is_some() || fences < self.fences;
-                        self.sources.sent(Source { address: source, shape, pe: at.pe }, data, provable);
+                        self.sources.sent(PutSource { address: source, shape, pe: at.pe }, data, provable);
                     }
                     let packed = Shape { local_stride: shape.block as isize, ..shape };
                     match signal {
@@ -219,10 +219,10 @@ impl Queue {
                         }
                     }
                 }
-                Operation::Atomic { amo, fetched: 0 } => {
+                HeldOperation::Atomic { amo, fetched: 0 } => {
                     self.inner.atomic(at, amo, std::ptr::null_mut(), Mode::Blocking)
                 }
-                Operation::Atomic { amo, fetched } => {
+                HeldOperation::Atomic { amo, fetched } => {
                     let mut old: u64 = 0;
                     self.inner.atomic(at, amo, (&raw mut old).cast(), Mode::Blocking)?;
                     let (old, len) = (old.to_ne_bytes(), amo.width as usize);
@@ -254,7 +254,7 @@ impl Queue {
     }
 
     /// Lets everything go, except for one straggler and what must follow it, if `straggle` gives it time.
-    pub fn stir(&mut self, straggle: impl FnOnce(&mut Rng) -> Option<Instant>) -> Result<()> {
+    pub fn run_delayed(&mut self, straggle: impl FnOnce(&mut Rng) -> Option<Instant>) -> Result<()> {
         if self.held.is_empty() || self.straggles_until.is_some_and(|until| Instant::now() < until) {
             return Ok(());
         }
@@ -320,7 +320,7 @@ mod tests {
     struct Narrow(Arc<AtomicBool>);
 
     // SAFETY: it keeps no pointer past a call.
-    unsafe impl Lane for Narrow {
+    unsafe impl ContextOps for Narrow {
         unsafe fn write(&self, to: Remote, _: *const u8, _: Shape, _: Mode) -> Result<()> {
             let failure = Error::Failed { operation: "write", pe: to.pe, cause: String::new() };
             if self.0.swap(true, Ordering::Relaxed) { Err(failure) } else { Ok(()) }
@@ -332,7 +332,14 @@ mod tests {
             Ok(())
         }
 
-        unsafe fn write_signal(&self, _: Remote, _: *const u8, _: usize, _: Signal, _: Mode) -> Result<()> {
+        unsafe fn write_signal(
+            &self,
+            _: Remote,
+            _: *const u8,
+            _: usize,
+            _: SignalUpdate,
+            _: Mode,
+        ) -> Result<()> {
             unreachable!()
         }
 
@@ -353,7 +360,7 @@ mod tests {
     #[test]
     fn a_quiet_that_fails_leaves_nothing_in_flight() {
         let in_flight = Arc::new(AtomicBool::new(false));
-        let mut queue = Queue::new(Box::new(Narrow(Arc::clone(&in_flight))), Rng::with_seed(1));
+        let mut queue = DelayQueue::new(Box::new(Narrow(Arc::clone(&in_flight))), Rng::with_seed(1));
         for offset in 0..3 {
             let to = Remote { pe: 1, place: Place { segment: 0, offset } };
             // SAFETY: the byte is readable, and the lane touches nothing.

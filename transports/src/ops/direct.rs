@@ -5,8 +5,8 @@ use std::sync::atomic::{Ordering, fence};
 
 use oneside_symheap::{MAX_SEGMENTS, Place};
 
-use crate::wait::Bells;
-use crate::{Amo, AmoOp, Lane, Mode, Remote, Result, Shape, Signal, copy};
+use crate::wait::WakeFlags;
+use crate::{Amo, AmoOp, ContextOps, Mode, Remote, Result, Shape, SignalUpdate, copy};
 
 /// Where this process has mapped one PE's memory.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct NearPe {
     /// The address of each of its segments, or 0 where that is not mapped here.
     pub bases: [usize; MAX_SEGMENTS],
     /// Its bells, if it is on this node.
-    pub bells: Option<&'static Bells>,
+    pub wake_flags: Option<&'static WakeFlags>,
 }
 
 impl NearPe {
@@ -33,8 +33,8 @@ impl NearPe {
     pub unsafe fn atomic(&self, word: *mut u8, amo: Amo) -> u64 {
         // SAFETY: the caller's promise.
         let old = unsafe { amo.apply(word) };
-        if let Some(bells) = self.bells.filter(|_| amo.op != AmoOp::Fetch) {
-            bells.data.ring();
+        if let Some(wake_flags) = self.wake_flags.filter(|_| amo.op != AmoOp::Fetch) {
+            wake_flags.data.notify();
         }
         old
     }
@@ -71,7 +71,7 @@ impl NearTable {
 
     /// Whether `pe` is near.
     pub fn contains(&self, pe: usize) -> bool {
-        self.get(pe).is_some_and(|near| near.bells.is_some())
+        self.get(pe).is_some_and(|near| near.wake_flags.is_some())
     }
 
     /// The address of `remote`, if it is mapped here.
@@ -82,16 +82,16 @@ impl NearTable {
 }
 
 /// The lane to memory that is mapped here. It must be given no other.
-pub struct DirectLane(pub NearTable);
+pub struct DirectOps(pub NearTable);
 
-impl DirectLane {
+impl DirectOps {
     fn address(&self, remote: Remote) -> *mut u8 {
         self.0.address(remote).expect("routed here because it is mapped")
     }
 }
 
 // SAFETY: each operation is complete when it returns.
-unsafe impl Lane for DirectLane {
+unsafe impl ContextOps for DirectOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, _: Mode) -> Result<()> {
         // SAFETY: the caller's promise, and mappings last for good.
         unsafe {
@@ -128,7 +128,7 @@ unsafe impl Lane for DirectLane {
         to: Remote,
         from: *const u8,
         len: usize,
-        signal: Signal,
+        signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
         // SAFETY: the caller's promise. The update has release order, so the payload is seen first.

@@ -1,25 +1,25 @@
 //! The lane that counts what passes through it, and changes nothing.
 
-use oneside_transports::lanes::NearTable;
-use oneside_transports::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal};
+use oneside_transports::ops::NearTable;
+use oneside_transports::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate};
 
-use super::record::{Route, Verb};
-use super::tally::Tally;
+use super::counters::ThreadCounters;
+use super::record::{Route, TrafficKind};
 use crate::job::Job;
 use crate::observe;
 
 /// A shorter put is only copied into a packet, which takes less time than reading the clock twice.
 const TIMED_PUT: usize = 1024;
 
-pub struct CountingLane {
-    inner: Box<dyn Lane>,
+pub struct ProfiledOps {
+    inner: Box<dyn ContextOps>,
     pe: usize,
     near: NearTable,
     nic_atomics: bool,
 }
 
-impl CountingLane {
-    pub fn new(job: &Job, inner: Box<dyn Lane>) -> Self {
+impl ProfiledOps {
+    pub fn new(job: &Job, inner: Box<dyn ContextOps>) -> Self {
         Self { inner, pe: job.pe, near: job.near.clone(), nic_atomics: job.nic_atomics() }
     }
 
@@ -27,7 +27,7 @@ impl CountingLane {
     #[inline(always)]
     fn count(
         &self,
-        verb: Verb,
+        verb: TrafficKind,
         peer: usize,
         len: usize,
         waits: bool,
@@ -35,12 +35,12 @@ impl CountingLane {
     ) -> Result<()> {
         let Some(recorder) = super::recording() else { return perform() };
         let route = match verb {
-            Verb::Atomic if self.nic_atomics => Route::Network,
+            TrafficKind::Atomic if self.nic_atomics => Route::Network,
             _ if peer == self.pe => Route::Loopback,
             _ if self.near.contains(peer) => Route::SharedMemory,
             _ => Route::Network,
         };
-        Tally::with(recorder, |tally| tally.operation(peer, verb, len, route));
+        ThreadCounters::with(recorder, |counters| counters.operation(peer, verb, len, route));
         if !waits || route != Route::Network || observe::current_call().is_some() {
             return perform();
         }
@@ -52,11 +52,11 @@ impl CountingLane {
 }
 
 // SAFETY: each call is passed on to the inner lane.
-unsafe impl Lane for CountingLane {
+unsafe impl ContextOps for ProfiledOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         let waits = mode == Mode::Blocking && shape.bytes() >= TIMED_PUT;
         // SAFETY: the caller's promise.
-        self.count(Verb::Put, to.pe, shape.bytes(), waits, || unsafe {
+        self.count(TrafficKind::Put, to.pe, shape.bytes(), waits, || unsafe {
             self.inner.write(to, from, shape, mode)
         })
     }
@@ -64,7 +64,7 @@ unsafe impl Lane for CountingLane {
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
         // SAFETY: the caller's promise.
         let read = || unsafe { self.inner.read(from, to, shape, mode) };
-        self.count(Verb::Get, from.pe, shape.bytes(), mode == Mode::Blocking, read)
+        self.count(TrafficKind::Get, from.pe, shape.bytes(), mode == Mode::Blocking, read)
     }
 
     unsafe fn write_signal(
@@ -72,19 +72,19 @@ unsafe impl Lane for CountingLane {
         to: Remote,
         from: *const u8,
         len: usize,
-        signal: Signal,
+        signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let write = || unsafe { self.inner.write_signal(to, from, len, signal, mode) };
-        self.count(Verb::Put, to.pe, len, mode == Mode::Blocking && len >= TIMED_PUT, write)
+        self.count(TrafficKind::Put, to.pe, len, mode == Mode::Blocking && len >= TIMED_PUT, write)
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
         // SAFETY: the caller's promise.
         let perform = || unsafe { self.inner.atomic(at, amo, fetched, mode) };
         self.count(
-            Verb::Atomic,
+            TrafficKind::Atomic,
             at.pe,
             amo.width as usize,
             mode == Mode::Blocking && !fetched.is_null(),

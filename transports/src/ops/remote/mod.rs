@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use self::order::Verb;
-use super::ledger::Books;
-use crate::courier::{Courier, Request, Urgency};
-use crate::link::{Piece, Port, PortLimits, Transfer, Write};
+use self::order::RmaKind;
+use super::outstanding::Outstanding;
+use crate::endpoint::{FlushPolicy, MessageEndpoint, PendingReply};
+use crate::transport::{Piece, RmaEndpoint, RmaLimits, Transfer, Write};
 use crate::wire::{Blocks, Command};
-use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal, copy, signal_code};
+use crate::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate, copy, signal_code};
 
 /// Blocks up to this size travel as commands where commands are batched.
 const SMALL: usize = 2048;
@@ -38,82 +38,82 @@ pub struct Policy {
 }
 
 /// The lane of one context over one courier's link.
-pub struct LinkedLane {
-    courier: Arc<Courier>,
-    port: Option<(Box<dyn Port>, PortLimits)>,
+pub struct TransportOps {
+    endpoint: Arc<MessageEndpoint>,
+    rma: Option<(Box<dyn RmaEndpoint>, RmaLimits)>,
     policy: Policy,
     in_session: AtomicBool,
-    books: Arc<Mutex<Books>>,
+    outstanding: Arc<Mutex<Outstanding>>,
 }
 
-impl LinkedLane {
+impl TransportOps {
     /// Opens a lane, with a transmit context of its own if it is `private` and one is left.
-    pub fn open(courier: Arc<Courier>, policy: Policy, private: bool) -> Result<Self> {
-        let port = courier.link().open_port(private)?.map(|port| {
-            let mut limits = port.limits();
+    pub fn open(endpoint: Arc<MessageEndpoint>, policy: Policy, private: bool) -> Result<Self> {
+        let rma = endpoint.transport().open_rma(private)?.map(|rma| {
+            let mut limits = rma.limits();
             // A port without a limit cuts transfers up by itself.
             if limits.max_transfer != usize::MAX {
-                limits.max_transfer = limits.max_transfer.min(courier.largest_piece(limits.software));
+                limits.max_transfer = limits.max_transfer.min(endpoint.largest_piece(limits.software));
             }
-            (port, limits)
+            (rma, limits)
         });
-        let books = Arc::default();
-        if port.is_some() {
-            courier.add_audit(Arc::<Mutex<Books>>::downgrade(&books));
+        let outstanding = Arc::default();
+        if rma.is_some() {
+            endpoint.add_audit(Arc::<Mutex<Outstanding>>::downgrade(&outstanding));
         }
-        Ok(Self { courier, port, policy, in_session: AtomicBool::new(false), books })
+        Ok(Self { endpoint, rma, policy, in_session: AtomicBool::new(false), outstanding })
     }
 
     #[inline(always)]
-    fn urgency(&self) -> Urgency {
-        match (self.policy.batching, &self.port) {
-            (Batching::Off, _) => Urgency::Now,
-            _ if self.in_session.load(Ordering::Relaxed) => Urgency::Later,
-            (Batching::Auto, Some((_, PortLimits { software: false, .. }))) => Urgency::Now,
-            _ => Urgency::UnlessInBurst,
+    fn flush_policy(&self) -> FlushPolicy {
+        match (self.policy.batching, &self.rma) {
+            (Batching::Off, _) => FlushPolicy::Now,
+            _ if self.in_session.load(Ordering::Relaxed) => FlushPolicy::Later,
+            (Batching::Auto, Some((_, RmaLimits { software: false, .. }))) => FlushPolicy::Now,
+            _ => FlushPolicy::UnlessInBurst,
         }
     }
 
     /// The port, unless blocks of this size are better off as commands, or it `may` not carry them.
     #[inline(always)]
-    fn port_for(
+    fn rma_for(
         &self,
         block: usize,
-        may: impl Fn(&PortLimits) -> bool,
-    ) -> Option<&(Box<dyn Port>, PortLimits)> {
-        self.port
+        may: impl Fn(&RmaLimits) -> bool,
+    ) -> Option<&(Box<dyn RmaEndpoint>, RmaLimits)> {
+        self.rma
             .as_ref()
-            .filter(|(_, limits)| (block > SMALL || self.urgency() == Urgency::Now) && may(limits))
+            .filter(|(_, limits)| (block > SMALL || self.flush_policy() == FlushPolicy::Now) && may(limits))
     }
 
     /// What its port can do, if it has one.
-    pub fn limits(&self) -> Option<PortLimits> {
-        self.port.as_ref().map(|&(_, limits)| limits)
+    pub fn limits(&self) -> Option<RmaLimits> {
+        self.rma.as_ref().map(|&(_, limits)| limits)
     }
 
     /// Whether a put in blocks of this size is written, rather than sent as commands.
     pub fn writes_by_rma(&self, block: usize) -> bool {
-        self.port_for(block, |limits| limits.writes).is_some()
+        self.rma_for(block, |limits| limits.writes).is_some()
     }
 
     /// Whether a get in blocks of this size is read, rather than asked for by commands.
     pub fn reads_by_rma(&self, block: usize) -> bool {
-        self.port_for(block, |limits| limits.reads).is_some()
+        self.rma_for(block, |limits| limits.reads).is_some()
     }
 
     /// Whether a payload of `len` bytes is written, where its signal follows as a command.
     #[inline(always)]
     pub fn payload_by_rma(&self, len: usize) -> bool {
-        len > SMALL && self.port.as_ref().is_some_and(|(_, limits)| limits.writes)
+        len > SMALL && self.rma.as_ref().is_some_and(|(_, limits)| limits.writes)
     }
 
     /// The data word in which `signal` rides on a payload of `len` bytes, if it does.
     #[inline(always)]
-    pub fn signal_data(&self, len: usize, signal: Signal) -> Option<u64> {
-        let (_, limits) = self.port.as_ref()?;
-        let is_one_write =
-            (len > SMALL || len > 0 && self.urgency() != Urgency::Later) && len <= limits.max_transfer;
-        is_one_write.then(|| signal_code::pack(signal, self.courier.segments(), limits.data_bits))?
+    pub fn signal_data(&self, len: usize, signal: SignalUpdate) -> Option<u64> {
+        let (_, limits) = self.rma.as_ref()?;
+        let is_one_write = (len > SMALL || len > 0 && self.flush_policy() != FlushPolicy::Later)
+            && len <= limits.max_transfer;
+        is_one_write.then(|| signal_code::pack(signal, self.endpoint.segments(), limits.data_bits))?
     }
 
     /// Cuts `shape` into transfers that `limits` allow, of at most `most` bytes.
@@ -121,7 +121,7 @@ impl LinkedLane {
         remote: Remote,
         local: *mut u8,
         shape: Shape,
-        limits: &PortLimits,
+        limits: &RmaLimits,
         most: usize,
         mut each: impl FnMut(Transfer<'_>, usize) -> Result<()>,
     ) -> Result<()> {
@@ -141,7 +141,7 @@ impl LinkedLane {
     /// Writes through the port. With `wait`, returns only when all has landed.
     ///
     /// # Safety
-    /// As for [`Lane::write`], where neither `how.copy` nor `wait` means [`Mode::Nbi`].
+    /// As for [`ContextOps::write`], where neither `how.copy` nor `wait` means [`Mode::Nbi`].
     unsafe fn write_rma(
         &self,
         to: Remote,
@@ -150,7 +150,7 @@ impl LinkedLane {
         how: Write,
         wait: bool,
     ) -> Result<()> {
-        let (port, limits) = self.port.as_ref().expect("chosen because there is one");
+        let (rma, limits) = self.rma.as_ref().expect("chosen because there is one");
         let most = match how {
             Write { copy: true, .. } => limits.max_copy,
             Write { data: None, .. } if order::is_stream(limits) => order::STREAM_PIECE,
@@ -158,16 +158,16 @@ impl LinkedLane {
         };
         self.run(to.pe, wait, |own| {
             Self::transfers(to, from.cast_mut(), shape, limits, most, |transfer, bytes| {
-                let verb = Verb::Write { bytes, signals: how.data.is_some() };
+                let verb = RmaKind::Write { bytes, signals: how.data.is_some() };
                 // SAFETY: the source is copied, or waited for, or lent by the caller until quiet.
-                self.post(to.pe, verb, limits, own, |tally, fence| unsafe {
-                    port.write(transfer, Write { fence, ..how }, tally)
+                self.post(to.pe, verb, limits, own, |completions, fence| unsafe {
+                    rma.write(transfer, Write { fence, ..how }, completions)
                 })
             })
         })?;
         // Only now, or another thread's quiet could vouch for the signal while its write is in flight.
         if wait && how.data.is_some() {
-            self.books.lock().enter(to.pe).signals += 1;
+            self.outstanding.lock().enter(to.pe).signals += 1;
         }
         Ok(())
     }
@@ -175,17 +175,17 @@ impl LinkedLane {
     /// Sends the blocks as commands.
     ///
     /// # Safety
-    /// As for [`Lane::write`].
+    /// As for [`ContextOps::write`].
     #[inline(always)]
     unsafe fn write_commands(
         &self,
         to: Remote,
         from: *const u8,
         shape: Shape,
-        urgency: Urgency,
+        flush_policy: FlushPolicy,
     ) -> Result<()> {
         let put = |local_at, remote_at, part| {
-            self.issue(to.pe, urgency, |writer, _| {
+            self.issue(to.pe, flush_policy, |writer, _| {
                 let command = Command::Put(Blocks::new(to.offset(remote_at).place, part));
                 // SAFETY: the caller vouches for the remote blocks.
                 let room = unsafe { writer.command(command, part.bytes()) };
@@ -196,19 +196,21 @@ impl LinkedLane {
                 };
             })
         };
-        if shape.bytes() <= self.courier.max_payload() {
+        if shape.bytes() <= self.endpoint.max_payload() {
             return put(0, 0, shape);
         }
-        shape.parts(self.courier.max_payload()).try_for_each(|(local, remote, part)| put(local, remote, part))
+        shape
+            .parts(self.endpoint.max_payload())
+            .try_for_each(|(local, remote, part)| put(local, remote, part))
     }
 }
 
 // SAFETY: each operation that holds the caller's memory is in a tally, for which the call or quiet waits.
-unsafe impl Lane for LinkedLane {
+unsafe impl ContextOps for TransportOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
-        let Some((_, limits)) = self.port_for(shape.block, |limits| limits.writes) else {
+        let Some((_, limits)) = self.rma_for(shape.block, |limits| limits.writes) else {
             // SAFETY: the caller's promise.
-            return unsafe { self.write_commands(to, from, shape, self.urgency()) };
+            return unsafe { self.write_commands(to, from, shape, self.flush_policy()) };
         };
         let blocking = mode == Mode::Blocking;
         let copy = blocking && shape.block <= limits.max_copy;
@@ -218,26 +220,27 @@ unsafe impl Lane for LinkedLane {
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
         let blocking = mode == Mode::Blocking;
-        let port = self.port_for(shape.block, |limits| limits.reads);
-        self.run(from.pe, blocking, |own| match port {
-            Some((port, limits)) => {
+        let rma = self.rma_for(shape.block, |limits| limits.reads);
+        self.run(from.pe, blocking, |own| match rma {
+            Some((rma, limits)) => {
                 Self::transfers(from, to, shape, limits, usize::MAX, |transfer, _| {
                     // SAFETY: the caller lends the blocks until this returns, or until quiet.
-                    self.post(from.pe, Verb::Read, limits, own, |tally, _| unsafe {
-                        port.read(transfer, tally)
+                    self.post(from.pe, RmaKind::Read, limits, own, |completions, _| unsafe {
+                        rma.read(transfer, completions)
                     })
                 })
             }
-            None => shape.parts(self.courier.max_payload()).try_for_each(|(local, remote, part)| {
-                let urgency = if blocking { Urgency::Now } else { self.urgency() };
-                self.issue(from.pe, urgency, |writer, shared| {
-                    let (to, tally) = (to.wrapping_offset(local) as usize, Arc::clone(own.unwrap_or(shared)));
-                    let request = Request {
+            None => shape.parts(self.endpoint.max_payload()).try_for_each(|(local, remote, part)| {
+                let flush_policy = if blocking { FlushPolicy::Now } else { self.flush_policy() };
+                self.issue(from.pe, flush_policy, |writer, shared| {
+                    let (to, completions) =
+                        (to.wrapping_offset(local) as usize, Arc::clone(own.unwrap_or(shared)));
+                    let request = PendingReply {
                         to,
                         block: part.block,
                         count: part.count,
                         stride: part.local_stride,
-                        tally,
+                        completions,
                     };
                     // SAFETY: the caller lends the blocks until this returns, or until quiet.
                     unsafe {
@@ -253,11 +256,11 @@ unsafe impl Lane for LinkedLane {
         to: Remote,
         from: *const u8,
         len: usize,
-        signal: Signal,
+        signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
-        let (shape, urgency) = (Shape::contiguous(len), self.urgency());
-        if let (data @ Some(_), Some((_, limits))) = (self.signal_data(len, signal), &self.port) {
+        let (shape, flush_policy) = (Shape::contiguous(len), self.flush_policy());
+        if let (data @ Some(_), Some((_, limits))) = (self.signal_data(len, signal), &self.rma) {
             let copy = mode == Mode::Blocking && len <= limits.max_copy;
             let (how, wait) = (Write { copy, data, fence: false }, mode == Mode::Blocking && !copy);
             // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
@@ -269,8 +272,8 @@ unsafe impl Lane for LinkedLane {
             match len {
                 0 => {}
                 1.. if self.payload_by_rma(len) => self.write_rma(to, from, shape, Write::default(), true)?,
-                _ if len <= SMALL.min(self.courier.max_payload()) => {
-                    return self.issue(to.pe, urgency, |writer, _| {
+                _ if len <= SMALL.min(self.endpoint.max_payload()) => {
+                    return self.issue(to.pe, flush_policy, |writer, _| {
                         copy::bytes(
                             writer.command(Command::Put(Blocks::new(to.place, shape)), len),
                             from,
@@ -282,10 +285,10 @@ unsafe impl Lane for LinkedLane {
                         );
                     });
                 }
-                _ => self.write_commands(to, from, shape, urgency)?,
+                _ => self.write_commands(to, from, shape, flush_policy)?,
             }
         }
-        self.issue(to.pe, urgency, |writer, _| {
+        self.issue(to.pe, flush_policy, |writer, _| {
             // SAFETY: the caller vouches for the signal's word.
             unsafe {
                 writer.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0)
@@ -297,22 +300,22 @@ unsafe impl Lane for LinkedLane {
         let fetch = !fetched.is_null();
         let wait = fetch && mode == Mode::Blocking;
         self.run(at.pe, wait, |own| {
-            if let Some((port, limits)) = self.port.as_ref().filter(|_| self.policy.nic_atomics) {
+            if let Some((rma, limits)) = self.rma.as_ref().filter(|_| self.policy.nic_atomics) {
                 // SAFETY: the caller lends `fetched` until this returns, or until quiet.
-                return self.post(at.pe, Verb::Atomic, limits, own, |tally, _| unsafe {
-                    port.atomic(at.pe, at.place, amo, fetched, tally)
+                return self.post(at.pe, RmaKind::Atomic, limits, own, |completions, _| unsafe {
+                    rma.atomic(at.pe, at.place, amo, fetched, completions)
                 });
             }
             let command = Command::Atomic { place: at.place, amo, fetch };
-            self.issue(at.pe, if wait { Urgency::Now } else { self.urgency() }, |writer, shared| {
+            self.issue(at.pe, if wait { FlushPolicy::Now } else { self.flush_policy() }, |writer, shared| {
                 if fetch {
-                    let tally = Arc::clone(own.unwrap_or(shared));
-                    let request = Request {
+                    let completions = Arc::clone(own.unwrap_or(shared));
+                    let request = PendingReply {
                         to: fetched as usize,
                         block: amo.width as usize,
                         count: 1,
                         stride: 0,
-                        tally,
+                        completions,
                     };
                     // SAFETY: the caller lends `fetched` until this returns, or until quiet.
                     unsafe { writer.request(command, request) };
@@ -325,8 +328,8 @@ unsafe impl Lane for LinkedLane {
     }
 
     fn fence(&self) -> Result<()> {
-        self.books.lock().fences += 1;
-        if self.in_session.load(Ordering::Relaxed) { Ok(()) } else { self.courier.flush() }
+        self.outstanding.lock().fences += 1;
+        if self.in_session.load(Ordering::Relaxed) { Ok(()) } else { self.endpoint.flush() }
     }
 
     fn quiet(&self, only: Option<usize>) -> Result<()> {
@@ -334,11 +337,11 @@ unsafe impl Lane for LinkedLane {
     }
 
     fn failures(&self) -> Failures {
-        self.books.lock().failures.clone()
+        self.outstanding.lock().failures.clone()
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {
         self.in_session.store(on, Ordering::Relaxed);
-        if on { Ok(()) } else { self.courier.flush() }
+        if on { Ok(()) } else { self.endpoint.flush() }
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use oneside_process::thread;
 
-use super::{Courier, Peer, health};
+use super::{MessageEndpoint, PeerChannel, health};
 use crate::{Error, Result};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
@@ -23,28 +23,28 @@ const BYTES_PER_EVENT: usize = 2 << 20;
 
 /// What the service thread does besides polling.
 #[derive(Clone, Copy, Debug)]
-pub struct Duties {
+pub struct ProgressConfig {
     /// Whether commands are ever batched on this link.
     pub batches: bool,
     /// How long a peer may be silent. `None` for ever.
     pub peer_timeout: Option<Duration>,
 }
 
-impl Courier {
+impl MessageEndpoint {
     /// Starts the service thread, which runs until the process exits.
-    pub fn serve(self: &Arc<Self>, name: &str, duties: Duties) -> Result<()> {
-        if let Some(timeout) = duties.peer_timeout {
+    pub fn serve(self: &Arc<Self>, name: &str, config: ProgressConfig) -> Result<()> {
+        if let Some(timeout) = config.peer_timeout {
             self.set_peer_timeout(timeout);
         }
-        let courier = Arc::clone(self);
-        thread::spawn(name, move || courier.service(duties)).map(drop).map_err(Error::no_thread)
+        let endpoint = Arc::clone(self);
+        thread::spawn(name, move || endpoint.service(config)).map(drop).map_err(Error::no_thread)
     }
 
-    fn service(&self, duties: Duties) -> ! {
+    fn service(&self, config: ProgressConfig) -> ! {
         let (mut flushed, mut checked) = (Instant::now(), Instant::now());
-        let interval = health::check_interval(duties.peer_timeout);
+        let interval = health::check_interval(config.peer_timeout);
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
-        let is_network = duties.batches || duties.peer_timeout.is_some();
+        let is_network = config.batches || config.peer_timeout.is_some();
         loop {
             let now = Instant::now();
             if now - flushed >= TICK / 2 {
@@ -54,12 +54,12 @@ impl Courier {
             if is_network && now - checked >= interval {
                 checked = now;
                 self.or_fail(self.poll());
-                self.or_fail(self.check_health(duties.peer_timeout));
+                self.or_fail(self.check_health(config.peer_timeout));
             }
             if self.polled.swap(false, Ordering::Relaxed) {
                 self.service_nap.sleep(TICK, || false);
             } else if !self.or_fail(self.poll()) {
-                self.link.sleep(if duties.batches || !self.stalled.is_empty() { TICK } else { IDLE });
+                self.transport.sleep(if config.batches || !self.stalled.is_empty() { TICK } else { IDLE });
             }
         }
     }
@@ -68,7 +68,7 @@ impl Courier {
     /// raises no event there, so a packet goes with at least each `piece` bytes, to show that this PE lives.
     #[inline]
     pub fn keep_awake(&self, pe: usize, written: usize, piece: usize) -> Result<()> {
-        let Peer { passive, unannounced, .. } = self.peer(pe);
+        let PeerChannel { passive, unannounced, .. } = self.peer(pe);
         if !passive.load(Ordering::Relaxed) && !passive.swap(true, Ordering::Relaxed) {
             self.passive.add(pe);
         }

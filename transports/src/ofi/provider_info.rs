@@ -4,14 +4,14 @@
 
 use std::ffi::c_int;
 
-use super::config::{Choice, Config, EndpointKind, MrMode};
+use super::config::{Config, EndpointKind, MrMode, Selection};
 use super::library::{Info, Library};
 use super::operation::MAX_PIECES;
 use super::pinning::{self, Pools};
-use super::profile::{PROFILES, Private, Profile, Receive};
+use super::quirks::{PROFILES, PrivateMemory, ProviderQuirks, Receive};
 use super::staging::MAX_COPY;
 use super::{sys, variables};
-use crate::link::PortLimits;
+use crate::transport::RmaLimits;
 
 const LEGACY_BASIC: c_int = sys::FI_MR_BASIC as c_int;
 const BASIC: c_int = sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY;
@@ -19,13 +19,13 @@ const EITHER: c_int = sys::FI_MR_LOCAL | sys::FI_MR_ENDPOINT;
 const SCALABLE: c_int = EITHER | sys::FI_MR_MMU_NOTIFY;
 
 /// A provider's terms for one domain.
-pub struct Offer {
+pub struct ProviderInfo {
     pub library: Library,
-    pub profile: &'static Profile,
+    pub quirks: &'static ProviderQuirks,
     pub info: Info,
     /// The MR mode bits to obey, with the old name for basic mode spelt out.
     pub mr_bits: c_int,
-    pub choice: Choice,
+    pub selection: Selection,
     pub config: Config,
     /// The most that the process may pin, if this provider pins and there is a limit.
     pub pin_limit: Option<usize>,
@@ -33,16 +33,21 @@ pub struct Offer {
     pub registers_private: bool,
 }
 
-impl Offer {
+impl ProviderInfo {
     /// The domains in which `provider` meets `config`, best first. Call it under a shield.
-    pub fn gather(library: Library, profile: &'static Profile, provider: &str, config: &Config) -> Vec<Self> {
-        if (config.nic_atomics && !profile.atomics)
-            || (config.endpoint == EndpointKind::Dgram && !profile.dgram)
+    pub fn gather(
+        library: Library,
+        quirks: &'static ProviderQuirks,
+        provider: &str,
+        config: &Config,
+    ) -> Vec<Self> {
+        if (config.nic_atomics && !quirks.atomics)
+            || (config.endpoint == EndpointKind::Dgram && !quirks.dgram)
         {
             return Vec::new();
         }
         let modes: &[MrMode] = match config.mr_mode {
-            MrMode::Auto if profile.prefers_basic => &[MrMode::Basic, MrMode::Scalable],
+            MrMode::Auto if quirks.prefers_basic => &[MrMode::Basic, MrMode::Scalable],
             MrMode::Auto => &[MrMode::Scalable, MrMode::Basic],
             _ => &[config.mr_mode],
         };
@@ -56,30 +61,30 @@ impl Offer {
             // Some providers report CQ data only if asked, and others refuse to be asked.
             for (data_size, mr_bits) in [4, 0].into_iter().flat_map(|size| attempts.map(|bits| (size, bits)))
             {
-                let mut hints = hints(library, profile, provider, config);
+                let mut hints = hints(library, quirks, provider, config);
                 // SAFETY: these are numbers.
                 let domain = unsafe { hints.domain_mut() };
-                domain.mr_mode = if profile.echoes_modes { mr_bits & !EITHER } else { mr_bits };
+                domain.mr_mode = if quirks.echoes_modes { mr_bits & !EITHER } else { mr_bits };
                 domain.cq_data_size = data_size;
-                let offers: Vec<Self> = library
-                    .query(Some(&hints), profile.api)
+                let provider_infos: Vec<Self> = library
+                    .query(Some(&hints), quirks.api)
                     .into_iter()
                     // A core provider's name also brings up the layers over it.
                     .filter(|info| info.provider_name() == provider)
-                    .filter(|info| profile.fabric == special_fabric(provider, &info.fabric_name()))
-                    .map(|info| Self::read(library, profile, info, config))
-                    .filter(|offer| offer.choice.mr_mode == mode)
+                    .filter(|info| quirks.fabric == special_fabric(provider, &info.fabric_name()))
+                    .map(|info| Self::read(library, quirks, info, config))
+                    .filter(|provider_info| provider_info.selection.mr_mode == mode)
                     .collect();
-                if !offers.is_empty() {
-                    return offers;
+                if !provider_infos.is_empty() {
+                    return provider_infos;
                 }
             }
         }
         Vec::new()
     }
 
-    fn read(library: Library, profile: &'static Profile, mut info: Info, config: &Config) -> Self {
-        if profile.pools == Pools::Efa {
+    fn read(library: Library, quirks: &'static ProviderQuirks, mut info: Info, config: &Config) -> Self {
+        if quirks.pools == Pools::Efa {
             let (transmit, receive) = pinning::efa_queues(config.frugal);
             // SAFETY: these are counts of entries.
             unsafe {
@@ -87,31 +92,40 @@ impl Offer {
                 shorten(&mut info.rx_mut().size, receive, "FI_EFA_RX_SIZE");
             }
         }
-        let pins_memory = library.is_at_least(profile.pins_since);
+        let pins_memory = library.is_at_least(quirks.pins_since);
         let returned = info.domain().mr_mode;
         let mr_bits = if returned & LEGACY_BASIC != 0 { returned | BASIC } else { returned };
         // A local descriptor would then serve only the endpoint that its region is bound to.
-        let max_slots = if mr_bits & EITHER == EITHER { 1 } else { profile.max_slots };
-        let choice = Choice {
-            rank: profile.rank(),
+        let max_slots = if mr_bits & EITHER == EITHER { 1 } else { quirks.max_slots };
+        let selection = Selection {
+            rank: quirks.rank(),
             provider: info.provider_name(),
-            fabric: profile.fabric,
+            fabric: quirks.fabric,
             domain: info.domain_name(),
             version: library.version(),
             mr_mode: if mr_bits & sys::FI_MR_PROV_KEY != 0 { MrMode::Basic } else { MrMode::Scalable },
             endpoint: config.endpoint,
-            stx: profile.stx,
+            stx: quirks.stx,
             slots: config.stx_max.clamp(1, max_slots),
             atomics: config.nic_atomics,
             pins_memory,
-            software: profile.software,
-            retransmits: profile.retransmits,
+            software: quirks.software,
+            retransmits: quirks.retransmits,
         };
         let pin_limit = pins_memory.then(pinning::limit).flatten();
         // Under a limit, they could take the room that the provider needs for a new connection.
         let registers_private =
-            profile.private == Private::Registered && pin_limit.is_none() && variables::cache_is_off();
-        Self { library, profile, info, mr_bits, choice, config: config.clone(), pin_limit, registers_private }
+            quirks.private == PrivateMemory::Registered && pin_limit.is_none() && variables::cache_is_off();
+        Self {
+            library,
+            quirks,
+            info,
+            mr_bits,
+            selection,
+            config: config.clone(),
+            pin_limit,
+            registers_private,
+        }
     }
 
     /// Whether the provider demands this `FI_MR_*` bit.
@@ -125,39 +139,39 @@ impl Offer {
     }
 
     pub fn receive(&self) -> Receive {
-        if self.data_takes_receive() || !self.library.is_at_least(self.profile.multi_receive_since) {
+        if self.data_takes_receive() || !self.library.is_at_least(self.quirks.multi_receive_since) {
             Receive::Plain
         } else {
-            self.profile.receive
+            self.quirks.receive
         }
     }
 
     pub fn max_packet(&self) -> usize {
         // A packet that does not fit one of rxm's buffers takes a slower protocol.
         let buffer =
-            if self.profile.pools == Pools::Rxm { variables::rxm_buffer(&self.config) } else { usize::MAX };
-        self.profile
+            if self.quirks.pools == Pools::Rxm { variables::rxm_buffer(&self.config) } else { usize::MAX };
+        self.quirks
             .max_packet
             .min(self.info.endpoint().max_msg_size)
             .min(buffer.max(pinning::rxm_buffer(true)))
     }
 
-    pub fn limits(&self) -> PortLimits {
-        let (profile, tx, endpoint) = (self.profile, self.info.tx(), self.info.endpoint());
-        let max_transfer = profile.max_transfer.min(endpoint.max_msg_size);
+    pub fn limits(&self) -> RmaLimits {
+        let (quirks, tx, endpoint) = (self.quirks, self.info.tx(), self.info.endpoint());
+        let max_transfer = quirks.max_transfer.min(endpoint.max_msg_size);
         let ordered = if tx.msg_order & sys::FI_ORDER_RMA_WAW != 0 { endpoint.max_order_waw_size } else { 0 };
-        let data_bits = if self.library.is_at_least(profile.data_since) { profile.data_bits } else { 0 };
-        self.config.avoid.restrict(PortLimits {
+        let data_bits = if self.library.is_at_least(quirks.data_since) { quirks.data_bits } else { 0 };
+        self.config.avoid.restrict(RmaLimits {
             writes: true,
             reads: true,
             max_transfer,
             max_copy: MAX_COPY.min(max_transfer),
-            max_pieces: profile.max_pieces.min(tx.iov_limit).min(tx.rma_iov_limit).clamp(1, MAX_PIECES),
+            max_pieces: quirks.max_pieces.min(tx.iov_limit).min(tx.rma_iov_limit).clamp(1, MAX_PIECES),
             data_bits: data_bits.min(8 * self.info.domain().cq_data_size.min(8) as u32),
-            ordered_writes: ordered.min(profile.ordered_writes).min(max_transfer),
-            fence: profile.caps & sys::FI_FENCE != 0,
-            atomics: self.choice.atomics,
-            software: profile.software,
+            ordered_writes: ordered.min(quirks.ordered_writes).min(max_transfer),
+            fence: quirks.caps & sys::FI_FENCE != 0,
+            atomics: self.selection.atomics,
+            software: quirks.software,
         })
     }
 }
@@ -177,7 +191,7 @@ fn shorten(length: &mut usize, most: usize, variable: &str) {
     }
 }
 
-fn hints(library: Library, profile: &Profile, provider: &str, config: &Config) -> Info {
+fn hints(library: Library, quirks: &ProviderQuirks, provider: &str, config: &Config) -> Info {
     let mut hints = library.hints();
     hints.set_provider_name(provider);
     // SAFETY: only flags and kinds are set.
@@ -185,10 +199,10 @@ fn hints(library: Library, profile: &Profile, provider: &str, config: &Config) -
         hints.top_mut().caps = sys::FI_MSG
             | sys::FI_RMA
             // RMA events serve only CQ data, and add a message to every read and write.
-            | profile.caps & !if config.avoid.cq_data { sys::FI_RMA_EVENT } else { 0 }
+            | quirks.caps & !if config.avoid.cq_data { sys::FI_RMA_EVENT } else { 0 }
             | if config.nic_atomics { sys::FI_ATOMIC } else { 0 }
-            | if profile.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
-        if !profile.echoes_modes {
+            | if quirks.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
+        if !quirks.echoes_modes {
             hints.top_mut().mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
         }
         hints.endpoint_mut().type_ = match config.endpoint {
@@ -196,7 +210,7 @@ fn hints(library: Library, profile: &Profile, provider: &str, config: &Config) -
             EndpointKind::Dgram => sys::FI_EP_DGRAM,
         };
         hints.tx_mut().op_flags = sys::FI_DELIVERY_COMPLETE;
-        if profile.ordered_writes > 0 {
+        if quirks.ordered_writes > 0 {
             hints.tx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
             hints.rx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
         }

@@ -2,15 +2,15 @@
 //!
 //! An answer can queue behind any amount of data, so the data itself has to show life. Whatever fills a link does:
 //! a packet on arrival, a read at its origin on completion, and a write at its target by the packets that
-//! [`Courier::keep_awake`] puts between its pieces. The other direction may be idle, so whoever sees such
+//! [`MessageEndpoint::keep_awake`] puts between its pieces. The other direction may be idle, so whoever sees such
 //! traffic sends a heartbeat at each check.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{Courier, Peer, payload_of};
-use crate::link::Activity;
+use super::{MessageEndpoint, PeerChannel, payload_of};
+use crate::transport::Activity;
 use crate::{Error, Result};
 
 /// A time-out is counted in checks rather than read off the clock, so a suspended job survives.
@@ -37,7 +37,7 @@ pub(super) fn check_interval(timeout: Option<Duration>) -> Duration {
     timeout.map_or(UNTIMED_INTERVAL, |timeout| timeout / CHECKS_PER_TIMEOUT)
 }
 
-impl Courier {
+impl MessageEndpoint {
     /// Has `books` audited at each health check, for as long as they exist.
     pub fn add_audit(&self, books: Weak<dyn Audit>) {
         let mut audits = self.audits.lock();
@@ -65,7 +65,7 @@ impl Courier {
     /// Sends the heartbeats that are due, and asks the peers that something depends on for a sign of life.
     /// Each PE also watches the next, so that a death is noticed when everyone is only waiting.
     pub(super) fn check_health(&self, timeout: Option<Duration>) -> Result<()> {
-        if self.resting.load(Ordering::SeqCst) {
+        if self.finalized.load(Ordering::SeqCst) {
             return Ok(());
         }
         if timeout.is_some() {
@@ -76,17 +76,17 @@ impl Courier {
         }
         (0..self.peers.len()).try_for_each(|pe| {
             // A port may have carried RMA to a peer that has never been sent a packet.
-            let activity = self.link.take_activity(pe);
+            let activity = self.transport.take_activity(pe);
             if activity != Activity::Served && self.peers[pe].get().is_none() {
                 return Ok(());
             }
-            self.peer(pe).channel.lock().heartbeat(&*self.link, pe, self.header, activity)?;
+            self.peer(pe).channel.lock().heartbeat(&*self.transport, pe, self.header, activity)?;
             timeout.map_or(Ok(()), |timeout| self.judge(pe, activity, timeout))
         })
     }
 
     fn judge(&self, pe: usize, activity: Activity, timeout: Duration) -> Result<()> {
-        let Peer { channel, watched, silence, .. } = self.peer(pe);
+        let PeerChannel { channel, watched, silence, .. } = self.peer(pe);
         let (owes_answer, has_unacked) = {
             let channel = channel.lock();
             (channel.asked > channel.acked, channel.newest() > channel.acked)
@@ -94,7 +94,7 @@ impl Courier {
         if activity != Activity::None {
             silence.store(0, Ordering::Relaxed);
         } else if owes_answer && silence.fetch_add(1, Ordering::Relaxed) + 1 >= CHECKS_PER_TIMEOUT {
-            return Err(self.link.explain_silence(Error::Silent { pe, seconds: timeout.as_secs_f64() }));
+            return Err(self.transport.explain_silence(Error::Silent { pe, seconds: timeout.as_secs_f64() }));
         }
         if !owes_answer && (watched.swap(false, Ordering::Relaxed) || has_unacked) {
             self.ask(pe, None)?;

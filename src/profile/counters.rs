@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Recorder;
-use super::record::{Kind, Number, Route, Verb};
+use super::record::{EntryKind, Number, Route, TrafficKind};
 
 /// The counters of no thread, and the number of tallies made.
-static SPARE: Mutex<(Vec<Tally>, u64)> = Mutex::new((Vec::new(), 0));
+static SPARE: Mutex<(Vec<ThreadCounters>, u64)> = Mutex::new((Vec::new(), 0));
 
 thread_local!(static OWN: RefCell<Lease> = const { RefCell::new(Lease(None)) });
 
-struct Lease(Option<Tally>);
+struct Lease(Option<ThreadCounters>);
 
 impl Drop for Lease {
     fn drop(&mut self) {
@@ -23,7 +23,7 @@ impl Drop for Lease {
     }
 }
 
-pub struct Tally {
+pub struct ThreadCounters {
     recorder: &'static Recorder,
     thread: u64,
     traffic: FxHashMap<u64, &'static [Number; 6]>,
@@ -34,7 +34,7 @@ pub struct Tally {
     timeline: Option<(&'static Number, &'static [[Number; 3]], usize)>,
 }
 
-impl Tally {
+impl ThreadCounters {
     /// Runs `count` on this thread's counters.
     #[inline]
     pub fn with(recorder: &'static Recorder, count: impl Fn(&mut Self)) {
@@ -52,7 +52,7 @@ impl Tally {
             let thread = std::mem::replace(made, *made + 1);
             let timeline = recorder.timeline.map(|events| {
                 let numbers =
-                    recorder.writer.lock().add_with_zeros(Kind::Timeline, &[thread, 0], 3 * events, "");
+                    recorder.writer.lock().add_with_zeros(EntryKind::Timeline, &[thread, 0], 3 * events, "");
                 (&numbers[1], numbers[2..].as_chunks().0, 0)
             });
             Self {
@@ -68,12 +68,12 @@ impl Tally {
 
     /// Counts one operation.
     #[inline]
-    pub fn operation(&mut self, peer: usize, verb: Verb, len: usize, route: Route) {
+    pub fn operation(&mut self, peer: usize, verb: TrafficKind, len: usize, route: Route) {
         let class: u64 = (usize::BITS - len.leading_zeros()).into();
         let key = (peer as u64) << 16 | (verb as u64) << 8 | class;
         let [operations, bytes, ..] = self.traffic.entry(key).or_insert_with(|| {
             let numbers = [0, 0, peer as u64, verb as u64, class, route as u64];
-            self.recorder.writer.lock().add(Kind::Traffic, numbers, "")
+            self.recorder.writer.lock().add(EntryKind::Traffic, numbers, "")
         });
         operations.add(1);
         bytes.add(len as u64);
@@ -83,7 +83,7 @@ impl Tally {
     pub fn enter(&mut self, name: &'static str) {
         let number = self.calls.len() as u64;
         let call = self.calls.entry((name.as_ptr() as usize, name.len())).or_insert_with(|| {
-            self.recorder.writer.lock().add(Kind::Call, [0, 0, 0, 0, 0, self.thread, number], name)
+            self.recorder.writer.lock().add(EntryKind::Call, [0, 0, 0, 0, 0, self.thread, number], name)
         });
         let [count, _, _, _, since, ..] = call;
         count.add(1);

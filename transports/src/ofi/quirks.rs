@@ -34,7 +34,7 @@ pub enum Wake {
 
 /// What becomes of local memory that is not symmetric.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Private {
+pub enum PrivateMemory {
     /// The provider gets it as it is, unless it demands descriptors or refuses.
     Passed,
     /// It is copied, since registering it would let peers write it.
@@ -44,7 +44,7 @@ pub enum Private {
 }
 
 /// One provider's ways.
-pub struct Profile {
+pub struct ProviderQuirks {
     /// What users call it.
     pub name: &'static str,
     /// What libfabric calls it, in one version or another.
@@ -62,7 +62,7 @@ pub struct Profile {
     /// The buffers that it pins for itself.
     pub pools: Pools,
     /// What becomes of local memory that is not symmetric.
-    pub private: Private,
+    pub private: PrivateMemory,
     /// A longer segment is registered as several regions.
     pub max_region: usize,
     /// It reaches other nodes.
@@ -126,7 +126,7 @@ const ALWAYS: (u32, u32) = (0, 0);
 const NEVER: (u32, u32) = (0xffff, 0);
 
 /// For a provider that has no row: only what every provider must do.
-pub const UNKNOWN: Profile = Profile {
+pub const UNKNOWN: ProviderQuirks = ProviderQuirks {
     name: "",
     providers: &[],
     fabric: None,
@@ -135,7 +135,7 @@ pub const UNKNOWN: Profile = Profile {
     software: false,
     pins_since: ALWAYS,
     pools: Pools::None,
-    private: Private::Passed,
+    private: PrivateMemory::Passed,
     max_region: usize::MAX,
     leaves_node: true,
     prefers_basic: false,
@@ -167,8 +167,8 @@ pub const UNKNOWN: Profile = Profile {
     environment: &[],
 };
 
-const HARDWARE: Profile = Profile { automatic: true, ..UNKNOWN };
-const SOFTWARE: Profile = Profile {
+const HARDWARE: ProviderQuirks = ProviderQuirks { automatic: true, ..UNKNOWN };
+const SOFTWARE: ProviderQuirks = ProviderQuirks {
     software: true,
     pins_since: NEVER,
     ordered_writes: usize::MAX,
@@ -176,12 +176,12 @@ const SOFTWARE: Profile = Profile {
     ..UNKNOWN
 };
 
-const EFA: Profile = Profile {
+const EFA: ProviderQuirks = ProviderQuirks {
     providers: &["efa"],
     // Under an older API the provider leaves some devices' RDMA unused, and aborts on others that have none.
     api: (1, 18),
     // Through 2.1 at least, it lets peers write whatever is registered.
-    private: Private::Bounced,
+    private: PrivateMemory::Bounced,
     prefers_basic: true,
     // `efa-direct` reports a size for it, and refuses it on writes.
     inject: false,
@@ -192,8 +192,8 @@ const EFA: Profile = Profile {
 };
 
 /// Every provider that we know, best first.
-pub static PROFILES: [Profile; 13] = [
-    Profile {
+pub static PROFILES: [ProviderQuirks; 13] = [
+    ProviderQuirks {
         name: "cxi",
         providers: &["cxi"],
         prefers_basic: true,
@@ -208,13 +208,13 @@ pub static PROFILES: [Profile; 13] = [
     },
     // The device's own operations, where it has RDMA write. Its targets must know the address of each initiator,
     // and only the first endpoint's is exchanged.
-    Profile { name: "efa-direct", fabric: Some("efa-direct"), max_slots: 1, ..EFA },
-    Profile { name: "efa", pools: Pools::Efa, ..EFA },
-    Profile {
+    ProviderQuirks { name: "efa-direct", fabric: Some("efa-direct"), max_slots: 1, ..EFA },
+    ProviderQuirks { name: "efa", pools: Pools::Efa, ..EFA },
+    ProviderQuirks {
         name: "gni",
         providers: &["gni"],
         // It registers even a write's source as writable, for peers too.
-        private: Private::Bounced,
+        private: PrivateMemory::Bounced,
         prefers_basic: true,
         // The PEs of a node divide 192 keys among them, and each one's are shifted into its share.
         key_bits: 0,
@@ -231,7 +231,7 @@ pub static PROFILES: [Profile; 13] = [
         receive: Receive::Multi,
         ..HARDWARE
     },
-    Profile {
+    ProviderQuirks {
         name: "psm2",
         providers: &["psm2"],
         pins_since: NEVER,
@@ -245,7 +245,7 @@ pub static PROFILES: [Profile; 13] = [
         environment: &[("PSM2_MULTI_EP", "1"), ("HFI_NO_CPUAFFINITY", "1"), ("FI_PSM2_NAME_SERVER", "0")],
         ..HARDWARE
     },
-    Profile {
+    ProviderQuirks {
         name: "opx",
         providers: &["opx"],
         // From there it may use the driver's HFI service, which pins regions and counts their bytes in 32 bits.
@@ -259,11 +259,11 @@ pub static PROFILES: [Profile; 13] = [
         max_pieces: 1,
         ..HARDWARE
     },
-    Profile {
+    ProviderQuirks {
         name: "verbs",
         providers: &["verbs;ofi_rxm"],
         pools: Pools::Rxm,
-        private: Private::Registered,
+        private: PrivateMemory::Registered,
         // rxm frees a connection, and then posts to it the buffer of any packet that came meanwhile.
         closes_under_traffic: false,
         prefers_basic: true,
@@ -273,7 +273,7 @@ pub static PROFILES: [Profile; 13] = [
         ..HARDWARE
     },
     // It offers itself on any network interface, so it is no sign of hardware.
-    Profile {
+    ProviderQuirks {
         name: "psm3",
         providers: &["psm3"],
         pins_since: NEVER,
@@ -285,7 +285,7 @@ pub static PROFILES: [Profile; 13] = [
         environment: &[("PSM3_NO_CPUAFFINITY", "1")],
         ..UNKNOWN
     },
-    Profile {
+    ProviderQuirks {
         name: "tcp",
         providers: &["tcp", "net"],
         automatic: true,
@@ -299,7 +299,7 @@ pub static PROFILES: [Profile; 13] = [
         wake: Wake::Sockets,
         ..SOFTWARE
     },
-    Profile {
+    ProviderQuirks {
         name: "tcp;ofi_rxm",
         providers: &["tcp;ofi_rxm", "net;ofi_rxm"],
         // tcp cancels a write with CQ data that has half arrived, and rxm crashes on an error that has no context.
@@ -310,7 +310,7 @@ pub static PROFILES: [Profile; 13] = [
         wake: Wake::Descriptor,
         ..SOFTWARE
     },
-    Profile {
+    ProviderQuirks {
         name: "sockets",
         providers: &["sockets"],
         stx: true,
@@ -321,7 +321,7 @@ pub static PROFILES: [Profile; 13] = [
         receive: Receive::Multi,
         ..SOFTWARE
     },
-    Profile {
+    ProviderQuirks {
         name: "udp",
         providers: &["udp;ofi_rxd"],
         // It offers them, and crashes in its own progress on some.
@@ -339,10 +339,16 @@ pub static PROFILES: [Profile; 13] = [
         ..SOFTWARE
     },
     // Multi-receive stays off: the provider checks no bounds, and 1.17 crashes on its option.
-    Profile { name: "shm", providers: &["shm"], leaves_node: false, ordered_writes: 4 << 10, ..SOFTWARE },
+    ProviderQuirks {
+        name: "shm",
+        providers: &["shm"],
+        leaves_node: false,
+        ordered_writes: 4 << 10,
+        ..SOFTWARE
+    },
 ];
 
-impl Profile {
+impl ProviderQuirks {
     /// Its place in the table. A provider that has no row comes last.
     pub fn rank(&self) -> usize {
         PROFILES.iter().position(|row| row.name == self.name).unwrap_or(PROFILES.len())

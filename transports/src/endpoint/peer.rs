@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::channel::Channel;
 
 #[derive(Default)]
-pub(super) struct Peer {
+pub(super) struct PeerChannel {
     pub channel: Mutex<Channel>,
     /// A copy of the channel's, for waiting without its lock.
     pub acked: AtomicU64,

@@ -1,7 +1,7 @@
 //! Puts commands and messages into packets.
 
-use super::channel::{Channel, Request};
-use super::{Courier, Urgency};
+use super::channel::{Channel, PendingReply};
+use super::{FlushPolicy, MessageEndpoint};
 use crate::Result;
 use crate::wire::Command;
 
@@ -9,12 +9,12 @@ use crate::wire::Command;
 const MOST_AT_ONCE: usize = 16 << 20;
 
 /// Appends commands for one peer.
-pub struct Writer<'a> {
+pub struct PacketWriter<'a> {
     pub(super) channel: &'a mut Channel,
     pub(super) max_packet: usize,
 }
 
-impl Writer<'_> {
+impl PacketWriter<'_> {
     /// Appends `command`, and gives the room for its `payload` bytes, good until the next call.
     ///
     /// # Safety
@@ -30,20 +30,20 @@ impl Writer<'_> {
     /// The request's blocks are as long as the answer, and writable until the courier ends its tally. No mutable
     /// reference on the peer covers the bytes that it names, nor any if it changes them.
     #[inline(always)]
-    pub unsafe fn request(&mut self, command: Command, request: Request) {
+    pub unsafe fn request(&mut self, command: Command, request: PendingReply) {
         self.channel.append(command, 0, self.max_packet);
         self.channel.expect(request);
     }
 }
 
-impl Courier {
+impl MessageEndpoint {
     /// Sends a message of any length. Those from one PE to another arrive in order. `parts` are joined.
     pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let (mut left, mut parts, mut part) = (len, parts.iter(), &[][..]);
         loop {
             let mut is_done = false;
-            let issued = self.try_issue(pe, Urgency::Now, |writer| {
+            let issued = self.try_issue(pe, FlushPolicy::Now, |writer| {
                 if left == len && writer.channel.is_mid_message {
                     return;
                 }

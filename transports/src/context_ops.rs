@@ -83,7 +83,7 @@ pub enum Mode {
 
 /// An update of an aligned signal word, made by the target's CPU once the payload has landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Signal {
+pub struct SignalUpdate {
     /// The word, on the PE that gets the payload.
     pub place: Place,
     /// Whether `value` is added, rather than stored.
@@ -92,7 +92,7 @@ pub struct Signal {
     pub value: u64,
 }
 
-impl Signal {
+impl SignalUpdate {
     /// The update, as an atomic operation.
     #[inline(always)]
     pub fn amo(&self) -> Amo {
@@ -129,7 +129,7 @@ impl Failures {
 /// # Safety
 /// An implementation has let go of the caller's memory when [`Mode`] says, and has by then written all that a
 /// successful call fetches. After an error that is [contained](crate::Error::is_contained) it has let go too.
-pub unsafe trait Lane: Send + Sync {
+pub unsafe trait ContextOps: Send + Sync {
     /// Writes remote memory.
     ///
     /// # Safety
@@ -145,13 +145,13 @@ pub unsafe trait Lane: Send + Sync {
     /// Writes `len` bytes, which may be none, and then updates a signal.
     ///
     /// # Safety
-    /// As for [`Lane::write`], and the signal is inside its segment.
+    /// As for [`ContextOps::write`], and the signal is inside its segment.
     unsafe fn write_signal(
         &self,
         to: Remote,
         from: *const u8,
         len: usize,
-        signal: Signal,
+        signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()>;
 

@@ -3,33 +3,33 @@
 
 use std::sync::OnceLock;
 
-use super::{DirectLane, LinkedLane};
-use crate::{Amo, Failures, Lane, Mode, Remote, Result, Shape, Signal};
+use super::{DirectOps, TransportOps};
+use crate::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate};
 
 /// The three lanes of a context.
-pub struct RoutedLane {
-    direct: DirectLane,
+pub struct RoutedOps {
+    direct: DirectOps,
     /// For statics that a near PE could not share. Few jobs ever need it.
-    ring: OnceLock<LinkedLane>,
-    open_ring: Box<dyn Fn() -> LinkedLane + Send + Sync>,
-    far: Option<LinkedLane>,
+    ring: OnceLock<TransportOps>,
+    open_ring: Box<dyn Fn() -> TransportOps + Send + Sync>,
+    far: Option<TransportOps>,
     /// The provider's atomics need not exclude the CPU's, so all go through it or none does.
     nic_atomics: bool,
 }
 
-impl RoutedLane {
+impl RoutedOps {
     /// `far` is there if any PE is not near.
     pub fn new(
-        direct: DirectLane,
-        open_ring: Box<dyn Fn() -> LinkedLane + Send + Sync>,
-        far: Option<LinkedLane>,
+        direct: DirectOps,
+        open_ring: Box<dyn Fn() -> TransportOps + Send + Sync>,
+        far: Option<TransportOps>,
         nic_atomics: bool,
     ) -> Self {
         Self { direct, ring: OnceLock::new(), open_ring, nic_atomics: nic_atomics && far.is_some(), far }
     }
 
     #[inline(always)]
-    fn route(&self, remote: Remote) -> &dyn Lane {
+    fn route(&self, remote: Remote) -> &dyn ContextOps {
         match &self.far {
             _ if self.direct.0.address(remote).is_some() => &self.direct,
             Some(far) if !self.direct.0.contains(remote.pe) => far,
@@ -39,7 +39,7 @@ impl RoutedLane {
 }
 
 // SAFETY: each call is passed on to one lane, and quiet to all of them.
-unsafe impl Lane for RoutedLane {
+unsafe impl ContextOps for RoutedOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.route(to).write(to, from, shape, mode) }
@@ -55,7 +55,7 @@ unsafe impl Lane for RoutedLane {
         to: Remote,
         from: *const u8,
         len: usize,
-        signal: Signal,
+        signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
         // If either half is not mapped, the ring carries both, in order.
@@ -65,12 +65,12 @@ unsafe impl Lane for RoutedLane {
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        let lane: &dyn Lane = match &self.far {
+        let ops: &dyn ContextOps = match &self.far {
             Some(far) if self.nic_atomics => far,
             _ => self.route(at),
         };
         // SAFETY: the caller's promise.
-        unsafe { lane.atomic(at, amo, fetched, mode) }
+        unsafe { ops.atomic(at, amo, fetched, mode) }
     }
 
     fn fence(&self) -> Result<()> {
@@ -88,11 +88,11 @@ unsafe impl Lane for RoutedLane {
 
     fn quiet(&self, pe: Option<usize>) -> Result<()> {
         let linked = self.ring.get().into_iter().chain(&self.far);
-        linked.map(|lane| lane.quiet(pe)).fold(Ok(()), Result::and).and(self.direct.quiet(pe))
+        linked.map(|ops| ops.quiet(pe)).fold(Ok(()), Result::and).and(self.direct.quiet(pe))
     }
 
     fn failures(&self) -> Failures {
-        self.far.as_ref().map(LinkedLane::failures).unwrap_or_default()
+        self.far.as_ref().map(TransportOps::failures).unwrap_or_default()
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {

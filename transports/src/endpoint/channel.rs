@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::Result;
-use crate::link::{Activity, Link, Post, Tally};
-use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, Header};
+use crate::transport::{Activity, CompletionCounter, Post, Transport};
+use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, PacketHeader};
 
 /// The credit: what may be unacknowledged, or asked for and unanswered, before a caller has to wait.
 const CREDIT_BYTES: usize = 1 << 20;
@@ -19,7 +19,7 @@ const SPARE_BUFFERS: usize = 2;
 
 /// Where the answer to a get or a fetching atomic goes.
 #[derive(Debug)]
-pub struct Request {
+pub struct PendingReply {
     /// The address of the first block.
     pub to: usize,
     /// The bytes in a block.
@@ -29,11 +29,11 @@ pub struct Request {
     /// The bytes from one block to the next.
     pub stride: isize,
     /// Ended once the answer is in place.
-    pub tally: Arc<Tally>,
+    pub completions: Arc<CompletionCounter>,
 }
 
 #[derive(Debug)]
-struct Sealed {
+struct SealedPacket {
     bytes: Vec<u8>,
     flags: u16,
 }
@@ -43,7 +43,7 @@ pub(super) struct Channel {
     /// The packet being filled, or empty.
     open: Vec<u8>,
     /// Packets `acked + 1` and on, of which the link has taken the first `posted`.
-    unacked: VecDeque<Sealed>,
+    unacked: VecDeque<SealedPacket>,
     posted: usize,
     unacked_bytes: usize,
     spare: Vec<Vec<u8>>,
@@ -56,7 +56,7 @@ pub(super) struct Channel {
     awaited: bool,
 
     /// Replies come in the order of their requests.
-    requests: VecDeque<Request>,
+    requests: VecDeque<PendingReply>,
     requested_bytes: usize,
 
     /// The last of the peer's packets that was carried out.
@@ -108,7 +108,7 @@ impl Channel {
     pub fn seal(&mut self) {
         if !self.open.is_empty() {
             self.unacked_bytes += self.open.len();
-            self.unacked.push_back(Sealed { bytes: std::mem::take(&mut self.open), flags: 0 });
+            self.unacked.push_back(SealedPacket { bytes: std::mem::take(&mut self.open), flags: 0 });
         }
     }
 
@@ -140,17 +140,17 @@ impl Channel {
     }
 
     /// Hands the link all that is sealed, or else an acknowledgement that is due, until it is busy.
-    pub fn post(&mut self, link: &dyn Link, pe: usize, template: Header) -> Result<()> {
+    pub fn post(&mut self, transport: &dyn Transport, pe: usize, template: PacketHeader) -> Result<()> {
         while self.has_backlog() {
-            let mut header = Header { ack: self.received, len: HEADER_LEN as u64, ..template };
+            let mut header = PacketHeader { ack: self.received, len: HEADER_LEN as u64, ..template };
             let sequence = self.acked + self.posted as u64 + 1;
             let outcome = match self.unacked.get_mut(self.posted) {
-                Some(Sealed { bytes, flags }) => {
-                    header = Header { sequence, flags: *flags, len: bytes.len() as u64, ..header };
+                Some(SealedPacket { bytes, flags }) => {
+                    header = PacketHeader { sequence, flags: *flags, len: bytes.len() as u64, ..header };
                     bytes[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
-                    link.send(pe, bytes)?
+                    transport.send(pe, bytes)?
                 }
-                None => link.send(pe, bytemuck::bytes_of(&header))?,
+                None => transport.send(pe, bytemuck::bytes_of(&header))?,
             };
             if outcome == Post::Busy {
                 break;
@@ -164,12 +164,18 @@ impl Channel {
     /// Sends a bare acknowledgement if the peer may have heard nothing in return for what it has sent or served,
     /// or owes an answer: TCP retries at once when given more, where a full queue has made it back off.
     /// Where packets wait for room, it goes ahead of them, and asks for the answer that they cannot yet bring.
-    pub fn heartbeat(&mut self, link: &dyn Link, pe: usize, template: Header, seen: Activity) -> Result<()> {
+    pub fn heartbeat(
+        &mut self,
+        transport: &dyn Transport,
+        pe: usize,
+        template: PacketHeader,
+        seen: Activity,
+    ) -> Result<()> {
         if seen == Activity::Served || self.owed_packets > 0 || self.has_backlog() || self.asked > self.acked
         {
             let flags = if self.posted < self.unacked.len() { ACK_NOW } else { 0 };
-            let header = Header { ack: self.received, len: HEADER_LEN as u64, flags, ..template };
-            if link.send(pe, bytemuck::bytes_of(&header))? == Post::Accepted {
+            let header = PacketHeader { ack: self.received, len: HEADER_LEN as u64, flags, ..template };
+            if transport.send(pe, bytemuck::bytes_of(&header))? == Post::Accepted {
                 (self.owed_packets, self.owed_bytes) = (0, 0);
             }
         }
@@ -190,7 +196,7 @@ impl Channel {
 
     pub fn acknowledge(&mut self, ack: u64) {
         while self.acked < ack
-            && let Some(Sealed { mut bytes, .. }) = self.unacked.pop_front()
+            && let Some(SealedPacket { mut bytes, .. }) = self.unacked.pop_front()
         {
             self.acked += 1;
             self.posted = self.posted.saturating_sub(1);
@@ -203,7 +209,7 @@ impl Channel {
     }
 
     /// The peer's next packet has been carried out.
-    pub fn carried_out(&mut self, header: &Header) {
+    pub fn carried_out(&mut self, header: &PacketHeader) {
         self.received = header.sequence;
         self.owed_packets += 1;
         self.owed_bytes += header.len as usize;
@@ -211,9 +217,9 @@ impl Channel {
             header.flags & ACK_NOW != 0 || self.owed_packets >= ACK_PACKETS || self.owed_bytes >= ACK_BYTES;
     }
 
-    pub fn expect(&mut self, request: Request) {
-        request.tally.begin();
-        self.requested_bytes += request.block * request.count + size_of::<Request>();
+    pub fn expect(&mut self, request: PendingReply) {
+        request.completions.begin();
+        self.requested_bytes += request.block * request.count + size_of::<PendingReply>();
         self.requests.push_back(request);
     }
 
@@ -222,9 +228,9 @@ impl Channel {
         self.requests.iter().map(|request| request.block * request.count)
     }
 
-    pub fn oldest_request(&mut self) -> Option<Request> {
+    pub fn oldest_request(&mut self) -> Option<PendingReply> {
         let request = self.requests.pop_front()?;
-        self.requested_bytes -= request.block * request.count + size_of::<Request>();
+        self.requested_bytes -= request.block * request.count + size_of::<PendingReply>();
         Some(request)
     }
 }

@@ -1,4 +1,4 @@
-//! The command protocol over any [`Link`]: order, batching, credits, replies and messages.
+//! The command protocol over any [`Transport`]: order, batching, credits, replies and messages.
 //!
 //! All contexts share one courier per link. No lock is held while a thread waits.
 
@@ -17,18 +17,18 @@ use oneside_symheap::Segments;
 use parking_lot::Mutex;
 
 use self::channel::Channel;
-pub use self::channel::Request;
+pub use self::channel::PendingReply;
 pub use self::health::Audit;
-use self::peer::{PeList, Peer};
-pub use self::service::Duties;
-pub use self::writer::Writer;
-use crate::link::Link;
-use crate::wait::{Bell, Bells, Pace, Progress};
-use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, Header, Rules};
+use self::peer::{PeList, PeerChannel};
+pub use self::service::ProgressConfig;
+pub use self::writer::PacketWriter;
+use crate::transport::Transport;
+use crate::wait::{Backoff, Progress, WakeFlag, WakeFlags};
+use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, PacketHeader, PacketRules};
 use crate::{Error, Result};
 
 /// The runtime, as a courier sees it.
-pub trait Host: Send + Sync {
+pub trait MessageHandler: Send + Sync {
     /// A whole message has come. Must not wait, nor call the courier.
     fn deliver(&self, source: usize, tag: u64, message: Vec<u8>);
 
@@ -38,7 +38,7 @@ pub trait Host: Send + Sync {
 
 /// What a courier needs to know of its PE and its job.
 #[derive(Clone)]
-pub struct Setup {
+pub struct EndpointSetup {
     /// This PE.
     pub pe: usize,
     /// The number of PEs.
@@ -48,16 +48,16 @@ pub struct Setup {
     /// The memory that peers may name. It stays mapped for good.
     pub segments: Segments,
     /// This PE's bells.
-    pub bells: &'static Bells,
+    pub wake_flags: &'static WakeFlags,
     /// How to wait.
-    pub pace: Pace,
+    pub backoff: Backoff,
     /// Takes messages and failures.
-    pub host: Arc<dyn Host>,
+    pub host: Arc<dyn MessageHandler>,
 }
 
 /// How soon a command must leave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
+pub enum FlushPolicy {
     /// At once, with all that is before it.
     Now,
     /// At once if it comes alone, and in a batch if it follows another.
@@ -67,17 +67,17 @@ pub enum Urgency {
 }
 
 /// One PE's end of the command protocol on one link.
-pub struct Courier {
-    link: Arc<dyn Link>,
-    host: Arc<dyn Host>,
-    rules: Rules,
-    header: Header,
+pub struct MessageEndpoint {
+    transport: Arc<dyn Transport>,
+    host: Arc<dyn MessageHandler>,
+    rules: PacketRules,
+    header: PacketHeader,
     /// What this PE sends at most. A short time-out lowers both, before the first packet.
     max_packet: AtomicUsize,
     max_payload: AtomicUsize,
-    bells: &'static Bells,
-    pace: Pace,
-    peers: Box<[OnceLock<Box<Peer>>]>,
+    wake_flags: &'static WakeFlags,
+    backoff: Backoff,
+    peers: Box<[OnceLock<Box<PeerChannel>>]>,
     /// Held by the one thread that polls. The list is its scratch space.
     poller: Mutex<Vec<usize>>,
     in_burst: PeList,
@@ -87,9 +87,9 @@ pub struct Courier {
     passive: PeList,
     /// A thread of the program has polled since the service thread last looked.
     polled: AtomicBool,
-    service_nap: Bell,
+    service_nap: WakeFlag,
     /// Between finalize and init peers may exit, so nothing counts as a failure.
-    resting: AtomicBool,
+    finalized: AtomicBool,
     peer_timeout: OnceLock<Duration>,
     foreign_packets: AtomicU64,
     audits: Mutex<Vec<Weak<dyn Audit>>>,
@@ -99,33 +99,38 @@ fn payload_of(max_packet: usize) -> usize {
     (max_packet - HEADER_LEN - COMMAND_OVERHEAD) / 16 * 16
 }
 
-impl Courier {
-    /// A courier that works only while some thread polls it; see [`Courier::serve`].
+impl MessageEndpoint {
+    /// A courier that works only while some thread polls it; see [`MessageEndpoint::serve`].
     ///
     /// # Safety
-    /// The segments are readable and writable for as long as the courier is polled. Whatever arrives on `link`
+    /// The segments are readable and writable for as long as the courier is polled. Whatever arrives on `transport`
     /// with the secret, or as a data word, is obeyed: it must name no bytes that a reference then covers.
-    /// Neither `link` nor the host unwinds, as operations may be in flight on the caller's memory.
-    pub unsafe fn new(link: Arc<dyn Link>, setup: Setup) -> Self {
-        let Setup { pe, npes, secret, segments, bells, pace, host } = setup;
-        let max_packet = link.max_packet();
+    /// Neither `transport` nor the host unwinds, as operations may be in flight on the caller's memory.
+    pub unsafe fn new(transport: Arc<dyn Transport>, setup: EndpointSetup) -> Self {
+        let EndpointSetup { pe, npes, secret, segments, wake_flags, backoff, host } = setup;
+        let max_packet = transport.max_packet();
         Self {
-            link,
+            transport,
             host,
-            rules: Rules { secret, npes, segments, max_payload: payload_of(max_packet) },
-            header: Header { version: wire::VERSION, source: pe as u32, secret, ..Header::default() },
+            rules: PacketRules { secret, npes, segments, max_payload: payload_of(max_packet) },
+            header: PacketHeader {
+                version: wire::VERSION,
+                source: pe as u32,
+                secret,
+                ..PacketHeader::default()
+            },
             max_packet: max_packet.into(),
             max_payload: payload_of(max_packet).into(),
-            bells,
-            pace,
+            wake_flags,
+            backoff,
             peers: (0..npes).map(|_| OnceLock::new()).collect(),
             poller: Mutex::default(),
             in_burst: PeList::default(),
             stalled: PeList::default(),
             passive: PeList::default(),
             polled: AtomicBool::new(false),
-            service_nap: Bell::default(),
-            resting: AtomicBool::new(false),
+            service_nap: WakeFlag::default(),
+            finalized: AtomicBool::new(false),
             peer_timeout: OnceLock::new(),
             foreign_packets: AtomicU64::new(0),
             audits: Mutex::default(),
@@ -133,8 +138,8 @@ impl Courier {
     }
 
     /// The link beneath.
-    pub(crate) fn link(&self) -> &dyn Link {
-        &*self.link
+    pub(crate) fn transport(&self) -> &dyn Transport {
+        &*self.transport
     }
 
     /// The memory that peers may name, which has the same lengths on each of them.
@@ -157,35 +162,35 @@ impl Courier {
     }
 
     #[inline]
-    fn peer(&self, pe: usize) -> &Peer {
+    fn peer(&self, pe: usize) -> &PeerChannel {
         self.peers[pe].get_or_init(Box::default)
     }
 
-    fn known_peers(&self) -> impl Iterator<Item = (usize, &Peer)> {
+    fn known_peers(&self) -> impl Iterator<Item = (usize, &PeerChannel)> {
         self.peers.iter().enumerate().filter_map(|(pe, peer)| Some((pe, &**peer.get()?)))
     }
 
     /// Queues the commands that `write` makes, one after another, and gives the number of the packet that
-    /// holds the last. `None`, without calling it, if the peer has given no credit: see [`Courier::await_credit`].
+    /// holds the last. `None`, without calling it, if the peer has given no credit: see [`MessageEndpoint::await_credit`].
     #[inline(always)]
     pub fn try_issue(
         &self,
         pe: usize,
-        urgency: Urgency,
-        write: impl FnOnce(&mut Writer<'_>),
+        flush_policy: FlushPolicy,
+        write: impl FnOnce(&mut PacketWriter<'_>),
     ) -> Result<Option<u64>> {
         let channel = &mut self.peer(pe).channel.lock();
         if !channel.has_credit() {
             return Ok(None);
         }
         let was_stalled = channel.has_backlog();
-        write(&mut Writer { channel, max_packet: self.max_packet() });
-        match urgency {
-            Urgency::Now => channel.seal(),
-            Urgency::UnlessInBurst if !channel.in_burst => channel.seal_alone(),
+        write(&mut PacketWriter { channel, max_packet: self.max_packet() });
+        match flush_policy {
+            FlushPolicy::Now => channel.seal(),
+            FlushPolicy::UnlessInBurst if !channel.in_burst => channel.seal_alone(),
             _ => {}
         }
-        if urgency != Urgency::Now && !channel.in_burst {
+        if flush_policy != FlushPolicy::Now && !channel.in_burst {
             channel.in_burst = true;
             self.in_burst.add(pe);
         }
@@ -236,10 +241,10 @@ impl Courier {
     }
 
     fn post(&self, pe: usize, channel: &mut Channel) -> Result<()> {
-        channel.post(&*self.link, pe, self.header)?;
+        channel.post(&*self.transport, pe, self.header)?;
         if channel.has_backlog() {
             self.stalled.add(pe);
-            self.link.wake();
+            self.transport.wake();
         }
         Ok(())
     }
@@ -250,7 +255,7 @@ impl Courier {
             return Ok(false);
         };
         let mut refused = Ok(());
-        let polled = self.link.poll(&mut |arrival| {
+        let polled = self.transport.poll(&mut |arrival| {
             if let Err(error) = self.receive(arrival, &mut to_post) {
                 refused = Err(error);
             }
@@ -264,8 +269,8 @@ impl Courier {
             .fold(Ok(()), Result::and);
         let happened = refused.and(posted).and(polled)?;
         if happened {
-            self.bells.mail.ring();
-            self.bells.data.ring();
+            self.wake_flags.mail.notify();
+            self.wake_flags.data.notify();
         }
         Ok(happened)
     }
@@ -276,15 +281,15 @@ impl Courier {
             return;
         }
         let peer = self.peer(pe);
-        self.pace.wait(&self.bells.mail, Some(self), || {
+        self.backoff.wait(&self.wake_flags.mail, Some(self), || {
             peer.watched.store(true, Ordering::Relaxed);
             ready().then_some(())
         });
     }
 
     /// Says whether peers may exit. While they may, nothing counts as a failure.
-    pub fn set_resting(&self, resting: bool) {
-        self.resting.store(resting, Ordering::SeqCst);
+    pub fn set_finalized(&self, finalized: bool) {
+        self.finalized.store(finalized, Ordering::SeqCst);
     }
 
     /// Waits until all that was sent has been acknowledged, for at most `patience`: a peer that has
@@ -307,13 +312,13 @@ impl Courier {
     fn or_fail<T: Default>(&self, outcome: Result<T>) -> T {
         match outcome {
             Ok(value) => value,
-            Err(_) if self.resting.load(Ordering::SeqCst) => T::default(),
+            Err(_) if self.finalized.load(Ordering::SeqCst) => T::default(),
             Err(error) => self.host.fail(error),
         }
     }
 }
 
-impl Progress for Courier {
+impl Progress for MessageEndpoint {
     fn advance(&self) -> bool {
         self.polled.store(true, Ordering::Relaxed);
         self.or_fail(self.flush().and_then(|()| self.poll()))
@@ -321,7 +326,7 @@ impl Progress for Courier {
 
     fn hand_over(&self) {
         if self.polled.swap(false, Ordering::Relaxed) {
-            self.service_nap.ring();
+            self.service_nap.notify();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps the program's signal handlers as they were while libfabric sets itself up.
 //!
 //! Libraries that libfabric links, and some providers, hook fatal signals. Threads that start under a
-//! [`Shield`] inherit a mask that leaves the program's signals to the program's threads.
+//! [`EnvSignalGuard`] inherit a mask that leaves the program's signals to the program's threads.
 
 use std::ffi::c_int;
 use std::{mem, ptr};
@@ -18,13 +18,13 @@ const FAULTS: [c_int; 4] = [libc::SIGILL, libc::SIGBUS, libc::SIGSEGV, libc::SIG
 static RAISED: Mutex<()> = Mutex::new(());
 
 /// Puts everything back when dropped. Shields do not nest.
-pub struct Shield {
+pub struct EnvSignalGuard {
     handlers: [libc::sigaction; HOOKED.len()],
     mask: libc::sigset_t,
     _alone: MutexGuard<'static, ()>,
 }
 
-impl Shield {
+impl EnvSignalGuard {
     /// Blocks signals on this thread.
     pub fn raise() -> Self {
         let alone = RAISED.lock();
@@ -42,7 +42,7 @@ impl Shield {
     }
 }
 
-impl Drop for Shield {
+impl Drop for EnvSignalGuard {
     fn drop(&mut self) {
         for (signal, old) in HOOKED.into_iter().zip(&self.handlers) {
             if handler(signal).sa_sigaction != old.sa_sigaction {

@@ -9,21 +9,21 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
-use crate::courier::Audit;
-use crate::link::Tally;
+use crate::endpoint::Audit;
+use crate::transport::CompletionCounter;
 use crate::{Error, Failures, Result};
 
 /// Whether a tally can be forgotten: it is over, and any failure has been reported.
 #[inline]
-fn is_spent(tally: &Tally) -> bool {
-    tally.is_settled() && tally.unreported().is_none()
+fn is_spent(completions: &CompletionCounter) -> bool {
+    completions.is_settled() && completions.unreported().is_none()
 }
 
 /// Operations in generations, so that a wait covers those before it and not those of other threads after.
 #[derive(Debug, Default)]
 pub(super) struct Generations {
-    pub current: Arc<Tally>,
-    closed: VecDeque<Arc<Tally>>,
+    pub current: Arc<CompletionCounter>,
+    closed: VecDeque<Arc<CompletionCounter>>,
 }
 
 impl Generations {
@@ -37,28 +37,28 @@ impl Generations {
     /// Whether every closed generation is complete. One that failed is not, until that has been reported.
     #[inline]
     pub fn closed_are_settled(&mut self) -> bool {
-        while self.closed.front().is_some_and(|tally| is_spent(tally)) {
+        while self.closed.front().is_some_and(|completions| is_spent(completions)) {
             self.closed.pop_front();
         }
         self.closed.is_empty()
     }
 
     pub fn closed_have_failed(&self) -> bool {
-        self.closed.iter().any(|tally| tally.unreported().is_some())
+        self.closed.iter().any(|completions| completions.unreported().is_some())
     }
 
     fn unreported(&self) -> Option<&Error> {
-        self.closed.iter().chain([&self.current]).find_map(|tally| tally.unreported())
+        self.closed.iter().chain([&self.current]).find_map(|completions| completions.unreported())
     }
 
     /// The closed generations that are still to be waited for.
-    pub fn closed(&self) -> impl Iterator<Item = Arc<Tally>> {
-        self.closed.iter().filter(|tally| !is_spent(tally)).cloned()
+    pub fn closed(&self) -> impl Iterator<Item = Arc<CompletionCounter>> {
+        self.closed.iter().filter(|completions| !is_spent(completions)).cloned()
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(super) struct PeerOutstanding {
     /// The number of fences that the context had made at its last operation on this peer.
     fences: u64,
     /// The packets that hold its last command, and its last before a fence.
@@ -81,7 +81,7 @@ pub(super) struct Ledger {
     pub operations: u64,
 }
 
-impl Ledger {
+impl PeerOutstanding {
     /// Takes note of the context's fences, before an operation.
     #[inline]
     pub fn catch_up(&mut self, fences: u64) {
@@ -96,9 +96,9 @@ impl Ledger {
 
 /// The ledgers of one context.
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct Outstanding {
     pub fences: u64,
-    pub ledgers: HashMap<usize, Ledger, FxBuildHasher>,
+    pub peers: HashMap<usize, PeerOutstanding, FxBuildHasher>,
     /// The peers on which something may be outstanding.
     pub listed: Vec<usize>,
     pub failures: Failures,
@@ -106,25 +106,25 @@ pub(super) struct Books {
     overdue: bool,
 }
 
-impl Books {
+impl Outstanding {
     /// The ledger of `pe`, for one more operation.
     #[inline(always)]
-    pub fn enter(&mut self, pe: usize) -> &mut Ledger {
-        let ledger = self.ledgers.entry(pe).or_default();
-        ledger.catch_up(self.fences);
-        ledger.operations += 1;
-        if !std::mem::replace(&mut ledger.listed, true) {
+    pub fn enter(&mut self, pe: usize) -> &mut PeerOutstanding {
+        let peer = self.peers.entry(pe).or_default();
+        peer.catch_up(self.fences);
+        peer.operations += 1;
+        if !std::mem::replace(&mut peer.listed, true) {
             self.listed.push(pe);
         }
-        ledger
+        peer
     }
 }
 
-impl Audit for Mutex<Books> {
+impl Audit for Mutex<Outstanding> {
     fn audit(&self) -> Result<()> {
-        let Books { ledgers, listed, overdue, .. } = &mut *self.lock();
+        let Outstanding { peers, listed, overdue, .. } = &mut *self.lock();
         let failure =
-            listed.iter().find_map(|pe| ledgers[pe].writes.unreported().or(ledgers[pe].reads.unreported()));
+            listed.iter().find_map(|pe| peers[pe].writes.unreported().or(peers[pe].reads.unreported()));
         let again = std::mem::replace(overdue, failure.is_some());
         failure.filter(|_| again).cloned().map_or(Ok(()), Err)
     }

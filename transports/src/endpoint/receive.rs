@@ -2,16 +2,16 @@
 
 use std::sync::atomic::Ordering;
 
-use super::Courier;
-use super::channel::{Channel, Request};
-use crate::link::Arrival;
-use crate::wire::{ACK_NOW, Blocks, Command, Commands, Header, Refusal};
+use super::MessageEndpoint;
+use super::channel::{Channel, PendingReply};
+use crate::transport::Arrival;
+use crate::wire::{ACK_NOW, Blocks, Command, Commands, PacketHeader, Refusal};
 use crate::{Error, Result, copy, signal_code};
 
 /// No sender's credit, and no burst of replies, reaches further ahead.
 const FURTHEST_AHEAD: u64 = 1 << 20;
 
-impl Courier {
+impl MessageEndpoint {
     /// Takes one arrival. Peers that now have something to be sent are added to `to_post`.
     pub(super) fn receive(&self, arrival: Arrival<'_>, to_post: &mut Vec<usize>) -> Result<()> {
         let outcome = match arrival {
@@ -74,7 +74,7 @@ impl Courier {
     fn carry_out(
         &self,
         channel: &mut Channel,
-        header: &Header,
+        header: &PacketHeader,
         commands: Commands<'_>,
     ) -> std::result::Result<(), Refusal> {
         let mut awaited = channel.awaited();
@@ -117,13 +117,13 @@ impl Courier {
                     }
                 }
                 Command::Reply => {
-                    let Request { to, block, count, stride, tally } =
+                    let PendingReply { to, block, count, stride, completions } =
                         channel.oldest_request().expect("checked above");
                     // SAFETY: the requester lent these blocks until its tally ends, and the lengths agree.
                     unsafe {
                         copy::strided(to as *mut u8, stride, payload.as_ptr(), block as isize, block, count)
                     };
-                    tally.end();
+                    completions.end();
                 }
                 Command::Message { tag, last } => {
                     channel.message.extend_from_slice(payload);

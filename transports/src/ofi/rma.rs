@@ -8,20 +8,20 @@ use std::sync::Arc;
 use oneside_symheap::Place;
 
 use super::engine::Local;
-use super::fabric::Shared;
-use super::operation::{self, Request, Verb, WORD};
+use super::fabric::SharedFabric;
+use super::operation::{self, RmaRequest, Verb, WORD};
 use super::sys;
-use crate::link::{Piece, Port, PortLimits, Post, Tally, Transfer, Write};
+use crate::transport::{CompletionCounter, Piece, Post, RmaEndpoint, RmaLimits, Transfer, Write};
 use crate::{Amo, Error, Result, Width};
 
-pub struct FabricPort {
-    pub shared: Arc<Shared>,
+pub struct FabricRma {
+    pub shared: Arc<SharedFabric>,
     pub slot: usize,
-    pub limits: PortLimits,
+    pub limits: RmaLimits,
 }
 
-impl FabricPort {
-    fn request(&self, verb: Verb, transfer: Transfer<'_>, max_len: usize) -> Result<Request> {
+impl FabricRma {
+    fn request(&self, verb: Verb, transfer: Transfer<'_>, max_len: usize) -> Result<RmaRequest> {
         let (count, len) = (transfer.pieces.len(), operation::total(transfer.pieces));
         let max_pieces = self.limits.max_pieces;
         if !(1..=max_pieces).contains(&count) || len > max_len {
@@ -30,7 +30,7 @@ impl FabricPort {
                 verb.name()
             )));
         }
-        Ok(Request {
+        Ok(RmaRequest {
             verb,
             slot: self.slot,
             pe: transfer.pe,
@@ -42,12 +42,17 @@ impl FabricPort {
 }
 
 // SAFETY: the engine ends a tally only once the provider has given the operation back.
-unsafe impl Port for FabricPort {
-    fn limits(&self) -> PortLimits {
+unsafe impl RmaEndpoint for FabricRma {
+    fn limits(&self) -> RmaLimits {
         self.limits
     }
 
-    unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post> {
+    unsafe fn write(
+        &self,
+        transfer: Transfer<'_>,
+        how: Write,
+        completions: &Arc<CompletionCounter>,
+    ) -> Result<Post> {
         let limits = &self.limits;
         let (local, max_len) =
             if how.copy { (Local::Copied, limits.max_copy) } else { (Local::Lent, limits.max_transfer) };
@@ -61,13 +66,13 @@ unsafe impl Port for FabricPort {
             request.data = data & (u64::MAX >> (64 - limits.data_bits));
         }
         // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
-        unsafe { self.shared.engine()?.start(request, transfer.pieces, local, Some(tally)) }
+        unsafe { self.shared.engine()?.start(request, transfer.pieces, local, Some(completions)) }
     }
 
-    unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post> {
+    unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post> {
         let request = self.request(Verb::Read, transfer, self.limits.max_transfer)?;
         // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
-        unsafe { self.shared.engine()?.start(request, transfer.pieces, Local::Lent, Some(tally)) }
+        unsafe { self.shared.engine()?.start(request, transfer.pieces, Local::Lent, Some(completions)) }
     }
 
     unsafe fn atomic(
@@ -76,7 +81,7 @@ unsafe impl Port for FabricPort {
         place: Place,
         amo: Amo,
         fetched: *mut u8,
-        tally: &Arc<Tally>,
+        completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         if !self.limits.atomics {
             return Err(Error::Broken(
@@ -98,12 +103,17 @@ unsafe impl Port for FabricPort {
         )?;
         // SAFETY: the caller vouches for `fetched`, which is the one piece.
         unsafe {
-            self.shared.engine()?.start(request, pieces, Local::Words(words.as_flattened()), Some(tally))
+            self.shared.engine()?.start(
+                request,
+                pieces,
+                Local::Words(words.as_flattened()),
+                Some(completions),
+            )
         }
     }
 }
 
-impl Drop for FabricPort {
+impl Drop for FabricRma {
     fn drop(&mut self) {
         if let Ok(mut engine) = self.shared.engine() {
             engine.slots.give_back(self.slot);

@@ -43,7 +43,7 @@ pub enum Activity {
 }
 
 /// One PE's end of a transport.
-pub trait Link: Send + Sync {
+pub trait Transport: Send + Sync {
     /// The longest packet, in bytes. The same on every PE.
     fn max_packet(&self) -> usize;
 
@@ -59,7 +59,7 @@ pub trait Link: Send + Sync {
     /// thread. A link that cannot be woken naps briefly.
     fn sleep(&self, timeout: Duration);
 
-    /// Cuts a long [`Link::sleep`] short, on a link that is given long ones.
+    /// Cuts a long [`Transport::sleep`] short, on a link that is given long ones.
     fn wake(&self) {}
 
     /// What has been seen of `pe` since the last call for it.
@@ -74,22 +74,22 @@ pub trait Link: Send + Sync {
 
     /// Opens a port for one context, or gives `None` if the link has no RMA. A `private` port has a
     /// transmit context to itself while the pool has one left. Any number can be open.
-    fn open_port(&self, private: bool) -> Result<Option<Box<dyn Port>>>;
+    fn open_rma(&self, private: bool) -> Result<Option<Box<dyn RmaEndpoint>>>;
 }
 
 /// A link that can be given up while the job goes on.
 ///
 /// # Safety
 /// [`Rail::sever`] does what it says, for the ports that it has opened too: their memory is then reused.
-pub unsafe trait Rail: Link {
+pub unsafe trait Rail: Transport {
     /// Closes it at once. Afterwards nothing arrives or lands, verbs fail, and the operations that were in
     /// flight touch no memory and never end.
     fn sever(&self);
 }
 
-/// What a [`Port`] can do.
+/// What a [`RmaEndpoint`] can do.
 #[derive(Clone, Copy, Debug)]
-pub struct PortLimits {
+pub struct RmaLimits {
     /// Whether lanes may write.
     pub writes: bool,
     /// Whether lanes may read.
@@ -106,7 +106,7 @@ pub struct PortLimits {
     pub ordered_writes: usize,
     /// Whether [`Write::fence`] is honoured.
     pub fence: bool,
-    /// Whether [`Port::atomic`] has every [`AmoOp`](crate::AmoOp) in both widths.
+    /// Whether [`RmaEndpoint::atomic`] has every [`AmoOp`](crate::AmoOp) in both widths.
     pub atomics: bool,
     /// Whether the CPU does the transport's work, so that small operations gain from batching.
     pub software: bool,
@@ -116,13 +116,13 @@ pub struct PortLimits {
 ///
 /// An operation that fails is over too, and leaves its error here for whoever waits.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct CompletionCounter {
     pending: AtomicUsize,
     failure: OnceLock<Box<Error>>,
     reported: AtomicBool,
 }
 
-impl Tally {
+impl CompletionCounter {
     /// The port has accepted an operation. Call it before the operation can complete.
     pub fn begin(&self) {
         self.pending.fetch_add(1, Ordering::Relaxed);
@@ -153,7 +153,7 @@ impl Tally {
         Err((**error).clone())
     }
 
-    /// A failure that [`Tally::outcome`] has given to nobody yet.
+    /// A failure that [`CompletionCounter::outcome`] has given to nobody yet.
     #[inline]
     pub fn unreported(&self) -> Option<&Error> {
         self.failure.get().filter(|_| !self.reported.load(Ordering::Relaxed)).map(Box::as_ref)
@@ -211,21 +211,26 @@ pub struct Write {
 /// # Safety
 /// An implementation counts each operation that it accepts in the tally, until it has let go of the caller's
 /// memory and, on success, written all that it fetches. It keeps nothing of one that it does not accept.
-pub unsafe trait Port: Send + Sync {
+pub unsafe trait RmaEndpoint: Send + Sync {
     /// What it can do.
-    fn limits(&self) -> PortLimits;
+    fn limits(&self) -> RmaLimits;
 
     /// Writes remote memory. Complete means visible at the target.
     ///
     /// # Safety
     /// The pieces are readable for as long as [`Write::copy`] says.
-    unsafe fn write(&self, transfer: Transfer<'_>, how: Write, tally: &Arc<Tally>) -> Result<Post>;
+    unsafe fn write(
+        &self,
+        transfer: Transfer<'_>,
+        how: Write,
+        completions: &Arc<CompletionCounter>,
+    ) -> Result<Post>;
 
     /// Reads remote memory.
     ///
     /// # Safety
     /// The pieces are writable until completion.
-    unsafe fn read(&self, transfer: Transfer<'_>, tally: &Arc<Tally>) -> Result<Post>;
+    unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post>;
 
     /// Has the provider perform `amo` on the aligned word at `place`. Complete means applied, and the
     /// old value stored in `fetched` unless that is null.
@@ -238,6 +243,6 @@ pub unsafe trait Port: Send + Sync {
         place: oneside_symheap::Place,
         amo: Amo,
         fetched: *mut u8,
-        tally: &Arc<Tally>,
+        completions: &Arc<CompletionCounter>,
     ) -> Result<Post>;
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 use std::time::{Duration, Instant};
 
 use oneside_transports::copy;
-use oneside_transports::wait::Bell;
+use oneside_transports::wait::WakeFlag;
 
 use crate::error::{ErrorKind, Result};
 use crate::job::{Awaited, Job, ScratchBlock};
@@ -24,12 +24,12 @@ const ROUND_BITS: u32 = 6;
 const CORE_KEPT: Duration = Duration::from_micros(5);
 
 /// An atomic word, so that the model can stand in its own.
-trait Word {
+trait AtomicWord {
     fn get(&self, order: Ordering) -> u64;
     fn set(&self, value: u64, order: Ordering);
 }
 
-impl Word for AtomicU64 {
+impl AtomicWord for AtomicU64 {
     #[inline(always)]
     fn get(&self, order: Ordering) -> u64 {
         self.load(order)
@@ -43,27 +43,27 @@ impl Word for AtomicU64 {
 
 #[derive(Default)]
 #[repr(C)]
-struct Flag<W> {
+struct ArrivalFlag<W> {
     stamp: W,
     tag: W,
 }
 
 /// The stamp of a PE that has come to a meeting and not yet begun its first round.
-fn arrival(meeting: u64) -> u64 {
-    meeting << ROUND_BITS
+fn arrival(episode: u64) -> u64 {
+    episode << ROUND_BITS
 }
 
-/// One PE's part in meeting number `meeting`, by dissemination: after each round it has heard from `radix`
+/// One PE's part in meeting number `episode`, by dissemination: after each round it has heard from `radix`
 /// times as many. On a mismatch it gives the other's index and goes no further, so no PE can pass.
 #[inline(always)]
-fn meet<'a, W: Word + 'a>(
-    flag: impl Fn(usize) -> &'a Flag<W>,
+fn sync_tagged<'a, W: AtomicWord + 'a>(
+    flag: impl Fn(usize) -> &'a ArrivalFlag<W>,
     (index, count, radix): (usize, usize, usize),
-    (meeting, tag): (u64, u64),
+    (episode, tag): (u64, u64),
     mut wait: impl FnMut(&'a W, u64),
     mut after_round: impl FnMut(),
 ) -> std::result::Result<(), usize> {
-    let (mut stamp, mut reach) = (arrival(meeting) + 1, 1);
+    let (mut stamp, mut reach) = (arrival(episode) + 1, 1);
     flag(index).tag.set(tag, Ordering::Relaxed);
     while reach < count {
         flag(index).stamp.set(stamp, Ordering::Release);
@@ -85,52 +85,52 @@ fn meet<'a, W: Word + 'a>(
 }
 
 #[inline(always)]
-fn has_reached(stamp: &impl Word, wanted: u64) -> bool {
+fn has_reached(stamp: &impl AtomicWord, wanted: u64) -> bool {
     stamp.get(Ordering::Acquire) >= wanted
 }
 
 #[repr(C, align(128))]
-struct Slot {
-    flag: Flag<AtomicU64>,
+struct BarrierSlot {
+    flag: ArrivalFlag<AtomicU64>,
     payload: UnsafeCell<[u8; PAYLOAD]>,
 }
 
 // SAFETY: a payload is written only by its owner, and read only while the meetings keep it from that.
-unsafe impl Sync for Slot {}
+unsafe impl Sync for BarrierSlot {}
 
 #[repr(C, align(128))]
-struct Head {
+struct BarrierHead {
     /// Used in turn, or a PE that is a meeting ahead could arm one again before a sleeper has seen it rung.
-    bells: [Bell; 2],
+    wake_flags: [WakeFlag; 2],
     /// The PEs that have not yet dropped the board.
     users: AtomicUsize,
 }
 
-pub struct Board {
+pub struct NodeBarrier {
     job: &'static Job,
-    head: &'static Head,
-    slots: &'static [[Slot; 2]],
+    head: &'static BarrierHead,
+    slots: &'static [[BarrierSlot; 2]],
     pes: Vec<usize>,
     index: usize,
     radix: usize,
-    meeting: u64,
+    episode: u64,
     /// Where each PE last ran. Empty unless the node is crowded.
     cores: Vec<&'static AtomicU32>,
     /// On the PE whose scratch space it is.
     block: Option<ScratchBlock<'static>>,
 }
 
-impl Board {
+impl NodeBarrier {
     /// Sets up the board of `pes`, of which this one is number `index`. Collective over them.
     pub fn open(job: &'static Job, id: u64, pes: &[usize], index: usize) -> Result<Self> {
-        let len = size_of::<Head>() + pes.len() * size_of::<[Slot; 2]>();
+        let len = size_of::<BarrierHead>() + pes.len() * size_of::<[BarrierSlot; 2]>();
         let block = (index == 0).then(|| job.scratch.allocate(len)).transpose()?;
         let base = match &block {
             Some(block) => {
                 // SAFETY: the block has room for the board, is aligned for it, and is still this PE's alone.
                 unsafe {
                     block.address().write_bytes(0, len);
-                    (*block.address().cast::<Head>()).users.store(pes.len(), Ordering::Relaxed);
+                    (*block.address().cast::<BarrierHead>()).users.store(pes.len(), Ordering::Relaxed);
                 }
                 pes[1..]
                     .iter()
@@ -147,11 +147,11 @@ impl Board {
         // SAFETY: zeros are a valid board, which stays allocated until every PE has dropped it, and mapped
         // for good.
         let (head, slots) = unsafe {
-            (&*base.cast(), std::slice::from_raw_parts(base.add(size_of::<Head>()).cast(), pes.len()))
+            (&*base.cast(), std::slice::from_raw_parts(base.add(size_of::<BarrierHead>()).cast(), pes.len()))
         };
         // Where PEs take turns on the cores, each round costs a turn.
         let radix = if job.is_crowded() { pes.len().max(2) } else { RADIX };
-        let core = |&pe| Some(&job.near.get(pe)?.bells?.core).filter(|_| job.is_crowded());
+        let core = |&pe| Some(&job.near.get(pe)?.wake_flags?.core).filter(|_| job.is_crowded());
         Ok(Self {
             job,
             head,
@@ -159,15 +159,15 @@ impl Board {
             pes: pes.to_vec(),
             index,
             radix,
-            meeting: 0,
+            episode: 0,
             cores: pes.iter().filter_map(core).collect(),
             block,
         })
     }
 
     #[inline(always)]
-    fn slot(&self, index: usize) -> &'static Slot {
-        &self.slots[index][self.meeting as usize % 2]
+    fn slot(&self, index: usize) -> &'static BarrierSlot {
+        &self.slots[index][self.episode as usize % 2]
     }
 
     /// Comes to the next meeting with the `len` bytes at `payload`. Others see neither yet.
@@ -177,7 +177,7 @@ impl Board {
     #[inline(always)]
     pub unsafe fn post(&mut self, payload: *const u8, len: usize) {
         assert!(len <= PAYLOAD);
-        self.meeting += 1;
+        self.episode += 1;
         // SAFETY: the caller's promise. The slot's last readers have all entered the meeting after theirs.
         unsafe { copy::bytes(self.slot(self.index).payload.get().cast(), payload, len) };
     }
@@ -187,45 +187,45 @@ impl Board {
     pub fn arrive(&self, tag: u64) -> impl Iterator<Item = usize> {
         let own = &self.slot(self.index).flag;
         own.tag.store(tag, Ordering::Relaxed);
-        own.stamp.store(arrival(self.meeting), Ordering::Release);
+        own.stamp.store(arrival(self.episode), Ordering::Release);
         fence(Ordering::SeqCst);
         (0..self.slots.len()).filter(move |&index| {
             let flag = &self.slot(index).flag;
             index != self.index
-                && has_reached(&flag.stamp, arrival(self.meeting))
+                && has_reached(&flag.stamp, arrival(self.episode))
                 && flag.tag.load(Ordering::Relaxed) == tag
         })
     }
 
     /// Waits for all. Gives the index of a PE with another `tag`.
     #[inline(always)]
-    pub fn meet(&self, tag: u64) -> std::result::Result<(), usize> {
-        let bell = &self.head.bells[self.meeting as usize % 2];
+    pub fn sync_tagged(&self, tag: u64) -> std::result::Result<(), usize> {
+        let wake_flag = &self.head.wake_flags[self.episode as usize % 2];
         // A crowded board has one round. Its last PE to come finds all the others, and is the only one to ring.
         let is_crowded = !self.cores.is_empty();
-        let (mut is_first_look, must_ring) = (is_crowded, Cell::new(true));
-        let wait = |stamp, wanted| {
+        let (mut is_first_look, must_notify) = (is_crowded, Cell::new(true));
+        let wait = |stamp: &AtomicU64, wanted| {
             if std::mem::take(&mut is_first_look) {
-                must_ring.set(self.arrive_crowded(wanted));
+                must_notify.set(self.arrive_crowded(wanted));
             }
             let needs = |pe| self.is_missing(pe);
-            let awaited = Awaited { needs: &needs, is_rung: is_crowded, ..Awaited::ANYTHING };
+            let awaited = Awaited { needs: &needs, is_notified: is_crowded, ..Awaited::ANYTHING };
             if !has_reached(stamp, wanted) {
-                self.job.wait_for(&awaited, bell, || has_reached(stamp, wanted).then_some(()));
+                self.job.wait_for(&awaited, wake_flag, || has_reached(stamp, wanted).then_some(()));
             }
         };
         let ring = || {
-            if must_ring.get() {
-                bell.ring();
+            if must_notify.get() {
+                wake_flag.notify();
             }
         };
         let flag = |index| &self.slot(index).flag;
-        meet(flag, (self.index, self.slots.len(), self.radix), (self.meeting, tag), wait, ring)
+        sync_tagged(flag, (self.index, self.slots.len(), self.radix), (self.episode, tag), wait, ring)
     }
 
     /// Whether `pe` belongs to the board, and has not come to this meeting.
     fn is_missing(&self, pe: usize) -> bool {
-        let has_come = |index| has_reached(&self.slot(index).flag.stamp, arrival(self.meeting));
+        let has_come = |index| has_reached(&self.slot(index).flag.stamp, arrival(self.episode));
         self.pes.iter().position(|&member| member == pe).is_some_and(|index| !has_come(index))
     }
 
@@ -260,7 +260,7 @@ impl Board {
     }
 }
 
-impl Drop for Board {
+impl Drop for NodeBarrier {
     fn drop(&mut self) {
         self.head.users.fetch_sub(1, Ordering::Release);
         if let Some(block) = self.block.take() {
@@ -277,7 +277,7 @@ mod model {
     use super::*;
     use crate::model::{Waiting, check};
 
-    impl Word for AtomicU64 {
+    impl AtomicWord for AtomicU64 {
         fn get(&self, order: Ordering) -> u64 {
             self.load(order)
         }
@@ -286,26 +286,26 @@ mod model {
         }
     }
 
-    type Slot = (Flag<AtomicU64>, UnsafeCell<u64>);
+    type BarrierSlot = (ArrivalFlag<AtomicU64>, UnsafeCell<u64>);
 
     fn attend(
-        slots: &[[Slot; 2]],
+        slots: &[[BarrierSlot; 2]],
         waiting: &Waiting,
         index: usize,
-        meeting: u64,
+        episode: u64,
         tag: u64,
     ) -> std::result::Result<(), usize> {
-        let slot = |index| &slots[index][meeting as usize % 2];
+        let slot = |index: usize| &slots[index][episode as usize % 2];
         // SAFETY: loom fails the test if the meetings let this race with a reader.
-        slot(index).1.with_mut(|payload| unsafe { *payload = meeting });
-        let wait = |stamp, wanted| {
+        slot(index).1.with_mut(|payload| unsafe { *payload = episode });
+        let wait = |stamp: &AtomicU64, wanted| {
             waiting.announce();
             waiting.until(|| has_reached(stamp, wanted));
         };
-        meet(|index| &slot(index).0, (index, slots.len(), 2), (meeting, tag), wait, || ())?;
+        sync_tagged(|index| &slot(index).0, (index, slots.len(), 2), (episode, tag), wait, || ())?;
         // SAFETY: as above, with the writer.
         (0..slots.len())
-            .for_each(|other| assert_eq!(slot(other).1.with(|payload| unsafe { *payload }), meeting));
+            .for_each(|other| assert_eq!(slot(other).1.with(|payload| unsafe { *payload }), episode));
         Ok(())
     }
 
@@ -314,7 +314,7 @@ mod model {
         check::<[_; 2]>(
             2,
             |slots, waiting, pe| {
-                (1..=3).for_each(|meeting| attend(slots, waiting, pe, meeting, meeting).unwrap())
+                (1..=3).for_each(|episode| attend(slots, waiting, pe, episode, episode).unwrap())
             },
             |_| (),
         );

@@ -16,9 +16,9 @@ use fastrand::Rng;
 use oneside_process::thread;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use self::queue::Queue;
-use crate::courier::Host;
-use crate::{Amo, Error, Failures, Lane, Mode, Remote, Result, Shape, Signal};
+use self::queue::DelayQueue;
+use crate::endpoint::MessageHandler;
+use crate::{Amo, ContextOps, Error, Failures, Mode, Remote, Result, Shape, SignalUpdate};
 
 const TICK: Duration = Duration::from_micros(250);
 /// A straggler is 1 µs late, doubled up to this many times.
@@ -28,7 +28,7 @@ const SAVED_NANOS: u64 = 5_000_000;
 /// A long write is held in parts of this size, so that little of it is held at once.
 const LONGEST_PART: usize = 64 << 10;
 
-type Shared = Arc<Mutex<Queue>>;
+type SharedQueue = Arc<Mutex<DelayQueue>>;
 
 /// What [`Chaos`] needs to know of its PE.
 #[derive(Clone, Copy, Debug)]
@@ -46,11 +46,11 @@ pub struct ChaosSetup {
 /// The source of a PE's chaotic lanes, and the timer that keeps them moving.
 pub struct Chaos {
     setup: ChaosSetup,
-    host: Arc<dyn Host>,
+    host: Arc<dyn MessageHandler>,
     random: Mutex<Rng>,
-    lanes: Mutex<Vec<Weak<Mutex<Queue>>>>,
+    ops: Mutex<Vec<Weak<Mutex<DelayQueue>>>>,
     /// The lanes that have held something since the last tick. Whoever has this lock only tries theirs.
-    busy: RwLock<Vec<Shared>>,
+    busy: RwLock<Vec<SharedQueue>>,
     timer: OnceLock<Thread>,
     /// The PEs that the program can store to.
     exposed: RwLock<Vec<usize>>,
@@ -63,13 +63,13 @@ impl Chaos {
     /// Starts the timer. Failures that no call can return go to `host`.
     ///
     /// # Safety
-    /// [`Host::fail`] does not unwind, as operations may be in flight on copies that would be freed.
-    pub unsafe fn start(setup: ChaosSetup, host: Arc<dyn Host>) -> Result<Arc<Self>> {
+    /// [`MessageHandler::fail`] does not unwind, as operations may be in flight on copies that would be freed.
+    pub unsafe fn start(setup: ChaosSetup, host: Arc<dyn MessageHandler>) -> Result<Arc<Self>> {
         let chaos = Arc::new(Self {
             setup,
             host,
             random: Mutex::new(Rng::with_seed(setup.seed.wrapping_add((setup.pe as u64) << 32))),
-            lanes: Mutex::default(),
+            ops: Mutex::default(),
             busy: RwLock::default(),
             timer: OnceLock::new(),
             exposed: RwLock::new(vec![setup.pe]),
@@ -83,18 +83,18 @@ impl Chaos {
     }
 
     /// `inner`, made as weak as is allowed.
-    pub fn wrap(self: &Arc<Self>, inner: Box<dyn Lane>) -> Box<dyn Lane> {
-        let queue = Arc::new(Mutex::new(Queue::new(inner, self.random.lock().fork())));
-        let mut lanes = self.lanes.lock();
-        if lanes.len() == lanes.capacity() {
-            lanes.retain(|lane| lane.strong_count() > 0);
+    pub fn wrap(self: &Arc<Self>, inner: Box<dyn ContextOps>) -> Box<dyn ContextOps> {
+        let queue = Arc::new(Mutex::new(DelayQueue::new(inner, self.random.lock().fork())));
+        let mut ops = self.ops.lock();
+        if ops.len() == ops.capacity() {
+            ops.retain(|ops| ops.strong_count() > 0);
         }
-        lanes.push(Arc::downgrade(&queue));
-        Box::new(ChaosLane { chaos: Arc::clone(self), queue })
+        ops.push(Arc::downgrade(&queue));
+        Box::new(ChaosOps { chaos: Arc::clone(self), queue })
     }
 
-    fn lanes(&self) -> Vec<Shared> {
-        self.lanes.lock().iter().filter_map(Weak::upgrade).collect()
+    fn ops(&self) -> Vec<SharedQueue> {
+        self.ops.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     /// The program has a pointer to `pe`. Its stores cannot be held, so fences must deliver to that PE,
@@ -107,22 +107,22 @@ impl Chaos {
             let exposed: &mut Vec<usize> = &mut self.exposed.write();
             exposed.insert(exposed.partition_point(|&other| other < pe), pe);
         }
-        for lane in self.lanes() {
-            self.or_fail(lane.lock().make_way(|target| target == pe));
+        for ops in self.ops() {
+            self.or_fail(ops.lock().make_way(|target| target == pe));
         }
     }
 
     /// The PE is waiting, perhaps for the answer to something that is held: lets go all but stragglers.
-    pub fn stir(&self) {
+    pub fn run_delayed(&self) {
         let Some(busy) = self.busy.try_read() else { return };
-        for mut queue in busy.iter().filter_map(|lane| lane.try_lock()) {
-            self.or_fail(queue.stir(|random| self.straggle(random)));
+        for mut queue in busy.iter().filter_map(|ops| ops.try_lock()) {
+            self.or_fail(queue.run_delayed(|random| self.straggle(random)));
         }
     }
 
     /// Delivers every write, signal and atomic of this PE, and gives a count that changes with each new one.
     pub fn settle(&self) -> Result<u64> {
-        self.lanes().iter().map(|lane| lane.lock().settle()).sum()
+        self.ops().iter().map(|ops| ops.lock().settle()).sum()
     }
 
     /// Until when an operation may straggle, if at all. The PEs of a small job together do so for half of
@@ -135,10 +135,10 @@ impl Chaos {
         let price = 2 * self.setup.npes.min(16) as u64;
         let now = Instant::now();
         let elapsed = (now - self.start).as_nanos() as u64;
-        let pay = |paid_at: u64| {
+        let wait_for = |paid_at: u64| {
             (paid_at <= elapsed + SAVED_NANOS * price).then(|| paid_at.max(elapsed) + nanos * price)
         };
-        self.paid_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, pay).ok()?;
+        self.paid_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, wait_for).ok()?;
         Some(now + Duration::from_nanos(nanos))
     }
 
@@ -152,23 +152,23 @@ impl Chaos {
                 std::thread::park();
             }
             std::thread::sleep(TICK);
-            self.stir();
-            let is_busy = |lane: &Shared| lane.try_lock().is_none_or(|mut queue| queue.stays_listed());
+            self.run_delayed();
+            let is_busy = |ops: &SharedQueue| ops.try_lock().is_none_or(|mut queue| queue.stays_listed());
             // Dropped outside the lock, since closing a lane may wait.
-            let _idle: Vec<Shared> = self.busy.write().extract_if(.., |lane| !is_busy(lane)).collect();
+            let _idle: Vec<SharedQueue> = self.busy.write().extract_if(.., |ops| !is_busy(ops)).collect();
         }
     }
 }
 
-struct ChaosLane {
+struct ChaosOps {
     chaos: Arc<Chaos>,
-    queue: Shared,
+    queue: SharedQueue,
 }
 
-impl ChaosLane {
+impl ChaosOps {
     /// The queue, which the timer will now visit.
     #[inline]
-    fn queue_to_hold(&self) -> MutexGuard<'_, Queue> {
+    fn queue_to_hold(&self) -> MutexGuard<'_, DelayQueue> {
         let mut queue = self.queue.lock();
         if queue.needs_listing() {
             self.chaos.busy.write().push(Arc::clone(&self.queue));
@@ -182,16 +182,16 @@ impl ChaosLane {
     }
 
     /// Performs an operation on `pe` that cannot be held. It overtakes all that no fence puts before it.
-    fn overtake(&self, pe: usize, operation: impl FnOnce(&dyn Lane) -> Result<()>) -> Result<()> {
+    fn overtake(&self, pe: usize, operation: impl FnOnce(&dyn ContextOps) -> Result<()>) -> Result<()> {
         let mut queue = self.queue.lock();
         queue.make_way(|target| target == pe)?;
         operation(queue.inner())?;
-        queue.stir(|random| self.chaos.straggle(random))
+        queue.run_delayed(|random| self.chaos.straggle(random))
     }
 }
 
 // SAFETY: what is held is a copy, and what is deferred or watched is settled by quiet.
-unsafe impl Lane for ChaosLane {
+unsafe impl ContextOps for ChaosOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         let mut queue = self.queue_to_hold();
         // At least in halves, since the end of a put may land before its start.
@@ -226,7 +226,7 @@ unsafe impl Lane for ChaosLane {
         to: Remote,
         from: *const u8,
         len: usize,
-        signal: Signal,
+        signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
         let shape = Shape::contiguous(len);

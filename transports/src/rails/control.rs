@@ -4,7 +4,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::wire::{HEADER_LEN, Header};
+use crate::wire::{HEADER_LEN, PacketHeader};
 
 /// Stands where a courier's packet has its version.
 const MARK: u16 = u16::MAX;
@@ -24,7 +24,7 @@ pub const ID_BITS: u32 = 32;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Note {
+pub struct RailControl {
     mark: u16,
     pub kind: u8,
     /// The rail of the chunk in question.
@@ -43,13 +43,13 @@ pub struct Note {
 }
 
 /// A packet from a PE of this job.
-pub enum Heard {
-    Note(Note),
+pub enum RailPacket {
+    Note(RailControl),
     /// The courier's, from this PE.
     Packet(usize),
 }
 
-impl Note {
+impl RailControl {
     /// The fields that all of one PE's notes share.
     pub fn template(pe: usize, secret: u64) -> Self {
         Self { mark: MARK, source: pe as u32, secret, ..Self::default() }
@@ -57,18 +57,18 @@ impl Note {
 
     /// Tells what `packet` is. `None` if it does not share this template's secret, or names no PE.
     #[inline]
-    pub fn classify(&self, packet: &[u8], npes: usize) -> Option<Heard> {
+    pub fn classify(&self, packet: &[u8], npes: usize) -> Option<RailPacket> {
         let is_ours = |secret, source| secret == self.secret && (source as usize) < npes;
-        if let Ok(note) = bytemuck::try_pod_read_unaligned::<Self>(packet) {
-            let known = note.mark == MARK && note.kind <= MISSED;
-            return (known && is_ours(note.secret, note.source)).then_some(Heard::Note(note));
+        if let Ok(control) = bytemuck::try_pod_read_unaligned::<Self>(packet) {
+            let known = control.mark == MARK && control.kind <= MISSED;
+            return (known && is_ours(control.secret, control.source)).then_some(RailPacket::Note(control));
         }
-        let header: Header = bytemuck::pod_read_unaligned(packet.get(..HEADER_LEN)?);
-        is_ours(header.secret, header.source).then_some(Heard::Packet(header.source as usize))
+        let header: PacketHeader = bytemuck::pod_read_unaligned(packet.get(..HEADER_LEN)?);
+        is_ours(header.secret, header.source).then_some(RailPacket::Packet(header.source as usize))
     }
 }
 
-static_assertions::const_assert!(size_of::<Note>() < HEADER_LEN);
+static_assertions::const_assert!(size_of::<RailControl>() < HEADER_LEN);
 static_assertions::const_assert!(super::MAX_RAILS <= u16::BITS as usize);
 
 /// The data word of a write. A slot's generation moves on only when a write has landed, so its target needs
