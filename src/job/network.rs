@@ -70,7 +70,8 @@ pub(super) fn plan(
         let way_out = format!("name at most {MAX_RAILS} rails");
         return Err(Error::bad_argument("SHMEM_OFI_DOMAIN", domains.join(","), way_out));
     }
-    let statics = image.iter().flat_map(|image| &image.writable).map(|segment| segment.len).sum();
+    let writable = image.iter().flat_map(|image| &image.writable).map(|segment| segment.len);
+    let statics = writable.chain(image.map(super::constants::room)).sum();
     Plan::agree(Config { statics, ..config(settings, launcher.size(), one_node) }, domains, launcher)
 }
 

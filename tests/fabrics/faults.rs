@@ -80,8 +80,10 @@ fn keeps_private(outcome: &Outcome) -> bool {
                 .is_some_and(|at| at < number_after(line, "len="))
         })
     };
+    // The efa provider of 1.17 never uses the device's writes, so there not even the heap is open to them.
+    let has_writes = !outcome.stderr.contains("libfabric 1.17, provider efa");
     outcome.status.success()
-        && outcome.stderr.contains("remote_write=1")
+        && outcome.stderr.contains(if has_writes { "remote_write=1" } else { "remote_write=0" })
         && outcome.stdout.lines().filter(|buffer| !is_exposed(buffer)).count() == 2
 }
 

@@ -21,6 +21,7 @@ use super::memory::{self, Registrations};
 use super::operation::{self, MAX_PIECES, PostedOperation, RmaRequest, Verb};
 use super::peers::PeerTable;
 use super::provider_info::ProviderInfo;
+use super::quirks::PrivateMemory;
 use super::slots::{MAIN, TxContexts};
 use super::staging::{BouncePool, MAX_COPY};
 use super::starvation::{self, Starvation, TxRoute};
@@ -398,12 +399,12 @@ impl FabricState {
     /// Closes it. Endpoints that could crash in closing stay open and are never polled again; with the regions
     /// gone, they reach no memory but the provider's own.
     ///
-    /// libfabric's cache keeps regions alive, so under it that is enough only if the process `is_exiting`, or
-    /// nothing moves without a poll.
+    /// Where libfabric's cache keeps the regions alive, that is enough only if the process `is_exiting`.
     pub fn close(self, is_exiting: bool) {
-        let is_safe = self.domain.provider_info.quirks.closes_under_traffic || self.peers.is_empty();
-        if !is_safe && (is_exiting || self.domain.provider_info.quirks.software || variables::cache_is_off())
-        {
+        let quirks = self.domain.provider_info.quirks;
+        let is_safe = quirks.closes_under_traffic || self.peers.is_empty();
+        let is_cached = quirks.private == PrivateMemory::Registered && !variables::cache_is_off();
+        if !is_safe && (is_exiting || !is_cached) {
             let Self { records, memory, slots, domain, contexts, .. } = self;
             drop((records, memory));
             mem::forget((slots, domain, contexts));

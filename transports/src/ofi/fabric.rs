@@ -88,8 +88,10 @@ impl Fabric {
     /// # Safety
     /// The segments stay mapped until the fabric is dropped, and no plain reference covers what peers write.
     pub unsafe fn open(config: &Config, identity: Identity, segments: Segments) -> Result<Found<Self>> {
-        let heap = segments.0[HEAP].len;
-        let statics = segments.0.iter().map(|segment| segment.len).sum::<usize>() - heap;
+        // The heap's segment may end with static data, which the caller has counted as such.
+        let total = segments.0.iter().map(|segment| segment.len).sum::<usize>();
+        let heap = segments.0[HEAP].len.min(total.saturating_sub(config.statics));
+        let statics = total - heap;
         let config = Config { npes: identity.npes, heap, statics, ..config.clone() };
         // SAFETY: the caller vouches for the segments.
         select::first(&config, |provider_info| unsafe { Self::accept(provider_info, identity, segments) })

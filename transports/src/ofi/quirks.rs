@@ -187,6 +187,8 @@ const EFA: ProviderQuirks = ProviderQuirks {
     inject: false,
     // Without `FI_LOCAL_COMM` it opens no shared memory of its own, and reaches its node through the device.
     caps: sys::FI_REMOTE_COMM,
+    // 1.22 crashes in releasing a transfer that has half arrived.
+    closes_under_traffic: false,
     max_packet: 8 << 10,
     ..HARDWARE
 };
