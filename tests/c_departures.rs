@@ -23,7 +23,7 @@ fn departure(status: i32, what: &str) -> Job {
 #[test]
 fn the_others_finish_whatever_the_status() {
     for (status, what) in
-        [(0, "compute"), (3, "finalize"), (3, "converse"), (0, "own_thread"), (3, "handler")]
+        [(0, "compute"), (3, "finalize"), (3, "converse"), (0, "own_thread"), (0, "masked"), (3, "handler")]
     {
         for outcome in everywhere(|| departure(status, what), 3) {
             let lines = ["PE 0 finished\n", "PE 1 began\n", "PE 2 finished\n"];

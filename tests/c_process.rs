@@ -87,6 +87,21 @@ fn a_cancelled_thread_leaves_the_library_working() {
 }
 
 #[test]
+fn a_pending_cancellation_waits_for_the_call_to_end() {
+    for settings in [SHM, TCP].into_iter().filter(|settings| tools::can_run(settings)) {
+        assert_eq!(guest("cancel_pending").envs(settings).pes(2).run().succeeded().stdout, "ok\nok\n");
+    }
+}
+
+#[test]
+fn no_library_of_a_launchers_writes_the_environment() {
+    if let Some(script) = tools::cluster("prterun") {
+        let job = guest("environment").launcher([&script, "2", "1"]);
+        assert_eq!(job.silent_stdin().run().succeeded().stdout, "ok\nok\n");
+    }
+}
+
+#[test]
 fn a_second_finalize_is_harmless() {
     passes_everywhere(guest("finalize_twice"), 2);
 }
@@ -104,6 +119,18 @@ fn max_and_min_do_not_depend_on_who_holds_what() {
 #[test]
 fn locked_pages_cost_only_themselves() {
     passes(guest("locked_pages").env("SHMEM_HUGE_PAGES", "off"), 1);
+}
+
+#[test]
+fn locking_all_memory_allocates_no_heap() {
+    if tools::have(
+        "the right to lock any amount of memory",
+        r#"[ "$(id -u)" = 0 ] || [ "$(ulimit -l)" = unlimited ]"#,
+    ) {
+        for case in ["lock_all", "lock_all_first"] {
+            passes(guest(case).env("SHMEM_SYMMETRIC_SIZE", "256M"), 2);
+        }
+    }
 }
 
 #[test]
@@ -174,4 +201,17 @@ fn statics_are_shared_whatever_other_libraries_do_first() {
     }
     let preloaded = job().env("LD_PRELOAD", stage().join("lib/libshmem.so"));
     preloaded.run().each_pe_printed(2, |_| "direct, handlers".into());
+}
+
+#[test]
+fn a_library_may_start_the_job_as_it_is_loaded() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, oshcc) = (folder.path(), stage().join("bin/oshcc"));
+    build(&oshcc, folder, "early.c", "-shared -fPIC -o libearly.so");
+    build("cc", folder, "early.c", "-DHOST -ldl -Wl,--no-as-needed,-rpath,$ORIGIN -L. -learly");
+    passes_everywhere(Job::new(folder.join("a.out")), 2);
+
+    build(&oshcc, folder, "early.c", "-shared -fPIC --static-shmem -o whole.so");
+    build("cc", folder, "early.c", "-DHOST -ldl");
+    passes_everywhere(Job::new(folder.join("a.out")).args([folder.join("whole.so")]), 2);
 }

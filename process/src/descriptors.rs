@@ -103,7 +103,7 @@ guarded! {
 /// those that open descriptors at any time, as on a peer's first message, where no guard could be around them.
 pub fn guard_libraries(chosen: impl Fn(&str) -> bool) {
     objects::for_each(|object| {
-        for (name, slot) in object.imports().take_while(|_| chosen(object.name())) {
+        for (name, slot) in object.imports().take_while(|_| chosen(object.name()) && !object.is_ours()) {
             if let Some(twin) = guarded(name) {
                 // SAFETY: the twin passes its arguments on to the function of this name. If the system refuses,
                 // the library is as it was.

@@ -59,7 +59,7 @@ pub fn default_was_read(name: &str) -> bool {
 /// Gives these variables to the loaded libraries whose names are `chosen`, from now on.
 pub fn share_with(chosen: impl Fn(&str) -> bool) {
     objects::for_each(|object| {
-        if chosen(object.name()) {
+        if chosen(object.name()) && !object.is_ours() {
             share_with_object(object);
         }
     });

@@ -5,6 +5,7 @@ mod cancellation;
 pub mod descriptors;
 pub mod environment;
 pub mod loader;
+pub mod locking;
 pub mod objects;
 mod signals;
 pub mod tasks;

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::mem::{self, offset_of};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::MemfdFlags;
@@ -50,6 +50,17 @@ pub unsafe fn open(name: &CStr, flags: c_int) -> Result<*mut c_void, String> {
             libc::dlclose(first);
         }
         Ok(library)
+    }
+}
+
+/// Keeps this library's code in the process even after a `dlclose`, as its threads and handlers outlive that.
+pub fn stay_loaded() {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if !DONE.swap(true, Ordering::Relaxed)
+        && let Some(path) = objects::our_path()
+    {
+        // SAFETY: the path is a C string, and `RTLD_NOLOAD` runs nothing.
+        unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE) };
     }
 }
 

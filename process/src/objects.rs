@@ -1,6 +1,6 @@
 //! The executable and the shared libraries that are loaded, as the dynamic loader describes them.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 
 use rustix::mm::MprotectFlags;
@@ -60,6 +60,13 @@ pub fn any_precedes_us(names: &[&str]) -> bool {
     found
 }
 
+/// The path of the shared library that holds this one, unless the executable does.
+pub(crate) fn our_path() -> Option<CString> {
+    let mut found = None;
+    for_each(|object| found = found.take().or_else(|| object.is_ours().then(|| object.path.to_owned())));
+    found.filter(|path| !path.is_empty())
+}
+
 /// The folders in which the object that holds this library looks for others, and the tag that they have there.
 pub(crate) fn our_search_path() -> Option<(usize, Vec<u8>)> {
     let mut found = None;
@@ -81,7 +88,11 @@ impl Object<'_> {
 
     /// Whether this library is part of it.
     pub fn is_ours(&self) -> bool {
-        self.spans(libc::PT_LOAD).any(|span| span.contains(&(thread_local_bytes as *const () as usize)))
+        self.holds(thread_local_bytes as *const () as usize)
+    }
+
+    pub(crate) fn holds(&self, address: usize) -> bool {
+        self.spans(libc::PT_LOAD).any(|span| span.contains(&address))
     }
 
     fn spans(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {

@@ -1,5 +1,7 @@
 //! Holding signals off, and telling whether one is being handled.
 
+use std::ffi::{c_int, c_void};
+
 /// Keeps signal handlers from running on this thread, and on threads that it starts, until dropped.
 pub struct BlockedSignals(libc::sigset_t);
 
@@ -25,8 +27,33 @@ impl Drop for BlockedSignals {
     }
 }
 
-/// Whether this thread seems to be running a signal handler: it blocks a signal that has one.
+type Visit = extern "C" fn(frame: *mut c_void, argument: *mut c_void) -> c_int;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(visit: Visit, argument: *mut c_void) -> c_int;
+    fn _Unwind_GetIPInfo(frame: *mut c_void, was_interrupted: *mut c_int) -> usize;
+}
+
+/// Whether this thread is running a signal handler. Where its stack cannot be read to the end, that is a guess.
 pub fn in_signal_handler() -> bool {
+    extern "C" fn visit(frame: *mut c_void, verdict: *mut c_void) -> c_int {
+        let mut was_interrupted = 0;
+        // SAFETY: the unwinder passes a live frame, and the verdict below.
+        let (address, verdict) =
+            unsafe { (_Unwind_GetIPInfo(frame, &mut was_interrupted), &mut *verdict.cast::<Option<bool>>()) };
+        // The outermost frame has no return address.
+        if was_interrupted != 0 || address == 0 {
+            verdict.get_or_insert(was_interrupted != 0);
+        }
+        0
+    }
+    let mut verdict = None::<bool>;
+    // SAFETY: it only reads the stack, and `verdict` outlives the call.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut verdict).cast()) };
+    verdict.unwrap_or_else(blocks_a_handled_signal)
+}
+
+fn blocks_a_handled_signal() -> bool {
     // SAFETY: zeros are a valid set and action, and with no new value given, both calls only read.
     unsafe {
         let (mut blocked, mut action): (libc::sigset_t, libc::sigaction) = std::mem::zeroed();

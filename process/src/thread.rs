@@ -94,7 +94,10 @@ impl Drop for OwnThreads {
 pub fn exit_with_the_program() {
     unsafe extern "C" fn on_thread_end(_: *mut c_void) {
         static WATCHER: Once = Once::new();
-        WATCHER.call_once(|| drop(spawn("reaper", exit_when_alone)));
+        WATCHER.call_once(|| {
+            let mask = BlockedSignals::new();
+            drop(spawn("reaper", || exit_when_alone(mask)));
+        });
     }
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     let create = || {
@@ -108,14 +111,16 @@ pub fn exit_with_the_program() {
     }
 }
 
-fn exit_when_alone() {
+/// `mask` restores the signal mask of a thread of the program's.
+fn exit_when_alone(mask: BlockedSignals) {
     // A thread that ends while the list is read can hide the one that it has just started.
     let is_alone = || tasks::list().is_some_and(|tasks| tasks.iter().all(|task| task.role.is_some()));
     while !(is_alone() && is_alone()) {
         std::thread::sleep(LAST_THREAD_POLL);
     }
-    // It runs the exit handlers in place of the program's last thread.
+    // It runs the exit handlers in place of the program's last thread, and takes its signals.
     IS_OURS.set(false);
+    drop(mask);
     // SAFETY: no thread of the program is left to be exiting too.
     unsafe { libc::exit(0) }
 }

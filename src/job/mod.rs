@@ -319,9 +319,6 @@ impl Job {
 
     /// Prints a line on stderr, in one piece.
     pub fn say(&self, text: impl std::fmt::Display) {
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("oneside: PE {}: {text}\n", self.pe).as_bytes(),
-        );
+        streams::print_error(&format!("oneside: PE {}: {text}\n", self.pe));
     }
 }

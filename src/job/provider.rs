@@ -4,7 +4,6 @@
 //! with it, at the cost of one more fence.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -282,7 +281,7 @@ fn common_rails<'a>(reports: &[PeFabrics<'a>]) -> Vec<RailDomain<'a>> {
 
 /// Prints one of PE 0's warnings.
 pub(super) fn warn(text: &str) {
-    let _ = std::io::stderr().write_all(format!("oneside: PE 0: warning: {text}\n").as_bytes());
+    super::streams::print_error(&format!("oneside: PE 0: warning: {text}\n"));
 }
 
 fn garbled(pe: usize) -> crate::Error {

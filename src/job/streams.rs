@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use oneside_process::thread;
+use oneside_process::{NoCancel, thread};
 
 const PATIENCE: Duration = Duration::from_millis(300);
 
@@ -23,6 +23,12 @@ pub fn flush() {
             libc::fflush(std::ptr::null_mut());
         }
     });
+}
+
+/// Writes `text` to stderr in one piece. The thread, which may hold locks, is not cancelled in that.
+pub fn print_error(text: &str) {
+    let _uncancelled = NoCancel::new();
+    let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// Starts `work`, and waits until it is done or `patience` is over.

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use oneside_launch::bootstrap;
-use oneside_process::{NoCancel, objects, thread};
+use oneside_process::{NoCancel, loader, objects, thread};
 
 use super::Runtime;
 use crate::error::Result;
@@ -15,6 +15,8 @@ use crate::job::{exit, streams};
 const NEEDED: [&str; 2] = ["libfabric.so", "libpmi"];
 
 static STATUS: AtomicI32 = AtomicI32::new(0);
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static IN_SIGNAL_HANDLER: AtomicBool = AtomicBool::new(false);
 static FINALIZE_IS_OPTIONAL: AtomicBool = AtomicBool::new(false);
 
 /// Runs after every exit handler, including those that the program registered before init, and after the
@@ -28,24 +30,21 @@ static DESTRUCTOR: extern "C" fn() = destructor;
 pub(super) fn register() {
     // Naming it makes a static link take it.
     std::hint::black_box(&DESTRUCTOR);
+    loader::stay_loaded();
     // SAFETY: the handler lives as long as the process: the library is never unloaded.
     unsafe { exit::on_exit(handler, std::ptr::null_mut()) };
 }
 
 extern "C" fn handler(status: c_int, _: *mut c_void) {
-    let Some(runtime) = Runtime::created().filter(|_| !exit::is_forked_child()) else { return };
-    let _uncancelled = NoCancel::new();
-    STATUS.store(status & 0xff, Ordering::Relaxed);
-    exit::begin_exit();
-    if !Runtime::is_running() && !exit::is_ending() {
-        runtime.disconnect();
-    } else if objects::any_precedes_us(&NEEDED) {
+    if begin(status & 0xff) && objects::any_precedes_us(&NEEDED) {
+        let _uncancelled = NoCancel::new();
         finish();
     }
 }
 
 extern "C" fn destructor() {
-    // It runs at `dlclose` too.
+    // After an init in a shared library's constructor, the handler comes later than this, and too late.
+    begin(0);
     if exit::has_begun_exit() && !exit::is_forked_child() {
         let _uncancelled = NoCancel::new();
         finish();
@@ -53,6 +52,24 @@ extern "C" fn destructor() {
             exit::stay_until_aborted();
         }
     }
+}
+
+/// The process is exiting with `status`. True if that is news, and leaves something to [`finish`].
+fn begin(status: i32) -> bool {
+    let Some(runtime) = Runtime::created().filter(|_| !exit::is_forked_child()) else { return false };
+    if HAS_BEGUN.swap(true, Ordering::Relaxed) {
+        return false;
+    }
+    let _uncancelled = NoCancel::new();
+    STATUS.store(status, Ordering::Relaxed);
+    exit::begin_exit();
+    if !Runtime::is_running() && !exit::is_ending() {
+        runtime.disconnect();
+        return false;
+    }
+    // A static executable's stack cannot be read once its destructors have run.
+    IN_SIGNAL_HANDLER.store(oneside_process::in_signal_handler(), Ordering::Relaxed);
+    true
 }
 
 /// All that needs the network or the launcher.
@@ -69,7 +86,7 @@ fn finalize() {
     };
     let status = STATUS.load(Ordering::Relaxed);
     // A handler may have interrupted the library under its locks, and PEs that wait in MPI would seem to be at work.
-    if thread::is_ours() || oneside_process::in_signal_handler() || bootstrap::mpi_is_running() {
+    if thread::is_ours() || IN_SIGNAL_HANDLER.load(Ordering::Relaxed) || bootstrap::mpi_is_running() {
         return exit::exit_without_finalize(status);
     }
     runtime.wait_and_finalize(status).unwrap_or_else(|error| exit::fail("exit", error));

@@ -100,7 +100,9 @@ pub(super) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output 
     // SAFETY: only the safe API uses this runtime, and it keeps the rules by the argument in `docs/safety.md`.
     let init = || unsafe { Runtime::init(Statics::Private) };
     let start = || Engine::Own(or_end("run", crate::observe::during(|| "run", init)));
-    let engine = host::find().inspect(|_| host::stay_loaded()).map_or_else(start, Engine::Hosted);
+    // A host may hold this copy's destructors.
+    oneside_process::loader::stay_loaded();
+    let engine = host::find().map_or_else(start, Engine::Hosted);
     // SAFETY: the runtime is finalized below, or by the C program after this call.
     let world = unsafe { World::new(engine) };
     let output = match catch_unwind(AssertUnwindSafe(|| body(&world).finish())) {

@@ -123,6 +123,9 @@ impl Mapping {
 
     /// Keeps it for the life of the process, and gives its first address.
     pub fn keep(self) -> usize {
+        if self.0.len > SURELY_FITS {
+            oneside_process::locking::keep_sparse(self.0.base..self.0.end());
+        }
         std::mem::ManuallyDrop::new(self).0.base
     }
 

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::{fmt, io};
 
 use oneside_process::descriptors::StdioReserved;
-use oneside_process::{BlockedSignals, objects};
+use oneside_process::{BlockedSignals, loader, objects};
 use rustix::fs::{Mode, OFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 
@@ -134,6 +134,8 @@ pub fn share() -> Result<(), Unshared> {
         }
     });
     earlier.map_or(Ok(()), |name| Err(Unshared::ForkHandlers(name)))?;
+    // Unloading would drop the handlers for `fork`, and leave the statics shared with each child.
+    loader::stay_loaded();
     let _quiet = BlockedSignals::new();
     // SAFETY: this is the only thread, and no handler can interrupt it.
     unsafe { share_first() }

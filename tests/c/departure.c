@@ -37,7 +37,7 @@ static void use_the_library(void)
 static int finish_alone(const char *what)
 {
     pthread_t thread;
-    if (same(what, "compute") || same(what, "finalize")) {
+    if (same(what, "compute") || same(what, "finalize") || same(what, "masked")) {
         nap_us(1500000);
         REQUIRE(shmem_long_g(&cell, 1) == 7);
     } else if (same(what, "converse")) {
@@ -69,7 +69,10 @@ static void wait_for_the_lost(const char *what, shmem_team_t team)
     /* A collective is known to need it even while PE 0 is at work. */
     if (me == 0 && (same(what, "barrier") || same(what, "broadcast") || same(what, "team")))
         nap_us(600000000);
-    if (same(what, "barrier") || same(what, "signal"))
+    /* No PE waits for it, so only its being in a handler ends the job. */
+    if (same(what, "signal"))
+        nap_us(600000000);
+    if (same(what, "barrier"))
         shmem_barrier_all();
     if (same(what, "broadcast"))
         shmem_long_broadcast(SHMEM_TEAM_WORLD, &cell, &cell, 1, 1);
@@ -105,9 +108,14 @@ int main(int argc, char **argv)
     shmem_barrier_all();
     printf("PE %d began\n", me);
     if (me == 1 && same(what, "signal")) {
-        signal(SIGALRM, on_alarm);
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_NODEFER}, NULL);
         ualarm(100000, 0);
         shmem_long_wait_until(&never, SHMEM_CMP_NE, 0);
+    }
+    if (same(what, "masked")) {
+        /* As a program does that takes its signals in sigsuspend. */
+        signal(SIGALRM, on_alarm);
+        sighold(SIGALRM);
     }
     if (me == 1)
         return status;

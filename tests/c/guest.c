@@ -6,6 +6,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <shmemx.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -22,11 +23,14 @@ static void start(void)
     me = shmem_my_pe(), npes = shmem_n_pes(), right = (me + 1) % npes;
 }
 
+/* While another thread makes a connection, a placeholder that refuses reads and writes holds each number. */
 static void require_stdio_closed(void)
 {
-    for (int fd = 0; fd <= 2; fd++)
-        if (fcntl(fd, F_GETFD) != -1 || errno != EBADF)
-            _exit(90 + fd);
+    double deadline = seconds(CLOCK_MONOTONIC) + 10;
+    for (int fd = 0, flags; fd <= 2; fd++)
+        while ((flags = fcntl(fd, F_GETFL)) != -1 || errno != EBADF)
+            if (!(flags & O_PATH) || seconds(CLOCK_MONOTONIC) > deadline)
+                _exit(90 + fd);
 }
 
 /* A new context connects to every PE afresh. */
@@ -70,13 +74,21 @@ static void *late_thread(void *finalizes)
     nap_us(300000);
     if (finalizes)
         shmem_finalize();
+    else if (me == 1)
+        nap_us(500000);
     puts("ok");
     return NULL;
+}
+
+static void ignore(int signal)
+{
+    (void)signal;
 }
 
 static void main_thread_exits(int finalizes)
 {
     pthread_t thread;
+    signal(SIGUSR1, ignore);
     start();
     REQUIRE(pthread_create(&thread, NULL, late_thread, finalizes ? &word : NULL) == 0);
     pthread_exit(NULL);
@@ -110,6 +122,52 @@ static void cancel(void)
         talk_to_all();
     }
     shmem_finalize();
+}
+
+static void *call_while_cancelled(void *finished)
+{
+    static long lock, sync[SHMEM_SYNC_SIZE];
+    shmem_team_t team;
+    shmem_ctx_t context;
+    pthread_cancel(pthread_self());
+    start();
+    long *block = shmem_realloc(shmem_calloc(8, MIB), 16 * MIB);
+    /* The refusal is told on stderr. */
+    REQUIRE(block && !shmem_malloc(SIZE_MAX / 2));
+    REQUIRE(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, npes, NULL, 0, &team) == 0);
+    REQUIRE(shmem_team_create_ctx(team, SHMEM_CTX_PRIVATE, &context) == 0);
+    shmem_ctx_getmem(context, block, block + MIB, MIB, right);
+    shmem_long_sum_reduce(team, block, block, 4096);
+    shmem_set_lock(&lock);
+    shmem_long_atomic_fetch_inc(&word, right);
+    shmem_clear_lock(&lock);
+    shmem_barrier(0, 0, npes, sync);
+    shmem_ctx_destroy(context);
+    shmem_team_destroy(team);
+    shmem_free(block);
+    shmem_finalize();
+    return finished;
+}
+
+static void cancel_pending(void)
+{
+    pthread_t thread;
+    void *result;
+    REQUIRE(pthread_create(&thread, NULL, call_while_cancelled, &word) == 0);
+    REQUIRE(pthread_join(thread, &result) == 0 && result == &word);
+}
+
+static void environment(void)
+{
+    size_t count = 0;
+    while (environ[count++]) {
+    }
+    char **before = memcpy(calloc(count, sizeof *before), environ, count * sizeof *before);
+    start();
+    talk_to_all();
+    shmem_finalize();
+    REQUIRE(memcmp(before, environ, count * sizeof *before) == 0);
+    free(before);
 }
 
 static void relocated_constants(void)
@@ -173,6 +231,37 @@ static void locked_pages(void)
     require_small();
 }
 
+static int is_resident(void *page)
+{
+    unsigned char state;
+    return mincore(page, 1, &state) == 0 && state & 1;
+}
+
+static void *fresh_page(void)
+{
+    return mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+static void lock_all(void)
+{
+    void *early = fresh_page();
+    start();
+    REQUIRE(!is_resident(early) && mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    REQUIRE(is_resident(early) && is_resident(fresh_page()));
+    talk_to_all();
+    shmem_finalize();
+    require_small();
+}
+
+static void lock_all_first(void)
+{
+    REQUIRE(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    start();
+    talk_to_all();
+    shmem_finalize();
+    require_small();
+}
+
 /* So many that a cost per lock which grew with their number would outlast the job's time. */
 static void many_locks(void)
 {
@@ -208,7 +297,8 @@ int main(int argc, char **argv)
     if (same(argv[1], #name)) \
         return name(), fputs("ok\n", out) < 0;
     CASE(closed_stdio) CASE(few_descriptors) CASE(cancel) CASE(relocated_constants) CASE(extremes)
-    CASE(locked_pages) CASE(many_locks) CASE(crash)
+    CASE(locked_pages) CASE(many_locks) CASE(crash) CASE(cancel_pending) CASE(environment)
+    CASE(lock_all) CASE(lock_all_first)
     if (same(argv[1], "finalize_twice")) {
         start(), shmem_finalize(), shmem_finalize();
         return puts("ok") < 0;

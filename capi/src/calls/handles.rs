@@ -85,8 +85,8 @@ pub(super) struct OwnedTeam {
     pub team: Arc<Team>,
     /// What the program said that it would need. There is no limit.
     pub num_contexts: std::ffi::c_int,
-    /// Its contexts, which are destroyed with it.
-    pub contexts: Mutex<std::collections::HashSet<usize>>,
+    /// Its contexts, which are destroyed with it. A thread could be cancelled in drawing a hash set's keys.
+    pub contexts: Mutex<std::collections::BTreeSet<usize>>,
 }
 
 pub(super) struct OwnedContext {

@@ -4,9 +4,6 @@
 //! none of the host's state: it sends requests, and the host's code carries them out.
 
 use std::collections::BTreeSet;
-use std::ffi::c_void;
-use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -49,23 +46,6 @@ pub fn find() -> Option<Entry> {
     }
     // SAFETY: the linker has filled the slot with null or that function, and nothing writes it.
     unsafe { oneside_host_slot_v1 }
-}
-
-/// Keeps this copy's code in the process even after a `dlclose`, as the host may hold its destructors.
-pub fn stay_loaded() {
-    static DONE: AtomicBool = AtomicBool::new(false);
-    if DONE.swap(true, Ordering::Relaxed) {
-        return;
-    }
-    let mut found: MaybeUninit<libc::Dl_info> = MaybeUninit::uninit();
-    // SAFETY: `dladdr` fills `found` if it succeeds, and `RTLD_NOLOAD` runs nothing. An executable is not found
-    // by its name, and needs no help.
-    unsafe {
-        if libc::dladdr(stay_loaded as *const c_void, found.as_mut_ptr()) != 0 {
-            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-            libc::dlopen(found.assume_init().dli_fname, flags);
-        }
-    }
 }
 
 /// Has the host carry out `request`.

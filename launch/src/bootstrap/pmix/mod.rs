@@ -12,6 +12,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use oneside_process::loader;
 
 use super::detect::variable;
 use super::single::Single;
@@ -49,11 +50,13 @@ pub(super) fn connect() -> Result<Box<dyn Bootstrap>> {
     }
 }
 
-fn load() -> std::result::Result<&'static sys::Library, libloading::Error> {
+fn load() -> std::result::Result<&'static sys::Library, Box<dyn std::error::Error>> {
+    let name = CString::new(LIBRARY)?;
     // SAFETY: the library of this name has the interface of the headers that `sys` was made from.
     // Its plugins may look for its symbols in the global scope.
-    let library =
-        unsafe { sys::Library::from_library(Library::open(Some(LIBRARY), RTLD_NOW | RTLD_GLOBAL)?)? };
+    let library = unsafe {
+        sys::Library::from_library(Library::from_raw(loader::open(&name, RTLD_NOW | RTLD_GLOBAL)?))?
+    };
     Ok(Box::leak(Box::new(library)))
 }
 
