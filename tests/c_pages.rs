@@ -25,6 +25,13 @@ fn large_blocks_and_full_pages_become_huge() {
     if have_huge_pages() {
         passes(pages("promoted"), 2);
         passes(pages("reused"), 2);
+        // Small pages would take 384 KiB more.
+        let tables = |setting| {
+            let outcome = pages("page_tables").env("SHMEM_HUGE_PAGES", setting).pes(3).run().succeeded();
+            let figure = |line: &str| line.strip_suffix(" KiB of page tables")?.parse::<usize>().ok();
+            outcome.stdout.lines().find_map(figure).unwrap()
+        };
+        assert!(tables("on") + 256 < tables("off"));
         let outcome = pages("large_block").env("SHMEM_DEBUG", "1").pes(2).run().succeeded();
         assert_eq!(
             outcome.stderr.matches("32 MiB of the heap were made huge pages\n").count(),
@@ -32,6 +39,13 @@ fn large_blocks_and_full_pages_become_huge() {
             "{outcome}"
         );
     }
+}
+
+#[test]
+fn small_pages_serve_where_the_kernel_refuses() {
+    let outcome = pages("refused").env("SHMEM_DEBUG", "1").pes(2).run().succeeded();
+    let said = "0 MiB of the heap were made huge pages; small pages served where the kernel refused";
+    assert_eq!(outcome.stderr.matches(said).count(), 2, "{outcome}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
  *
  *   oshcc -O2 gups.c -o gups && oshrun -n 4 ./gups [log2 of the table's size in words]
  *
+ * The default of 22 is a table of 32 MiB. With 27 it is 1 GiB, and measures memory rather than the caches.
  * The updates are atomic, so unlike HPCC this tolerates no wrong word.
  */
 #define _POSIX_C_SOURCE 200809L

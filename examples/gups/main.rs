@@ -2,6 +2,7 @@
 //!
 //! `SHMEM_NPES=4 cargo run --release --example gups [log2 of the table's size in words]`
 //!
+//! The default of 22 is a table of 32 MiB. With 27 it is 1 GiB, and measures memory rather than the caches.
 //! The updates are atomic, so unlike HPCC this tolerates no wrong word.
 
 #![forbid(unsafe_code)]

@@ -4,8 +4,10 @@ use std::ffi::c_void;
 
 use oneside_symheap::{HEAP, HUGE_PAGE, Paging, Segment, collapse, headroom, numa};
 use oneside_transports::shm::{HeapPages, Node};
+use rustix::io::Errno;
 use rustix::mm::Advice;
 
+use crate::error::Result;
 use crate::settings::{self, Settings};
 
 /// The pages that the settings ask for.
@@ -32,7 +34,7 @@ pub(super) fn largest(pages: HeapPages, sharers: usize, extra: usize) -> usize {
 }
 
 /// Readies a heap that nobody has touched. Gives what may be done to its pages later, and notes for `SHMEM_DEBUG`.
-pub(super) fn prepare(node: &Node, pages: HeapPages, will_be_pinned: bool) -> (Paging, Vec<String>) {
+pub(super) fn prepare(node: &Node, pages: HeapPages, will_be_pinned: bool) -> Result<(Paging, Vec<String>)> {
     let heap = node.segments().0[HEAP];
     let whole = Segment { len: heap.len.next_multiple_of(HUGE_PAGE), ..heap };
     let placed = numa::place(whole).map(|outcome| match outcome {
@@ -42,11 +44,7 @@ pub(super) fn prepare(node: &Node, pages: HeapPages, will_be_pinned: bool) -> (P
     let mut notes: Vec<_> = placed.into_iter().collect();
     let paging = match pages {
         HeapPages::Reserved => {
-            // Such pages follow the policy of whoever touches them first.
-            // SAFETY: the range is mapped, and this advice changes no contents.
-            let _ = unsafe {
-                rustix::mm::madvise(whole.base as *mut c_void, whole.len, Advice::LinuxPopulateWrite)
-            };
+            take_reserved(whole)?;
             notes.push("the heap is in reserved huge pages".into());
             Paging::Fixed
         }
@@ -55,8 +53,7 @@ pub(super) fn prepare(node: &Node, pages: HeapPages, will_be_pinned: bool) -> (P
         HeapPages::Transparent
             if will_be_pinned && whole.len < headroom::available() / 2 / node.pes().count() =>
         {
-            // SAFETY: it is whole huge pages of the node's mapping.
-            notes.push(match unsafe { collapse(whole) } {
+            notes.push(match collapse(whole) {
                 Ok(()) => "the heap is in huge pages".into(),
                 Err(cause) => format!("the heap is in small pages, as the kernel refused huge ones: {cause}"),
             });
@@ -66,5 +63,21 @@ pub(super) fn prepare(node: &Node, pages: HeapPages, will_be_pinned: bool) -> (P
         HeapPages::Transparent => Paging::Huge,
         HeapPages::Small => Paging::Lazy,
     };
-    (paging, notes)
+    Ok((paging, notes))
+}
+
+/// Allocates the reserved pages of `heap`. Left to the first touch, they would follow that PE's NUMA policy, and
+/// one that cannot be had would raise SIGBUS.
+fn take_reserved(heap: Segment) -> Result<()> {
+    // SAFETY: the range is mapped, and this advice changes no contents.
+    match unsafe { rustix::mm::madvise(heap.base as *mut c_void, heap.len, Advice::LinuxPopulateWrite) } {
+        Err(Errno::FAULT | Errno::NOMEM) => Err(oneside_transports::Error::Setup(format!(
+            "the heap needs {} reserved huge pages of 2 MiB, and the process's cgroup or NUMA policy allows fewer; \
+             lower SHMEM_SYMMETRIC_SIZE, or do without reserved pages",
+            heap.len / HUGE_PAGE
+        ))
+        .into()),
+        // Linux before 5.14 does not know the advice.
+        _ => Ok(()),
+    }
 }

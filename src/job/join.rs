@@ -200,7 +200,7 @@ impl Job {
             }
         }?;
         let mut segments = node.segments();
-        let (paging, mut notes) = heap::prepare(&node, pages, pins_memory);
+        let (paging, mut notes) = heap::prepare(&node, pages, pins_memory)?;
         segments.0[HEAP].len = heap;
         if let Some(image) = &image {
             // SAFETY: the node's heaps were made longer by this much.

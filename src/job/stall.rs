@@ -17,7 +17,7 @@ use rustc_hash::FxBuildHasher;
 use super::exit;
 use crate::collective::fingerprint;
 
-/// How long threads are given to report. A wait looks again every 2 ms at the latest.
+/// How long threads are given to report. A wait sleeps for 10 ms at most before it looks again.
 const REPORTING: Duration = Duration::from_millis(40);
 /// A wait counts as long after this many looks.
 const LONG: u64 = 16;

@@ -77,7 +77,8 @@ macro_rules! table {
 
 table! {
     SYMMETRIC_SIZE or "SMA_SYMMETRIC_SIZE": Bytes, "4G", Job,
-        "The size of each PE's heap. Untouched pages cost nothing. The default shrinks to fit `ulimit -v` \
+        "The size of each PE's heap. What no block has used costs nothing; for large blocks, see \
+         `SHMEM_HUGE_PAGES`. The default shrinks to fit `ulimit -v` \
          and `ulimit -f`, to 192M under valgrind, and to 256M on a provider that pins memory.";
     HUGE_PAGES: Word(&["on", "off", "reserved"]), "on", Job,
         "`on` gives large blocks, and memory that is in use, huge pages. `off` allocates no page before it is \

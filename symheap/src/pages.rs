@@ -96,24 +96,27 @@ fn available() -> usize {
     headroom::available()
 }
 
-/// Backs `span` with huge pages, keeping what it holds.
-///
-/// # Safety
-/// It is whole chunks of a [`Mapping`](crate::Mapping).
-pub unsafe fn collapse(span: Segment) -> io::Result<()> {
-    for base in (span.base..span.end()).step_by(CHUNK) {
-        // The kernel wants one page there already, and takes the huge one from that one's NUMA node. A policy
-        // that interleaves would put the first page of every chunk on the same.
-        let page = base + base / CHUNK % (CHUNK / page_size()) * page_size();
-        // SAFETY: the page is mapped, and the value is not used.
-        unsafe { (page as *const u8).read_volatile() };
-    }
-    // SAFETY: this advice changes no contents.
-    let advise = || match unsafe { libc::madvise(span.base as *mut c_void, span.len, MADV_COLLAPSE) } {
+/// Gives the kernel advice that changes no contents, about addresses that it checks.
+fn advise(span: Segment, advice: c_int) -> io::Result<()> {
+    assert!(matches!(advice, MADV_COLLAPSE | libc::MADV_POPULATE_READ));
+    // SAFETY: neither advice changes what any address holds.
+    match unsafe { libc::madvise(span.base as *mut c_void, span.len, advice) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
-    };
-    advise().or_else(|cause| if cause.kind() == io::ErrorKind::WouldBlock { advise() } else { Err(cause) })
+    }
+}
+
+/// Backs `span`, which is whole chunks of a [`Mapping`](crate::Mapping), with huge pages. It keeps what it holds.
+pub fn collapse(span: Segment) -> io::Result<()> {
+    for base in (span.base..span.end()).step_by(CHUNK) {
+        // The kernel wants one page there already, and takes the huge one from that one's NUMA node. A prime
+        // step between them lets a policy that interleaves reach every node. A load would fault on a guard page.
+        let page = base / CHUNK * 509 % (CHUNK / page_size());
+        advise(Segment { base: base + page * page_size(), len: page_size() }, libc::MADV_POPULATE_READ)?;
+    }
+    let is_transient = |cause: &io::Error| cause.kind() == io::ErrorKind::WouldBlock;
+    advise(span, MADV_COLLAPSE)
+        .or_else(|cause| if is_transient(&cause) { advise(span, MADV_COLLAPSE) } else { Err(cause) })
 }
 
 /// How many pages of `span` are in memory, whichever PE has touched them.
@@ -140,14 +143,14 @@ impl PageState {
     }
 
     fn make_huge(&mut self, chunks: Range<usize>) {
-        // SAFETY: these are whole chunks of the heap.
-        match unsafe { collapse(self.span(chunks.clone())) } {
+        match collapse(self.span(chunks.clone())) {
             Ok(()) => {
                 self.collapsed += chunks.len();
                 self.chunks[chunks].iter_mut().for_each(|chunk| chunk.is_huge = true);
             }
             Err(cause) => {
-                if cause.kind() == io::ErrorKind::InvalidInput {
+                // Only a kernel that does not know the advice refuses it for no bytes.
+                if advise(self.span(0..0), MADV_COLLAPSE).is_err() {
                     self.paging = Paging::Lazy;
                 }
                 self.refusal = Some(cause);
@@ -237,7 +240,7 @@ impl PageState {
 
 /// Looks for full chunks for as long as the heap lasts, in at most a hundredth of the time while it finds none.
 fn keep_promoting(state: &Weak<Mutex<PageState>>) {
-    let mut pause = PAUSES.start;
+    let (mut pause, mut first) = (PAUSES.start, 0);
     for look in 0.. {
         let asleep = Instant::now();
         std::thread::sleep(PAUSES.start);
@@ -246,12 +249,13 @@ fn keep_promoting(state: &Weak<Mutex<PageState>>) {
         let (start, count) = (Instant::now(), state.lock().chunks.len());
         let was_woken = start - asleep < pause;
         let mut found = false;
-        for index in 0..count {
+        for index in (first..count).chain(0..first) {
             let mut state = state.lock();
             if state.promote(index, look) {
                 found |= state.chunks[index].is_huge;
-                // Memory is short or in pieces, and each try is slow.
+                // Memory may be short or in pieces, and then each try is slow. The next look goes on from here.
                 if !state.chunks[index].is_huge {
+                    first = index + 1;
                     break;
                 }
             }

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <shmem.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -58,6 +59,9 @@ static void promoted(void)
 {
     enum { BLOCKS = 8, WORDS = MIB / 4 };
     long *blocks[BLOCKS], rounds = 0;
+    /* Full pages that cannot be promoted do not hold up the rest. */
+    char *guarded = memset(shmem_align(2 * MIB, 2 * MIB), 1, 2 * MIB);
+    REQUIRE(mprotect(guarded, 2 * MIB, PROT_NONE) == 0);
     for (int i = 0; i < BLOCKS; i++)
         blocks[i] = shmem_calloc(WORDS, sizeof(long));
     char *unused = shmem_malloc(8 * MIB);
@@ -86,6 +90,23 @@ static void sparse(void)
     shmem_barrier_all();
     nap_us(100000);
     REQUIRE(block[GIB] == 1 && resident(block, 3 * GIB) < 32 * MIB);
+}
+
+/* For a cgroup of 256 MiB. The machine could commit the first block on each PE, and the cgroup only the second. */
+static void untouched(void)
+{
+    char *block = shmem_malloc(192 * MIB);
+    REQUIRE(resident(block, 192 * MIB) == 0);
+    REQUIRE(resident(shmem_malloc(16 * MIB), 16 * MIB) == 16 * MIB);
+}
+
+static void refused(void)
+{
+    REQUIRE(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+    char *block = shmem_calloc(32, MIB);
+    shmem_char_p(block + 31 * MIB, 1, right);
+    shmem_barrier_all();
+    REQUIRE(block[0] == 0 && block[31 * MIB] == 1 && huge() == 0 && resident(block, 32 * MIB) < MIB);
 }
 
 static void lazy(void)
@@ -137,21 +158,27 @@ static void private_statics(void)
     REQUIRE(grid[MIB] == 5);
 }
 
-/* Prints the NUMA node of this PE, and those of parts of a block that a peer wrote first. */
-static void placed(void)
+/* The mask of the NUMA nodes that hold a new block, which a peer writes first. */
+static unsigned nodes_of_block(size_t bytes)
 {
-    unsigned cpu, own;
-    REQUIRE(getcpu(&cpu, &own) == 0);
-    char *block = shmem_calloc(12, MIB);
-    shmem_putmem(block, grid, 12 * MIB, right);
-    shmem_barrier_all();
     unsigned nodes = 0;
-    for (size_t at = 2 * MIB; at < 10 * MIB; at += MIB + 4 * KIB) {
+    char *block = shmem_align(2 * MIB, bytes);
+    for (size_t at = 0; at < bytes; at += MIB + 4 * KIB)
+        shmem_char_p(block + at, 1, (me + npes / 2) % npes);
+    shmem_barrier_all();
+    for (size_t at = 0; at < bytes; at += MIB + 4 * KIB) {
         int node = -1;
         REQUIRE(syscall(SYS_get_mempolicy, &node, NULL, 0, block + at, MPOL_F_NODE | MPOL_F_ADDR) == 0);
         nodes |= 1u << node;
     }
-    printf("PE %d runs on node %u, with its heap on mask %u\n", me, own, nodes);
+    return nodes;
+}
+
+static void placed(void)
+{
+    unsigned own, small = nodes_of_block(8 * MIB), large = nodes_of_block(16 * MIB);
+    REQUIRE(getcpu(NULL, &own) == 0 && huge() + figure("/proc/self/status", "HugetlbPages:") >= 16 * MIB);
+    printf("PE %d runs on node %u, with small pages on %u and huge ones on %u\n", me, own, small, large);
 }
 
 static void reserved(void)
@@ -172,6 +199,7 @@ static void page_tables(void)
     for (int pe = 0; pe < npes; pe++)
         for (size_t at = 0; at < 64 * MIB; at += 4 * KIB)
             REQUIRE(shmem_char_g(block + at, pe) == 1);
+    shmem_barrier_all();
     if (me == 0)
         printf("%zu KiB of page tables\n", figure("/proc/self/status", "VmPTE:") / KIB);
     shmem_barrier_all();
@@ -191,6 +219,6 @@ int main(int argc, char **argv)
     if (same(argv[1], #name)) \
         return name(), shmem_finalize(), puts("ok") < 0;
     CASE(large_block) CASE(promoted) CASE(sparse) CASE(lazy) CASE(reused) CASE(given_back) CASE(private_statics)
-    CASE(placed) CASE(reserved) CASE(page_tables)
+    CASE(untouched) CASE(refused) CASE(placed) CASE(reserved) CASE(page_tables)
     return 2;
 }

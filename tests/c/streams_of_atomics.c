@@ -4,6 +4,9 @@
 
 #include <pthread.h>
 #include <shmem.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <sys/wait.h>
 
 enum { CELLS = 4 << 20, UPDATES = 20000, THREADS = 3 };
 
@@ -43,6 +46,41 @@ static void spin_outside_the_library(void)
 {
     while (__atomic_load_n(last, __ATOMIC_ACQUIRE) != expected) {
     }
+}
+
+/* A child has a copy of what its parent holds back. */
+static void fork_after_a_stream(void)
+{
+    int status;
+    stream(SHMEM_CTX_DEFAULT);
+    pid_t child = fork();
+    if (child == 0)
+        stream(SHMEM_CTX_DEFAULT), _exit(0);
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    expected++;
+    shmem_barrier_all();
+    require_landed();
+}
+
+static long interruptions, told;
+
+static void tell_and_quiet(int unused)
+{
+    (void)unused;
+    shmem_long_atomic_inc(&told, right), shmem_quiet();
+    __atomic_add_fetch(&interruptions, 1, __ATOMIC_RELAXED);
+}
+
+static void interrupt_streams(void)
+{
+    REQUIRE(sigaction(SIGALRM, &(struct sigaction){.sa_handler = tell_and_quiet}, NULL) == 0);
+    REQUIRE(setitimer(ITIMER_REAL, &(struct itimerval){{0, 300}, {0, 300}}, NULL) == 0);
+    for (int i = 0; i < 30; i++)
+        stream(SHMEM_CTX_DEFAULT);
+    signal(SIGALRM, SIG_IGN);
+    shmem_barrier_all();
+    REQUIRE(shmem_long_g(&told, right) == interruptions);
+    require_landed();
 }
 
 int main(void)
@@ -94,6 +132,8 @@ int main(void)
         shmem_sync_all();
         require_landed();
     }
+    fork_after_a_stream();
+    interrupt_streams();
     shmem_finalize();
     puts("ok");
     return 0;

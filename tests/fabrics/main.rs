@@ -8,6 +8,7 @@ mod check;
 mod faults;
 mod machine;
 mod matrix;
+mod pages;
 mod programs;
 mod rails;
 mod rigs;

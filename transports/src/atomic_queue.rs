@@ -1,12 +1,14 @@
 //! Lets a stream of non-fetching atomics on near PEs overlap their cache misses.
 //!
-//! A locked instruction waits for its cache line with nothing else in flight. So in a stream, each word is
-//! prefetched, and its operation is performed some operations later, in the same order. Samples tell a stream:
-//! many operations, quickly, all over a large object. Anything else lands at once.
+//! A call is too long for a core to have more than a few misses in flight. So a stream is queued in batches, and
+//! one tight loop prefetches the words of a batch while it performs the batch before, in order. Samples tell a
+//! stream: many operations, quickly, all over a large object. Anything else lands at once.
 //!
 //! Whatever must follow the queued operations ends the stream first. A timer ends one whose thread has stopped.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::arch::asm;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, compiler_fence};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
@@ -19,7 +21,8 @@ use crate::wait::WakeFlags;
 use crate::{Amo, AmoOp, Width};
 
 /// Enough to cover the latency of memory.
-const DEPTH: usize = 32;
+const BATCH: usize = 32;
+const DEPTH: usize = 2 * BATCH;
 /// An object below this size is likely to stay in the caches.
 const LARGE: usize = 16 << 20;
 /// One operation in this many is sampled.
@@ -39,6 +42,23 @@ const IDLE_TICKS: u32 = 100;
 static LARGE_OBJECTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 static STREAMS: AtomicUsize = AtomicUsize::new(0);
 static WATCHED: Mutex<Vec<Arc<StreamLock>>> = Mutex::new(Vec::new());
+/// A forked child has no timer, and its queues hold what its parent will perform.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Runs `work`, which may take the queues' locks. `None` in a forked child, and in a signal handler that has
+/// interrupted such work.
+#[inline(always)]
+fn if_lockable<T>(work: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
+    if IS_FORKED.load(Ordering::Relaxed) || IS_INSIDE.replace(true) {
+        return None;
+    }
+    compiler_fence(Ordering::SeqCst);
+    let value = work();
+    compiler_fence(Ordering::SeqCst);
+    IS_INSIDE.set(false);
+    Some(value)
+}
 
 /// There is a symmetric object of `len` bytes at this PE's `address`. One thread at a time calls this.
 #[inline]
@@ -60,7 +80,7 @@ pub fn note_object(address: usize, len: usize) {
 pub fn flush_all() {
     #[cold]
     fn flush() {
-        WATCHED.lock().iter().for_each(|shared| shared.lock().flush());
+        if_lockable(|| WATCHED.lock().iter().for_each(|shared| shared.lock().flush()));
     }
     if STREAMS.load(Ordering::Acquire) != 0 {
         flush();
@@ -84,23 +104,23 @@ impl Update {
         unsafe { amo.apply(self.word as *mut u8) };
         self.wake_flags.data.notify();
     }
-}
 
-#[inline(always)]
-fn prefetch_for_write(word: *mut u8) {
-    // SAFETY: a prefetch is a hint, which faults on no address.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, readonly, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) word, options(nostack, readonly, preserves_flags));
+    #[inline(always)]
+    fn prefetch(&self) {
+        // SAFETY: a prefetch is a hint, which faults on no address.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("prefetchw [{}]", in(reg) self.word, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            asm!("prfm pstl1keep, [{}]", in(reg) self.word, options(nostack, readonly, preserves_flags));
+        }
     }
 }
 
 #[derive(Default)]
 struct AtomicStream {
     is_on: bool,
-    ring: [Option<Update>; DEPTH],
+    batches: [[Option<Update>; BATCH]; 2],
     /// The operations so far, and as many when the stream began and at the timer's last tick.
     pushed: usize,
     began_at: usize,
@@ -114,11 +134,34 @@ struct AtomicStream {
 }
 
 impl AtomicStream {
+    #[inline(always)]
+    fn push(&mut self, update: Update) {
+        self.batches.as_flattened_mut()[self.pushed % DEPTH] = Some(update);
+        self.pushed += 1;
+        if self.pushed.is_multiple_of(BATCH) {
+            self.advance();
+        }
+    }
+
+    /// Prefetches the batch of the latest operation, and performs the one before it.
+    #[inline(never)]
+    fn advance(&mut self) {
+        let [first, second] = &mut self.batches;
+        let is_first_newer = self.pushed.wrapping_sub(1) % DEPTH < BATCH;
+        let (newer, older) = if is_first_newer { (first, second) } else { (second, first) };
+        for (next, due) in newer.iter().zip(older) {
+            if let Some(next) = next {
+                next.prefetch();
+            }
+            if let Some(due) = due.take() {
+                due.perform();
+            }
+        }
+    }
+
     fn flush(&mut self) {
-        let oldest = self.pushed;
-        (oldest..oldest + DEPTH)
-            .filter_map(|index| self.ring[index % DEPTH].take())
-            .for_each(Update::perform);
+        self.advance();
+        self.batches.as_flattened_mut().iter_mut().filter_map(Option::take).for_each(Update::perform);
     }
 
     fn stop(&mut self) {
@@ -189,7 +232,15 @@ fn timer() -> Option<&'static Thread> {
         std::thread::sleep(TICK);
         WATCHED.lock().retain(|shared| shared.try_lock().is_none_or(|mut stream| stream.tick()));
     };
-    TIMER.get_or_init(|| Some(thread::spawn("atomics", keep_time).ok()?.thread().clone())).as_ref()
+    extern "C" fn in_child() {
+        IS_FORKED.store(true, Ordering::Relaxed);
+    }
+    let start = || {
+        // SAFETY: the handler only stores, and the library is never unloaded.
+        (unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0).then_some(())?;
+        Some(thread::spawn("atomics", keep_time).ok()?.thread().clone())
+    };
+    TIMER.get_or_init(start).as_ref()
 }
 
 /// One context's queue, and the gate that keeps its other operations from overtaking.
@@ -234,7 +285,7 @@ impl AtomicQueue {
         {
             match self.countdown.load(Ordering::Relaxed) {
                 0 => {}
-                1 => self.sample(address),
+                1 => _ = if_lockable(|| self.sample(address)),
                 left => self.countdown.store(left - 1, Ordering::Relaxed),
             }
         }
@@ -268,18 +319,21 @@ impl AtomicQueue {
     /// As for [`Amo::apply`], until the next [`AtomicQueue::end_stream`].
     #[inline(always)]
     pub unsafe fn push(&self, word: *mut u8, amo: Amo, wake_flags: &'static WakeFlags) {
-        prefetch_for_write(word);
         let update =
             Update { word: word as usize, operand: amo.operand, op: amo.op, width: amo.width, wake_flags };
-        let mut stream = self.shared.get_or_init(Arc::default).lock();
-        if stream.is_on {
-            let slot = stream.pushed % DEPTH;
-            stream.pushed += 1;
-            if let Some(oldest) = stream.ring[slot].replace(update) {
-                oldest.perform();
-            }
-        } else {
-            self.set_open(true);
+        let is_queued = if_lockable(
+            #[inline(always)]
+            || {
+                let mut stream = self.shared.get_or_init(Arc::default).lock();
+                if stream.is_on {
+                    stream.push(update)
+                } else {
+                    self.set_open(true)
+                }
+                stream.is_on
+            },
+        );
+        if is_queued != Some(true) {
             update.perform();
         }
     }
@@ -290,12 +344,14 @@ impl AtomicQueue {
         #[cold]
         #[inline(never)]
         fn end(queue: &AtomicQueue) {
-            let mut stream = queue.shared.get_or_init(Arc::default).lock();
-            if stream.is_on && stream.pushed - stream.began_at >= 2 * DEPTH {
-                queue.countdown.store(RESUMPTION, Ordering::Relaxed);
-            }
-            stream.stop();
-            queue.set_open(true);
+            if_lockable(|| {
+                let mut stream = queue.shared.get_or_init(Arc::default).lock();
+                if stream.is_on && stream.pushed - stream.began_at >= DEPTH {
+                    queue.countdown.store(RESUMPTION, Ordering::Relaxed);
+                }
+                stream.stop();
+                queue.set_open(true);
+            });
         }
         if self.is_streaming() {
             end(self);
@@ -311,6 +367,8 @@ impl Drop for AtomicQueue {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicU64;
+
     use super::*;
 
     /// Whether samples at these offsets, in MiB, show a stream.
@@ -320,6 +378,30 @@ mod tests {
             let mut stream = AtomicStream::default();
             offsets.map(|offset| stream.sample((1 << 40) + (offset * 1048576.0) as usize))[3]
         })
+    }
+
+    #[test]
+    fn operations_land_in_order_wherever_a_flush_falls() {
+        let (wake_flags, mut stream) = (Box::leak(Box::default()), AtomicStream::default());
+        for count in 0..=3 * DEPTH as u64 {
+            let word = AtomicU64::new(0);
+            let update = |op, operand| Update {
+                word: word.as_ptr() as usize,
+                operand,
+                op,
+                width: Width::Eight,
+                wake_flags,
+            };
+            // These two do not commute.
+            let mut expected = 0u64;
+            for step in 0..count {
+                let operand = (step + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                stream.push(update(if step % 2 == 0 { AmoOp::Add } else { AmoOp::Xor }, operand));
+                expected = if step % 2 == 0 { expected.wrapping_add(operand) } else { expected ^ operand };
+            }
+            stream.flush();
+            assert_eq!(word.into_inner(), expected, "{count} operations");
+        }
     }
 
     #[test]
