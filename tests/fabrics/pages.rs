@@ -28,7 +28,7 @@ fn refused(name: &str, job: Job, text: &'static str) -> Check {
 /// Runs `job` in a new cgroup, whose `file` is set to `limit`.
 fn limited(job: Job, file: &str, limit: &str) -> Job {
     job.after_shell(&format!(
-        "set -e; all=/sys/fs/cgroup; mountpoint -q $all || mount -t cgroup2 none $all; \
+        "set -e; all=/sys/fs/cgroup; mountpoint -q $all || busybox mount -t cgroup2 none $all; \
          echo +memory +hugetlb >$all/cgroup.subtree_control; \
          mkdir $all/$$; echo {limit} >$all/$$/{file}; echo $$ >$all/$$/cgroup.procs"
     ))

@@ -5,9 +5,12 @@
 //! stream: many operations, quickly, all over a large object. Anything else lands at once.
 //!
 //! Whatever must follow the queued operations ends the stream first. A timer ends one whose thread has stopped.
+//!
+//! A lock for each operation would cost as much as the operation. So only one thread ever adds to a context's
+//! queue, the first to have a stream there, and it takes the lock once for each batch. Any thread may empty it.
 
 use std::arch::asm;
-use std::cell::Cell;
+use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, compiler_fence};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
@@ -15,13 +18,12 @@ use std::time::{Duration, Instant};
 
 use oneside_process::thread;
 use parking_lot::Mutex;
-use try_lock::{Locked, TryLock};
 
 use crate::wait::WakeFlags;
 use crate::{Amo, AmoOp, Width};
 
 /// Enough to cover the latency of memory.
-const BATCH: usize = 32;
+const BATCH: usize = 64;
 const DEPTH: usize = 2 * BATCH;
 /// An object below this size is likely to stay in the caches.
 const LARGE: usize = 16 << 20;
@@ -40,14 +42,14 @@ const IDLE_TICKS: u32 = 100;
 
 /// The first address of the large objects, and the bytes from there to the end of the last.
 static LARGE_OBJECTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-static STREAMS: AtomicUsize = AtomicUsize::new(0);
-static WATCHED: Mutex<Vec<Arc<StreamLock>>> = Mutex::new(Vec::new());
+/// The streams that are on or lately were, and whether there is any.
+static WATCHED: Mutex<Vec<Arc<AtomicStream>>> = Mutex::new(Vec::new());
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 /// A forked child has no timer, and its queues hold what its parent will perform.
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Runs `work`, which may take the queues' locks. `None` in a forked child, and in a signal handler that has
 /// interrupted such work.
-#[inline(always)]
 fn if_lockable<T>(work: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
     if IS_FORKED.load(Ordering::Relaxed) || IS_INSIDE.replace(true) {
@@ -80,9 +82,9 @@ pub fn note_object(address: usize, len: usize) {
 pub fn flush_all() {
     #[cold]
     fn flush() {
-        if_lockable(|| WATCHED.lock().iter().for_each(|shared| shared.lock().flush()));
+        if_lockable(|| WATCHED.lock().iter().for_each(|stream| stream.flush(&mut stream.state.lock())));
     }
-    if STREAMS.load(Ordering::Acquire) != 0 {
+    if IS_WATCHING.load(Ordering::Acquire) {
         flush();
     }
 }
@@ -117,109 +119,158 @@ impl Update {
     }
 }
 
+#[inline(always)]
+fn this_thread() -> usize {
+    // SAFETY: it has no conditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
+/// Tells a stream from one operation in each [`PERIOD`].
 #[derive(Default)]
-struct AtomicStream {
-    is_on: bool,
-    batches: [[Option<Update>; BATCH]; 2],
-    /// The operations so far, and as many when the stream began and at the timer's last tick.
-    pushed: usize,
-    began_at: usize,
-    ticked_at: usize,
-    /// For how many ticks the timer has found it off, if that is watching.
-    idle_ticks: Option<u32>,
+struct Sampler {
     /// The latest first.
-    samples: [usize; 4],
-    sampled: Option<(Instant, libc::pthread_t)>,
+    addresses: [usize; 4],
+    /// When the last was taken, and on which thread.
+    last: Option<(Instant, usize)>,
     handovers: u32,
 }
 
-impl AtomicStream {
-    #[inline(always)]
-    fn push(&mut self, update: Update) {
-        self.batches.as_flattened_mut()[self.pushed % DEPTH] = Some(update);
-        self.pushed += 1;
-        if self.pushed.is_multiple_of(BATCH) {
-            self.advance();
-        }
-    }
-
-    /// Prefetches the batch of the latest operation, and performs the one before it.
-    #[inline(never)]
-    fn advance(&mut self) {
-        let [first, second] = &mut self.batches;
-        let is_first_newer = self.pushed.wrapping_sub(1) % DEPTH < BATCH;
-        let (newer, older) = if is_first_newer { (first, second) } else { (second, first) };
-        for (next, due) in newer.iter().zip(older) {
-            if let Some(next) = next {
-                next.prefetch();
-            }
-            if let Some(due) = due.take() {
-                due.perform();
-            }
-        }
-    }
-
-    fn flush(&mut self) {
-        self.advance();
-        self.batches.as_flattened_mut().iter_mut().filter_map(Option::take).for_each(Update::perform);
-    }
-
-    fn stop(&mut self) {
-        if std::mem::take(&mut self.is_on) {
-            self.flush();
-            STREAMS.fetch_sub(1, Ordering::Release);
-        }
-    }
-
+impl Sampler {
     /// Whether the samples up to this one show a stream.
     fn sample(&mut self, address: usize) -> bool {
-        // SAFETY: it has no conditions.
-        let (now, thread) = (Instant::now(), unsafe { libc::pthread_self() });
-        let recent = self.sampled.replace((now, thread)).filter(|&(then, _)| now - then < SAMPLE_GAP);
+        let (now, thread) = (Instant::now(), this_thread());
+        let recent = self.last.replace((now, thread)).filter(|&(then, _)| now - then < SAMPLE_GAP);
         self.handovers += u32::from(recent.is_some_and(|(_, last)| last != thread));
-        self.samples.rotate_right(1);
-        self.samples[0] = address;
-        let mut sorted = self.samples;
+        self.addresses.rotate_right(1);
+        self.addresses[0] = address;
+        let mut sorted = self.addresses;
         sorted.sort_unstable();
         recent.is_some()
             && self.handovers < MOST_HANDOVERS
             && sorted.is_sorted_by(|a, b| *a != 0 && b - a >= SCATTER)
     }
-
-    /// Ends a stream that has slowed down. False once there is no more reason to watch it.
-    fn tick(&mut self) -> bool {
-        // One that began since the last tick has not had its time.
-        if self.idle_ticks == Some(1) && self.pushed - self.ticked_at < PERIOD as usize {
-            self.stop();
-        }
-        self.ticked_at = self.pushed;
-        self.idle_ticks = self
-            .idle_ticks
-            .map(|ticks| if self.is_on { 1 } else { ticks + 1 })
-            .filter(|&ticks| ticks < IDLE_TICKS);
-        self.idle_ticks.is_some()
-    }
 }
 
 #[derive(Default)]
-struct StreamLock(TryLock<AtomicStream>);
+struct StreamState {
+    /// The operations that have been performed.
+    performed: usize,
+    /// How many had been pushed when the stream began, and at the timer's last tick.
+    began_at: usize,
+    ticked_at: usize,
+    /// For how many ticks the timer has found it off, if that is watching.
+    idle_ticks: Option<u32>,
+    sampler: Sampler,
+}
 
-impl StreamLock {
+/// A ring of operations, with one producer, and one consumer at a time: whoever holds `state`.
+struct AtomicStream {
+    /// The producer, or 0 until there is one.
+    owner: AtomicUsize,
+    is_on: AtomicBool,
+    /// Only the owner writes these two. The first keeps its signal handlers out.
+    is_pushing: AtomicBool,
+    pushed: AtomicUsize,
+    ring: [UnsafeCell<Option<Update>>; DEPTH],
+    state: Mutex<StreamState>,
+}
+
+// SAFETY: a slot is written only by the owner, after the lock has shown that its last operation was performed. It
+// is read only under the lock, after `pushed` has shown that it was written.
+unsafe impl Sync for AtomicStream {}
+
+impl Default for AtomicStream {
+    fn default() -> Self {
+        Self {
+            owner: 0.into(),
+            is_on: false.into(),
+            is_pushing: false.into(),
+            pushed: 0.into(),
+            ring: [const { UnsafeCell::new(None) }; DEPTH],
+            state: Mutex::default(),
+        }
+    }
+}
+
+impl AtomicStream {
+    /// Queues `update`, if the stream is on and is this thread's.
     #[inline(always)]
-    fn try_lock(&self) -> Option<Locked<'_, AtomicStream>> {
-        // SAFETY: these are the orderings of a lock.
-        unsafe { self.0.try_lock_explicit_unchecked(Ordering::Acquire, Ordering::Release) }
+    fn push(&self, update: Update) -> bool {
+        let may_push = self.owner.load(Ordering::Relaxed) == this_thread()
+            && !self.is_pushing.load(Ordering::Relaxed)
+            && !IS_FORKED.load(Ordering::Relaxed);
+        if !may_push {
+            return false;
+        }
+        self.is_pushing.store(true, Ordering::Relaxed);
+        compiler_fence(Ordering::SeqCst);
+        let index = self.pushed.load(Ordering::Relaxed);
+        let is_taken =
+            self.is_on.load(Ordering::Relaxed) && (!index.is_multiple_of(BATCH) || self.make_room());
+        if is_taken {
+            // SAFETY: this is the owner, and at the start of this batch `make_room` left one other at most.
+            unsafe { self.ring[index % DEPTH].get().write(Some(update)) };
+            self.pushed.store(index + 1, Ordering::Release);
+        }
+        compiler_fence(Ordering::SeqCst);
+        self.is_pushing.store(false, Ordering::Relaxed);
+        is_taken
     }
 
-    /// It is held for no longer than a flush takes, and has only one locked instruction.
-    #[inline(always)]
-    fn lock(&self) -> Locked<'_, AtomicStream> {
-        loop {
-            match self.try_lock() {
-                Some(stream) => return stream,
-                None => std::thread::yield_now(),
+    /// Performs all but the latest batch, if it can have the lock.
+    #[inline(never)]
+    fn make_room(&self) -> bool {
+        if_lockable(|| self.perform_all_but(BATCH, &mut self.state.lock())).is_some()
+    }
+
+    /// Performs all but the `latest` operations, and meanwhile prefetches those.
+    fn perform_all_but(&self, latest: usize, state: &mut StreamState) {
+        let pushed = self.pushed.load(Ordering::Acquire);
+        // SAFETY: each index below is from `performed` up to `pushed`, and `state` shows that the lock is held.
+        let queued = |index: usize| unsafe { *self.ring[index % DEPTH].get() };
+        let first = state.performed;
+        let kept = first.max(pushed.saturating_sub(latest));
+        for step in 0..(kept - first).max(pushed - kept) {
+            if kept + step < pushed
+                && let Some(next) = queued(kept + step)
+            {
+                next.prefetch();
+            }
+            if first + step < kept
+                && let Some(due) = queued(first + step)
+            {
+                due.perform();
             }
         }
+        state.performed = kept;
+    }
+
+    fn flush(&self, state: &mut StreamState) {
+        self.perform_all_but(BATCH, state);
+        self.perform_all_but(0, state);
+    }
+
+    /// On another thread than the owner, this may miss an operation that is being pushed.
+    fn stop(&self, state: &mut StreamState) {
+        self.is_on.store(false, Ordering::Relaxed);
+        self.flush(state);
+    }
+
+    /// Ends a stream that has slowed down, and performs what a stop has missed. False once there is no more
+    /// reason to watch it.
+    fn tick(&self, state: &mut StreamState) -> bool {
+        let pushed = self.pushed.load(Ordering::Relaxed);
+        // One that began since the last tick has not had its time.
+        if state.idle_ticks != Some(0) && pushed - state.ticked_at < PERIOD as usize {
+            self.stop(state);
+        }
+        state.ticked_at = pushed;
+        let is_on = self.is_on.load(Ordering::Relaxed);
+        state.idle_ticks = state
+            .idle_ticks
+            .map(|ticks| if is_on { 1 } else { ticks + 1 })
+            .filter(|&ticks| ticks < IDLE_TICKS);
+        state.idle_ticks.is_some()
     }
 }
 
@@ -230,7 +281,9 @@ fn timer() -> Option<&'static Thread> {
             std::thread::park();
         }
         std::thread::sleep(TICK);
-        WATCHED.lock().retain(|shared| shared.try_lock().is_none_or(|mut stream| stream.tick()));
+        let mut watched = WATCHED.lock();
+        watched.retain(|stream| stream.state.try_lock().is_none_or(|mut state| stream.tick(&mut state)));
+        IS_WATCHING.store(!watched.is_empty(), Ordering::Release);
     };
     extern "C" fn in_child() {
         IS_FORKED.store(true, Ordering::Relaxed);
@@ -250,13 +303,21 @@ pub struct AtomicQueue {
     lens: [usize; 2],
     /// The operations until the next sample, or 0 if there will be none.
     countdown: AtomicU32,
-    shared: OnceLock<Arc<StreamLock>>,
+    /// Whether operations may be queued. Only the stream's owner can be sure that none is, and clears this.
+    is_streaming: AtomicBool,
+    stream: OnceLock<Arc<AtomicStream>>,
 }
 
 impl AtomicQueue {
-    /// For a near path that serves two segments of these lengths. The first is not empty.
+    /// For a near path that serves two segments of these lengths.
     pub fn new(lens: [usize; 2]) -> Self {
-        Self { open: lens.map(AtomicUsize::new), lens, countdown: PERIOD.into(), shared: OnceLock::new() }
+        Self {
+            open: lens.map(AtomicUsize::new),
+            lens,
+            countdown: PERIOD.into(),
+            is_streaming: false.into(),
+            stream: OnceLock::new(),
+        }
     }
 
     /// How much of a segment the near path may reach now.
@@ -268,7 +329,7 @@ impl AtomicQueue {
     /// Whether operations may be queued.
     #[inline(always)]
     pub fn is_streaming(&self) -> bool {
-        self.open[0].load(Ordering::Acquire) == 0
+        self.is_streaming.load(Ordering::Acquire)
     }
 
     fn set_open(&self, is_open: bool) {
@@ -294,26 +355,41 @@ impl AtomicQueue {
     #[cold]
     #[inline(never)]
     fn sample(&self, address: usize) {
-        let shared = self.shared.get_or_init(Arc::default);
-        let mut stream = shared.lock();
-        let is_stream = stream.sample(address) && timer().is_some();
-        self.countdown.store(if stream.handovers < MOST_HANDOVERS { PERIOD } else { 0 }, Ordering::Relaxed);
+        let stream = self.stream.get_or_init(Arc::default);
+        let mut state = stream.state.lock();
+        let is_stream = state.sampler.sample(address)
+            && [0, this_thread()].contains(&stream.owner.load(Ordering::Relaxed))
+            && timer().is_some();
+        let countdown = if state.sampler.handovers < MOST_HANDOVERS { PERIOD } else { 0 };
+        self.countdown.store(countdown, Ordering::Relaxed);
         if !is_stream && self.is_streaming() {
-            stream.stop();
-            self.set_open(true);
-        } else if is_stream && !std::mem::replace(&mut stream.is_on, true) {
-            STREAMS.fetch_add(1, Ordering::Relaxed);
+            self.stop(stream, &mut state);
+        } else if is_stream && !stream.is_on.load(Ordering::Relaxed) {
+            stream.owner.store(this_thread(), Ordering::Relaxed);
+            self.is_streaming.store(true, Ordering::Relaxed);
+            stream.is_on.store(true, Ordering::Relaxed);
             self.set_open(false);
-            stream.began_at = stream.pushed;
-            if stream.idle_ticks.replace(0).is_none() {
-                drop(stream);
-                WATCHED.lock().push(Arc::clone(shared));
+            state.began_at = stream.pushed.load(Ordering::Relaxed);
+            if state.idle_ticks.replace(0).is_none() {
+                drop(state);
+                let mut watched = WATCHED.lock();
+                watched.push(Arc::clone(stream));
+                IS_WATCHING.store(true, Ordering::Release);
                 timer().inspect(|timer| timer.unpark());
             }
         }
     }
 
-    /// Performs `amo` on `word` after those that are queued, now or later, and then rings `wake_flags`.
+    fn stop(&self, stream: &AtomicStream, state: &mut StreamState) {
+        stream.stop(state);
+        self.set_open(true);
+        if stream.owner.load(Ordering::Relaxed) == this_thread() && !stream.is_pushing.load(Ordering::Relaxed)
+        {
+            self.is_streaming.store(false, Ordering::Release);
+        }
+    }
+
+    /// Performs `amo` on `word` after those that are queued, now or later, and then notifies `wake_flags`.
     ///
     /// # Safety
     /// As for [`Amo::apply`], until the next [`AtomicQueue::end_stream`].
@@ -321,20 +397,14 @@ impl AtomicQueue {
     pub unsafe fn push(&self, word: *mut u8, amo: Amo, wake_flags: &'static WakeFlags) {
         let update =
             Update { word: word as usize, operand: amo.operand, op: amo.op, width: amo.width, wake_flags };
-        let is_queued = if_lockable(
-            #[inline(always)]
-            || {
-                let mut stream = self.shared.get_or_init(Arc::default).lock();
-                if stream.is_on {
-                    stream.push(update)
-                } else {
-                    self.set_open(true)
-                }
-                stream.is_on
-            },
-        );
-        if is_queued != Some(true) {
-            update.perform();
+        match self.stream.get().filter(|stream| stream.push(update)) {
+            Some(stream) if stream.is_on.load(Ordering::Relaxed) => {}
+            // The timer may have stopped watching while this thread had no core.
+            Some(_) => self.end_stream(),
+            None => {
+                self.end_stream();
+                update.perform();
+            }
         }
     }
 
@@ -344,13 +414,14 @@ impl AtomicQueue {
         #[cold]
         #[inline(never)]
         fn end(queue: &AtomicQueue) {
+            let Some(stream) = queue.stream.get() else { return };
             if_lockable(|| {
-                let mut stream = queue.shared.get_or_init(Arc::default).lock();
-                if stream.is_on && stream.pushed - stream.began_at >= DEPTH {
+                let mut state = stream.state.lock();
+                let len = stream.pushed.load(Ordering::Relaxed) - state.began_at;
+                if stream.is_on.load(Ordering::Relaxed) && len >= BATCH {
                     queue.countdown.store(RESUMPTION, Ordering::Relaxed);
                 }
-                stream.stop();
-                queue.set_open(true);
+                queue.stop(stream, &mut state);
             });
         }
         if self.is_streaming() {
@@ -375,33 +446,47 @@ mod tests {
     fn is_stream(offsets: [f64; 4]) -> bool {
         // A thread that loses its core between two samples rightly finds none.
         (0..100).any(|_| {
-            let mut stream = AtomicStream::default();
-            offsets.map(|offset| stream.sample((1 << 40) + (offset * 1048576.0) as usize))[3]
+            let mut sampler = Sampler::default();
+            offsets.map(|offset| sampler.sample((1 << 40) + (offset * 1048576.0) as usize))[3]
         })
     }
 
-    #[test]
-    fn operations_land_in_order_wherever_a_flush_falls() {
-        let (wake_flags, mut stream) = (Box::leak(Box::default()), AtomicStream::default());
-        for count in 0..=3 * DEPTH as u64 {
-            let word = AtomicU64::new(0);
-            let update = |op, operand| Update {
+    /// Adds and xors do not commute, so the result shows whether each has landed in its turn.
+    fn push_and_flush(stream: &AtomicStream, count: u64) {
+        let (word, wake_flags, mut expected) = (AtomicU64::new(0), &*Box::leak(Box::default()), 0u64);
+        stream.owner.store(this_thread(), Ordering::Relaxed);
+        stream.is_on.store(true, Ordering::Relaxed);
+        for step in 0..count {
+            let operand = (step + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let op = if step % 2 == 0 { AmoOp::Add } else { AmoOp::Xor };
+            assert!(stream.push(Update {
                 word: word.as_ptr() as usize,
                 operand,
                 op,
                 width: Width::Eight,
-                wake_flags,
-            };
-            // These two do not commute.
-            let mut expected = 0u64;
-            for step in 0..count {
-                let operand = (step + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-                stream.push(update(if step % 2 == 0 { AmoOp::Add } else { AmoOp::Xor }, operand));
-                expected = if step % 2 == 0 { expected.wrapping_add(operand) } else { expected ^ operand };
-            }
-            stream.flush();
-            assert_eq!(word.into_inner(), expected, "{count} operations");
+                wake_flags
+            }));
+            expected = if op == AmoOp::Add { expected.wrapping_add(operand) } else { expected ^ operand };
         }
+        stream.flush(&mut stream.state.lock());
+        assert_eq!(word.into_inner(), expected, "{count} operations");
+    }
+
+    #[test]
+    fn operations_land_in_order_wherever_a_flush_falls() {
+        let stream = AtomicStream::default();
+        (0..=3 * DEPTH as u64).for_each(|count| push_and_flush(&stream, count));
+    }
+
+    #[test]
+    fn operations_land_in_order_while_another_thread_flushes() {
+        let stream = AtomicStream::default();
+        std::thread::scope(|threads| {
+            let owner = threads.spawn(|| push_and_flush(&stream, 300_000));
+            while !owner.is_finished() {
+                stream.flush(&mut stream.state.lock());
+            }
+        });
     }
 
     #[test]

@@ -142,10 +142,11 @@ impl Node {
             if setup.pages == HeapPages::Reserved
                 && matches!(cause.raw_os_error(), Some(libc::ENOMEM | libc::ENODEV | libc::EINVAL))
             {
+                let (needed, free) = (count * heap.div_ceil(HUGE_PAGE), headroom::reserved_pages());
+                let barred =
+                    if free < needed { "" } else { ", but the process's cgroup or NUMA policy allows fewer" };
                 return Error::Setup(format!(
-                    "{count} heaps of {heap} bytes need {} reserved huge pages of 2 MiB, and this node has {} free; raise vm.nr_hugepages, lower SHMEM_SYMMETRIC_SIZE, or do without reserved pages",
-                    count * heap.div_ceil(HUGE_PAGE),
-                    headroom::reserved_pages()
+                    "{count} heaps of {heap} bytes need {needed} reserved huge pages of 2 MiB, and this node has {free} free{barred}; raise vm.nr_hugepages, lower SHMEM_SYMMETRIC_SIZE, or do without reserved pages"
                 ));
             }
             let way_out = match cause.kind() {
