@@ -154,13 +154,16 @@ impl World {
         dropped.retain(|number| !self.is_pinned(self.blocks.borrow()[number]));
         // What was done to a vector before it was dropped must not land in its successor.
         or_end(call, self.quiet());
-        let mut any = [u8::from(!dropped.is_empty())];
-        self.combine::<_, Reclaim>(call, Prefix::All, &mut any, op::And);
-        if any == [0] {
+        dropped.sort_unstable();
+        // The numbers between which every PE has dropped some. Vectors that are kept outside them cost nothing.
+        let mut span =
+            dropped.first().zip(dropped.last()).map_or([u64::MAX; 2], |(&low, &high)| [low, !high]);
+        self.combine::<_, Reclaim>(call, Prefix::All, &mut span, op::Max);
+        let span = span[0]..=!span[1];
+        if span.is_empty() {
             return;
         }
-        dropped.sort_unstable();
-        let numbers: Vec<u64> = self.blocks.borrow().keys().copied().collect();
+        let numbers: Vec<u64> = self.blocks.borrow().range(span).map(|(&number, _)| number).collect();
         let mut unused: Vec<u8> =
             numbers.iter().map(|number| dropped.binary_search(number).is_ok().into()).collect();
         self.combine::<_, Reclaim>(call, Prefix::All, &mut unused, op::And);

@@ -24,3 +24,13 @@ transports! {
     checked: &[("SHMEM_CHECK", "1")];
     tcp: TCP;
 }
+
+/// So many that a cost per allocation which grew with their number would outlast the job's time.
+#[test]
+fn vectors_that_are_kept_do_not_slow_allocation() {
+    const KEPT: usize = 40_000;
+    Launch::new(1).run(|world| {
+        let _kept = (0..KEPT).map(|_| world.alloc::<u8>(1)).collect::<oneside::Result<Vec<_>>>()?;
+        (0..KEPT).try_for_each(|_| world.alloc::<u8>(1).map(drop))
+    });
+}
