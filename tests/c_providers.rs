@@ -119,8 +119,17 @@ fn opx_carries_signals_only_where_it_keeps_them() {
 
 #[test]
 fn opx_gets_a_large_heap_in_regions_under_4_gib() {
+    // Huge pages would commit a heap that is to be pinned.
+    let on_opx = |job| on_opx(job).env("SHMEM_HUGE_PAGES", "off");
+
     on_each_libfabric("large_heap", 2, |job| {
         let outcome = on_opx(job).env("SHMEM_SYMMETRIC_SIZE", "5G").run().succeeded();
         assert_eq!(outcome.count("registrations"), 4, "three for the heap, and one for the statics");
     });
+    // The copy of the relocated constants follows the heap, and takes one just short of 4 GiB past that.
+    on_each_libfabric("ring", 2, |job| {
+        let outcome = on_opx(job).env("SHMEM_SYMMETRIC_SIZE", "4194300K").run().succeeded();
+        assert_eq!(outcome.count("registrations"), 3, "two for the heap, and one for the statics");
+    });
+
 }
