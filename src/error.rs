@@ -32,9 +32,13 @@ pub enum ErrorKind {
     #[error("PE {pe} is out of range; give a number from 0 to {}", size - 1)]
     NoSuchPe { pe: isize, size: usize },
     #[error(
-        "address {address:#x} is not symmetric; use memory from shmem_malloc, or a global or static of the executable"
+        "address {address:#x} is not symmetric; use memory from shmem_malloc, or a global or static of the executable (in Fortran, SAVE or COMMON)"
     )]
     NotSymmetric { address: usize },
+    #[error(
+        "address {address:#x} is a static, and the PEs of this job run different executables; keep what they share in the symmetric heap, or start the same one on all"
+    )]
+    PrivateStatic { address: usize },
     #[error("address {address:#x} is read-only; drop the `const` from an object that other PEs write")]
     ReadOnly { address: usize },
     #[error(

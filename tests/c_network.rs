@@ -161,11 +161,11 @@ fn what_cannot_be_had_is_refused_at_init() {
 
 #[test]
 fn pes_that_differ_are_refused_at_init() {
-    let (network, other) = (Program::test("network"), Program::test("lifecycle"));
+    let (network, other) = (Program::test("network"), support::example("heat"));
     let cases: [(String, &[&str]); 3] = [
         ("export SHMEM_SYMMETRIC_SIZE=1G".into(), &["SHMEM_SYMMETRIC_SIZE=1G", "SHMEM_SYMMETRIC_SIZE=4G"]),
         ("export SHMEM_OFI_MR_MODE=basic".into(), &["SHMEM_OFI_MR_MODE=basic", "SHMEM_OFI_MR_MODE=auto"]),
-        (format!("exec '{}' hello", other.display()), &["executable"]),
+        (format!("exec '{}'", other.display()), &["a Rust executable"]),
     ];
     for (on_pe_2, words) in cases {
         let script =

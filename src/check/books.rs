@@ -111,6 +111,12 @@ impl Books {
         self.blocks.get(&offset).filter(|block| !block.freed).map(|block| block.len)
     }
 
+    /// Whether the byte at `offset` belongs to a block that has not been freed.
+    pub fn holds(&self, offset: usize) -> bool {
+        let start = self.allocator.block_before(offset).map(|(start, _)| start);
+        start.is_some_and(|start| self.len_of(start).is_some_and(|len| offset - start < len))
+    }
+
     pub fn largest_gap(&self) -> usize {
         self.allocator.largest_gap()
     }

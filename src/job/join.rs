@@ -1,6 +1,6 @@
 //! Start-up: agrees with the other PEs, maps the node's memory and opens the transports.
 //!
-//! Takes two of the launcher's fences, or three with a network. Keys and the job's secret travel only through the launcher.
+//! Takes three of the launcher's fences, or more with a network. Keys and the job's secret travel only through the launcher.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -25,6 +25,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{self, Settings};
 
 const CONFIG_KEY: &str = "charter";
+const EXECUTABLE_KEY: &str = "executable";
 const RENDEZVOUS_KEY: &str = "meeting";
 const SCRATCH: usize = 1 << 30;
 pub(super) const PINNED_HEAP: usize = 256 << 20;
@@ -50,6 +51,8 @@ struct JobConfig {
     job: [u8; 16],
     heap: usize,
     scratch: usize,
+    /// 1 if every PE runs the same executable. Otherwise only the heap is symmetric.
+    one_executable: u64,
 }
 
 impl JobConfig {
@@ -95,13 +98,30 @@ fn descriptors_needed(settings: &Settings, neighbours: usize, far_peers: usize) 
     2 * neighbours + if far_peers > 0 { rails * endpoints * (2 * far_peers + PER_ENDPOINT) } else { 0 }
 }
 
+fn fingerprint(image: &Image) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    image.identity.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Whether all PEs run PE 0's executable. Collective, but only PE 0 gets the answer: n² reads would be too many.
+fn survey_executables(launcher: &mut dyn Bootstrap, image: &Image) -> Result<bool> {
+    let own = fingerprint(image).to_le_bytes();
+    launcher.put(EXECUTABLE_KEY, &own)?;
+    launcher.fence()?;
+    let others = if launcher.rank() == 0 { 1..launcher.size() } else { 0..0 };
+    others.into_iter().try_fold(true, |alike, pe| Ok(alike && launcher.get(pe, EXECUTABLE_KEY)? == own))
+}
+
 fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
-    let mut executable = DefaultHasher::new();
-    image.identity.hash(&mut executable);
     let own = [
         format!("Oneside version {}", env!("CARGO_PKG_VERSION")),
-        format!("an executable with fingerprint {:016x}", executable.finish()),
-        format!("{statics:?} statics and pages of {} bytes", page_size()),
+        match statics {
+            Statics::Symmetric => "a C or Fortran executable".into(),
+            // The safe API tells types apart by what the compiler has called them.
+            Statics::Private => format!("a Rust executable with fingerprint {:016x}", fingerprint(image)),
+        },
+        format!("pages of {} bytes", page_size()),
     ];
     own.into_iter().chain(settings.common()).collect()
 }
@@ -155,6 +175,7 @@ impl Job {
             Statics::Private => None,
         };
         let image = Image::of_executable();
+        let one_executable = survey_executables(launcher, &image)?.into();
         let symmetric = (statics == Statics::Symmetric).then_some(&image);
         let room = symmetric.map_or(0, constants::room);
         let plan = (all_far || !one_node)
@@ -166,6 +187,7 @@ impl Job {
             let mut sizes = vec![0; npes];
             leaders.iter().for_each(|&leader| sizes[leader as usize] += 1);
             let config = JobConfig::new(&settings, sizes.into_iter().max().unwrap_or(1), pins_memory, room)?;
+            let config = JobConfig { one_executable, ..config };
             launcher.put(CONFIG_KEY, &[bytemuck::bytes_of(&config), terms.join("\0").as_bytes()].concat())?;
         }
         let rendezvous =
@@ -175,10 +197,14 @@ impl Job {
         }
         launcher.fence()?;
 
-        let JobConfig { secret, key_seed, chaos_seed, tag_key, job, heap, scratch } =
+        let JobConfig { secret, key_seed, chaos_seed, tag_key, job, heap, scratch, one_executable } =
             accept(&launcher.get(0, CONFIG_KEY)?, &terms)?;
         crate::collective::key_tags(|| tag_key);
-        let image = (statics == Statics::Symmetric).then_some(image);
+        let (image, room, private_statics) = match statics {
+            Statics::Symmetric if one_executable == 1 => (Some(image), room, Vec::new()),
+            Statics::Symmetric => (None, 0, [image.writable, image.constant].concat()),
+            Statics::Private => (None, 0, Vec::new()),
+        };
         let index = neighbours.partition_point(|&other| other < pe);
         let pages = heap::pages(&settings);
         let setup = NodeSetup {
@@ -249,6 +275,7 @@ impl Job {
             polling_needs_help: (crowded || network.is_some() || seed.is_some()).into(),
             departures: Departures::default(),
             image,
+            private_statics,
             // SAFETY: the bases are the node's, whose mappings last for good.
             near: unsafe { NearTable::new(&near) },
             node_leaders: if all_far { (0..npes as u32).collect() } else { leaders },

@@ -69,6 +69,8 @@ pub struct Job {
     pub segments: Segments,
     /// The executable, if its statics are symmetric.
     pub image: Option<Image>,
+    /// The statics that would be symmetric, if every PE ran this executable.
+    private_statics: Vec<Segment>,
     /// Whether near PEs have this PE's statics mapped.
     pub statics_shared: bool,
     pub node: Node,
@@ -125,6 +127,9 @@ impl Job {
         match (len, home) {
             (None, _) => ErrorKind::Overflow { count, size },
             (Some(len), _) if self.is_constant(address, len) => ErrorKind::ReadOnly { address },
+            (_, None) if self.private_statics.iter().any(|span| span.offset_of(address, 1).is_some()) => {
+                ErrorKind::PrivateStatic { address }
+            }
             (_, None) => ErrorKind::NotSymmetric { address },
             (_, Some(home)) => {
                 let segment =

@@ -19,6 +19,17 @@ pub enum Fill {
     Zeros,
 }
 
+/// Where an address is that does not start a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stray {
+    /// Outside the heap.
+    Outside,
+    /// In a free part of it.
+    Free,
+    /// Further into a block.
+    Inside,
+}
+
 impl Runtime {
     fn heap(&self) -> Segment {
         self.job.segments.0[HEAP]
@@ -80,6 +91,17 @@ impl Runtime {
     pub(crate) fn len_of(&self, block: *mut u8) -> Result<usize> {
         let len = self.allocator.lock().len_of((block as usize).wrapping_sub(self.heap().base));
         Ok(len.ok_or(ErrorKind::NotABlock { address: block as usize })?)
+    }
+
+    /// Checks that a block starts at `address`.
+    pub fn find_block(&self, address: *mut u8) -> std::result::Result<(), Stray> {
+        let offset = self.heap().offset_of(address as usize, 1).ok_or(Stray::Outside)?;
+        let allocator = self.allocator.lock();
+        match allocator.len_of(offset) {
+            Some(_) => Ok(()),
+            None if allocator.holds(offset) => Err(Stray::Inside),
+            None => Err(Stray::Free),
+        }
     }
 
     fn refuse_pinned(&self, block: *mut u8) -> Result<()> {

@@ -13,9 +13,9 @@ use std::time::Duration;
 use oneside_transports::AmoOp;
 use parking_lot::{Condvar, Mutex};
 
-use super::{Cmp, Condition, Context, Runtime};
+use super::{Cmp, Condition, Context, Runtime, Word};
 use crate::check::{self, Watch};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::stall;
 
 const GRANTED: u32 = 1 << 31;
@@ -99,6 +99,57 @@ impl LockQueue for SymmetricQueue<'_> {
     }
 }
 
+/// A lock of 32 bits, as Fortran has. Atomics are no narrower than that, so both halves change through the whole word.
+struct PackedQueue<'a>(SymmetricQueue<'a>);
+
+impl PackedQueue<'_> {
+    const TAIL: u32 = 0xffff;
+    /// The greatest name that leaves room for `GRANTED`.
+    const MOST_PES: u32 = 0x7fff;
+
+    fn pack(own: u32) -> u32 {
+        own & GRANTED | own << 16
+    }
+
+    fn unpack(word: u32) -> u32 {
+        word & GRANTED | (word & !GRANTED) >> 16
+    }
+}
+
+impl LockQueue for PackedQueue<'_> {
+    fn name(&self) -> u32 {
+        self.0.name()
+    }
+
+    fn tail(&self, op: AmoOp, operand: u32, compare: u32) -> Result<u32> {
+        let mut expected = compare;
+        loop {
+            let seen = self.0.tail(AmoOp::CompareSwap, expected & !Self::TAIL | operand, expected)?;
+            if seen == expected || op == AmoOp::CompareSwap && seen & Self::TAIL != compare {
+                return Ok(seen & Self::TAIL);
+            }
+            expected = seen;
+        }
+    }
+
+    fn own(&self, op: AmoOp, operand: u32) -> Result<u32> {
+        debug_assert!(op == AmoOp::Swap && operand == 0, "a PE only ever clears its half");
+        self.0.own(AmoOp::And, Self::TAIL).map(Self::unpack)
+    }
+
+    fn tell(&self, name: u32, bits: u32) -> Result<()> {
+        self.0.tell(name, Self::pack(bits))
+    }
+
+    fn await_change(&self, seen: u32) -> Result<u32> {
+        let mut word = Self::pack(seen);
+        while Self::unpack(word) == seen {
+            word = self.0.await_change(word)?;
+        }
+        Ok(Self::unpack(word))
+    }
+}
+
 /// The locks that this PE holds or queues for. It has one place in each queue, so its threads take turns.
 #[derive(Default)]
 pub(super) struct Claims {
@@ -167,54 +218,75 @@ impl Runtime {
         Ok(self.notices.get_or_init(|| context))
     }
 
-    fn queue(&self, lock: *mut u64) -> Result<SymmetricQueue<'_>> {
+    /// Calls `then` with this PE's view of `lock`.
+    #[inline]
+    fn with_queue<W: Word, R>(
+        &self,
+        lock: *mut W,
+        then: impl FnOnce(&dyn LockQueue) -> Result<R>,
+    ) -> Result<R> {
         // The homes of an array of locks are spread over the PEs.
-        let home = self.job.locate_words(lock as usize, 1, 8)?.offset / 8 % self.job.npes;
-        Ok(SymmetricQueue { runtime: self, tail: lock.cast(), own: lock.cast::<u32>().wrapping_add(1), home })
+        let home =
+            self.job.locate_words(lock as usize, 1, size_of::<W>())?.offset / size_of::<W>() % self.job.npes;
+        let tail = lock.cast::<u32>();
+        if size_of::<W>() == size_of::<u64>() {
+            then(&SymmetricQueue { runtime: self, tail, own: tail.wrapping_add(1), home })
+        } else if self.job.npes <= PackedQueue::MOST_PES as usize {
+            then(&PackedQueue(SymmetricQueue { runtime: self, tail, own: tail, home }))
+        } else {
+            let way_out =
+                format!("a Fortran lock serves at most {}, so take this one in C", PackedQueue::MOST_PES);
+            Err(Error::bad_argument("the number of PEs", self.job.npes, way_out))
+        }
     }
 
     /// Takes the lock, after those who asked earlier.
     ///
     /// # Safety
     /// `lock` started as 0 on every PE, and is used for nothing else.
-    pub unsafe fn set_lock(&self, lock: *mut u64) -> Result<()> {
-        let queue = self.queue(lock)?;
-        let _about = check::about(|| format!("the lock at {lock:p}"));
-        self.claims.claim(lock as usize, true)?;
-        queue.acquire()
+    pub unsafe fn set_lock<W: Word>(&self, lock: *mut W) -> Result<()> {
+        self.with_queue(lock, |queue| {
+            let _about = check::about(|| format!("the lock at {lock:p}"));
+            self.claims.claim(lock as usize, true)?;
+            queue.acquire()
+        })
     }
 
     /// Takes the lock if it is free, and says whether it was.
     ///
     /// # Safety
     /// As for [`Runtime::set_lock`].
-    pub unsafe fn try_lock(&self, lock: *mut u64) -> Result<bool> {
-        let queue = self.queue(lock)?;
-        if self.claims.claim(lock as usize, false)? {
-            if queue.try_acquire()? {
-                stall::tested(true);
-                return Ok(true);
+    pub unsafe fn try_lock<W: Word>(&self, lock: *mut W) -> Result<bool> {
+        self.with_queue(lock, |queue| {
+            if self.claims.claim(lock as usize, false)? {
+                if queue.try_acquire()? {
+                    stall::tested(true);
+                    return Ok(true);
+                }
+                self.claims.give_up(lock as usize);
             }
-            self.claims.give_up(lock as usize);
-        }
-        self.job.assist_polling(true);
-        stall::tested(false);
-        Ok(false)
+            self.job.assist_polling(true);
+            stall::tested(false);
+            Ok(false)
+        })
     }
 
     /// Quiets the default context, and gives the lock up.
     ///
     /// # Safety
     /// As for [`Runtime::set_lock`].
-    pub unsafe fn clear_lock(&self, lock: *mut u64) -> Result<()> {
-        let queue = self.queue(lock)?;
-        if !self.claims.is_claimed(lock as usize) {
-            return Err(ErrorKind::LockMisuse { address: lock as usize, state: "not held by this PE" }.into());
-        }
-        self.context().complete()?;
-        queue.release()?;
-        self.claims.give_up(lock as usize);
-        Ok(())
+    pub unsafe fn clear_lock<W: Word>(&self, lock: *mut W) -> Result<()> {
+        self.with_queue(lock, |queue| {
+            if !self.claims.is_claimed(lock as usize) {
+                return Err(
+                    ErrorKind::LockMisuse { address: lock as usize, state: "not held by this PE" }.into()
+                );
+            }
+            self.context().complete()?;
+            queue.release()?;
+            self.claims.give_up(lock as usize);
+            Ok(())
+        })
     }
 }
 

@@ -29,7 +29,7 @@ pub use self::extensions::{
     Buffer, Counter, Counters, Cursors, Filter, Handler, Keep, MAX_PAYLOAD, Mailbox, Operation, Outbox,
     Reply, Request, Status, TriggeredPut,
 };
-pub use self::heap::Fill;
+pub use self::heap::{Fill, Stray};
 pub(crate) use self::members::Members;
 pub use self::runtime::Runtime;
 pub use self::signal::SignalOp;

@@ -227,7 +227,9 @@ impl Runtime {
                 if address != 0
                     && matches!(
                         error.kind(),
-                        ErrorKind::NotSymmetric { .. } | ErrorKind::ReadOnly { .. }
+                        ErrorKind::NotSymmetric { .. }
+                            | ErrorKind::PrivateStatic { .. }
+                            | ErrorKind::ReadOnly { .. }
                     ) =>
             {
                 Ok(())

@@ -30,9 +30,7 @@ impl Settings {
 
     fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let read_row = |row: &Setting| {
-            let spellings =
-                [Some(row.name.to_owned()), row.old_name.map(str::to_owned)].into_iter().flatten();
-            let mut given = spellings.filter_map(|name| Some((variable(&name)?, name)));
+            let mut given = row.spellings().filter_map(|name| Some((variable(name)?, name.to_owned())));
             let Some((text, name)) = given.find(|(text, _)| !row.kind.unsets(text)) else { return Ok(None) };
             let refusal =
                 || ErrorKind::BadSetting { name, value: text.clone(), valid: row.kind.describe() }.into();
@@ -127,7 +125,7 @@ pub fn misspellings() -> Vec<String> {
 
 fn misspelling(name: &str) -> Option<String> {
     let upper = name.to_ascii_uppercase();
-    if !upper.starts_with("SHMEM_") || TABLE.iter().any(|row| row.name == name) {
+    if !upper.starts_with("SHMEM_") || TABLE.iter().flat_map(Setting::spellings).any(|known| known == name) {
         return None;
     }
     let hint = nearest(&upper).map(|row| format!("; the nearest is {}", row.name));
@@ -150,7 +148,7 @@ pub fn manual() -> String {
     let mut text: String =
         "| Variable | Takes | Default | Same on all PEs | Meaning |\n|---|---|---|---|---|\n".into();
     for row in TABLE {
-        let old = row.old_name.map(|old| format!(", `{old}`")).unwrap_or_default();
+        let old: String = row.spellings().skip(1).map(|old| format!(", `{old}`")).collect();
         let default = row.default.map(|value| format!("`{value}`")).unwrap_or_default();
         let same = if row.scope == SettingScope::Job { "yes" } else { "" };
         let _ = writeln!(
@@ -189,6 +187,18 @@ mod tests {
     }
 
     #[test]
+    fn the_names_of_other_libraries_count_and_lose_to_ours() {
+        for &(alias, row) in table::ALIASES {
+            let text = |pairs: &[_]| read(pairs).unwrap().text(row);
+            let ours = (TABLE[row].name, "2k");
+            assert_eq!(text(&[(alias, "1k")]), text(&[(ours.0, "1k")]), "{alias}");
+            assert_eq!(text(&[(alias, "1k"), ours]), text(&[ours]), "{alias}");
+            assert_eq!(misspelling(alias), None);
+        }
+        assert!(read(&[("XT_SYMMETRIC_HEAP_SIZE", "big")]).unwrap_err().to_string().starts_with("XT_"));
+    }
+
+    #[test]
     fn a_list_of_words_is_taken_as_people_type_it() {
         let avoided = |text| read(&[("SHMEM_OFI_AVOID", text)]).map(|settings| settings.text(OFI_AVOID));
         assert_eq!(avoided("Inject, CQ-data,inject,").unwrap().unwrap(), "cq_data,inject");
@@ -205,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_misspelling_names_the_nearest_setting() {
-        for typed in ["SHMEM_SYMETRIC_SIZE", "SHMEM_SYMMETRIC_HEAP_SIZE", "shmem_symmetric_size"] {
+        for typed in ["SHMEM_SYMETRIC_SIZE", "SHMEM_SYMMETRICAL_SIZE", "shmem_symmetric_size"] {
             assert!(misspelling(typed).unwrap().ends_with("SHMEM_SYMMETRIC_SIZE"), "{typed}");
         }
         assert!(misspelling("SHMEM_PROVIDER").unwrap().ends_with("SHMEM_OFI_PROVIDER"));

@@ -130,4 +130,26 @@ table! {
         "Adds a timeline to the profile, with this many of each thread's last calls, at 24 bytes each.";
     CC: Text("a command"), Pe, "The compiler that `oshcc` runs.";
     CXX: Text("a command"), Pe, "The compiler that `oshc++` runs.";
+    FC: Text("a command"), Pe, "The compiler that `oshfort` runs.";
+    LAUNCHER: Text("a command"), Pe,
+        "The `srun`, `mpiexec` or `prterun` to which `oshrun` hands a job of several nodes, with any options of its own.";
+}
+
+/// What Sandia OpenSHMEM, Open MPI and Cray call our settings. These lose to our own spellings, and to earlier ones.
+pub(super) const ALIASES: &[(&str, usize)] = &[
+    ("SHMEM_SYMMETRIC_HEAP_SIZE", names::SYMMETRIC_SIZE),
+    ("XT_SYMMETRIC_HEAP_SIZE", names::SYMMETRIC_SIZE),
+    ("SHMEM_OFI_USE_PROVIDER", names::OFI_PROVIDER),
+    ("SHMEM_OFI_USE_PROV_NAME", names::OFI_PROVIDER),
+    ("SMA_OFI_PROVIDER", names::OFI_PROVIDER),
+    ("SHMEM_OFI_USE_DOMAIN_NAME", names::OFI_DOMAIN),
+    ("SMA_OFI_DOMAIN", names::OFI_DOMAIN),
+];
+
+impl Setting {
+    /// Its variables, of which the first that is set counts.
+    pub(super) fn spellings(&self) -> impl Iterator<Item = &'static str> {
+        let aliases = ALIASES.iter().filter(|(_, row)| TABLE[*row].name == self.name).map(|(name, _)| *name);
+        [self.name].into_iter().chain(self.old_name).chain(aliases)
+    }
 }

@@ -86,15 +86,15 @@ wait_and_test!(wait_until_some, test_some -> usize, (indices), |call, conditions
 
 pub unsafe fn set_lock(call: Call, lock: *mut c_long) {
     // SAFETY: the caller's promise.
-    call.check(unsafe { call.runtime().set_lock(lock.cast()) });
+    call.check(unsafe { call.runtime().set_lock(lock) });
 }
 
 pub unsafe fn test_lock(call: Call, lock: *mut c_long) -> c_int {
     // SAFETY: the caller's promise.
-    (!call.check(unsafe { call.runtime().try_lock(lock.cast()) })).into()
+    (!call.check(unsafe { call.runtime().try_lock(lock) })).into()
 }
 
 pub unsafe fn clear_lock(call: Call, lock: *mut c_long) {
     // SAFETY: the caller's promise.
-    call.check(unsafe { call.runtime().clear_lock(lock.cast()) });
+    call.check(unsafe { call.runtime().clear_lock(lock) });
 }
