@@ -28,12 +28,13 @@ configurations! {
 fn every_exported_routine_is_called() {
     let mut uncalled = Program::symbols(&stage().join("lib/libshmem.so"), "--defined-only");
     uncalled.retain(|name| {
-        name.starts_with("shmem_")
+        // The tests of Fortran call the names that end with an underscore.
+        name.starts_with("shmem_") && !name.ends_with('_')
             || ["start_pes", "_my_pe", "_num_pes", "shmalloc", "shmemalign", "shrealloc", "shfree"]
                 .contains(&&**name)
     });
     assert!(uncalled.len() > 1500, "nm found only {} routines", uncalled.len());
-    for program in [suite::program().build(), Program::test("legacy")] {
+    for program in [suite::program().build(), Program::test("legacy"), Program::test("other_names")] {
         uncalled = &uncalled - &Program::symbols(&program, "--undefined-only");
     }
     assert!(uncalled.is_empty(), "no test calls {uncalled:?}");

@@ -88,6 +88,27 @@ pub fn c() -> String {
     text
 }
 
+/// The `PARAMETER`s, within the columns that fixed and free form share.
+pub fn fortran() -> String {
+    let is_in_1_4 = |name: &str| {
+        ["VERSION", "NAME", "VENDOR", "CMP", "SYNC", "WRKDATA"].iter().any(|part| name.contains(part))
+    };
+    let (mut text, mut uses) = (String::new(), String::new());
+    for (index, (name, value, _)) in CONSTANTS.iter().filter(|(name, ..)| is_in_1_4(name)).enumerate() {
+        let (kind, value) = match value {
+            Int(number) => ("INTEGER", number.to_string()),
+            Long(number) => ("INTEGER", number.to_string()),
+            Text(words) => ("CHARACTER(LEN=SHMEM_MAX_NAME_LEN)", format!("'{words}'")),
+        };
+        text += &format!("      {kind} {name}\n      PARAMETER ({name}={value})\n");
+        uses += &format!("        INTEGER USE{index}(KIND({name}))\n");
+    }
+    format!(
+        "{text}\n! Keeps compilers from warning of the constants that a program leaves.\n      \
+         TYPE ONESIDE_CONSTANTS\n{uses}      END TYPE\n"
+    )
+}
+
 /// The `const` items. A handle is its integer value.
 pub fn rust() -> String {
     let mut text = String::new();

@@ -50,6 +50,7 @@ pub fn all() -> Vec<Family> {
 pub fn rust_of(c: &str) -> Option<&'static str> {
     Some(match c {
         "shmemx_counter_t" => "oneside::raw::Counter",
+        "shmemx_gettid_t" => "*const c_void",
         "shmemx_status_t" => "calls::x::Status",
         "shmemx_request_t" => "calls::x::RequestHandle",
         "shmemx_am_handler_t" => "Option<calls::x::ActiveHandler>",

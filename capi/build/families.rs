@@ -1,20 +1,14 @@
-//! Every function of the C interface, one row for each family. [`Family`] explains the notation.
+//! Every function of the standard, one row for each family. [`Family`] explains the notation.
 //!
 //! An extension is one more row whose name begins with `shmemx_`: it is declared in `shmemx.h`, and has a
 //! `pshmemx_` twin.
 
-use crate::function::Family;
+use crate::function::{Family, row};
+use crate::types::fortran as f;
 use crate::types::{
     AMO, BITS, BITWISE_AMO, BITWISE_REDUCE, COMPLEX, FLOAT_AMO, MEM, NEW_AMO, OLD_AMO, OLD_INTEGER, REAL,
     RMA, SHORT, Tables, WORDS,
 };
-
-/// `row!("prototype")` or `row!("prototype" => "call")`. Both may name variables, as in `format!`.
-macro_rules! row {
-    ($prototype:literal $(=> $body:literal)?) => {
-        Family::new(&std::fmt::format(format_args!($prototype)))$(.calls(&std::fmt::format(format_args!($body))))?
-    };
-}
 
 const SET: &str = "int PE_start, int logPE_stride, int PE_size";
 const OVER_SET: &str = "Over::Set { start: pe_start, log_stride: logpe_stride, size: pe_size, sync: psync }";
@@ -28,21 +22,24 @@ pub fn all() -> Vec<Family> {
 
 fn setup() -> Vec<Family> {
     vec![
-        row!("void shmem_init(void)"),
+        row!("void shmem_init(void)").in_fortran(),
         row!("int shmem_init_thread(int requested, int *provided)"),
         row!("void shmem_query_initialized(int *initialized)"),
         row!("void shmem_query_thread(int *provided)"),
-        row!("void shmem_finalize(void)"),
-        row!("void shmem_global_exit(int status)").noreturn(),
-        row!("int shmem_my_pe(void)"),
-        row!("int shmem_n_pes(void)"),
-        row!("int shmem_pe_accessible(int pe)"),
-        row!("int shmem_addr_accessible(const void *addr, int pe)"),
-        row!("void *shmem_ptr(const void *dest, int pe)"),
-        row!("void shmem_info_get_version(int *major, int *minor)"),
+        row!("void shmem_finalize(void)").in_fortran(),
+        row!("void shmem_global_exit(int status)").in_fortran().noreturn(),
+        row!("int shmem_my_pe(void)").in_fortran().fortran("my_pe", 0),
+        row!("int shmem_n_pes(void)").in_fortran().fortran("num_pes", 0),
+        // `include/typed.fh.in` needs a second name for these three.
+        row!("int shmem_pe_accessible(int pe)").in_fortran().fortran("shmemx_pe_accessible", 0),
+        row!("int shmem_addr_accessible(const void *addr, int pe)")
+            .in_fortran()
+            .fortran("shmemx_addr_accessible", 0),
+        row!("void *shmem_ptr(const void *dest, int pe)").in_fortran().fortran("shmemx_ptr", 0),
+        row!("void shmem_info_get_version(int *major, int *minor)").in_fortran(),
         row!("void shmem_info_get_name(char *name)"),
         row!("void shmem_pcontrol(int level, ...)"),
-        row!("void start_pes(int npes)").deprecated(),
+        row!("void start_pes(int npes)").in_fortran().deprecated(),
         row!("int _my_pe(void)" => "my_pe(call)").deprecated(),
         row!("int _num_pes(void)" => "n_pes(call)").deprecated(),
     ]
@@ -107,7 +104,9 @@ fn rma() -> Vec<Family> {
             rows.push(
                 row!("void shmem_#_{verb}{nbi}(T *dest, const T *source, size_t nelems, int pe)"
                     => "{verb}::<T>(call, ctx, ARGS, Mode::{mode})")
-                .also(&format!("shmem_{verb}#{nbi}"), BITS | MEM),
+                .also(&format!("shmem_{verb}#{nbi}"), BITS | MEM)
+                .fortran(&format!("shmem_#_{verb}{nbi}"), f::TYPED | f::CHARACTER)
+                .fortran(&format!("shmem_{verb}#{nbi}"), f::SIZED | MEM),
             );
         }
         rows.push(
@@ -119,12 +118,17 @@ fn rma() -> Vec<Family> {
     }
     for (kind, counts) in [("i", "size_t nelems"), ("ib", "size_t bsize, size_t nblocks")] {
         for verb in ["put", "get"] {
-            rows.push(
+            let row =
                 row!("void shmem_#_{kind}{verb}(T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, \
                       {counts}, int pe)"
                     => "{kind}{verb}::<T>(call, ctx, ARGS)")
-                .also(&format!("shmem_{kind}{verb}#"), BITS),
-            );
+                .also(&format!("shmem_{kind}{verb}#"), BITS);
+            rows.push(match kind {
+                "i" => row
+                    .fortran(&format!("shmem_#_i{verb}"), f::TYPED)
+                    .fortran(&format!("shmem_i{verb}#"), f::SIZED),
+                _ => row,
+            });
         }
     }
     rows.into_iter().map(|row| row.types(RMA).ctx()).collect()
@@ -162,7 +166,10 @@ fn atomics() -> Vec<Family> {
             };
             rows.push(blocking(&format!("atomic_{name}")).types(tables).ctx());
             if let Some(old_name) = old_name {
-                rows.push(blocking(old_name).types(OLD_AMO | (tables & FLOAT_AMO)).deprecated());
+                let kinds = if tables == EXTENDED { f::INT | f::REAL } else { f::INT };
+                let old = blocking(old_name).types(OLD_AMO | (tables & FLOAT_AMO)).deprecated();
+                let old = old.fortran(&format!("shmem_#_{old_name}"), kinds);
+                rows.push(if name == "swap" { old.fortran("shmem_swap", f::DEFAULT_INTEGER) } else { old });
                 rows.push(
                     blocking(old_name)
                         .types(NEW_AMO)
@@ -203,6 +210,8 @@ fn waits() -> Vec<Family> {
         row!("void shmem_#_wait(T *ivar, T cmp_value)"
             => "wait_until::<T>(call, ivar, constants::SHMEM_CMP_NE, cmp_value)")
         .types(OLD_INTEGER)
+        .fortran("shmem_#_wait", f::INT)
+        .fortran("shmem_wait", f::DEFAULT_INTEGER)
         .no_generic()
         .takes_volatile()
         .deprecated(),
@@ -218,7 +227,13 @@ fn waits() -> Vec<Family> {
             row!("{result} shmem_#_{verb}(T *ivar, int cmp, T cmp_value)" => "{verb}::<T>(call, ARGS)")
                 .takes_volatile()
         };
-        rows.extend([scalar().types(AMO), scalar().types(SHORT).deprecated()]);
+        let current = match verb {
+            "test" => scalar(),
+            _ => {
+                scalar().fortran("shmem_#_wait_until", f::INT).fortran("shmem_wait_until", f::DEFAULT_INTEGER)
+            }
+        };
+        rows.extend([current.types(AMO), scalar().types(SHORT).deprecated()]);
         for (which, result, param, arg) in [
             ("all", result, "", ""),
             ("any", "size_t", "", ""),
@@ -247,11 +262,13 @@ fn waits() -> Vec<Family> {
 
 fn collectives() -> Vec<Family> {
     let mut rows = vec![
-        row!("void shmem_barrier_all(void)"),
+        row!("void shmem_barrier_all(void)").in_fortran(),
         row!("void shmem_sync_all(void)"),
         row!("int shmem_team_sync(shmem_team_t team)" => "sync(call, Over::Team(team))"),
         row!("void shmem_sync({SET}, long *pSync)" => "sync(call, {OVER_SET})").deprecated(),
-        row!("void shmem_barrier({SET}, long *pSync)" => "barrier(call, {OVER_SET})").deprecated(),
+        row!("void shmem_barrier({SET}, long *pSync)" => "barrier(call, {OVER_SET})")
+            .in_fortran()
+            .deprecated(),
     ];
     for (name, params, args) in [
         ("broadcast", "size_t nelems, int PE_root", "nelems, pe_root"),
@@ -268,17 +285,21 @@ fn collectives() -> Vec<Family> {
             row!("void shmem_{name}#(T *dest, const T *source, {params}, {SET}, long *pSync)"
                 => "{name}::<T>(call, {OVER_SET}, dest, source, {args})")
             .types(WORDS)
+            .fortran(
+                &format!("shmem_{name}#"),
+                if name.starts_with("alltoall") { WORDS } else { WORDS | f::BYTES },
+            )
             .deprecated(),
         ]);
     }
-    for (op, tables, old_tables) in [
-        ("And", BITWISE_REDUCE, OLD_INTEGER),
-        ("Or", BITWISE_REDUCE, OLD_INTEGER),
-        ("Xor", BITWISE_REDUCE, OLD_INTEGER),
-        ("Max", RMA, OLD_INTEGER | REAL),
-        ("Min", RMA, OLD_INTEGER | REAL),
-        ("Sum", RMA | COMPLEX, OLD_INTEGER | REAL | COMPLEX),
-        ("Prod", RMA | COMPLEX, OLD_INTEGER | REAL | COMPLEX),
+    for (op, tables, old_tables, kinds) in [
+        ("And", BITWISE_REDUCE, OLD_INTEGER, f::INT),
+        ("Or", BITWISE_REDUCE, OLD_INTEGER, f::INT),
+        ("Xor", BITWISE_REDUCE, OLD_INTEGER, f::INT),
+        ("Max", RMA, OLD_INTEGER | REAL, f::INT | f::REAL | f::QUAD),
+        ("Min", RMA, OLD_INTEGER | REAL, f::INT | f::REAL | f::QUAD),
+        ("Sum", RMA | COMPLEX, OLD_INTEGER | REAL | COMPLEX, f::INT | f::REAL | f::QUAD | f::COMP),
+        ("Prod", RMA | COMPLEX, OLD_INTEGER | REAL | COMPLEX, f::INT | f::REAL | f::QUAD | f::COMP),
     ] {
         let name = op.to_lowercase();
         rows.extend([
@@ -288,6 +309,7 @@ fn collectives() -> Vec<Family> {
             row!("void shmem_#_{name}_to_all(T *dest, const T *source, int nreduce, {SET}, T *pWrk, long *pSync)"
                 => "reduce::<T, op::{op}>(call, {OVER_SET}, dest, source, calls::count(call, nreduce))")
             .types(old_tables)
+.fortran(&format!("shmem_#_{name}_to_all"), kinds)
             .no_generic()
             .deprecated(),
         ]);
@@ -304,8 +326,8 @@ fn collectives() -> Vec<Family> {
 
 fn ordering() -> Vec<Family> {
     vec![
-        row!("void shmem_fence(void)" => "fence(call, ctx)").ctx(),
-        row!("void shmem_quiet(void)" => "quiet(call, ctx)").ctx(),
+        row!("void shmem_fence(void)" => "fence(call, ctx)").in_fortran().ctx(),
+        row!("void shmem_quiet(void)" => "quiet(call, ctx)").in_fortran().ctx(),
         row!("void shmem_pe_quiet(const int *target_pes, size_t npes)" => "pe_quiet(call, ctx, ARGS)").ctx(),
         row!("void shmem_set_lock(long *lock)").takes_volatile(),
         row!("int shmem_test_lock(long *lock)").takes_volatile(),

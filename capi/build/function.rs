@@ -2,6 +2,21 @@
 
 use crate::types::{TYPES, Tables, Type};
 
+/// `row!("prototype")` or `row!("prototype" => "call")`. Both may name variables, as in `format!`.
+macro_rules! row {
+    ($prototype:literal $(=> $body:literal)?) => {
+        Family::new(&std::fmt::format(format_args!($prototype)))$(.calls(&std::fmt::format(format_args!($body))))?
+    };
+}
+pub(crate) use row;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    /// Every argument comes by reference, sizes are default integers, and the symbol ends with an underscore.
+    Fortran,
+}
+
 /// A C type and a name: a parameter, or a function's result and the function's name.
 #[derive(Clone)]
 pub struct Declarator {
@@ -28,10 +43,13 @@ impl Declarator {
     }
 }
 
-/// One function of the C interface.
+/// One function of the interface.
 #[derive(Clone)]
 pub struct Function {
     pub name: String,
+    /// The name, with a `#` for the type's.
+    pub pattern: String,
+    pub language: Language,
     pub result: Declarator,
     pub params: Vec<Declarator>,
     pub variadic: bool,
@@ -44,6 +62,8 @@ pub struct Function {
     pub generic: Option<String>,
     /// If the name is only a macro, the function that it stands for.
     pub alias_of: Option<String>,
+    /// Whether it belongs in `shmemx.h`.
+    pub is_extension: bool,
     pub deprecated: bool,
     pub noreturn: bool,
     /// Whether C++ gets an overload of the same name for pointers to `volatile`.
@@ -59,10 +79,6 @@ impl Function {
         };
         format!("{}{base} {}", if of.constant { "const " } else { "" }, if of.pointer { "*" } else { "" })
     }
-
-    pub fn is_extension(&self) -> bool {
-        self.name.starts_with("shmemx_")
-    }
 }
 
 /// A row of the table.
@@ -70,6 +86,9 @@ pub struct Family {
     pattern: Function,
     /// Names with a `#` for the type's name, and the types that each is stamped for.
     names: Vec<(String, Tables)>,
+    /// The same for Fortran. Tables of 0 stand for a routine without a type.
+    fortran_names: Vec<(String, Tables)>,
+    is_in_c: bool,
     has_ctx_form: bool,
     has_generic: bool,
 }
@@ -88,6 +107,9 @@ impl Family {
             .collect();
         let pattern = Function {
             name: result.name.clone(),
+            pattern: result.name.clone(),
+            language: Language::C,
+            is_extension: result.name.starts_with("shmemx_"),
             body: format!("{}(call, ARGS)", result.name.replace("shmem_", "").replace("shmemx_", "x::")),
             result,
             params,
@@ -100,7 +122,14 @@ impl Family {
             noreturn: false,
             takes_volatile: false,
         };
-        Self { pattern, names: Vec::new(), has_ctx_form: false, has_generic: true }
+        Self {
+            pattern,
+            names: Vec::new(),
+            fortran_names: Vec::new(),
+            is_in_c: true,
+            has_ctx_form: false,
+            has_generic: true,
+        }
     }
 
     /// The call into `crate::calls`. Parameters go by their names in lower case, and these words are replaced:
@@ -128,8 +157,37 @@ impl Family {
         self
     }
 
+    /// Stamps the prototype for Fortran, under this name and for these types.
+    pub fn fortran(mut self, name: &str, tables: Tables) -> Self {
+        self.fortran_names.push((name.to_owned(), tables));
+        self
+    }
+
+    /// Fortran has this routine without a type too, under the same name.
+    pub fn in_fortran(self) -> Self {
+        let name = self.pattern.name.clone();
+        self.fortran(&name, 0)
+    }
+
+    pub fn only_in_fortran(mut self) -> Self {
+        self.is_in_c = false;
+        self.in_fortran()
+    }
+
+    /// Declares it in `shmemx.h` whatever its name, with no generic.
+    pub fn extension(mut self) -> Self {
+        self.pattern.is_extension = true;
+        self.no_generic()
+    }
+
+    /// Makes each of its `shmem_` names in C a macro for the `shmemx_` one.
+    pub fn alias_of_extension(self) -> Self {
+        self.alias_of("shmemx_@")
+    }
+
     /// Makes each name a macro for this other function. That admits types which the standard lacks and other
-    /// libraries accept, without exporting a name in the standard's name space.
+    /// libraries accept, without exporting a name in the standard's name space. In `name`, `%` stands for the
+    /// basic type behind a typedef, and `@` for the macro's own name after its prefix.
     pub fn alias_of(mut self, name: &str) -> Self {
         self.pattern.alias_of = Some(name.to_owned());
         self
@@ -162,31 +220,58 @@ impl Family {
         self
     }
 
-    pub fn functions(&self) -> Vec<Function> {
-        let mut functions: Vec<Function> = Vec::new();
-        if self.names.is_empty() {
-            functions.push(self.pattern.clone());
+    /// The name in the row's prototype.
+    pub fn name(&self) -> &str {
+        &self.pattern.name
+    }
+
+    /// The functions of each of its names.
+    pub fn prototypes(&self) -> Vec<Vec<Function>> {
+        let untyped = [(self.pattern.name.clone(), 0)];
+        let names = if self.names.is_empty() { &untyped[..usize::from(self.is_in_c)] } else { &self.names };
+        let mut all: Vec<_> = names.iter().map(|(name, tables)| self.stamp(name, *tables)).collect();
+        if self.has_ctx_form {
+            all.extend(
+                all.clone().into_iter().map(|functions| functions.into_iter().map(ctx_form).collect()),
+            );
         }
-        for (name, tables) in &self.names {
-            for element in TYPES.iter().filter(|element| element.tables & tables != 0) {
-                functions.push(Function {
-                    name: name.replace('#', element.name),
-                    element: Some(element),
-                    alias_of: self.pattern.alias_of.as_ref().map(|name| name.replace('#', element.name)),
-                    generic: (self.has_generic && element.c != "void").then(|| name.replace("#_", "")),
-                    ..self.pattern.clone()
-                });
+        let in_fortran =
+            |function| Function { language: Language::Fortran, generic: None, alias_of: None, ..function };
+        let fortran = self.fortran_names.iter().map(|(name, tables)| self.stamp(name, *tables));
+        all.extend(fortran.map(|functions| functions.into_iter().map(in_fortran).collect()));
+        all
+    }
+
+    fn stamp(&self, pattern: &str, tables: Tables) -> Vec<Function> {
+        let function = |element: Option<&'static Type>| {
+            let basic = element.and_then(|element| TYPES.iter().find(|basic| basic.c == element.underlying));
+            let [own, basic] = [element, basic].map(|kind| kind.map_or("", |kind| kind.name));
+            let name = pattern.replace('#', own);
+            let stem = name.trim_start_matches("shmem_");
+            let target = |target: &String| target.replace('#', own).replace('%', basic).replace('@', stem);
+            let is_generic = self.has_generic && element.is_some_and(|element| element.c != "void");
+            Function {
+                alias_of: self.pattern.alias_of.as_ref().map(target),
+                generic: is_generic.then(|| pattern.replace("#_", "")),
+                pattern: pattern.to_owned(),
+                name,
+                element,
+                ..self.pattern.clone()
+            }
+        };
+        match tables {
+            0 => vec![function(None)],
+            _ => {
+                TYPES.iter().filter(|element| element.tables & tables != 0).map(Some).map(function).collect()
             }
         }
-        if self.has_ctx_form {
-            functions.extend(functions.clone().into_iter().map(ctx_form));
-        }
-        functions
     }
 }
 
 fn ctx_form(mut function: Function) -> Function {
-    function.name = function.name.replacen('_', "_ctx_", 1);
+    for name in [&mut function.name, &mut function.pattern].into_iter().chain(&mut function.alias_of) {
+        *name = name.replacen('_', "_ctx_", 1);
+    }
     function.params.insert(0, Declarator::parse("shmem_ctx_t ctx"));
     function.ctx_form = true;
     function

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::function::Function;
-use crate::types::Type;
+use crate::types::{COMPLEX, Type};
 
 /// Generics that share their name with a function. The template defines their macros around a selector.
 const ALSO_FUNCTIONS: &[&str] = &["shmem_wait_until"];
@@ -27,11 +27,15 @@ pub fn source(functions: &[&Function]) -> String {
         let deprecated = members.iter().all(|member| member.deprecated);
         for member in members {
             shared += &wrapper(member, &format!("ONESIDE_NAME({name}, {})", member.name), deprecated);
-            if element(member).c.starts_with("oneside_complex") {
-                cxx += &std_complex(member, name);
-            }
         }
         c += &selector(name, members);
+    }
+    let is_complex =
+        |function: &Function| function.element.is_some_and(|element| element.tables & COMPLEX != 0);
+    for function in functions.iter().filter(|function| is_complex(function)) {
+        cxx.extend(
+            [&function.name].into_iter().chain(&function.generic).map(|name| std_complex(function, name)),
+        );
     }
     for function in functions.iter().filter(|function| function.takes_volatile) {
         cxx += &wrapper(function, &function.name, function.deprecated);
@@ -79,16 +83,19 @@ fn std_complex(function: &Function, name: &str) -> String {
     let (mut params, mut args): (Vec<String>, Vec<String>) = Default::default();
     for param in &function.params {
         let (kind, name) = (function.c_type(param), &param.name);
-        params.push(kind.replace(element(function).c, &format!("Complex<{part}>")) + name);
+        // Nothing reads it, and programs pass whatever they have, or NULL.
+        let given = if name == "pWrk" { "void".to_owned() } else { format!("Complex<{part}>") };
+        params.push(kind.replace(element(function).c, &given) + name);
         args.push(if param.base == "T" {
             format!("reinterpret_cast<{kind}>({name})")
         } else {
             name.to_owned()
         });
     }
+    let result = &function.result.base;
     format!(
         "template <template <class> class Complex>\n\
-         inline typename oneside_if_complex<Complex<{part}>, sizeof(Complex<{part}>().imag())>::result\n\
+         inline typename oneside_if_complex<{result}, Complex<{part}>, sizeof(Complex<{part}>().imag())>::result\n\
          {name}({})\n{{ return {}({}); }}\n",
         params.join(", "),
         function.name,

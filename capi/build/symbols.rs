@@ -1,6 +1,6 @@
 //! Writes the Rust definition of each function, as an `export!` of `src/symbols.rs`.
 
-use crate::function::{Declarator, Function};
+use crate::function::{Declarator, Function, Language};
 use crate::types;
 
 pub fn source(functions: &[Function]) -> String {
@@ -18,7 +18,11 @@ fn definition(function: &Function) -> String {
     // Rust cannot pass `long double` by value, so the shim owns those names and hands us pointers.
     for param in &function.params {
         let (param_name, kind) = (param.name.to_lowercase(), rust_type(function, param));
-        if kind == "LongDouble" {
+        if function.language == Language::Fortran && !param.pointer && param.base != "hidden_length" {
+            let (passed, value) = by_reference(function, param);
+            body = format!("let {param_name}: {kind} = {value}; {body}");
+            params.push(format!("{param_name}: *const {passed}"));
+        } else if kind == "LongDouble" {
             shimmed = true;
             body = format!("let {param_name}: {kind} = {param_name}.read(); {body}");
             params.push(format!("{param_name}: *const {kind}"));
@@ -36,10 +40,28 @@ fn definition(function: &Function) -> String {
         returns = format!(" -> {}", rust_type(function, result));
     }
 
-    let names = if shimmed { format!("oneside_{name}") } else { format!("p{name} as {name}") };
+    let names = match function.language {
+        Language::C if shimmed => format!("oneside_{name}"),
+        Language::C => format!("p{name} as {name}"),
+        Language::Fortran => format!("p{name}_ as {name}_"),
+    };
     // A thread that is cancelled in a wait is unwound through it.
     let abi = if function.body.contains("wait_until") { "C-unwind" } else { "C" };
     format!("export! {{ {abi:?} {names}({}){returns} {{ {body} }} }}\n", params.join(", "))
+}
+
+/// The type that Fortran passes a reference to where C passes `param` itself, and how C's value comes of that.
+fn by_reference(function: &Function, param: &Declarator) -> (String, String) {
+    let value = format!("{}.read_unaligned()", param.name.to_lowercase());
+    match param.base.as_str() {
+        "size_t" => {
+            let count =
+                format!("calls::fortran::count(Call::new(c{:?}), {:?}, {value})", function.name, param.name);
+            ("c_int".into(), count)
+        }
+        "ptrdiff_t" => ("c_int".into(), format!("{value} as isize")),
+        _ => (rust_type(function, param), value),
+    }
 }
 
 fn rust_type(function: &Function, of: &Declarator) -> String {
@@ -80,7 +102,8 @@ fn body(function: &Function) -> String {
 /// Whether it can wait for another PE on one node, and so is shown to the checker and the profiler. Puts,
 /// gets and atomics are left as they are: the tools see those in the lane.
 fn may_wait(function: &Function) -> bool {
-    const MARKS: [&str; 18] = [
+    const MARKS: [&str; 19] = [
+        "fortran::shp",
         "_wait(",
         "x::send(",
         "x::recv(",

@@ -1,7 +1,7 @@
 //! The element types, each listed once with the standard's tables that it belongs to.
 
 /// A union of the standard's type tables.
-pub type Tables = u16;
+pub type Tables = u32;
 
 pub const RMA: Tables = 1 << 0;
 /// The standard AMO types that came too late for the deprecated atomics.
@@ -26,6 +26,31 @@ pub const BITS: Tables = 1 << 10;
 pub const WORDS: Tables = 1 << 11;
 /// The `mem` of names such as `shmem_putmem`.
 pub const MEM: Tables = 1 << 12;
+
+/// The types of Open MPI's extensions: `int32_t` and `int64_t`, `int16_t`, and `uint32_t` and `uint64_t`.
+pub const FIXED: Tables = 1 << 13;
+pub const FIXED_SHORT: Tables = 1 << 14;
+pub const FIXED_UNSIGNED: Tables = 1 << 15;
+
+/// The tables that only Fortran has.
+pub mod fortran {
+    use super::Tables;
+
+    /// The types of the default kinds, less `CHARACTER`, which has no strided forms.
+    pub const TYPED: Tables = 1 << 16;
+    pub const CHARACTER: Tables = 1 << 17;
+    /// The one of those that `shmem_swap` and `shmem_wait` take.
+    pub const DEFAULT_INTEGER: Tables = 1 << 18;
+    /// The `4` and `8` of names such as `shmem_put8`, which count bytes.
+    pub const BYTES: Tables = 1 << 19;
+    /// Those, and 32, 64 and 128 bits.
+    pub const SIZED: Tables = BYTES | LONG | super::WORDS;
+    pub(super) const LONG: Tables = 1 << 20;
+    pub const INT: Tables = 1 << 21;
+    pub const REAL: Tables = 1 << 22;
+    pub const QUAD: Tables = 1 << 23;
+    pub const COMP: Tables = 1 << 24;
+}
 
 /// An element type.
 pub struct Type {
@@ -75,23 +100,38 @@ pub const TYPES: &[Type] = &[
     U64,
     basic("ulonglong", "unsigned long long", "u64", RMA | NEW_AMO | BITWISE),
     typedef("int8", "int8_t", &I8, RMA | BITWISE_REDUCE),
-    typedef("int16", "int16_t", &I16, RMA | BITWISE_REDUCE),
-    typedef("int32", "int32_t", &I32, RMA | NEW_AMO | BITWISE),
-    typedef("int64", "int64_t", &I64, RMA | NEW_AMO | BITWISE),
+    typedef("int16", "int16_t", &I16, RMA | BITWISE_REDUCE | FIXED_SHORT),
+    typedef("int32", "int32_t", &I32, RMA | NEW_AMO | BITWISE | FIXED),
+    typedef("int64", "int64_t", &I64, RMA | NEW_AMO | BITWISE | FIXED),
     typedef("uint8", "uint8_t", &U8, RMA | BITWISE_REDUCE),
     typedef("uint16", "uint16_t", &U16, RMA | BITWISE_REDUCE),
-    typedef("uint32", "uint32_t", &U32, RMA | NEW_AMO | BITWISE),
-    typedef("uint64", "uint64_t", &U64, RMA | NEW_AMO | BITWISE),
+    typedef("uint32", "uint32_t", &U32, RMA | NEW_AMO | BITWISE | FIXED_UNSIGNED),
+    typedef("uint64", "uint64_t", &U64, RMA | NEW_AMO | BITWISE | FIXED_UNSIGNED),
     typedef("size", "size_t", &U64, RMA | NEW_AMO | BITWISE_REDUCE),
     typedef("ptrdiff", "ptrdiff_t", &I64, RMA | NEW_AMO),
     basic("complexf", "oneside_complexf", "ComplexF", COMPLEX),
     basic("complexd", "oneside_complexd", "ComplexD", COMPLEX),
     basic("8", "void", "u8", BITS),
     basic("16", "void", "u16", BITS),
+    basic("4", "void", "u32", fortran::BYTES),
+    basic("8", "void", "u64", fortran::BYTES),
     basic("32", "void", "u32", BITS | WORDS),
     basic("64", "void", "u64", BITS | WORDS),
-    basic("128", "void", "u128", BITS),
+    basic("128", "void", "u128", BITS | fortran::LONG),
     basic("mem", "void", "u8", MEM),
+    basic("character", "CHARACTER", "u8", fortran::CHARACTER),
+    basic("complex", "COMPLEX", "ComplexF", fortran::TYPED),
+    basic("double", "DOUBLE PRECISION", "f64", fortran::TYPED),
+    basic("integer", "INTEGER", "i32", fortran::TYPED | fortran::DEFAULT_INTEGER),
+    basic("logical", "LOGICAL", "i32", fortran::TYPED),
+    basic("real", "REAL", "f32", fortran::TYPED),
+    basic("int4", "INTEGER*4", "i32", fortran::INT),
+    basic("int8", "INTEGER*8", "i64", fortran::INT),
+    basic("real4", "REAL*4", "f32", fortran::REAL),
+    basic("real8", "REAL*8", "f64", fortran::REAL),
+    basic("real16", "REAL*16", "Quad", fortran::QUAD),
+    basic("comp4", "COMPLEX*8", "ComplexF", fortran::COMP),
+    basic("comp8", "COMPLEX*16", "ComplexD", fortran::COMP),
 ];
 
 /// The Rust spelling of a C type that is not a function's element type.
@@ -100,6 +140,9 @@ pub fn rust_of(c: &str) -> &'static str {
         "void" => "c_void",
         "char" => "c_char",
         "int" => "c_int",
+        // Older compilers pass a string's length as an int, and newer ones in the same register.
+        "hidden_length" => "c_int",
+        "address" => "*mut c_void",
         "long" => "c_long",
         "size_t" => "usize",
         "ptrdiff_t" => "isize",

@@ -8,12 +8,13 @@ if(NOT TARGET Oneside::shmem)
   add_library(Oneside::shmem SHARED IMPORTED)
   set_target_properties(Oneside::shmem PROPERTIES
     IMPORTED_LOCATION "${_oneside_prefix}/lib/libshmem.so.1"
-    IMPORTED_SONAME libshmem.so.1)
+    IMPORTED_SONAME libshmem.so.1
+    INTERFACE_LINK_LIBRARIES "${_oneside_prefix}/lib/liboneside_compat.a")
 
   add_library(Oneside::shmem_static STATIC IMPORTED)
   set_target_properties(Oneside::shmem_static PROPERTIES
     IMPORTED_LOCATION "${_oneside_prefix}/lib/libshmem.a"
-    INTERFACE_LINK_LIBRARIES "pthread;dl;rt;m"
+    INTERFACE_LINK_LIBRARIES "${_oneside_prefix}/lib/liboneside_compat.a;pthread;dl;rt;m"
     INTERFACE_LINK_OPTIONS "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-Wl,-u,oneside_preinit>")
 
   set_target_properties(Oneside::shmem Oneside::shmem_static PROPERTIES

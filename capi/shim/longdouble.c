@@ -38,24 +38,32 @@ long double pshmem_ctx_longdouble_g(shmem_ctx_t ctx, const long double *source, 
 WEAK_ALIAS(shmem_ctx_longdouble_g);
 
 /* A reduction's kernel. out may equal a or b. */
-#define KERNEL(name, expression)                                                                           \
-    void oneside_longdouble_##name(long double *out, const long double *a, const long double *b, size_t n) \
-    {                                                                                                      \
-        for (size_t i = 0; i < n; i++)                                                                     \
-            out[i] = (expression);                                                                         \
+#define KERNEL(name, type, expression)                                      \
+    void oneside_##name(type *out, const type *a, const type *b, size_t n) \
+    {                                                                       \
+        for (size_t i = 0; i < n; i++)                                      \
+            out[i] = (expression);                                          \
     }
 
-KERNEL(sum, a[i] + b[i])
-KERNEL(prod, a[i] * b[i])
+/* min and max are as for the other floating types: NaN if either is, and -0 is less than +0. */
+#define KERNELS(name, type)                                            \
+    static type name##_extreme(type a, type b, int greatest)           \
+    {                                                                  \
+        if (__builtin_isunordered(a, b))                               \
+            return a + b;                                              \
+        int a_is_less = a == b ? __builtin_signbit((double)a) != 0 : a < b; \
+        return a_is_less == greatest ? b : a;                          \
+    }                                                                  \
+    KERNEL(name##_sum, type, a[i] + b[i])                              \
+    KERNEL(name##_prod, type, a[i] * b[i])                             \
+    KERNEL(name##_min, type, name##_extreme(a[i], b[i], 0))            \
+    KERNEL(name##_max, type, name##_extreme(a[i], b[i], 1))
 
-/* As for the other floating types: NaN if either is, and -0 is less than +0. */
-static long double extreme(long double a, long double b, int greatest)
-{
-    if (__builtin_isunordered(a, b))
-        return a + b;
-    int a_is_less = a == b ? __builtin_signbit(a) != 0 : a < b;
-    return a_is_less == greatest ? b : a;
-}
+KERNELS(longdouble, long double)
 
-KERNEL(min, extreme(a[i], b[i], 0))
-KERNEL(max, extreme(a[i], b[i], 1))
+/* Fortran's REAL*16. */
+#ifdef __SIZEOF_FLOAT128__
+KERNELS(quad, __float128)
+#else
+KERNELS(quad, long double)
+#endif

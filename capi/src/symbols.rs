@@ -6,8 +6,8 @@
 use std::ffi::{c_char, c_int, c_long, c_void};
 
 use crate::calls::{
-    self, AmoOp, Call, ComplexD, ComplexF, CtxHandle, LongDouble, Mode, Over, SessionConfig, TeamConfig,
-    TeamHandle, Values, op,
+    self, AmoOp, Call, ComplexD, ComplexF, CtxHandle, LongDouble, Mode, Over, Quad, SessionConfig,
+    TeamConfig, TeamHandle, Values, op,
 };
 
 /// The constants of `shmem.h`.

@@ -23,6 +23,11 @@ pub type ComplexD = Complex<f64>;
 #[repr(C)]
 pub struct LongDouble(u128);
 
+/// Fortran's `REAL*16`, which is IEEE's quadruple precision even where `long double` is not.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Quad(u128);
+
 /// A type that C can reduce with `O`.
 pub trait Reducible<O> {
     fn with_operator<R>(then: impl FnOnce(&Operator<'_>) -> R) -> R;
@@ -35,12 +40,12 @@ impl<T: Pod, O: Op<T> + Default> Reducible<O> for T {
     }
 }
 
-macro_rules! long_double_kernels {
-    ($($op:ident => $kernel:ident),*) => {$(
-        impl Reducible<op::$op> for LongDouble {
+macro_rules! shim_kernels {
+    ($kind:ident: $($op:ident => $kernel:ident),*) => {$(
+        impl Reducible<op::$op> for $kind {
             fn with_operator<R>(then: impl FnOnce(&Operator<'_>) -> R) -> R {
                 unsafe extern "C" {
-                    fn $kernel(out: *mut LongDouble, a: *const LongDouble, b: *const LongDouble, count: usize);
+                    fn $kernel(out: *mut $kind, a: *const $kind, b: *const $kind, count: usize);
                 }
                 // SAFETY: an operator's kernel is given two arrays of `count` elements.
                 let kernel = |into: *mut Self, from: *const Self, count: usize| unsafe { $kernel(into, into, from, count) };
@@ -49,7 +54,8 @@ macro_rules! long_double_kernels {
         }
     )*};
 }
-long_double_kernels!(Sum => oneside_longdouble_sum, Prod => oneside_longdouble_prod, Min => oneside_longdouble_min, Max => oneside_longdouble_max);
+shim_kernels!(LongDouble: Sum => oneside_longdouble_sum, Prod => oneside_longdouble_prod, Min => oneside_longdouble_min, Max => oneside_longdouble_max);
+shim_kernels!(Quad: Sum => oneside_quad_sum, Prod => oneside_quad_prod, Min => oneside_quad_min, Max => oneside_quad_max);
 
 /// Who takes part.
 #[derive(Clone, Copy)]

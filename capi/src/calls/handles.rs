@@ -128,6 +128,7 @@ fn stale(call: Call, name: &'static str, handle: usize, invalid: &str) -> ! {
 impl TeamHandle {
     pub(super) const INVALID: Self = Self(SHMEM_TEAM_INVALID);
     pub(super) const WORLD: Self = Self(SHMEM_TEAM_WORLD);
+    pub const SHARED: Self = Self(SHMEM_TEAM_SHARED);
 
     /// The team, unless it is predefined.
     pub(super) unsafe fn owned(self, call: Call) -> Option<&'static OwnedTeam> {

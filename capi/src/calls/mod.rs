@@ -7,6 +7,7 @@
 //! Every function here asks what the standard asks of its C caller, except where that is checked.
 
 mod collectives;
+pub mod fortran;
 mod handles;
 mod memory;
 mod rma;
@@ -95,6 +96,9 @@ impl Call {
         unsafe { to.write(value) };
     }
 }
+
+/// For the routines whose purpose is met without them.
+pub unsafe fn nothing() {}
 
 /// A C number of a PE. A negative one becomes too large, and is shown as it was.
 #[inline(always)]

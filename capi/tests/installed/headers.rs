@@ -1,7 +1,10 @@
 //! The headers declare every name, in every dialect, without a warning.
 
+use std::collections::BTreeSet;
+
 use crate::support::{
-    C11, C17, C99, CXX11, CXX17, available, compiler, fail, program, source, standard, succeed,
+    C11, C17, C89, C99, CXX11, CXX17, CXX98, available, compiler, fail, program, source, staged, standard,
+    succeed,
 };
 
 #[test]
@@ -42,6 +45,53 @@ fn each_header_stands_alone_under_stricter_warnings() {
                 [own, "-Wcast-qual", "-Wconversion", "-Wshadow", "-Wundef", "-DSHMEM_WARN_DEPRECATED"];
             succeed(compiler(dialect).args(stricter).arg("-fsyntax-only").arg(file.path()));
         }
+    }
+}
+
+#[test]
+fn old_dialects_draw_no_warning_of_any_header() {
+    let headers = ["shmem.h", "shmemx.h", "pshmem.h", "shmem-compat.h"];
+    let file = source(&headers.map(|header| format!("#include <{header}>\n")).concat());
+    for dialect in available(&[C89, CXX98]) {
+        succeed(compiler(dialect).args(["-Wredundant-decls", "-fsyntax-only"]).arg(file.path()));
+    }
+    // The program's own warnings are as they were.
+    let file = source("#include <shmemx.h>\nlong long mine;\n");
+    assert!(fail(compiler(C89[0]).arg("-fsyntax-only").arg(file.path())).contains("long-long"));
+}
+
+#[test]
+fn macros_of_the_program_survive_and_do_no_harm() {
+    const KEYWORDS: &str = "bool char class const const_cast default defined double extern float inline int long \
+        reinterpret_cast return short signed sizeof static struct template true typedef typename unsigned void volatile";
+    let includes = "#include <pshmem.h>\n#include <shmemx.h>\n";
+    for dialect in available(&[C11, CXX11]) {
+        // Each word of our headers that is neither the language's, the system's nor in our name space.
+        let file = source(includes);
+        let expanded = succeed(compiler(dialect).arg("-E").arg(file.path()));
+        let ours = expanded.split("\n# ").filter_map(|part| part.split_once('\n'));
+        let ours = ours.filter(|(origin, _)| origin.contains(staged("include").to_str().unwrap()));
+        let lines =
+            ours.flat_map(|(_, text)| text.lines()).filter(|line| !line.trim_start().starts_with('#'));
+        let words =
+            lines.flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+        let functions = standard("function");
+        let is_free = |word: &&str| {
+            word.starts_with(char::is_alphabetic)
+                && !["shmem", "oneside_"].iter().any(|part| word.contains(part))
+                && !word.ends_with("_t")
+                && !KEYWORDS.split_whitespace().chain(["C"]).any(|keyword| keyword == *word)
+                && ![*word, &word[1..]].iter().any(|name| functions.contains(*name))
+        };
+        let words: BTreeSet<_> = words.filter(is_free).collect();
+        assert!(["size", "pe", "value"].iter().all(|word| words.contains(word)), "{words:?}");
+
+        let defines: String = words.iter().map(|word| format!("#define {word} 7\n")).collect();
+        let checks: String =
+            words.iter().map(|word| format!("#if {word} != 7\n#error {word}\n#endif\n")).collect();
+        let call = "void call(long *x) { shmem_p(x, value, pe); shmem_put(x, x, size, pe); }\n";
+        let file = source(&format!("#include <stdint.h>\n{defines}{includes}{checks}{call}"));
+        succeed(compiler(dialect).arg("-fsyntax-only").arg(file.path()));
     }
 }
 

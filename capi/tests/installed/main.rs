@@ -2,6 +2,7 @@
 
 mod generics;
 mod headers;
+mod manual;
 mod names;
 mod packages;
 mod profiling;

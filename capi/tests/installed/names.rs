@@ -5,31 +5,34 @@ use std::process::Command;
 
 use crate::support::{staged, standard, succeed};
 
-fn check_exports(library: &str, table: &str) {
+fn check_exports(library: &str, table: &str, internal: &[&str]) {
     let listing = succeed(Command::new("nm").args([table, "--defined-only", "-P"]).arg(staged(library)));
     let mut bindings: BTreeMap<&str, &str> =
         listing.lines().filter_map(|line| line.split(' ').next().zip(line.split(' ').nth(1))).collect();
 
-    let functions = standard("function");
+    let mut functions = standard("function");
     assert_eq!(functions.len(), 1788);
+    functions.extend(standard("others"));
+    functions.extend(standard("fortran").into_iter().map(|name| name + "_"));
     let extensions: Vec<&str> = bindings.keys().filter_map(|name| name.strip_prefix('p')).collect();
     let extensions = extensions.into_iter().filter(|name| name.starts_with("shmemx_"));
     for name in functions.iter().map(String::as_str).chain(extensions) {
         assert_eq!(bindings.remove(name), Some("W"), "{name} must be a weak function");
         assert_eq!(bindings.remove(&*format!("p{name}")), Some("T"), "p{name} must be a strong function");
     }
-    bindings.retain(|name, _| !name.starts_with("shmemx_"));
+    bindings.retain(|name, _| !name.starts_with("shmemx_") && !internal.contains(name));
     assert!(bindings.is_empty(), "{library} also exports {bindings:?}");
 }
 
 #[test]
 fn shared_library_exports_the_standard() {
-    check_exports("lib/libshmem.so", "--dynamic");
+    check_exports("lib/libshmem.so", "--dynamic", &[]);
 }
 
 #[test]
 fn static_library_exports_the_standard() {
-    check_exports("lib/libshmem.a", "--extern-only");
+    // One of its two members calls the other, and `oshcc` asks for that one by name.
+    check_exports("lib/libshmem.a", "--extern-only", &["oneside_preinit", "oneside_share_statics"]);
 }
 
 #[test]
@@ -43,6 +46,6 @@ fn shared_library_has_a_soname_and_stays_loaded() {
 #[test]
 fn static_library_keeps_its_constructor() {
     let sections = succeed(Command::new("readelf").arg("-SW").arg(staged("lib/libshmem.a")));
-    // Rust's std has one too, in a section with a priority after its name.
-    assert!(sections.contains(" .init_array "), "{sections}");
+    // Rust's std has one too, with a later priority.
+    assert!(sections.contains(" .init_array.00000 "), "{sections}");
 }

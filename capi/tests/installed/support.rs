@@ -13,6 +13,8 @@ pub const STRICT: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
 /// Compiler, language and standard.
 pub type Dialect = [&'static str; 3];
 
+pub const C89: [Dialect; 2] = [["gcc", "-xc", "-std=c89"], ["clang", "-xc", "-std=c89"]];
+pub const CXX98: [Dialect; 2] = [["g++", "-xc++", "-std=c++98"], ["clang++", "-xc++", "-std=c++98"]];
 pub const C99: [Dialect; 2] = [["gcc", "-xc", "-std=c99"], ["clang", "-xc", "-std=c99"]];
 pub const C11: [Dialect; 2] = [["gcc", "-xc", "-std=c11"], ["clang", "-xc", "-std=c11"]];
 pub const C17: [Dialect; 2] = [["gcc", "-xc", "-std=c17"], ["clang", "-xc", "-std=c17"]];

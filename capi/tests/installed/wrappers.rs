@@ -1,4 +1,4 @@
-//! `oshcc` and `oshc++`.
+//! `oshcc`, `oshc++` and `oshfort`.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -67,6 +67,10 @@ fn settings_choose_the_compiler() {
         assert_eq!(chosen(name, &[("SHMEM_CC", "a")]), "c++");
         assert_eq!(chosen(name, &[("OSHMEM_CXX", "a")]), "a");
         assert_eq!(chosen(name, &[("OSHMEM_CXX", "a"), ("SHMEM_CXX", "b")]), "b");
+    }
+    for name in ["oshfort", "oshf90", "oshf77"] {
+        let line = succeed(wrapper(name).envs([("SHMEM_CC", "a"), ("SHMEM_FC", "other-fc")]).arg("--showme"));
+        assert!(line.starts_with("other-fc -I") && line.contains("-lshmem"), "{line}");
     }
     let complaint = fail(wrapper("oshcc").env("SHMEM_CC", "no-such-cc").arg("a.c"));
     assert!(complaint.contains("no-such-cc") && complaint.contains("SHMEM_CC"), "{complaint}");

@@ -12,6 +12,10 @@ void calls(shmem_ctx_t ctx, shmem_team_t team, std::complex<double> *z, std::com
     shmem_sum_reduce(team, z, z, 1);
     shmem_prod_reduce(team, c, c, 1);
     shmem_sum_inscan(team, c, c, 1);
+    shmem_complexd_sum_reduce(team, z, z, 1);
+    shmem_complexf_sum_exscan(team, c, c, 1);
+    shmem_complexd_prod_to_all(z, z, 1, 0, 0, 1, z, sync);
+    shmem_complexf_sum_to_all(c, c, 1, 0, 0, 1, nullptr, sync);
 
     shmem_signal_add(&signal_word, 1, 0);
     shmem_signal_add(ctx, &signal_word, 1, 0);

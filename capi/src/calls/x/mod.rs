@@ -4,12 +4,14 @@
 mod counters;
 mod handlers;
 mod messages;
+mod vendors;
 
 use std::ffi::{c_int, c_void};
 
 pub use self::counters::*;
 pub use self::handlers::*;
 pub use self::messages::*;
+pub use self::vendors::*;
 use super::Call;
 
 const OK: c_int = 0;
