@@ -194,7 +194,7 @@ fn a_job_across_nodes_ends_when_one_pe_ends_it() {
     assert!(files.len() == 6 && !files.contains(&0), "every PE's file must be flushed: {files:?}");
 
     let outcome = endings.args(["exit"]).run();
-        let cause = "PE 2 exited with status 0 without calling shmem_finalize, while PE 3 waits for it";
+    let cause = "PE 2 exited with status 0 without calling shmem_finalize, while PE 3 waits for it";
     assert!(!outcome.status.success() && outcome.stderr.contains(cause), "{outcome}");
 }
 

@@ -131,5 +131,4 @@ fn opx_gets_a_large_heap_in_regions_under_4_gib() {
         let outcome = on_opx(job).env("SHMEM_SYMMETRIC_SIZE", "4194300K").run().succeeded();
         assert_eq!(outcome.count("registrations"), 3, "two for the heap, and one for the statics");
     });
-
 }

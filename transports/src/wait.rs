@@ -129,7 +129,8 @@ impl Contention {
 pub struct Backoff {
     spins: u32,
     is_notified: bool,
-    contention: &'static Contention,
+    /// The node's, if it is not this PE's own. Rust 1.89 lets no constant refer to that.
+    contention: Option<&'static Contention>,
 }
 
 /// How long a thread stays awake at first and after traffic, and after its bell was rung for something else.
@@ -144,11 +145,11 @@ static OWN_CONTENTION: Contention = Contention { until: AtomicU64::new(0), spell
 
 impl Backoff {
     /// With a core for each PE.
-    pub const ALONE: Self = Self { spins: 400, is_notified: false, contention: &OWN_CONTENTION };
+    pub const ALONE: Self = Self { spins: 400, is_notified: false, contention: None };
 
     /// Where PEs outnumber cores, spinning only delays the awaited PE, and a slice that one loses holds up all.
     pub fn crowded(contention: &'static Contention) -> Self {
-        Self { spins: 0, is_notified: false, contention }
+        Self { spins: 0, is_notified: false, contention: Some(contention) }
     }
 
     /// For a wait whose bell is sure to be rung, or not.
@@ -215,7 +216,7 @@ impl Backoff {
         let (mut now, mut awake_until) = (start, start + AWAKE);
         loop {
             if now < awake_until
-                && let Some(after) = self.contention.try_yield(now)
+                && let Some(after) = self.contention.unwrap_or(&OWN_CONTENTION).try_yield(now)
             {
                 now = after;
                 // After traffic more is likely, and a yield between polls would add to its latency.
