@@ -2,12 +2,10 @@
 
 use std::fmt::Write;
 
+use oneside_runtime::Result;
+use oneside_runtime::job::network;
+use oneside_runtime::settings::{self, Settings};
 use oneside_transports::ofi::{self, Candidate};
-
-use crate::error::Result;
-use crate::job::network;
-pub use crate::settings::manual as settings_manual;
-use crate::settings::{self, Settings};
 
 /// The version, every setting with its value, and each provider and domain that libfabric offers, which
 /// is opened to see whether it is usable. Local.
@@ -39,5 +37,10 @@ pub fn report() -> Result<String> {
 /// Writes the page and the JSON from the records that a profiled job left in `folder`, and returns the
 /// summary. A job that finishes does this itself. Local.
 pub fn profile_report(folder: &std::path::Path) -> Result<String> {
-    crate::profile::report(folder)
+    oneside_tools::report_from_files(folder)
+}
+
+/// The table of settings in the manual, in Markdown.
+pub fn settings_manual() -> String {
+    settings::manual()
 }

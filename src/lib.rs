@@ -29,36 +29,52 @@
 //! order; if they disagree, the job ends with a message. So does the loss of a PE. Other failures are an
 //! [`Error`].
 
-mod check;
-mod collective;
-mod error;
+mod atomic;
+mod backend;
+mod causes;
+mod cell;
+mod channel;
+mod collectives;
+mod context;
+mod epoch;
+pub mod extensions;
+mod global;
+mod indices;
 pub mod info;
-mod job;
-#[cfg(test)]
-mod model;
-#[doc(hidden)]
-pub mod observe;
+mod launch;
+mod lock;
 pub mod op;
-mod profile;
-#[doc(hidden)]
-pub mod raw;
-mod safe;
-#[doc(hidden)]
-pub mod selftest;
-mod settings;
+mod profiling;
+mod signal;
+mod symvec;
+mod team;
+pub mod testing;
+mod world;
 
 pub use bytemuck::{Pod, Zeroable};
 pub use num_complex::Complex;
+#[doc(inline)]
+pub use oneside_runtime::{Cmp, Error, ErrorKind, Result, SignalOp, Word};
 
+pub use self::atomic::{Atomic, Integer};
 #[doc(hidden)]
-pub use self::collective::schedule;
-pub use self::error::{Error, ErrorKind, Result};
-pub use self::raw::{Cmp, SignalOp, Word};
-pub use self::safe::extensions;
-pub use self::safe::*;
+pub use self::backend::hosted::HostCall;
+pub use self::cell::SymCell;
+pub use self::channel::{Receiver, Sender};
+pub use self::context::{Context, Private, Scope, Shared};
+pub use self::epoch::Reader;
+pub use self::global::{Distribution, Global};
+pub use self::indices::{Indices, Strided};
+pub use self::launch::{Finish, run};
+pub use self::lock::{Lock, LockGuard};
+pub use self::profiling::set_profiling;
+pub use self::signal::Signal;
+pub use self::symvec::SymVec;
+pub use self::team::Team;
+pub use self::world::World;
 
 /// The library's name and version, and the version of the standard that it implements.
-pub const VERSION: &str = concat!("Oneside ", env!("CARGO_PKG_VERSION"), " (OpenSHMEM 1.6)");
+pub const VERSION: &str = oneside_runtime::VERSION;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

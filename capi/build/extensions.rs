@@ -49,11 +49,11 @@ pub fn all() -> Vec<Family> {
 /// The Rust spelling of one of their types.
 pub fn rust_of(c: &str) -> Option<&'static str> {
     Some(match c {
-        "shmemx_counter_t" => "oneside::raw::Counter",
+        "shmemx_counter_t" => "oneside_runtime::RawCounter",
         "shmemx_gettid_t" => "*const c_void",
         "shmemx_status_t" => "calls::x::Status",
         "shmemx_request_t" => "calls::x::RequestHandle",
-        "shmemx_am_handler_t" => "Option<calls::x::ActiveHandler>",
+        "shmemx_am_handler_t" => "Option<calls::x::CActiveHandler>",
         "shmemx_am_token_t" => "calls::x::Token",
         "shmemx_mailbox_handler_t" => "Option<calls::x::MailboxHandler>",
         "shmemx_mailbox_t" => "calls::x::MailboxHandle",

@@ -26,7 +26,7 @@ unsafe extern "C" fn oneside_share_statics(_: c_int, _: Strings, environment: St
     });
     // SAFETY: the C library's constructor, which comes before any other's, is what sets `environ`. `dlopen`
     // passes that on as it is.
-    unsafe { oneside::raw::share_statics(environ.is_null() && !environment.is_null(), entries) }
+    unsafe { oneside_runtime::share_statics(environ.is_null() && !environment.is_null(), entries) }
 }
 
 /// Through this, a Rust library in the program uses the program's runtime. It is not for C.

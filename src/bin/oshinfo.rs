@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use oneside::selftest;
+use oneside_tools::selftest;
 
 const USAGE: &str = "\
 Prints the version of Oneside, every setting with its value, and what each of libfabric's providers and

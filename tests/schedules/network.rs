@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use oneside::schedule::Step;
+use oneside_runtime::schedule::Step;
 
 /// What a byte holds: the combination, in order, of its own position's byte on these PEs. `None` is junk.
 pub type Origin = Option<Range<usize>>;

@@ -5,7 +5,7 @@
 mod network;
 
 use network::{Buffer, Cost, run};
-use oneside::schedule::{self, Step};
+use oneside_runtime::schedule::{self, Step};
 
 const SMALL: usize = 8;
 const LARGE: usize = 16 << 20;

@@ -303,6 +303,7 @@ pub struct AtomicQueue {
     lens: [usize; 2],
     /// The operations until the next sample, or 0 if there will be none.
     countdown: AtomicU32,
+
     /// Whether operations may be queued. Only the stream's owner can be sure that none is, and clears this.
     is_streaming: AtomicBool,
     stream: OnceLock<Arc<AtomicStream>>,
@@ -324,6 +325,11 @@ impl AtomicQueue {
     #[inline(always)]
     pub fn open_len(&self, segment: usize) -> usize {
         self.open[segment].load(Ordering::Relaxed)
+    }
+
+    /// The word that [`AtomicQueue::open_len`] reads.
+    pub fn open_len_word(&self, segment: usize) -> &AtomicUsize {
+        &self.open[segment]
     }
 
     /// Whether operations may be queued.

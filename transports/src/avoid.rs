@@ -30,6 +30,13 @@ impl Avoid {
         Self { writes, reads, vectors, cq_data, write_order, inject }
     }
 
+    /// The names of the features that it avoids.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        let Self { writes, reads, vectors, cq_data, write_order, inject } = self;
+        let fields = [writes, reads, vectors, cq_data, write_order, inject];
+        Self::NAMES.iter().zip(fields).filter_map(|(&name, is_avoided)| is_avoided.then_some(name))
+    }
+
     /// What is left of `limits`.
     pub fn restrict(self, limits: RmaLimits) -> RmaLimits {
         RmaLimits {

@@ -116,7 +116,8 @@ pub struct Failures {
 }
 
 impl Failures {
-    pub(crate) fn note(&mut self, error: &crate::Error) {
+    /// Counts one more.
+    pub fn note(&mut self, error: &crate::Error) {
         *self = Self { count: self.count + 1, last: Some(error.clone()) };
     }
 }

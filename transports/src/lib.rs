@@ -11,6 +11,7 @@ pub mod copy;
 pub mod endpoint;
 mod error;
 pub mod faults;
+pub mod message;
 pub mod ofi;
 pub mod ops;
 pub mod rails;

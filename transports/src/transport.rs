@@ -9,6 +9,9 @@ use std::time::Duration;
 
 use crate::{Amo, Error, Result};
 
+/// See [`Transport::probe`].
+pub const PROBE_INTERVAL: Duration = Duration::from_millis(250);
+
 /// Whether a verb was accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -61,6 +64,10 @@ pub trait Transport: Send + Sync {
 
     /// Cuts a long [`Transport::sleep`] short, on a link that is given long ones.
     fn wake(&self) {}
+
+    /// The liveness check calls this every [`PROBE_INTERVAL`], for a transport that tests its own paths. The next
+    /// poll does that.
+    fn probe(&self) {}
 
     /// What has been seen of `pe` since the last call for it.
     fn take_activity(&self, _pe: usize) -> Activity {

@@ -129,6 +129,7 @@ impl Contention {
 pub struct Backoff {
     spins: u32,
     is_notified: bool,
+    is_sleeping: bool,
     /// The node's, if it is not this PE's own. Rust 1.89 lets no constant refer to that.
     contention: Option<&'static Contention>,
 }
@@ -145,11 +146,11 @@ static OWN_CONTENTION: Contention = Contention { until: AtomicU64::new(0), spell
 
 impl Backoff {
     /// With a core for each PE.
-    pub const ALONE: Self = Self { spins: 400, is_notified: false, contention: None };
+    pub const ALONE: Self = Self { spins: 400, is_notified: false, is_sleeping: false, contention: None };
 
     /// Where PEs outnumber cores, spinning only delays the awaited PE, and a slice that one loses holds up all.
     pub fn crowded(contention: &'static Contention) -> Self {
-        Self { spins: 0, is_notified: false, contention: Some(contention) }
+        Self { spins: 0, is_notified: false, is_sleeping: false, contention: Some(contention) }
     }
 
     /// For a wait whose bell is sure to be rung, or not.
@@ -157,27 +158,9 @@ impl Backoff {
         Self { is_notified, ..self }
     }
 
-    /// Returns what `ready` first gives. `progress` is what must be driven meanwhile, if anything.
-    #[inline(always)]
-    pub fn wait<T>(
-        self,
-        wake_flag: &WakeFlag,
-        progress: Option<&dyn Progress>,
-        mut ready: impl FnMut() -> Option<T>,
-    ) -> T {
-        if progress.is_none()
-            && let Some(value) = self.spin(&mut ready)
-        {
-            return value;
-        }
-        let mut value: Option<T> = None;
-        self.wait_long(wake_flag, progress, &mut || {
-            if value.is_none() {
-                value = ready();
-            }
-            value.is_some()
-        });
-        value.expect("the wait ends only with a value")
+    /// For a thread that sleeps whenever it has nothing to do, or not.
+    pub fn sleeping(self, is_sleeping: bool) -> Self {
+        Self { is_sleeping, ..self }
     }
 
     /// The start of a wait with nothing to drive: what `ready` gives within the time that is worth spinning.
@@ -192,9 +175,9 @@ impl Backoff {
         None
     }
 
-    /// The rest of a wait.
+    /// Waits until `ready`. `progress` is what must be driven meanwhile, if anything.
     #[inline(never)]
-    pub fn wait_long(
+    pub fn wait(
         self,
         wake_flag: &WakeFlag,
         progress: Option<&dyn Progress>,
@@ -216,6 +199,7 @@ impl Backoff {
         let (mut now, mut awake_until) = (start, start + AWAKE);
         loop {
             if now < awake_until
+                && !self.is_sleeping
                 && let Some(after) = self.contention.unwrap_or(&OWN_CONTENTION).try_yield(now)
             {
                 now = after;

@@ -3,17 +3,17 @@
 //! Decoding touches no symmetric memory and checks every field, so a packet can be vetted whole before
 //! any of it is carried out.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 use oneside_symheap::{Place, Segments};
 
 use crate::{Amo, AmoOp, Shape, Width};
 
 /// Changes with any change to this file's layouts.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 /// The bytes of a [`PacketHeader`].
 pub const HEADER_LEN: usize = size_of::<PacketHeader>();
 /// The most bytes that a command takes besides its payload, padding included.
-pub const COMMAND_OVERHEAD: usize = size_of::<CommandHead>() + 16 + 7;
+pub const COMMAND_OVERHEAD: usize = size_of::<CommandHead>() + 32 + 7;
 /// In [`PacketHeader::flags`]: acknowledge as soon as this packet has been carried out.
 pub const ACK_NOW: u16 = 1;
 
@@ -49,7 +49,7 @@ struct CommandHead {
     op: u8,
     width: u8,
     len: u32,
-    /// An offset in the segment, or a message's tag.
+    /// An offset in the segment, or a message's key.
     offset: u64,
 }
 
@@ -59,7 +59,53 @@ const GET: u8 = 3;
 const UPDATE: u8 = 4;
 const FETCH: u8 = 5;
 const REPLY: u8 = 6;
-const MESSAGE: u8 = 7;
+const FRAGMENT: u8 = 7;
+const MESSAGE: u8 = 8;
+
+/// A message's part in the protocols of the [message layer](crate::message), with the meaning of its words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern)]
+#[repr(u8)]
+pub enum Protocol {
+    /// The payload is the message, and the words are its handler's.
+    #[default]
+    Eager,
+    /// The data stays with the sender, at the place in the payload if there is one. Offer, length.
+    Offer,
+    /// The receiver is ready for so many bytes, as the tag says. Offer, landing.
+    Accept,
+    /// The payload is a piece of what was accepted. Landing, offset.
+    Chunk,
+    /// What was accepted can be read at the place in the payload. Offer, landing.
+    Fetch,
+    /// The receiver has finished with the data. Offer, whether it could read them.
+    Done,
+    /// The receiver has consumed messages of this queue, and returns their credit.
+    Credit,
+}
+
+/// The messages that are matched in one order, and share their credit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct QueueId {
+    /// An index into the receiver's table of handlers.
+    pub handler: u8,
+    /// Tells that handler's queues apart: a team, say, or a mailbox.
+    pub key: u64,
+}
+
+/// What every message carries besides its payload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MessageHeader {
+    /// Where it goes on its receiver.
+    pub queue: QueueId,
+    /// What a receive may select it by.
+    pub tag: u64,
+    /// Arguments.
+    pub words: [u64; 2],
+    /// What it takes of the sender's credit, until the receiver has consumed it.
+    pub credit: usize,
+    /// Set by the message layer.
+    pub protocol: Protocol,
+}
 
 /// Blocks in the receiver's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,13 +153,10 @@ pub enum Command {
     },
     /// The payload answers the receiver's oldest open request.
     Reply,
-    /// The payload is part of a message.
-    Message {
-        /// The message's tag.
-        tag: u64,
-        /// Whether it ends the message.
-        last: bool,
-    },
+    /// The payload is a part of a message, but not the last.
+    Fragment,
+    /// The payload is a message, or the last part of one.
+    Message(MessageHeader),
 }
 
 impl Command {
@@ -127,9 +170,9 @@ impl Command {
             offset: place.offset as u64,
             ..CommandHead::default()
         };
-        let layout = |blocks: Blocks| [blocks.stride as u64, blocks.block as u64];
+        let layout = |blocks: Blocks| [blocks.stride as u64, blocks.block as u64, 0, 0];
         let (head, words, count) = match *self {
-            Self::Put(blocks) if blocks.count == 1 => (at(PUT, blocks.place, payload), [0; 2], 0),
+            Self::Put(blocks) if blocks.count == 1 => (at(PUT, blocks.place, payload), [0; 4], 0),
             Self::Put(blocks) => (at(PUT_STRIDED, blocks.place, payload), layout(blocks), 2),
             Self::Get(blocks) => (at(GET, blocks.place, blocks.block * blocks.count), layout(blocks), 2),
             Self::Atomic { place, amo, fetch } => (
@@ -138,22 +181,26 @@ impl Command {
                     width: amo.width as u8,
                     ..at(if fetch { FETCH } else { UPDATE }, place, 0)
                 },
-                [amo.operand, amo.compare],
+                [amo.operand, amo.compare, 0, 0],
                 if amo.op == AmoOp::CompareSwap { 2 } else { 1 },
             ),
             Self::Reply => {
-                (CommandHead { kind: REPLY, len: payload as u32, ..CommandHead::default() }, [0; 2], 0)
+                (CommandHead { kind: REPLY, len: payload as u32, ..CommandHead::default() }, [0; 4], 0)
             }
-            Self::Message { tag, last } => (
+            Self::Fragment => {
+                (CommandHead { kind: FRAGMENT, len: payload as u32, ..CommandHead::default() }, [0; 4], 0)
+            }
+            Self::Message(MessageHeader { queue, tag, words, credit, protocol }) => (
                 CommandHead {
                     kind: MESSAGE,
-                    op: last.into(),
+                    segment: queue.handler,
+                    op: protocol as u8,
+                    width: 0,
                     len: payload as u32,
-                    offset: tag,
-                    ..CommandHead::default()
+                    offset: queue.key,
                 },
-                [0; 2],
-                0,
+                [tag, words[0], words[1], credit as u64],
+                4,
             ),
         };
         packet.reserve(COMMAND_OVERHEAD + payload);
@@ -212,7 +259,7 @@ impl PacketRules {
                     place.offset.is_multiple_of(amo.width as usize)
                         && self.segments.address(place, amo.width as usize).is_some()
                 }
-                Command::Reply | Command::Message { .. } => true,
+                Command::Reply | Command::Fragment | Command::Message(_) => true,
             };
             require(inside, "it names memory that is not symmetric")?;
         }
@@ -281,7 +328,23 @@ fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
             )
         }
         REPLY => (Command::Reply, len),
-        MESSAGE => (Command::Message { tag: head.offset, last: head.op != 0 }, len),
+        FRAGMENT => (Command::Fragment, len),
+        MESSAGE => {
+            let protocol = bytemuck::checked::try_cast(head.op)
+                .map_err(|_| Refusal::Malformed("its protocol is unknown"))?;
+            let [tag, first, second, credit]: [u64; 4] = take(rest)?;
+            let queue = QueueId { handler: head.segment, key: head.offset };
+            (
+                Command::Message(MessageHeader {
+                    queue,
+                    tag,
+                    words: [first, second],
+                    credit: credit as usize,
+                    protocol,
+                }),
+                len,
+            )
+        }
         _ => return Err(Refusal::Malformed("its command is unknown")),
     };
     Ok((command, take_bytes(rest, payload)?))

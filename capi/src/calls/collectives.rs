@@ -6,11 +6,14 @@ use std::ffi::{c_int, c_long};
 
 use bytemuck::Pod;
 use oneside::Complex;
-pub use oneside::op;
 use oneside::op::Op;
-use oneside::raw::{Operator, RootDest, Runtime, Team};
+use oneside_runtime::{
+    ActiveSet, AlltoallStrides, Buffers, Elements, Operator, Prefix, RawTeam, RootDest, Runtime,
+};
 
 use super::{Call, TeamHandle, rank};
+
+pub use oneside::op;
 
 /// The label of C's collectives that only move data, in which PEs may give different types of one size.
 const UNTYPED: u64 = 0;
@@ -66,23 +69,23 @@ pub enum Over {
 
 impl Over {
     #[inline(always)]
-    unsafe fn run(self, call: Call, collective: impl Fn(&Runtime, &Team) -> oneside::Result<()>) -> c_int {
+    unsafe fn run(self, call: Call, collective: impl Fn(&Runtime, &RawTeam) -> oneside::Result<()>) -> c_int {
         let runtime = call.runtime();
         // Not compiled twice for every type, once for each kind of group.
-        let on_team: &mut dyn FnMut(&Team) -> oneside::Result<()> = &mut |team| collective(runtime, team);
+        let on_team: &mut dyn FnMut(&RawTeam) -> oneside::Result<()> = &mut |team| collective(runtime, team);
         // SAFETY: the caller's promise.
         unsafe { self.dispatch(call, on_team) };
         0
     }
 
     #[inline(never)]
-    unsafe fn dispatch(self, call: Call, collective: &mut dyn FnMut(&Team) -> oneside::Result<()>) {
+    unsafe fn dispatch(self, call: Call, collective: &mut dyn FnMut(&RawTeam) -> oneside::Result<()>) {
         call.check(match self {
             // SAFETY: the caller's promise.
             Self::Team(team) => collective(unsafe { team.team(call) }),
-            Self::Set { start, log_stride, size, sync } => {
-                call.runtime().on_active_set([start, log_stride, size], sync as usize, collective)
-            }
+            Self::Set { start, log_stride, size, sync } => call
+                .runtime()
+                .on_active_set(ActiveSet { sync: sync as usize, start, log_stride, size }, collective),
         });
     }
 }
@@ -100,6 +103,11 @@ fn check_buffers<T>(
 ) -> oneside::Result<()> {
     runtime.check_symmetric(dest as usize, written, size_of::<T>())?;
     runtime.check_readable(source as usize, read, size_of::<T>())
+}
+
+#[inline]
+fn buffers<T>(dest: *mut T, source: *const T) -> Buffers {
+    Buffers { dest: dest.cast(), source: source.cast() }
 }
 
 pub unsafe fn barrier_all(call: Call) {
@@ -137,14 +145,7 @@ pub unsafe fn broadcast<T>(
                 (dest, count),
                 (source, if team.rank() == rank(root) { count } else { 0 }),
             )?;
-            team.broadcast(
-                dest.cast(),
-                source.cast(),
-                (count, size_of::<T>()),
-                rank(root),
-                root_dest,
-                UNTYPED,
-            )
+            team.broadcast(buffers(dest, source), Elements::of::<T>(count), rank(root), root_dest, UNTYPED)
         })
     }
 }
@@ -163,7 +164,7 @@ unsafe fn gather<T>(
             check_buffers(runtime, (dest, count), (source, count))?;
             let checked =
                 |total| runtime.check_symmetric(dest as usize, total, size_of::<T>()).map(|()| dest.cast());
-            team.collect(checked, source.cast(), (count, size_of::<T>()), uniform, UNTYPED)
+            team.collect(checked, source.cast(), Elements::of::<T>(count), uniform, UNTYPED)
         })
     }
 }
@@ -197,7 +198,12 @@ pub unsafe fn alltoalls<T>(
             let last = count.saturating_mul(team.size()).checked_sub(1);
             let span = |stride| last.map_or(0, |last| last.saturating_mul(stride).saturating_add(1));
             check_buffers(runtime, (dest, span(dst)), (source, span(sst)))?;
-            team.alltoall((dest.cast(), dst), (source.cast(), sst), (count, size_of::<T>()), UNTYPED)
+            team.alltoall(
+                buffers(dest, source),
+                AlltoallStrides { dest: dst, source: sst },
+                Elements::of::<T>(count),
+                UNTYPED,
+            )
         })
     }
 }
@@ -207,7 +213,7 @@ pub unsafe fn alltoall<T>(call: Call, over: Over, dest: *mut T, source: *const T
     unsafe { alltoalls(call, over, dest, source, 1, 1, count) }
 }
 
-/// A reduction, or a scan that is `inclusive` or not.
+/// A reduction or a scan.
 #[inline(always)]
 unsafe fn combine<T: Reducible<O>, O>(
     call: Call,
@@ -215,16 +221,13 @@ unsafe fn combine<T: Reducible<O>, O>(
     dest: *mut T,
     source: *const T,
     count: usize,
-    scan: Option<bool>,
+    prefix: Prefix,
 ) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
         over.run(call, |runtime, team| {
             check_buffers(runtime, (dest, count), (source, count))?;
-            T::with_operator(|operator| match scan {
-                Some(inclusive) => team.scan(dest.cast(), source.cast(), count, operator, inclusive),
-                None => team.reduce(dest.cast(), source.cast(), count, operator),
-            })
+            T::with_operator(|operator| team.combine(buffers(dest, source), count, operator, prefix))
         })
     }
 }
@@ -237,7 +240,7 @@ pub unsafe fn reduce<T: Reducible<O>, O>(
     count: usize,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { combine::<T, O>(call, over, dest, source, count, None) }
+    unsafe { combine::<T, O>(call, over, dest, source, count, Prefix::All) }
 }
 
 pub unsafe fn sum_inscan<T: Reducible<op::Sum>>(
@@ -248,7 +251,7 @@ pub unsafe fn sum_inscan<T: Reducible<op::Sum>>(
     count: usize,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Some(true)) }
+    unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Prefix::UpToOwn) }
 }
 
 pub unsafe fn sum_exscan<T: Reducible<op::Sum>>(
@@ -259,5 +262,5 @@ pub unsafe fn sum_exscan<T: Reducible<op::Sum>>(
     count: usize,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Some(false)) }
+    unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Prefix::BeforeOwn) }
 }

@@ -4,7 +4,7 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use oneside::Error;
-use oneside::raw::{Fill, Stray};
+use oneside_runtime::{Fill, Stray};
 
 use super::Call;
 use crate::symbols::constants::SHMEM_VENDOR_STRING;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
-use oneside::raw::{Context, Team};
+use oneside_runtime::{RawContext, RawTeam};
 use parking_lot::Mutex;
 
 use super::Call;
@@ -16,14 +16,14 @@ use crate::symbols::constants::{
 
 const INDEX_BITS: u32 = 32;
 
-struct Slot<T> {
+struct TableSlot<T> {
     /// The handle of what is here, or of what was last here.
     handle: AtomicUsize,
     object: AtomicPtr<T>,
 }
 
 pub(super) struct Table<T> {
-    slots: boxcar::Vec<Slot<T>>,
+    slots: boxcar::Vec<TableSlot<T>>,
     free: Mutex<Vec<usize>>,
 }
 
@@ -33,7 +33,7 @@ impl<T: Send + Sync> Table<T> {
     }
 
     pub fn insert(&self, object: T) -> usize {
-        let empty = |index| Slot { handle: AtomicUsize::new(index), object: AtomicPtr::default() };
+        let empty = |index| TableSlot { handle: AtomicUsize::new(index), object: AtomicPtr::default() };
         let index = self.free.lock().pop().unwrap_or_else(|| self.slots.push_with(empty));
         let slot = &self.slots[index];
         // Generation 0 is left to the predefined handles.
@@ -48,7 +48,7 @@ impl<T: Send + Sync> Table<T> {
     }
 
     #[inline(always)]
-    fn slot(&self, handle: usize) -> Option<&Slot<T>> {
+    fn slot(&self, handle: usize) -> Option<&TableSlot<T>> {
         self.slots
             .get(handle % (1 << INDEX_BITS))
             .filter(|slot| slot.handle.load(Ordering::Relaxed) == handle)
@@ -82,7 +82,7 @@ impl<T: Send + Sync> Table<T> {
 }
 
 pub(super) struct OwnedTeam {
-    pub team: Arc<Team>,
+    pub team: Arc<RawTeam>,
     /// What the program said that it would need. There is no limit.
     pub num_contexts: std::ffi::c_int,
     /// Its contexts, which are destroyed with it. A thread could be cancelled in drawing a hash set's keys.
@@ -90,7 +90,7 @@ pub(super) struct OwnedTeam {
 }
 
 pub(super) struct OwnedContext {
-    pub context: Context,
+    pub context: RawContext,
     pub team: TeamHandle,
 }
 
@@ -140,7 +140,7 @@ impl TeamHandle {
     }
 
     #[inline(always)]
-    pub(super) unsafe fn team(self, call: Call) -> &'static Arc<Team> {
+    pub(super) unsafe fn team(self, call: Call) -> &'static Arc<RawTeam> {
         let runtime = call.runtime();
         // SAFETY: the caller's promise.
         match unsafe { self.owned(call) } {
@@ -151,7 +151,7 @@ impl TeamHandle {
     }
 
     /// The team, unless it is `SHMEM_TEAM_INVALID`.
-    pub(super) unsafe fn valid(self, call: Call) -> Option<&'static Arc<Team>> {
+    pub(super) unsafe fn valid(self, call: Call) -> Option<&'static Arc<RawTeam>> {
         call.runtime();
         // SAFETY: the caller's promise.
         (self != Self::INVALID).then(|| unsafe { self.team(call) })
@@ -170,14 +170,14 @@ impl CtxHandle {
     }
 
     #[inline(always)]
-    pub(super) unsafe fn context(self, call: Call) -> &'static Context {
+    pub(super) unsafe fn context(self, call: Call) -> &'static RawContext {
         // SAFETY: the caller's promise.
         if self == Self::DEFAULT { call.runtime().context() } else { unsafe { &self.owned(call).context } }
     }
 
     /// The context, unless it is `SHMEM_CTX_INVALID`.
     #[inline(always)]
-    pub(super) unsafe fn valid(self, call: Call) -> Option<&'static Context> {
+    pub(super) unsafe fn valid(self, call: Call) -> Option<&'static RawContext> {
         // SAFETY: the caller's promise.
         (self != Self::INVALID).then(|| unsafe { self.context(call) })
     }

@@ -4,7 +4,7 @@ use std::ffi::{c_long, c_void};
 use std::ptr::null_mut;
 
 use oneside::Error;
-use oneside::raw::Fill;
+use oneside_runtime::Fill;
 
 use super::Call;
 

@@ -20,9 +20,11 @@ use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use oneside::raw::Runtime;
-pub use oneside::raw::{AmoOp, Mode, Operands as Values};
 use oneside::{Error, ErrorKind};
+use oneside_runtime::job::exit;
+use oneside_runtime::{Runtime, hooks};
+
+pub use oneside_runtime::{AmoOp, Mode, Operands as Values};
 
 pub use self::collectives::*;
 pub use self::handles::{CtxHandle, TeamHandle};
@@ -53,13 +55,13 @@ impl Call {
     /// Runs `body`, which may wait, in sight of the checker and the profiler.
     #[inline(always)]
     pub fn observed<R>(self, body: impl FnOnce() -> R) -> R {
-        oneside::observe::during(|| self.name(), body)
+        hooks::during(|| self.name(), body)
     }
 
     #[cold]
     #[inline(never)]
     fn fail(self, error: impl Display) -> ! {
-        oneside::raw::fail(self.name(), error)
+        exit::fail(self.name(), error)
     }
 
     #[inline(always)]

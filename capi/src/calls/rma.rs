@@ -3,7 +3,7 @@
 
 use std::ffi::c_int;
 
-use oneside::raw::{AmoOp, Mode, SignalOp, Strides, Word};
+use oneside_runtime::{AmoOp, Mode, SignalOp, Strides, Word};
 
 use super::{Call, CtxHandle, rank};
 use crate::symbols::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};

@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::Once;
 use std::sync::atomic::Ordering;
 
-use oneside::raw::{Runtime, Statics};
+use oneside_runtime::job::exit;
+use oneside_runtime::{Runtime, Statics};
 
 use super::handles::{CONTEXTS, TEAMS};
 use super::{Call, RUNNING, TeamHandle, rank, team_ptr};
@@ -22,11 +23,11 @@ pub unsafe fn init(call: Call) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         std::panic::set_hook(Box::new(|panic| {
-            oneside::raw::fail("internal error", format!("{panic}; please report this as a bug in Oneside"))
+            exit::fail("internal error", format!("{panic}; please report this as a bug in Oneside"))
         }));
     });
     // SAFETY: only the C program uses it, which keeps the standard's rules.
-    call.check(unsafe { Runtime::init(Statics::Symmetric) });
+    call.check(unsafe { Runtime::init(Statics::Symmetric, oneside_tools::ALL) });
     publish();
 }
 
@@ -69,7 +70,7 @@ pub unsafe fn finalize(call: Call) {
 }
 
 pub unsafe fn global_exit(_: Call, status: c_int) -> ! {
-    oneside::raw::end(status, None)
+    exit::end(status, None)
 }
 
 pub unsafe fn query_initialized(call: Call, initialized: *mut c_int) {
@@ -123,5 +124,5 @@ pub unsafe fn info_get_name(call: Call, name: *mut c_char) {
 }
 
 pub unsafe fn pcontrol(_: Call, level: c_int) {
-    oneside::raw::set_profiling(level != 0);
+    oneside_tools::set_profiling(level != 0);
 }

@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_long, c_void};
 use std::sync::Arc;
 
-use oneside::raw::{Context, Team};
 use oneside::{Error, ErrorKind};
+use oneside_runtime::{RawContext, RawTeam};
 
 use super::handles::{CONTEXTS, OwnedContext, OwnedTeam, TEAMS};
 use super::{Call, CtxHandle, TeamHandle, rank};
@@ -62,7 +62,7 @@ pub unsafe fn team_get_config(call: Call, team: TeamHandle, mask: c_long, config
 }
 
 /// The handle of a new team, if this PE is in it.
-unsafe fn adopt(team: Option<Arc<Team>>, config: *const TeamConfig, mask: c_long) -> TeamHandle {
+unsafe fn adopt(team: Option<Arc<RawTeam>>, config: *const TeamConfig, mask: c_long) -> TeamHandle {
     let is_given = mask & SHMEM_TEAM_NUM_CONTEXTS != 0 && !config.is_null();
     // SAFETY: the caller's promise, where it has given a configuration.
     let num_contexts = if is_given { unsafe { (*config).num_contexts } } else { 0 };
@@ -75,7 +75,7 @@ unsafe fn adopt(team: Option<Arc<Team>>, config: *const TeamConfig, mask: c_long
 unsafe fn split<T>(
     call: Call,
     parent: TeamHandle,
-    split: impl FnOnce(&Team) -> oneside::Result<T>,
+    split: impl FnOnce(&RawTeam) -> oneside::Result<T>,
 ) -> Option<T> {
     // SAFETY: the caller's promise.
     match split(unsafe { parent.valid(call) }?) {
@@ -149,11 +149,11 @@ pub unsafe fn team_create_ctx(call: Call, team: TeamHandle, options: c_long, ctx
     unsafe {
         call.give("ctx", ctx, CtxHandle::INVALID);
         let private = options & SHMEM_CTX_PRIVATE != 0;
-        let open = |team| match options & super::x::CTX_COUNTING {
-            0 => Context::new(Arc::clone(team), private),
-            _ => Context::counting(Arc::clone(team), private, true),
+        let open = |team: &Arc<RawTeam>| match options & super::x::CTX_COUNTING {
+            0 => RawContext::new(team.group(), private),
+            _ => RawContext::counting(team.group(), private, true),
         };
-        let Some(Ok::<Context, Error>(context)) = team.valid(call).map(open) else { return FAILURE };
+        let Some(Ok::<RawContext, Error>(context)) = team.valid(call).map(open) else { return FAILURE };
         let handle = CONTEXTS.insert(OwnedContext { context, team });
         team.owned(call).map(|owned| owned.contexts.lock().insert(handle));
         ctx.write(CtxHandle(handle));

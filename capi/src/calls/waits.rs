@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 
 use bytemuck::Pod;
-use oneside::raw::{Cmp, Condition, Conditions};
+use oneside_runtime::{Cmp, Condition, Conditions};
 
 use super::{Call, Values};
 use crate::symbols::constants::{
@@ -27,7 +27,7 @@ fn comparison(call: Call, cmp: c_int) -> Cmp {
 unsafe fn condition<T: Pod + Ord>(call: Call, variable: *const T, cmp: c_int, value: T) -> Condition<T> {
     // SAFETY: C has no references, and the waits are exported as functions that may unwind.
     unsafe {
-        call.check(Condition::new(call.runtime(), variable, comparison(call, cmp), value)).cancellable()
+        call.check(Condition::new(call.runtime().job(), variable, comparison(call, cmp), value)).cancellable()
     }
 }
 
@@ -50,7 +50,7 @@ pub unsafe fn signal_wait_until(call: Call, signal: *const u64, cmp: c_int, valu
 
 pub unsafe fn signal_fetch(call: Call, signal: *const u64) -> u64 {
     // SAFETY: C has no references.
-    call.check(unsafe { call.runtime().poll_signal(signal) })
+    call.check(unsafe { call.runtime().job().poll_signal(signal) })
 }
 
 /// Defines a wait and its test, which ask the same of several variables.
@@ -71,7 +71,7 @@ macro_rules! wait_and_test {
         ) -> $result {
             let (cmp, $block): (Cmp, bool) = (comparison($call, cmp), $blocks);
             // SAFETY: the C caller gives arrays of `count`, and the waits are exported as functions that may unwind.
-            let $conditions = unsafe { $call.check(Conditions::new($call.runtime(), variables, count, status, cmp, values)).cancellable() };
+            let $conditions = unsafe { $call.check(Conditions::new($call.runtime().job(), variables, count, status, cmp, values)).cancellable() };
             $body
         }
     };

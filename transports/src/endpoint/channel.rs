@@ -1,20 +1,21 @@
 //! The packets between this PE and one peer: numbered, batched, and kept until acknowledged.
 //!
-//! An acknowledgement says that a packet has been carried out, and returns its credit. Knows no clock.
+//! An acknowledgement says that a packet has been carried out, and frees its place in the window.
+//! There is no clock and no I/O here: the caller hands in what arrives, and a closure that sends.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::Result;
-use crate::transport::{Activity, CompletionCounter, Post, Transport};
+use crate::transport::{Activity, CompletionCounter, Post};
 use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, PacketHeader};
 
-/// The credit: what may be unacknowledged, or asked for and unanswered, before a caller has to wait.
-const CREDIT_BYTES: usize = 1 << 20;
-const CREDIT_PACKETS: usize = 64;
-/// A receiver acknowledges unasked after this much, well before the credit runs out.
-const ACK_BYTES: usize = CREDIT_BYTES / 4;
-const ACK_PACKETS: usize = CREDIT_PACKETS / 4;
+/// The window: what may be unacknowledged, or asked for and unanswered, before a caller has to wait.
+const WINDOW_BYTES: usize = 1 << 20;
+const WINDOW_PACKETS: usize = 64;
+/// A receiver acknowledges unasked after this much, well before the window is full.
+const ACK_BYTES: usize = WINDOW_BYTES / 4;
+const ACK_PACKETS: usize = WINDOW_PACKETS / 4;
 const SPARE_BUFFERS: usize = 2;
 
 /// Where the answer to a get or a fetching atomic goes.
@@ -67,16 +68,16 @@ pub(super) struct Channel {
     owed_packets: usize,
     owed_bytes: usize,
     /// The start of a message that spans packets.
-    pub message: Vec<u8>,
+    pub fragments: Vec<u8>,
     /// A thread has queued only part of a message, and no other may start.
     pub is_mid_message: bool,
 }
 
 impl Channel {
-    pub fn has_credit(&self) -> bool {
-        self.unacked.len() < CREDIT_PACKETS
-            && self.unacked_bytes < CREDIT_BYTES
-            && self.requested_bytes < CREDIT_BYTES
+    pub fn has_room(&self) -> bool {
+        self.unacked.len() < WINDOW_PACKETS
+            && self.unacked_bytes < WINDOW_BYTES
+            && self.requested_bytes < WINDOW_BYTES
     }
 
     /// The number of the newest packet, open or not.
@@ -140,7 +141,11 @@ impl Channel {
     }
 
     /// Hands the link all that is sealed, or else an acknowledgement that is due, until it is busy.
-    pub fn post(&mut self, transport: &dyn Transport, pe: usize, template: PacketHeader) -> Result<()> {
+    pub fn post(
+        &mut self,
+        template: PacketHeader,
+        mut send: impl FnMut(&[u8]) -> Result<Post>,
+    ) -> Result<()> {
         while self.has_backlog() {
             let mut header = PacketHeader { ack: self.received, len: HEADER_LEN as u64, ..template };
             let sequence = self.acked + self.posted as u64 + 1;
@@ -148,9 +153,9 @@ impl Channel {
                 Some(SealedPacket { bytes, flags }) => {
                     header = PacketHeader { sequence, flags: *flags, len: bytes.len() as u64, ..header };
                     bytes[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
-                    transport.send(pe, bytes)?
+                    send(bytes)?
                 }
-                None => transport.send(pe, bytemuck::bytes_of(&header))?,
+                None => send(bytemuck::bytes_of(&header))?,
             };
             if outcome == Post::Busy {
                 break;
@@ -166,16 +171,15 @@ impl Channel {
     /// Where packets wait for room, it goes ahead of them, and asks for the answer that they cannot yet bring.
     pub fn heartbeat(
         &mut self,
-        transport: &dyn Transport,
-        pe: usize,
         template: PacketHeader,
         seen: Activity,
+        send: impl FnOnce(&[u8]) -> Result<Post>,
     ) -> Result<()> {
         if seen == Activity::Served || self.owed_packets > 0 || self.has_backlog() || self.asked > self.acked
         {
             let flags = if self.posted < self.unacked.len() { ACK_NOW } else { 0 };
             let header = PacketHeader { ack: self.received, len: HEADER_LEN as u64, flags, ..template };
-            if transport.send(pe, bytemuck::bytes_of(&header))? == Post::Accepted {
+            if send(bytemuck::bytes_of(&header))? == Post::Accepted {
                 (self.owed_packets, self.owed_bytes) = (0, 0);
             }
         }

@@ -3,7 +3,7 @@
 //! All contexts share one courier per link. No lock is held while a thread waits.
 
 mod channel;
-mod health;
+mod liveness;
 mod peer;
 mod receive;
 mod service;
@@ -18,19 +18,19 @@ use parking_lot::Mutex;
 
 use self::channel::Channel;
 pub use self::channel::PendingReply;
-pub use self::health::Audit;
+pub use self::liveness::Audit;
 use self::peer::{PeList, PeerChannel};
 pub use self::service::ProgressConfig;
 pub use self::writer::PacketWriter;
 use crate::transport::Transport;
 use crate::wait::{Backoff, Progress, WakeFlag, WakeFlags};
-use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, PacketHeader, PacketRules};
+use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, MessageHeader, PacketHeader, PacketRules};
 use crate::{Error, Result};
 
-/// The runtime, as a courier sees it.
+/// The layer above an endpoint.
 pub trait MessageHandler: Send + Sync {
     /// A whole message has come. Must not wait, nor call the courier.
-    fn deliver(&self, source: usize, tag: u64, message: Vec<u8>);
+    fn deliver(&self, source: usize, header: MessageHeader, payload: Vec<u8>);
 
     /// The link has failed, or a peer has, with no call to report it to. Ends the job.
     fn fail(&self, error: Error) -> !;
@@ -52,7 +52,7 @@ pub struct EndpointSetup {
     /// How to wait.
     pub backoff: Backoff,
     /// Takes messages and failures.
-    pub host: Arc<dyn MessageHandler>,
+    pub handler: Arc<dyn MessageHandler>,
 }
 
 /// How soon a command must leave.
@@ -69,7 +69,7 @@ pub enum FlushPolicy {
 /// One PE's end of the command protocol on one link.
 pub struct MessageEndpoint {
     transport: Arc<dyn Transport>,
-    host: Arc<dyn MessageHandler>,
+    handler: Arc<dyn MessageHandler>,
     rules: PacketRules,
     header: PacketHeader,
     /// What this PE sends at most. A short time-out lowers both, before the first packet.
@@ -105,13 +105,13 @@ impl MessageEndpoint {
     /// # Safety
     /// The segments are readable and writable for as long as the courier is polled. Whatever arrives on `transport`
     /// with the secret, or as a data word, is obeyed: it must name no bytes that a reference then covers.
-    /// Neither `transport` nor the host unwinds, as operations may be in flight on the caller's memory.
+    /// Neither `transport` nor the handler unwinds, as operations may be in flight on the caller's memory.
     pub unsafe fn new(transport: Arc<dyn Transport>, setup: EndpointSetup) -> Self {
-        let EndpointSetup { pe, npes, secret, segments, wake_flags, backoff, host } = setup;
+        let EndpointSetup { pe, npes, secret, segments, wake_flags, backoff, handler } = setup;
         let max_packet = transport.max_packet();
         Self {
             transport,
-            host,
+            handler,
             rules: PacketRules { secret, npes, segments, max_payload: payload_of(max_packet) },
             header: PacketHeader {
                 version: wire::VERSION,
@@ -171,7 +171,7 @@ impl MessageEndpoint {
     }
 
     /// Queues the commands that `write` makes, one after another, and gives the number of the packet that
-    /// holds the last. `None`, without calling it, if the peer has given no credit: see [`MessageEndpoint::await_credit`].
+    /// holds the last. `None`, without calling it, if the window is full: see [`MessageEndpoint::await_room`].
     #[inline(always)]
     pub fn try_issue(
         &self,
@@ -180,7 +180,7 @@ impl MessageEndpoint {
         write: impl FnOnce(&mut PacketWriter<'_>),
     ) -> Result<Option<u64>> {
         let channel = &mut self.peer(pe).channel.lock();
-        if !channel.has_credit() {
+        if !channel.has_room() {
             return Ok(None);
         }
         let was_stalled = channel.has_backlog();
@@ -200,15 +200,15 @@ impl MessageEndpoint {
         Ok(Some(channel.newest()))
     }
 
-    /// Waits until `pe` has given credit.
-    pub fn await_credit(&self, pe: usize) {
-        self.wait_on(pe, || self.peer(pe).channel.lock().has_credit());
+    /// Waits until the window to `pe` has room.
+    pub fn await_room(&self, pe: usize) {
+        self.wait_on(pe, || self.peer(pe).channel.lock().has_room());
     }
 
-    /// Whether `pe` has carried out packet `sequence`.
+    /// The last packet that `pe` has carried out.
     #[inline]
-    pub fn is_acked(&self, pe: usize, sequence: u64) -> bool {
-        sequence == 0 || self.peer(pe).acked.load(Ordering::Acquire) >= sequence
+    pub fn acked(&self, pe: usize) -> u64 {
+        self.peers[pe].get().map_or(0, |peer| peer.acked.load(Ordering::Acquire))
     }
 
     /// Has `pe` acknowledge packet `sequence` promptly. With `None`, a new packet, whose number is returned.
@@ -241,7 +241,7 @@ impl MessageEndpoint {
     }
 
     fn post(&self, pe: usize, channel: &mut Channel) -> Result<()> {
-        channel.post(&*self.transport, pe, self.header)?;
+        channel.post(self.header, |packet| self.transport.send(pe, packet))?;
         if channel.has_backlog() {
             self.stalled.add(pe);
             self.transport.wake();
@@ -277,14 +277,20 @@ impl MessageEndpoint {
 
     /// Waits until `ready`, which depends on `pe`. If that PE falls silent meanwhile, the job ends.
     pub fn wait_on(&self, pe: usize, mut ready: impl FnMut() -> bool) {
-        if ready() {
-            return;
+        let mut is_ready = ready();
+        if !is_ready {
+            self.backoff.wait(&self.wake_flags.mail, Some(self), &mut || {
+                self.watch(pe);
+                is_ready = is_ready || ready();
+                is_ready
+            });
         }
-        let peer = self.peer(pe);
-        self.backoff.wait(&self.wake_flags.mail, Some(self), || {
-            peer.watched.store(true, Ordering::Relaxed);
-            ready().then_some(())
-        });
+    }
+
+    /// Something waits for `pe`, so the next liveness check asks it for a sign of life.
+    #[inline]
+    pub fn watch(&self, pe: usize) {
+        self.peer(pe).watched.store(true, Ordering::Relaxed);
     }
 
     /// Says whether peers may exit. While they may, nothing counts as a failure.
@@ -304,7 +310,7 @@ impl MessageEndpoint {
             })
             .collect();
         for (pe, sequence) in asked {
-            self.wait_on(pe, || self.is_acked(pe, sequence) || Instant::now() >= deadline);
+            self.wait_on(pe, || self.acked(pe) >= sequence || Instant::now() >= deadline);
         }
     }
 
@@ -313,7 +319,7 @@ impl MessageEndpoint {
         match outcome {
             Ok(value) => value,
             Err(_) if self.finalized.load(Ordering::SeqCst) => T::default(),
-            Err(error) => self.host.fail(error),
+            Err(error) => self.handler.fail(error),
         }
     }
 }

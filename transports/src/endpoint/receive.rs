@@ -125,11 +125,14 @@ impl MessageEndpoint {
                     };
                     completions.end();
                 }
-                Command::Message { tag, last } => {
-                    channel.message.extend_from_slice(payload);
-                    if last {
-                        self.host.deliver(header.source as usize, tag, std::mem::take(&mut channel.message));
-                    }
+                Command::Fragment => channel.fragments.extend_from_slice(payload),
+                Command::Message(message) => {
+                    channel.fragments.extend_from_slice(payload);
+                    self.handler.deliver(
+                        header.source as usize,
+                        message,
+                        std::mem::take(&mut channel.fragments),
+                    );
                 }
             }
         }

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use oneside_process::thread;
 
-use super::{MessageEndpoint, PeerChannel, health};
+use super::liveness::LivenessClock;
+use super::{MessageEndpoint, PeerChannel};
 use crate::{Error, Result};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
@@ -41,8 +42,7 @@ impl MessageEndpoint {
     }
 
     fn service(&self, config: ProgressConfig) -> ! {
-        let (mut flushed, mut checked) = (Instant::now(), Instant::now());
-        let interval = health::check_interval(config.peer_timeout);
+        let (mut flushed, mut clock) = (Instant::now(), LivenessClock::new(Instant::now()));
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
         let is_network = config.batches || config.peer_timeout.is_some();
         loop {
@@ -51,10 +51,8 @@ impl MessageEndpoint {
                 flushed = now;
                 self.or_fail(self.flush().and_then(|()| self.nudge()));
             }
-            if is_network && now - checked >= interval {
-                checked = now;
-                self.or_fail(self.poll());
-                self.or_fail(self.check_health(config.peer_timeout));
+            if is_network {
+                self.or_fail(self.check_liveness(&mut clock, now));
             }
             if self.polled.swap(false, Ordering::Relaxed) {
                 self.service_nap.sleep(TICK, || false);

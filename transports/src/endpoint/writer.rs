@@ -3,9 +3,9 @@
 use super::channel::{Channel, PendingReply};
 use super::{FlushPolicy, MessageEndpoint};
 use crate::Result;
-use crate::wire::Command;
+use crate::wire::{Command, MessageHeader};
 
-/// So much of a message is copied in one go, even beyond the credit. Polling may stand still meanwhile.
+/// So much of a message is copied in one go, even beyond the window. Polling may stand still meanwhile.
 const MOST_AT_ONCE: usize = 16 << 20;
 
 /// Appends commands for one peer.
@@ -37,43 +37,36 @@ impl PacketWriter<'_> {
 }
 
 impl MessageEndpoint {
-    /// Sends a message of any length. Those from one PE to another arrive in order. `parts` are joined.
-    pub fn send(&self, pe: usize, tag: u64, parts: &[&[u8]]) -> Result<()> {
-        let len: usize = parts.iter().map(|part| part.len()).sum();
-        let (mut left, mut parts, mut part) = (len, parts.iter(), &[][..]);
+    /// Sends a message of any length. Those from one PE to another arrive in order.
+    pub fn send(&self, pe: usize, header: MessageHeader, payload: &[u8]) -> Result<()> {
+        let mut left = payload;
         loop {
             let mut is_done = false;
             let issued = self.try_issue(pe, FlushPolicy::Now, |writer| {
-                if left == len && writer.channel.is_mid_message {
+                if left.len() == payload.len() && writer.channel.is_mid_message {
                     return;
                 }
-                let pause_at = left.saturating_sub(MOST_AT_ONCE);
+                let pause_at = left.len().saturating_sub(MOST_AT_ONCE);
                 loop {
-                    let piece = left.min(self.max_payload());
-                    left -= piece;
-                    // SAFETY: a message names no memory.
-                    let room = unsafe { writer.command(Command::Message { tag, last: left == 0 }, piece) };
-                    // SAFETY: `command` made room for the piece, in a buffer that is initialised and locked.
-                    let mut room = unsafe { std::slice::from_raw_parts_mut(room, piece) };
-                    while !room.is_empty() {
-                        if part.is_empty() {
-                            part = parts.next().expect("the parts add up");
-                        }
-                        part = &part[std::io::Write::write(&mut room, part).unwrap_or_default()..];
-                    }
-                    if left <= pause_at {
+                    let piece;
+                    (piece, left) = left.split_at(left.len().min(self.max_payload()));
+                    let command = if left.is_empty() { Command::Message(header) } else { Command::Fragment };
+                    let room = writer.channel.append(command, piece.len(), writer.max_packet);
+                    // SAFETY: `append` made room for the piece, in the channel's own buffer.
+                    unsafe { room.copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+                    if left.len() <= pause_at {
                         break;
                     }
                 }
-                is_done = left == 0;
+                is_done = left.is_empty();
                 writer.channel.is_mid_message = !is_done;
             })?;
             if is_done {
                 return Ok(());
-            } else if issued.is_some() && left == len {
+            } else if issued.is_some() && left.len() == payload.len() {
                 self.wait_on(pe, || !self.peer(pe).channel.lock().is_mid_message);
             } else {
-                self.await_credit(pe);
+                self.await_room(pe);
             }
         }
     }

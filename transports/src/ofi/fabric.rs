@@ -277,7 +277,7 @@ impl Transport for Fabric {
         engine.drained = false;
         let entries = match engine.domain.read(&mut space)? {
             Reading::Entries(entries) => entries,
-            Reading::Failure(failure) if inbox.owns(failure.op_context) => {
+            Reading::Failure(failure) if inbox.accept_failure(&failure) => {
                 let lost = engine.domain.broken("receive a packet, perhaps as its sender died", failure.err);
                 return Err(engine.own_fault(failure.err).unwrap_or(lost));
             }

@@ -3,7 +3,7 @@
 //! A buffer is posted again only when the provider has let go of it and its packets have been handed on.
 //! A packet is read only if it lies inside the buffer that its completion names.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::{ptr, slice};
 
 use memmap2::MmapRaw;
@@ -153,9 +153,15 @@ impl ReceiveBuffers {
         Ok(())
     }
 
-    /// Whether a failed completion is that of a receive, and so of a packet that is lost.
-    pub fn owns(&self, context: *mut c_void) -> bool {
-        self.contexts.index_of(context).is_some()
+    /// Takes a failed completion, and says whether it is that of a receive, and so of a packet that is lost.
+    /// A buffer that the provider has let go of with it is posted again.
+    pub fn accept_failure(&mut self, failure: &sys::fi_cq_err_entry) -> bool {
+        let Some(index) = self.contexts.index_of(failure.op_context) else { return false };
+        if self.receive == Receive::Plain || failure.flags & sys::FI_MULTI_RECV != 0 {
+            self.fills[index] = BufferFill::default();
+            self.unposted.push(index);
+        }
+        true
     }
 
     fn base(&self, index: usize) -> *mut u8 {

@@ -69,6 +69,11 @@ impl NearTable {
         self.pes.get(pe.wrapping_sub(self.first))
     }
 
+    /// The first number that has an entry, and the entries from there on.
+    pub fn entries(&self) -> (usize, &[NearPe]) {
+        (self.first, &self.pes)
+    }
+
     /// Whether `pe` is near.
     pub fn contains(&self, pe: usize) -> bool {
         self.get(pe).is_some_and(|near| near.wake_flags.is_some())

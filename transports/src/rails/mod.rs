@@ -7,7 +7,7 @@
 //! Over a single link it only retransmits.
 
 mod control;
-mod health;
+mod failover;
 mod rma;
 mod speed;
 mod state;
@@ -155,6 +155,7 @@ pub struct Rails {
     state: Arc<Mutex<RailState>>,
     poller: Mutex<Poller>,
     until_sweep: AtomicU32,
+    tick_due: AtomicBool,
     /// The packets sent since the last poll. Threads may miscount.
     unpolled: AtomicU32,
     turn: AtomicUsize,
@@ -182,6 +183,7 @@ impl Rails {
             shared,
             poller: Mutex::default(),
             until_sweep: AtomicU32::new(0),
+            tick_due: AtomicBool::new(false),
             unpolled: AtomicU32::new(0),
             turn: AtomicUsize::new(0),
             max_packet,
@@ -289,8 +291,11 @@ impl Transport for Rails {
             events.drain(..).for_each(|event| state.take(event));
             if sweep {
                 *closing = state.due_to_close();
-                // Only at a tick, or a peer that has exited would be sent the same packets without pause.
-                lost |= state.tick() && self.shared.doubtful.swap(false, Ordering::Relaxed);
+                if self.tick_due.swap(false, Ordering::Relaxed) {
+                    state.tick();
+                    // Only at a tick, or a peer that has exited would be sent the same packets without pause.
+                    lost |= self.shared.doubtful.swap(false, Ordering::Relaxed);
+                }
             }
             happened |= state.advance()?;
         }
@@ -311,6 +316,11 @@ impl Transport for Rails {
 
     fn wake(&self) {
         self.shared.rails[self.shared.first()].wake();
+    }
+
+    fn probe(&self) {
+        self.tick_due.store(true, Ordering::Relaxed);
+        self.until_sweep.store(0, Ordering::Relaxed);
     }
 
     fn take_activity(&self, pe: usize) -> Activity {

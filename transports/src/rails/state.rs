@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::SharedRails;
 use super::control::{self, ChunkId, RailControl, SLOTS};
-use super::health::COORDINATOR;
+use super::failover::COORDINATOR;
 use super::speed::Speed;
 use super::stripes::{ChunkInFlight, Work};
 use crate::Result;
@@ -118,7 +118,7 @@ pub struct RailState {
     /// Retired rails that are still open, and when each is to close.
     pub retiring: Vec<(usize, Instant)>,
     closed: u32,
-    pub ticked: Instant,
+
     pub counts: RailCounts,
 }
 
@@ -132,7 +132,7 @@ impl RailState {
             outbox: Vec::new(),
             retiring: Vec::new(),
             closed: 0,
-            ticked: Instant::now(),
+
             counts: RailCounts { carried: vec![0; shared.rails.len()], ..RailCounts::default() },
             shared,
         }

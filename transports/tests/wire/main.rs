@@ -4,7 +4,9 @@
 mod target;
 
 use oneside_symheap::Place;
-use oneside_transports::wire::{Blocks, Command, HEADER_LEN, PacketHeader, Refusal, VERSION};
+use oneside_transports::wire::{
+    Blocks, Command, HEADER_LEN, MessageHeader, PacketHeader, QueueId, Refusal, VERSION,
+};
 use oneside_transports::{Amo, AmoOp, Width};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -35,8 +37,22 @@ fn command() -> impl Strategy<Value = (Command, Vec<u8>)> {
         blocks().prop_map(|blocks| (Command::Put(blocks), vec![0xee; blocks.block * blocks.count])),
         blocks().prop_map(|blocks| (Command::Get(blocks), vec![])),
         atomic,
-        any::<(u64, bool, Vec<u8>)>()
-            .prop_map(|(tag, last, payload)| (Command::Message { tag, last }, payload)),
+        any::<Vec<u8>>().prop_map(|payload| (Command::Fragment, payload)),
+        any::<(u8, [u64; 4], usize, Vec<u8>)>().prop_map(
+            |(handler, [key, tag, words @ ..], credit, payload)| {
+                let protocol = bytemuck::checked::cast(handler % 7);
+                (
+                    Command::Message(MessageHeader {
+                        queue: QueueId { handler, key },
+                        tag,
+                        words,
+                        credit,
+                        protocol,
+                    }),
+                    payload,
+                )
+            }
+        ),
     ]
 }
 

@@ -7,7 +7,7 @@ use oneside_symheap::{Segment, Segments};
 use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, MessageHandler};
 use oneside_transports::transport::{Arrival, Post, RmaEndpoint, Transport};
 use oneside_transports::wait::{Backoff, WakeFlags};
-use oneside_transports::wire::PacketRules;
+use oneside_transports::wire::{MessageHeader, PacketRules};
 use oneside_transports::{Error, Result};
 
 pub const SECRET: u64 = 0x5ec2_e75e_c2e7_5ec2;
@@ -37,7 +37,7 @@ impl Transport for Feed {
 }
 
 impl MessageHandler for Feed {
-    fn deliver(&self, _: usize, _: u64, _: Vec<u8>) {}
+    fn deliver(&self, _: usize, _: MessageHeader, _: Vec<u8>) {}
     fn fail(&self, error: Error) -> ! {
         panic!("{error}")
     }
@@ -68,7 +68,7 @@ impl Target {
     pub fn receive(self, packet: &[u8]) -> (bool, bool) {
         static BELLS: LazyLock<WakeFlags> = LazyLock::new(WakeFlags::default);
         let feed = Arc::new(Feed(Mutex::new(packet.to_vec())));
-        let (segments, host) = (self.segments, feed.clone());
+        let (segments, handler) = (self.segments, feed.clone());
         let setup = EndpointSetup {
             pe: 1,
             npes: 2,
@@ -76,7 +76,7 @@ impl Target {
             segments,
             wake_flags: &BELLS,
             backoff: Backoff::ALONE,
-            host,
+            handler,
         };
         // SAFETY: the memory outlives the one poll, is unreferenced during it, and `poll` does not call `fail`.
         let endpoint = unsafe { MessageEndpoint::new(feed, setup) };

@@ -2,7 +2,8 @@
 
 use std::ffi::{c_int, c_long, c_void};
 
-use oneside::raw::{Counter, Operation, TriggeredPut};
+use oneside_runtime::extensions::TriggeredPut;
+use oneside_runtime::{Operation, RawCounter};
 
 use super::{FAILED, OK, RequestHandle};
 use crate::calls::{Call, CtxHandle, rank};
@@ -10,7 +11,7 @@ use crate::calls::{Call, CtxHandle, rank};
 /// `SHMEMX_CTX_COUNTING`.
 pub const CTX_COUNTING: c_long = 1 << 16;
 
-pub unsafe fn ctx_counter(call: Call, ctx: CtxHandle, operation: c_int) -> *mut Counter {
+pub unsafe fn ctx_counter(call: Call, ctx: CtxHandle, operation: c_int) -> *mut RawCounter {
     let operations = [Operation::Read, Operation::Write, Operation::Send, Operation::Receive];
     let Some(&operation) = operations.get(operation as usize) else {
         call.refuse("operation", operation, "give one of the SHMEMX_COUNT_ constants")
@@ -23,7 +24,7 @@ pub unsafe fn ctx_counter(call: Call, ctx: CtxHandle, operation: c_int) -> *mut 
     std::ptr::from_ref(counters.of(operation)).cast_mut()
 }
 
-unsafe fn counter<'a>(call: Call, counter: *const Counter) -> &'a Counter {
+unsafe fn counter<'a>(call: Call, counter: *const RawCounter) -> &'a RawCounter {
     if counter.is_null() || !counter.is_aligned() {
         call.refuse("counter", format!("{counter:p}"), "give the address of a shmemx_counter_t");
     }
@@ -31,24 +32,24 @@ unsafe fn counter<'a>(call: Call, counter: *const Counter) -> &'a Counter {
     unsafe { &*counter }
 }
 
-pub unsafe fn counter_read(call: Call, at: *const Counter) -> u64 {
+pub unsafe fn counter_read(call: Call, at: *const RawCounter) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { counter(call, at) }.read(call.runtime())
+    unsafe { counter(call, at) }.read(call.runtime().extensions())
 }
 
-pub unsafe fn counter_failures(call: Call, at: *const Counter) -> u64 {
+pub unsafe fn counter_failures(call: Call, at: *const RawCounter) -> u64 {
     // SAFETY: the caller's promise.
     unsafe { counter(call, at) }.failures()
 }
 
-pub unsafe fn counter_reset(call: Call, at: *mut Counter) {
+pub unsafe fn counter_reset(call: Call, at: *mut RawCounter) {
     // SAFETY: the caller's promise.
-    unsafe { counter(call, at) }.reset(call.runtime());
+    unsafe { counter(call, at) }.reset(call.runtime().extensions());
 }
 
-pub unsafe fn counter_wait(call: Call, at: *const Counter, threshold: u64) -> c_int {
+pub unsafe fn counter_wait(call: Call, at: *const RawCounter, threshold: u64) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { counter(call, at) }.wait(call.runtime(), threshold).map_or(FAILED, |_| OK)
+    unsafe { counter(call, at) }.wait(call.runtime().extensions(), threshold).map_or(FAILED, |_| OK)
 }
 
 pub unsafe fn putmem_counted(
@@ -57,7 +58,7 @@ pub unsafe fn putmem_counted(
     dest: *mut c_void,
     source: *const c_void,
     size: usize,
-    counter: *mut Counter,
+    counter: *mut RawCounter,
     pe: c_int,
 ) {
     // SAFETY: the caller's promise.
@@ -70,7 +71,7 @@ pub unsafe fn getmem_counted(
     dest: *mut c_void,
     source: *const c_void,
     size: usize,
-    counter: *mut Counter,
+    counter: *mut RawCounter,
     pe: c_int,
 ) {
     // SAFETY: the caller's promise.
@@ -83,9 +84,9 @@ pub unsafe fn putmem_triggered(
     dest: *mut c_void,
     source: *const c_void,
     len: usize,
-    counter: *mut Counter,
+    counter: *mut RawCounter,
     pe: c_int,
-    trigger: *const Counter,
+    trigger: *const RawCounter,
     threshold: u64,
     request: *mut RequestHandle,
 ) {

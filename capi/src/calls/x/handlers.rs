@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use oneside::raw::{Mailbox, Outbox, Reply};
+use oneside_runtime::extensions::{RawMailbox, RawOutbox, Reply};
 
 use super::bytes;
 use crate::calls::handles::Table;
@@ -14,7 +14,7 @@ use crate::calls::{Call, TeamHandle, rank};
 /// `shmemx_am_token_t`.
 pub type Token = *mut Reply;
 /// `shmemx_am_handler_t`.
-pub type ActiveHandler = unsafe extern "C" fn(Token, *const c_void, usize, c_int, *mut c_void);
+pub type CActiveHandler = unsafe extern "C" fn(Token, *const c_void, usize, c_int, *mut c_void);
 /// `shmemx_mailbox_handler_t`.
 pub type MailboxHandler = unsafe extern "C" fn(MailboxHandle, *const c_void, usize, c_int, *mut c_void);
 
@@ -28,7 +28,7 @@ fn given<T>(call: Call, handler: Option<T>) -> T {
     handler.unwrap_or_else(|| call.refuse("handler", "NULL", "give a function"))
 }
 
-pub unsafe fn am_register(call: Call, id: c_int, handler: Option<ActiveHandler>, arg: *mut c_void) {
+pub unsafe fn am_register(call: Call, id: c_int, handler: Option<CActiveHandler>, arg: *mut c_void) {
     let (handler, arg) = (given(call, handler), arg as usize);
     let run = move |pe, payload: &[u8], reply: &mut Reply| {
         TOKEN.set(reply);
@@ -38,13 +38,13 @@ pub unsafe fn am_register(call: Call, id: c_int, handler: Option<ActiveHandler>,
         };
         TOKEN.set(null_mut());
     };
-    call.runtime().register_handler(handler_id(call, id), Arc::new(run));
+    call.runtime().extensions().register_handler(handler_id(call, id), Arc::new(run));
 }
 
 pub unsafe fn am_request(call: Call, id: c_int, payload: *const c_void, size: usize, pe: c_int) {
     // SAFETY: the caller's promise.
     let payload = unsafe { bytes(call, "payload", payload, size) };
-    call.check(call.runtime().request(rank(pe), handler_id(call, id), payload));
+    call.check(call.runtime().extensions().request(rank(pe), handler_id(call, id), payload));
 }
 
 pub unsafe fn am_reply(call: Call, token: Token, id: c_int, payload: *const c_void, size: usize) {
@@ -56,16 +56,16 @@ pub unsafe fn am_reply(call: Call, token: Token, id: c_int, payload: *const c_vo
 }
 
 pub unsafe fn am_quiet(call: Call) {
-    call.check(call.runtime().await_handlers());
+    call.check(call.runtime().extensions().await_handlers());
 }
 
 pub(super) struct OwnedMailbox {
-    mailbox: UnsafeCell<Mailbox>,
+    mailbox: UnsafeCell<RawMailbox>,
     item_size: usize,
     handler: MailboxHandler,
     arg: usize,
     /// What the handler was lent, while it runs.
-    lent: Cell<*mut Outbox>,
+    lent: Cell<*mut RawOutbox>,
 }
 
 // SAFETY: the program uses a mailbox from one thread at a time.
@@ -80,7 +80,7 @@ pub(super) static MAILBOXES: Table<OwnedMailbox> = Table::new();
 #[repr(transparent)]
 pub struct MailboxHandle(usize);
 
-type Step = fn(&mut Mailbox, &mut dyn FnMut(usize, &[u8], &mut Outbox)) -> oneside::Result<()>;
+type MailboxStep = fn(&mut RawMailbox, &mut dyn FnMut(usize, &[u8], &mut RawOutbox)) -> oneside::Result<()>;
 
 impl MailboxHandle {
     #[inline(always)]
@@ -101,11 +101,11 @@ impl MailboxHandle {
 
     /// Takes `step`, which runs the handler.
     #[inline(never)]
-    unsafe fn take(self, call: Call, step: Step) {
+    unsafe fn take(self, call: Call, step: MailboxStep) {
         // SAFETY: one thread at a time uses the mailbox, and its handler reaches only what it is lent.
         unsafe {
             let owned = self.outside_handler(call);
-            let mut handle = |pe, items: &[u8], outbox: &mut Outbox| {
+            let mut handle = |pe, items: &[u8], outbox: &mut RawOutbox| {
                 owned.lent.set(outbox);
                 let count = items.len() / owned.item_size;
                 (owned.handler)(self, items.as_ptr().cast(), count, pe as c_int, owned.arg as *mut c_void);
@@ -127,7 +127,7 @@ pub unsafe fn mailbox_create(
     let handler = given(call, handler);
     // SAFETY: the caller's promise.
     unsafe {
-        let mailbox = call.check(Mailbox::new(Arc::clone(team.team(call)), item_size, "C"));
+        let mailbox = call.check(RawMailbox::new(Arc::clone(team.team(call)), item_size, "C"));
         let owned = OwnedMailbox {
             mailbox: mailbox.into(),
             item_size,
@@ -151,14 +151,14 @@ pub unsafe fn mailbox_send(call: Call, handle: MailboxHandle, item: *const c_voi
             size => outbox.push(rank(pe), bytes(call, "item", item, size)),
         };
         if call.check(sealed) && lent.is_null() {
-            handle.take(call, Mailbox::advance);
+            handle.take(call, RawMailbox::advance);
         }
     }
 }
 
 pub unsafe fn mailbox_finish(call: Call, mailbox: MailboxHandle) {
     // SAFETY: the caller's promise.
-    unsafe { mailbox.take(call, Mailbox::finish) }
+    unsafe { mailbox.take(call, RawMailbox::finish) }
 }
 
 pub unsafe fn mailbox_destroy(call: Call, mailbox: MailboxHandle) {

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use oneside::raw::{self, Buffer, Filter, Request};
+use oneside_runtime::extensions::{self, Filter, RawRequest, ReceiveBuffer};
 
 use super::{EMPTY, FAILED, OK, PENDING, TRUNCATED, bytes};
 use crate::calls::handles::Table;
@@ -11,7 +11,7 @@ use crate::calls::{Call, CtxHandle, rank};
 const ANY_PE: c_int = -1;
 const ANY_TAG: u64 = u64::MAX;
 
-pub(super) static REQUESTS: Table<Request> = Table::new();
+pub(super) static REQUESTS: Table<RawRequest> = Table::new();
 
 /// `shmemx_status_t`.
 #[repr(C)]
@@ -31,13 +31,13 @@ pub struct RequestHandle(usize);
 impl RequestHandle {
     const NULL: Self = Self(0);
 
-    pub(super) unsafe fn give(call: Call, to: *mut Self, started: oneside::Result<Request>) {
+    pub(super) unsafe fn give(call: Call, to: *mut Self, started: oneside::Result<RawRequest>) {
         // SAFETY: the caller's promise.
         unsafe { call.give("request", to, Self(REQUESTS.insert(call.check(started)))) }
     }
 
     /// The request, unless it is `SHMEMX_REQUEST_NULL`.
-    unsafe fn request(self, call: Call) -> Option<&'static Request> {
+    unsafe fn request(self, call: Call) -> Option<&'static RawRequest> {
         call.runtime();
         let stale =
             || call.refuse("the request", "finished, or was never made", "use no copy of a finished one");
@@ -47,9 +47,9 @@ impl RequestHandle {
 }
 
 /// The code for an outcome, whose details go to `status` unless that is null.
-unsafe fn report(outcome: Option<oneside::Result<raw::Status>>, status: *mut Status) -> c_int {
+unsafe fn report(outcome: Option<oneside::Result<extensions::Status>>, status: *mut Status) -> c_int {
     let Some(outcome) = outcome else { return EMPTY };
-    let Ok(raw::Status { pe, tag, offset, len, lost }) = outcome else { return FAILED };
+    let Ok(extensions::Status { pe, tag, offset, len, lost }) = outcome else { return FAILED };
     if !status.is_null() {
         // SAFETY: the caller's promise.
         unsafe { status.write(Status { tag, offset, size: len, lost, pe: pe as c_int }) };
@@ -87,7 +87,7 @@ pub unsafe fn request_test(call: Call, request: *mut RequestHandle, status: *mut
 
 pub unsafe fn request_cancel(call: Call, request: RequestHandle) {
     // SAFETY: the caller's promise.
-    unsafe { request.request(call) }.map(Request::cancel);
+    unsafe { request.request(call) }.map(RawRequest::cancel);
 }
 
 unsafe fn message<'a>(call: Call, source: *const c_void, size: usize, tag: u64) -> &'a [u8] {
@@ -136,10 +136,12 @@ unsafe fn post(
     (dest, len, min_free): (*mut c_void, usize, Option<usize>),
     tag: u64,
     pe: c_int,
-) -> oneside::Result<Request> {
+) -> oneside::Result<RawRequest> {
     let filter = Filter { pe: (pe != ANY_PE).then(|| rank(pe)), tag: (tag != ANY_TAG).then_some(tag) };
     // SAFETY: the caller's promise.
-    unsafe { ctx.context(call).receive(filter, Buffer { start: dest.cast(), len, unit: 1, min_free }, None) }
+    unsafe {
+        ctx.context(call).receive(filter, ReceiveBuffer { start: dest.cast(), len, unit: 1, min_free }, None)
+    }
 }
 
 pub unsafe fn recv(

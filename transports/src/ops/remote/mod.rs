@@ -7,8 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use self::order::RmaKind;
-use super::outstanding::Outstanding;
+use super::outstanding::{Outstanding, RmaKind, STREAM_PIECE, is_stream};
 use crate::endpoint::{FlushPolicy, MessageEndpoint, PendingReply};
 use crate::transport::{Piece, RmaEndpoint, RmaLimits, Transfer, Write};
 use crate::wire::{Blocks, Command};
@@ -153,7 +152,7 @@ impl TransportOps {
         let (rma, limits) = self.rma.as_ref().expect("chosen because there is one");
         let most = match how {
             Write { copy: true, .. } => limits.max_copy,
-            Write { data: None, .. } if order::is_stream(limits) => order::STREAM_PIECE,
+            Write { data: None, .. } if is_stream(limits) => STREAM_PIECE,
             _ => usize::MAX,
         };
         self.run(to.pe, wait, |own| {
@@ -167,7 +166,7 @@ impl TransportOps {
         })?;
         // Only now, or another thread's quiet could vouch for the signal while its write is in flight.
         if wait && how.data.is_some() {
-            self.outstanding.lock().enter(to.pe).signals += 1;
+            self.outstanding.lock().peer(to.pe).count_signal();
         }
         Ok(())
     }
@@ -328,7 +327,7 @@ unsafe impl ContextOps for TransportOps {
     }
 
     fn fence(&self) -> Result<()> {
-        self.outstanding.lock().fences += 1;
+        self.outstanding.lock().fence();
         if self.in_session.load(Ordering::Relaxed) { Ok(()) } else { self.endpoint.flush() }
     }
 

@@ -1,0 +1,338 @@
+//! Where the near PEs of a team meet: two slots for each, in the scratch space of the first.
+//!
+//! A PE writes only its own slots, and uses them in turn. It can be one meeting ahead of another but
+//! never two, so what it posted stays readable until the readers enter their next meeting. A small
+//! payload shares the cache line of the flag.
+
+use std::cell::{Cell, UnsafeCell};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+use std::time::{Duration, Instant};
+
+use oneside_transports::copy;
+use oneside_transports::wait::WakeFlag;
+
+use crate::error::{ErrorKind, Result};
+use crate::job::{HandlerNumber, Job, ScratchBlock, WaitReason};
+
+/// The most bytes that a PE can post.
+pub const PAYLOAD: usize = 240;
+/// With a core each, a PE reads this many flags in a round, its own included.
+const RADIX: usize = 8;
+/// A stamp is the meeting's number above this many bits of round.
+const ROUND_BITS: u32 = 6;
+/// About what it takes for a few PEs to have their turns on a core.
+const CORE_KEPT: Duration = Duration::from_micros(5);
+
+/// An atomic word, so that the model can stand in its own.
+trait AtomicWord {
+    fn get(&self, order: Ordering) -> u64;
+    fn set(&self, value: u64, order: Ordering);
+}
+
+impl AtomicWord for AtomicU64 {
+    #[inline(always)]
+    fn get(&self, order: Ordering) -> u64 {
+        self.load(order)
+    }
+
+    #[inline(always)]
+    fn set(&self, value: u64, order: Ordering) {
+        self.store(value, order);
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct ArrivalFlag<W> {
+    stamp: W,
+    tag: W,
+}
+
+/// The stamp of a PE that has come to a meeting and not yet begun its first round.
+fn arrival(episode: u64) -> u64 {
+    episode << ROUND_BITS
+}
+
+/// One PE's part in meeting number `episode`, by dissemination: after each round it has heard from `radix`
+/// times as many. On a mismatch it gives the other's index and goes no further, so no PE can pass.
+#[inline(always)]
+fn sync_tagged<'a, W: AtomicWord + 'a>(
+    flag: impl Fn(usize) -> &'a ArrivalFlag<W>,
+    (index, count, radix): (usize, usize, usize),
+    (episode, tag): (u64, u64),
+    mut wait: impl FnMut(&'a W, u64),
+    mut after_round: impl FnMut(),
+) -> std::result::Result<(), usize> {
+    let (mut stamp, mut reach) = (arrival(episode) + 1, 1);
+    flag(index).tag.set(tag, Ordering::Relaxed);
+    while reach < count {
+        flag(index).stamp.set(stamp, Ordering::Release);
+        let mut distance = reach;
+        reach *= radix;
+        let step = distance;
+        while distance < reach.min(count) {
+            let other = if index >= distance { index - distance } else { index + count - distance };
+            wait(&flag(other).stamp, stamp);
+            if flag(other).tag.get(Ordering::Relaxed) != tag {
+                return Err(other);
+            }
+            distance += step;
+        }
+        after_round();
+        stamp += 1;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn has_reached(stamp: &impl AtomicWord, wanted: u64) -> bool {
+    stamp.get(Ordering::Acquire) >= wanted
+}
+
+#[repr(C, align(128))]
+struct BarrierSlot {
+    flag: ArrivalFlag<AtomicU64>,
+    payload: UnsafeCell<[u8; PAYLOAD]>,
+}
+
+// SAFETY: a payload is written only by its owner, and read only while the meetings keep it from that.
+unsafe impl Sync for BarrierSlot {}
+
+#[repr(C, align(128))]
+struct BarrierHead {
+    /// Used in turn, or a PE that is a meeting ahead could arm one again before a sleeper has seen it rung.
+    wake_flags: [WakeFlag; 2],
+    /// The PEs that have not yet dropped the board.
+    users: AtomicUsize,
+}
+
+pub struct NodeBarrier {
+    job: &'static Job,
+    head: &'static BarrierHead,
+    slots: &'static [[BarrierSlot; 2]],
+    pes: Vec<usize>,
+    index: usize,
+    radix: usize,
+    episode: u64,
+    /// Where each PE last ran. Empty unless the node is crowded.
+    cores: Vec<&'static AtomicU32>,
+    /// On the PE whose scratch space it is.
+    block: Option<ScratchBlock<'static>>,
+}
+
+impl NodeBarrier {
+    /// Sets up the board of `pes`, of which this one is number `index`. Collective over them.
+    pub fn open(job: &'static Job, id: u64, pes: &[usize], index: usize) -> Result<Self> {
+        let queue = HandlerNumber::Collective.queue(id);
+        let len = size_of::<BarrierHead>() + pes.len() * size_of::<[BarrierSlot; 2]>();
+        let block = (index == 0).then(|| job.scratch.allocate(len)).transpose()?;
+        let base = match &block {
+            Some(block) => {
+                // SAFETY: the block has room for the board, is aligned for it, and is still this PE's alone.
+                unsafe {
+                    block.address().write_bytes(0, len);
+                    (*block.address().cast::<BarrierHead>()).users.store(pes.len(), Ordering::Relaxed);
+                }
+                pes[1..]
+                    .iter()
+                    .try_for_each(|&pe| job.send(pe, queue, &block.node_offset().to_le_bytes()))?;
+                block.address()
+            }
+            None => {
+                let offset = job.receive(pes[0], queue).payload.try_into().ok().map(usize::from_le_bytes);
+                offset
+                    .and_then(|offset| job.scratch.address(offset, len))
+                    .ok_or(ErrorKind::Mismatch { other: pes[0] })?
+            }
+        };
+        // SAFETY: zeros are a valid board, which stays allocated until every PE has dropped it, and mapped
+        // for good.
+        let (head, slots) = unsafe {
+            (&*base.cast(), std::slice::from_raw_parts(base.add(size_of::<BarrierHead>()).cast(), pes.len()))
+        };
+        // Where PEs take turns on the cores, each round costs a turn.
+        let radix = if job.is_crowded() { pes.len().max(2) } else { RADIX };
+        let core = |&pe| Some(&job.near.get(pe)?.wake_flags?.core).filter(|_| job.is_crowded());
+        Ok(Self {
+            job,
+            head,
+            slots,
+            pes: pes.to_vec(),
+            index,
+            radix,
+            episode: 0,
+            cores: pes.iter().filter_map(core).collect(),
+            block,
+        })
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: usize) -> &'static BarrierSlot {
+        &self.slots[index][self.episode as usize % 2]
+    }
+
+    /// Comes to the next meeting with the `len` bytes at `payload`. Others see neither yet.
+    ///
+    /// # Safety
+    /// They are readable.
+    #[inline(always)]
+    pub unsafe fn post(&mut self, payload: *const u8, len: usize) {
+        assert!(len <= PAYLOAD);
+        self.episode += 1;
+        // SAFETY: the caller's promise. The slot's last readers have all entered the meeting after theirs.
+        unsafe { copy::bytes(self.slot(self.index).payload.get().cast(), payload, len) };
+    }
+
+    /// Shows what was posted without waiting, and gives the others that have done so with the same `tag`.
+    /// Of any two PEs at least one is given the other. None of them can leave before this PE meets them.
+    pub fn arrive(&self, tag: u64) -> impl Iterator<Item = usize> {
+        let own = &self.slot(self.index).flag;
+        own.tag.store(tag, Ordering::Relaxed);
+        own.stamp.store(arrival(self.episode), Ordering::Release);
+        fence(Ordering::SeqCst);
+        (0..self.slots.len()).filter(move |&index| {
+            let flag = &self.slot(index).flag;
+            index != self.index
+                && has_reached(&flag.stamp, arrival(self.episode))
+                && flag.tag.load(Ordering::Relaxed) == tag
+        })
+    }
+
+    /// Waits for all. Gives the index of a PE with another `tag`.
+    #[inline(always)]
+    pub fn sync_tagged(&self, tag: u64) -> std::result::Result<(), usize> {
+        let wake_flag = &self.head.wake_flags[self.episode as usize % 2];
+        // A crowded board has one round. Its last PE to come finds all the others, and is the only one to ring.
+        let is_crowded = !self.cores.is_empty();
+        let (mut is_first_look, must_notify) = (is_crowded, Cell::new(true));
+        let wait = |stamp: &AtomicU64, wanted| {
+            if std::mem::take(&mut is_first_look) {
+                must_notify.set(self.arrive_crowded(wanted));
+            }
+            let needs = |pe| self.is_missing(pe);
+            if !has_reached(stamp, wanted) {
+                let reason =
+                    WaitReason { needs: &needs, is_notified: is_crowded, ..WaitReason::on(wake_flag) };
+                self.job.wait(reason, || has_reached(stamp, wanted).then_some(()));
+            }
+        };
+        let ring = || {
+            if must_notify.get() {
+                wake_flag.notify();
+            }
+        };
+        let flag = |index| &self.slot(index).flag;
+        sync_tagged(flag, (self.index, self.slots.len(), self.radix), (self.episode, tag), wait, ring)
+    }
+
+    /// Whether `pe` belongs to the board, and has not come to this meeting.
+    fn is_missing(&self, pe: usize) -> bool {
+        let has_come = |index| has_reached(&self.slot(index).flag.stamp, arrival(self.episode));
+        self.pes.iter().position(|&member| member == pe).is_some_and(|index| !has_come(index))
+    }
+
+    /// Whether this PE has come last. The last on each core spins a little for those on other cores: a yield
+    /// would only go round PEs that are waiting too.
+    #[inline(never)]
+    fn arrive_crowded(&self, wanted: u64) -> bool {
+        fence(Ordering::SeqCst);
+        let core = rustix::thread::sched_getcpu() as u32;
+        if self.cores[self.index].load(Ordering::Relaxed) != core {
+            self.cores[self.index].store(core, Ordering::Relaxed);
+        }
+        let has_come = |index| has_reached(&self.slot(index).flag.stamp, wanted);
+        if (0..self.slots.len()).all(has_come) {
+            return true;
+        }
+        if (0..self.slots.len())
+            .all(|index| self.cores[index].load(Ordering::Relaxed) != core || has_come(index))
+        {
+            let deadline = Instant::now() + CORE_KEPT;
+            for index in 0..self.slots.len() {
+                while !has_come(index) && Instant::now() < deadline {}
+            }
+        }
+        false
+    }
+
+    /// What the PE at `index` posted for the last meeting. It is aligned to 16 bytes.
+    #[inline(always)]
+    pub fn posted(&self, index: usize) -> *const u8 {
+        self.slot(index).payload.get().cast_const().cast()
+    }
+}
+
+impl Drop for NodeBarrier {
+    fn drop(&mut self) {
+        self.head.users.fetch_sub(1, Ordering::Release);
+        if let Some(block) = self.block.take() {
+            block.free_when_unused(&self.head.users);
+        }
+    }
+}
+
+#[cfg(test)]
+mod model {
+    use loom::cell::UnsafeCell;
+    use loom::sync::atomic::AtomicU64;
+
+    use super::*;
+    use crate::model::{Waiting, check};
+
+    impl AtomicWord for AtomicU64 {
+        fn get(&self, order: Ordering) -> u64 {
+            self.load(order)
+        }
+        fn set(&self, value: u64, order: Ordering) {
+            self.store(value, order);
+        }
+    }
+
+    type BarrierSlot = (ArrivalFlag<AtomicU64>, UnsafeCell<u64>);
+
+    fn attend(
+        slots: &[[BarrierSlot; 2]],
+        waiting: &Waiting,
+        index: usize,
+        episode: u64,
+        tag: u64,
+    ) -> std::result::Result<(), usize> {
+        let slot = |index: usize| &slots[index][episode as usize % 2];
+        // SAFETY: loom fails the test if the meetings let this race with a reader.
+        slot(index).1.with_mut(|payload| unsafe { *payload = episode });
+        let wait = |stamp: &AtomicU64, wanted| {
+            waiting.announce();
+            waiting.until(|| has_reached(stamp, wanted));
+        };
+        sync_tagged(|index| &slot(index).0, (index, slots.len(), 2), (episode, tag), wait, || ())?;
+        // SAFETY: as above, with the writer.
+        (0..slots.len())
+            .for_each(|other| assert_eq!(slot(other).1.with(|payload| unsafe { *payload }), episode));
+        Ok(())
+    }
+
+    #[test]
+    fn a_slot_is_reused_only_after_it_was_read() {
+        check::<[_; 2]>(
+            2,
+            |slots, waiting, pe| {
+                (1..=3).for_each(|episode| attend(slots, waiting, pe, episode, episode).unwrap())
+            },
+            |_| (),
+        );
+    }
+
+    #[test]
+    fn rounds_carry_every_payload_to_every_pe() {
+        check::<[_; 3]>(3, |slots, waiting, pe| attend(slots, waiting, pe, 1, 7).unwrap(), |_| ());
+    }
+
+    #[test]
+    fn no_pe_passes_a_mismatch() {
+        check::<[_; 2]>(
+            2,
+            |slots, waiting, pe| assert_eq!(attend(slots, waiting, pe, 1, pe as u64), Err(1 - pe)),
+            |_| (),
+        );
+    }
+}

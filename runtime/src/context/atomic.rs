@@ -1,0 +1,253 @@
+//! Atomic operations on 32-bit and 64-bit words.
+
+use bytemuck::Pod;
+use oneside_transports::{Amo, AmoOp, Mode, Remote, Shape, Width, copy};
+
+use super::RawContext;
+use crate::error::{Error, ErrorKind, Result};
+use crate::hooks::{self, Access, Argument};
+use crate::job::stall;
+
+/// A type that has atomic operations. Floats have only fetch, set and swap.
+pub trait Word: Pod + Send + Sync + sealed::Sealed {
+    #[doc(hidden)]
+    const WIDTH: Width;
+    #[doc(hidden)]
+    fn to_word(self) -> u64;
+    #[doc(hidden)]
+    fn from_word(word: u64) -> Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! words {
+    ($width:ident, $bits:ty: $($kind:ty),*) => {$(
+        impl sealed::Sealed for $kind {}
+        impl Word for $kind {
+            const WIDTH: Width = Width::$width;
+            #[inline(always)]
+            fn to_word(self) -> u64 {
+                bytemuck::cast::<Self, $bits>(self).into()
+            }
+            #[inline(always)]
+            fn from_word(word: u64) -> Self {
+                bytemuck::cast(word as $bits)
+            }
+        }
+    )*};
+}
+words!(Four, u32: u32, i32, f32);
+words!(Eight, u64: u64, i64, usize, isize, f64);
+
+#[inline(always)]
+fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
+    Amo { op, width: T::WIDTH, operand: operand.to_word(), compare: compare.to_word() }
+}
+
+impl RawContext {
+    /// Performs `amo` with the CPU, if the near path serves the word.
+    #[inline(always)]
+    unsafe fn near_atomic(&self, address: usize, amo: Amo, pe: usize) -> Option<u64> {
+        if !address.is_multiple_of(amo.width as usize)
+            || amo.op == AmoOp::Fetch && self.job.polling_needs_help()
+        {
+            return None;
+        }
+        let (near, word) = self.reach(&self.near_atomics, address, amo.width as usize, pe)?;
+        // SAFETY: the word is aligned, and `reach` found it inside a segment.
+        Some(unsafe { near.atomic(word, amo) })
+    }
+
+    /// Adds `amo` to the stream, if its word is aligned and mapped here.
+    ///
+    /// # Safety
+    /// No plain reference covers the word on `pe` before the next quiet.
+    #[inline(always)]
+    unsafe fn enqueue(&self, address: usize, amo: Amo, pe: usize) -> Option<()> {
+        let (near, width) = (self.near_atomics.get(pe)?, amo.width as usize);
+        let place = self.job.segments.locate(address, width).filter(|_| address.is_multiple_of(width))?;
+        // SAFETY: the word is aligned and inside a segment, and a quiet ends the stream.
+        unsafe { self.queue.push(near.address(place)?, amo, near.wake_flags?) };
+        self.queue.count(address);
+        Some(())
+    }
+
+    /// Performs `op` on `word` at `pe`, and gives the old value. `compare` is for [`AmoOp::CompareSwap`].
+    ///
+    /// # Safety
+    /// No plain reference covers `word` on `pe`.
+    #[inline(always)]
+    pub unsafe fn atomic<T: Word>(
+        &self,
+        word: *const T,
+        op: AmoOp,
+        operand: T,
+        compare: T,
+        pe: usize,
+    ) -> Result<T> {
+        #[inline(never)]
+        unsafe fn by_ops<T: Word>(
+            word: *const T,
+            op: AmoOp,
+            operand: T,
+            compare: T,
+            pe: usize,
+            context: &RawContext,
+        ) -> Result<T> {
+            let mut old: T = T::zeroed();
+            // SAFETY: the caller's promise, and `old` is filled before this returns.
+            unsafe {
+                context.ops_atomic(
+                    word as usize,
+                    amo(op, operand, compare),
+                    (&raw mut old).cast(),
+                    pe,
+                    Mode::Blocking,
+                )
+            }?;
+            Ok(old)
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
+                Some(old) => Ok(T::from_word(old)),
+                None => by_ops(word, op, operand, compare, pe, self),
+            }
+        }
+    }
+
+    /// Performs `op` on `word` at `pe`. It is complete after the next quiet.
+    ///
+    /// # Safety
+    /// No plain reference covers `word` on `pe`.
+    #[inline(always)]
+    pub unsafe fn atomic_update<T: Word>(
+        &self,
+        word: *const T,
+        op: AmoOp,
+        operand: T,
+        pe: usize,
+    ) -> Result<()> {
+        #[inline(never)]
+        unsafe fn by_ops<T: Word>(
+            word: *const T,
+            operand: T,
+            pe: usize,
+            op: AmoOp,
+            context: &RawContext,
+        ) -> Result<()> {
+            // SAFETY: the caller's promise.
+            unsafe {
+                if context.queue.is_streaming()
+                    && context.enqueue(word as usize, amo(op, operand, operand), pe).is_some()
+                {
+                    return Ok(());
+                }
+                context.ops_atomic(
+                    word as usize,
+                    amo(op, operand, operand),
+                    std::ptr::null_mut(),
+                    pe,
+                    Mode::Blocking,
+                )
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.near_atomic(word as usize, amo(op, operand, operand), pe) {
+                Some(_) => {
+                    // Stores overlap by themselves.
+                    if op != AmoOp::Set {
+                        self.queue.count(word as usize);
+                    }
+                    Ok(())
+                }
+                None => by_ops(word, operand, pe, op, self),
+            }
+        }
+    }
+
+    /// As [`RawContext::atomic`], but the old value is in `fetched` only after the next quiet.
+    ///
+    /// # Safety
+    /// No plain reference covers `word` on `pe`, and `fetched` is writable, and left alone, until then.
+    #[inline(always)]
+    pub unsafe fn atomic_nbi<T: Word>(
+        &self,
+        fetched: *mut T,
+        word: *const T,
+        op: AmoOp,
+        operand: T,
+        compare: T,
+        pe: usize,
+    ) -> Result<()> {
+        if fetched.is_null() {
+            return Err(Error::bad_argument("fetch", "NULL", "give a variable for the old value"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
+                Some(old) => copy::store(fetched, T::from_word(old)),
+                None => {
+                    return self.ops_atomic(
+                        word as usize,
+                        amo(op, operand, compare),
+                        fetched.cast(),
+                        pe,
+                        Mode::Nbi,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    unsafe fn ops_atomic(
+        &self,
+        address: usize,
+        amo: Amo,
+        fetched: *mut u8,
+        rank: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let (pe, width) = (self.group.pe(rank)?, amo.width as usize);
+        let polls = amo.op == AmoOp::Fetch && mode == Mode::Blocking && self.job.polling_needs_help();
+        if polls {
+            self.job.assist_polling(pe == self.job.pe);
+        }
+        if hooks::is_on() {
+            let remote = Argument::bytes("the atomic's word", address, width);
+            hooks::access(&Access { pe, remote, local: None, signal: None })?;
+        }
+        // SAFETY: the word is checked, or is a constant that this PE has too; the rest is the caller's promise.
+        unsafe {
+            match self.job.locate_words(address, 1, width) {
+                Ok(place) => self.ops_to(pe).atomic(Remote { pe, place }, amo, fetched, mode)?,
+                Err(error)
+                    if amo.op == AmoOp::Fetch
+                        && !fetched.is_null()
+                        && matches!(error.kind(), ErrorKind::ReadOnly { .. }) =>
+                {
+                    match self.job.relocated(address) {
+                        Some(place) => self.ops_to(pe).read(
+                            Remote { pe, place },
+                            fetched,
+                            Shape::contiguous(width),
+                            mode,
+                        )?,
+                        None => copy::bytes(fetched, address as *const u8, width),
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if polls && !fetched.is_null() {
+            // SAFETY: the fetch has just filled these bytes.
+            stall::polled(unsafe { std::slice::from_raw_parts(fetched, width) });
+        }
+        Ok(())
+    }
+}

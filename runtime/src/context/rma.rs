@@ -1,0 +1,274 @@
+//! Puts and gets.
+
+use std::sync::atomic::{Ordering, fence};
+
+use oneside_symheap::Place;
+use oneside_transports::{Mode, Remote, Shape, copy};
+
+use super::{RawContext, Strides};
+use crate::error::{Error, ErrorKind, Result};
+use crate::hooks::{self, Access, Argument};
+
+pub(crate) fn check_local(name: &'static str, pointer: *const u8) -> Result<()> {
+    if pointer.is_null() {
+        Err(Error::bad_argument(name, "NULL", "give a buffer, or a count of 0"))
+    } else {
+        Ok(())
+    }
+}
+
+impl RawContext {
+    /// Writes `value` to `dest` on `pe`.
+    ///
+    /// # Safety
+    /// No plain reference covers `dest` on `pe`.
+    #[inline(always)]
+    pub unsafe fn put_one<T: Copy>(&self, dest: *mut T, value: T, pe: usize) -> Result<()> {
+        #[inline(never)]
+        unsafe fn by_ops<T: Copy>(dest: *mut T, value: T, pe: usize, context: &RawContext) -> Result<()> {
+            // SAFETY: the caller's promise, and `value` is copied before this returns.
+            unsafe {
+                context.write(
+                    dest as usize,
+                    (&raw const value).cast(),
+                    &Strides::contiguous(1),
+                    size_of::<T>(),
+                    pe,
+                    Mode::Blocking,
+                )
+            }
+        }
+        // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
+        unsafe {
+            let Some((_, near)) = self.reach(&self.near, dest as usize, size_of::<T>(), pe) else {
+                return by_ops(dest, value, pe, self);
+            };
+            copy::store(near.cast(), value);
+        }
+        Ok(())
+    }
+
+    /// Reads `source` on `pe`.
+    ///
+    /// # Safety
+    /// Any bits are a valid `T`.
+    #[inline(always)]
+    pub unsafe fn get_one<T: Copy>(&self, source: *const T, pe: usize) -> Result<T> {
+        #[inline(never)]
+        unsafe fn by_ops<T: Copy>(source: *const T, pe: usize, context: &RawContext) -> Result<T> {
+            let mut value: std::mem::MaybeUninit<T> = std::mem::MaybeUninit::uninit();
+            // SAFETY: a blocking read fills `value`, and any bits will do.
+            unsafe {
+                context.read(
+                    value.as_mut_ptr().cast(),
+                    source as usize,
+                    &Strides::contiguous(1),
+                    size_of::<T>(),
+                    pe,
+                    Mode::Blocking,
+                )?;
+                Ok(value.assume_init())
+            }
+        }
+        // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
+        let value = unsafe {
+            let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe) else {
+                return by_ops(source, pe, self);
+            };
+            copy::load(near.cast())
+        };
+        fence(Ordering::Acquire);
+        Ok(value)
+    }
+
+    /// Writes `count` elements to `dest` on `pe`.
+    ///
+    /// # Safety
+    /// `source` is readable for as long as `mode` says, and no plain reference covers `dest` on `pe`.
+    #[inline(always)]
+    pub unsafe fn put<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let len = count.saturating_mul(size_of::<T>());
+        // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
+        unsafe {
+            match self.reach(&self.near, dest as usize, len, pe) {
+                Some((_, near)) if !source.is_null() => copy::bytes(near, source.cast(), len),
+                _ => {
+                    return self.write(
+                        dest as usize,
+                        source.cast(),
+                        &Strides::contiguous(count),
+                        size_of::<T>(),
+                        pe,
+                        mode,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads `count` elements from `source` on `pe`.
+    ///
+    /// # Safety
+    /// `dest` is writable, and left alone, for as long as `mode` says.
+    #[inline(always)]
+    pub unsafe fn get<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let len = count.saturating_mul(size_of::<T>());
+        // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
+        unsafe {
+            match self.reach(&self.near, source as usize, len, pe) {
+                Some((_, near)) if !dest.is_null() => copy::fetch(dest.cast(), near, len),
+                _ => {
+                    return self.read(
+                        dest.cast(),
+                        source as usize,
+                        &Strides::contiguous(count),
+                        size_of::<T>(),
+                        pe,
+                        mode,
+                    );
+                }
+            }
+        }
+        fence(Ordering::Acquire);
+        Ok(())
+    }
+
+    /// Writes strided blocks to `dest` on `pe`.
+    ///
+    /// # Safety
+    /// As for [`RawContext::put`].
+    #[inline(always)]
+    pub unsafe fn put_strided<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        strides: Strides,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.write(dest as usize, source.cast(), &strides, size_of::<T>(), pe, mode) }
+    }
+
+    /// Reads strided blocks from `source` on `pe`.
+    ///
+    /// # Safety
+    /// As for [`RawContext::get`].
+    #[inline(always)]
+    pub unsafe fn get_strided<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        strides: Strides,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.read(dest.cast(), source as usize, &strides, size_of::<T>(), pe, mode) }
+    }
+
+    /// The place of the first remote block, if all of them are writable symmetric memory.
+    #[inline(always)]
+    fn locate_blocks(&self, address: usize, shape: Shape, size: usize) -> Result<Place> {
+        let (before, len) =
+            Shape::extent(shape.block, shape.count, shape.remote_stride).expect("checked with the shape");
+        match self.job.segments.locate(address.wrapping_sub(before), len) {
+            Some(lowest) => Ok(Place { offset: lowest.offset + before, ..lowest }),
+            None if self.job.is_constant(address.wrapping_sub(before), len) => {
+                Err(ErrorKind::ReadOnly { address }.into())
+            }
+            None if shape.count == 1 || !self.job.is_symmetric(address) => {
+                Err(self.job.explain(address, shape.block / size, size))
+            }
+            None => {
+                let stride = shape.remote_stride / size as isize;
+                Err(ErrorKind::StrideLeavesSegment { address, count: shape.count, stride }.into())
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn write(
+        &self,
+        dest: usize,
+        source: *const u8,
+        strides: &Strides,
+        size: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let pe = self.group.pe(pe)?;
+        let Some(shape) = strides.shape(strides.source, strides.dest, size)? else { return Ok(()) };
+        let place = self.locate_blocks(dest, shape, size)?;
+        check_local("source", source)?;
+        if hooks::is_on() {
+            let local = Some(Argument::local("source", source as usize, shape));
+            hooks::access(&Access {
+                pe,
+                remote: Argument::remote("dest", dest, shape),
+                local,
+                signal: None,
+            })?;
+        }
+        // SAFETY: the remote blocks were checked; the rest is the caller's promise.
+        Ok(unsafe { self.ops_to(pe).write(Remote { pe, place }, source, shape, mode) }?)
+    }
+
+    #[inline(never)]
+    unsafe fn read(
+        &self,
+        dest: *mut u8,
+        source: usize,
+        strides: &Strides,
+        size: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let pe = self.group.pe(pe)?;
+        let Some(shape) = strides.shape(strides.dest, strides.source, size)? else { return Ok(()) };
+        check_local("dest", dest)?;
+        if hooks::is_on() {
+            let local = Some(Argument::local("dest", dest as usize, shape));
+            hooks::access(&Access {
+                pe,
+                remote: Argument::remote("source", source, shape),
+                local,
+                signal: None,
+            })?;
+        }
+        let Shape { block, count, local_stride, remote_stride } = shape;
+        // SAFETY: the remote blocks are checked, or are constants that this PE has too; the rest is the
+        // caller's promise.
+        unsafe {
+            match self.locate_blocks(source, shape, size) {
+                Ok(place) => self.ops_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
+                Err(error) if matches!(error.kind(), ErrorKind::ReadOnly { .. }) => match self
+                    .job
+                    .relocated(source)
+                {
+                    Some(place) => self.ops_to(pe).read(Remote { pe, place }, dest, shape, mode)?,
+                    None => {
+                        copy::strided(dest, local_stride, source as *const u8, remote_stride, block, count)
+                    }
+                },
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Puts with a signal.
+
+use oneside_symheap::Place;
+use oneside_transports::{Mode, Remote, SignalUpdate, copy};
+
+use super::RawContext;
+use super::rma::check_local;
+use crate::error::Result;
+use crate::hooks::{self, Access, Argument};
+
+/// What a put does to its signal word once its payload has landed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum SignalOp {
+    /// Stores this value.
+    Set(u64),
+    /// Adds this value.
+    Add(u64),
+}
+
+impl SignalOp {
+    #[inline(always)]
+    fn at(self, place: Place) -> SignalUpdate {
+        let (Self::Set(value) | Self::Add(value)) = self;
+        SignalUpdate { place, add: matches!(self, Self::Add(_)), value }
+    }
+}
+
+impl RawContext {
+    /// Writes `count` elements, which may be none, to `dest` on `pe`, and then updates `signal` there.
+    ///
+    /// # Safety
+    /// As for [`RawContext::put`].
+    #[inline(always)]
+    pub unsafe fn put_signal<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        (signal, op): (*mut u64, SignalOp),
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.write_signal(
+                dest as usize,
+                source.cast(),
+                (count, size_of::<T>()),
+                (signal as usize, op),
+                pe,
+                mode,
+            )
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn write_signal(
+        &self,
+        dest: usize,
+        source: *const u8,
+        (count, size): (usize, usize),
+        (signal, op): (usize, SignalOp),
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let (word, signal) = (signal, op.at(self.job.locate_words(signal, 1, 8)?));
+        let mut place = signal.place;
+        if count != 0 && size != 0 {
+            place = self.job.locate(dest, count, size)?;
+            check_local("source", source)?;
+        }
+        // SAFETY: both places were checked; the rest is the caller's promise. The update has release
+        // order, so the payload is seen first.
+        unsafe {
+            if let Some(near) = self.near.get(pe)
+                && let (Some(payload), Some(word)) = (near.address(place), near.address(signal.place))
+            {
+                self.queue.end_stream();
+                copy::bytes(payload, source, count * size);
+                near.atomic(word, signal.amo());
+                return Ok(());
+            }
+            let pe = self.group.pe(pe)?;
+            if hooks::is_on() {
+                hooks::access(&Access {
+                    pe,
+                    remote: Argument::bytes("dest", dest, count * size),
+                    local: Some(Argument::bytes("source", source as usize, count * size)),
+                    signal: Some(Argument::bytes("the signal", word, 8)),
+                })?;
+            }
+            Ok(self.ops_to(pe).write_signal(Remote { pe, place }, source, count * size, signal, mode)?)
+        }
+    }
+}

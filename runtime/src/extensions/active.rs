@@ -1,0 +1,129 @@
+//! Active messages: a request runs a handler on its target, which may reply once.
+//!
+//! Handlers run one at a time, in order of arrival, on a thread of their own, so the target need make no
+//! call. Every request is answered, by a reply or a bare return of its credit, which bounds
+//! what a target holds. A handler makes no request, so no cycle of waits can form.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use oneside_transports::message::{CreditWindow, Message, MessageHeader, QueueId};
+
+use super::Extensions;
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{HandlerNumber, Job, exit};
+
+/// The most bytes in a request or a reply.
+pub const MAX_PAYLOAD: usize = 1 << 20;
+/// What one PE may have unanswered at another, before a request waits.
+const WINDOW: CreditWindow = CreditWindow { size: 1 << 20, returned_at: 1 };
+const CREDIT_PER_REQUEST: usize = 4 << 10;
+const REQUESTS: QueueId = HandlerNumber::ActiveRequest.queue(0);
+const REPLIES: QueueId = HandlerNumber::ActiveReply.queue(0);
+
+thread_local!(static IN_HANDLER: Cell<bool> = const { Cell::new(false) });
+
+/// Takes the sender's number in the job, the payload, and the means to reply.
+pub type ActiveHandler = Arc<dyn Fn(usize, &[u8], &mut Reply) + Send + Sync>;
+
+/// A handler's one chance to reply.
+pub struct Reply {
+    job: &'static Job,
+    /// The requester and its request's credit, while it awaits an answer.
+    owed: Option<(usize, usize)>,
+}
+
+fn check_payload(payload: &[u8]) -> Result<()> {
+    if payload.len() <= MAX_PAYLOAD {
+        return Ok(());
+    }
+    let way_out = format!("give at most {MAX_PAYLOAD}, or send a tagged message");
+    Err(Error::bad_argument("the payload", format!("{} bytes", payload.len()), way_out))
+}
+
+fn check_caller() -> Result<()> {
+    if IN_HANDLER.get() {
+        return Err(Error::bad_argument(
+            "the caller",
+            "a handler",
+            "a handler may only reply; use a mailbox",
+        ));
+    }
+    Ok(())
+}
+
+impl Reply {
+    /// Runs the requester's handler `id` with `payload`.
+    pub fn send(&mut self, id: u64, payload: &[u8]) -> Result<()> {
+        check_payload(payload)?;
+        let (pe, credit) = self.owed.take().ok_or_else(|| {
+            Error::bad_argument(
+                "the message",
+                "a reply, or answered already",
+                "reply once, and only to a request",
+            )
+        })?;
+        Ok(self.job.messenger.send(
+            pe,
+            MessageHeader { words: [credit as u64, 0], ..REPLIES.header(id) },
+            payload,
+        )?)
+    }
+}
+
+impl Extensions {
+    /// Runs the handler that a request or a reply names.
+    pub(super) fn handle(&self, Message { source, header, payload }: Message) {
+        let handler = self.active.lock().get(&header.tag).cloned().unwrap_or_else(|| {
+            let value = format!("{}, which is not registered", header.tag);
+            let way_out = format!("register it on every PE, with a barrier before PE {source} names it");
+            exit::fail("active message", Error::bad_argument("the handler", value, way_out))
+        });
+        let mut reply =
+            Reply { job: self.job, owed: (header.queue == REQUESTS).then_some((source, header.credit)) };
+        IN_HANDLER.set(true);
+        handler(source, &payload, &mut reply);
+        if header.queue == REPLIES {
+            self.job.messenger.refund(source, REQUESTS, header.words[0] as usize);
+            self.job.node.wake_flags().mail.notify();
+        } else if reply.owed.is_some()
+            && let Err(error) = self.job.messenger.consume(source, &header, WINDOW)
+        {
+            exit::fail("answering a message", error);
+        }
+    }
+
+    pub(super) fn await_answers(&self) {
+        self.job
+            .wait(self.job.for_message(None), || self.job.messenger.is_all_consumed(REQUESTS).then_some(()));
+    }
+
+    /// Has `handler` take the requests and replies that name `id`, until the last finalize. Local.
+    pub fn register_handler(&self, id: u64, handler: ActiveHandler) {
+        let _replaced = self.active.lock().insert(id, handler);
+    }
+
+    /// Forgets the handler `id`, which no PE may name again, and drops it. Local.
+    pub fn unregister_handler(&self, id: u64) {
+        let _removed = self.active.lock().remove(&id);
+        // Its last run may have answered, and not yet let go of it.
+        self.handlers.drain();
+    }
+
+    /// Runs the handler `id` of `pe` with `payload`. Local: it has run after [`Extensions::await_handlers`].
+    pub fn request(&self, pe: usize, id: u64, payload: &[u8]) -> Result<()> {
+        let job = self.job;
+        check_caller().and(check_payload(payload))?;
+        if pe >= job.npes {
+            return Err(ErrorKind::NoSuchPe { pe: pe as isize, size: job.npes }.into());
+        }
+        job.wait(job.for_message(None), || job.messenger.has_credit(pe, REQUESTS, WINDOW).then_some(()));
+        let header = MessageHeader { credit: payload.len() + CREDIT_PER_REQUEST, ..REQUESTS.header(id) };
+        Ok(job.messenger.send(pe, header, payload)?)
+    }
+
+    /// Waits until all of this PE's requests have been handled, and so have their replies. Local.
+    pub fn await_handlers(&self) -> Result<()> {
+        check_caller().map(|()| self.await_answers())
+    }
+}

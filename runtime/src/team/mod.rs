@@ -1,0 +1,162 @@
+//! Teams: a group, and the state of its collectives.
+//!
+//! Making one sends nothing but a sync of the parent, and destroying one waits for nobody.
+
+mod calls;
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use oneside_transports::atomic_queue;
+use try_lock::{Locked, TryLock};
+
+use crate::collective::Levels;
+use crate::error::{Error, ErrorKind, Result};
+use crate::group::{Group, Members};
+use crate::hooks::{self, CollectiveCall};
+use crate::job::HandlerNumber;
+
+pub use self::calls::{AlltoallStrides, Elements, RootDest};
+pub use crate::collective::Buffers;
+
+/// A [`Group`] with collectives.
+pub struct RawTeam {
+    group: Arc<Group>,
+    /// Set up by the first collective.
+    levels: TryLock<Option<Levels>>,
+    /// How many collectives this PE has begun on it. Written under the lock of `levels`.
+    pub(crate) entered: AtomicU64,
+    splits: AtomicU64,
+    /// A split made it, so no later team has its id.
+    is_unique: bool,
+}
+
+impl Deref for RawTeam {
+    type Target = Group;
+
+    #[inline]
+    fn deref(&self) -> &Group {
+        &self.group
+    }
+}
+
+impl Drop for RawTeam {
+    fn drop(&mut self) {
+        if self.is_unique && self.job.network.is_some() {
+            self.job.messenger.close(HandlerNumber::Collective.queue(self.id));
+        }
+    }
+}
+
+/// A team's state, for the one thread that is in a collective on it.
+struct Entered<'a>(Locked<'a, Option<Levels>>);
+
+impl Entered<'_> {
+    #[inline]
+    fn levels(&mut self) -> &mut Levels {
+        self.0.as_mut().expect("set up on entry")
+    }
+}
+
+impl RawTeam {
+    pub(crate) fn new(group: Arc<Group>, is_unique: bool) -> Arc<Self> {
+        Arc::new(Self {
+            group,
+            levels: TryLock::new(None),
+            entered: AtomicU64::new(0),
+            splits: AtomicU64::new(0),
+            is_unique,
+        })
+    }
+
+    /// Its numbering of PEs.
+    #[inline]
+    pub fn group(&self) -> &Arc<Group> {
+        &self.group
+    }
+
+    #[inline(always)]
+    fn enter(&self) -> Result<Entered<'_>> {
+        atomic_queue::flush_all();
+        let mut levels = self.levels.try_lock().ok_or(ErrorKind::TeamInUse)?;
+        if levels.is_none() {
+            *levels = Some(Levels::new(self)?);
+        }
+        self.entered.store(self.entered.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        Ok(Entered(levels))
+    }
+
+    /// Tells the tools of a collective. True if one of them has synchronised the team.
+    #[cold]
+    #[inline(never)]
+    fn announce(&self, tag: u64, len: usize, values: fmt::Arguments<'_>) -> Result<bool> {
+        let sync = |tag| self.sync_unobserved(tag);
+        let call = CollectiveCall { team: self.id, size: self.size(), tag, values, len, sync: &sync };
+        hooks::all().try_fold(false, |has_synced, hooks| Ok(hooks.collective(&call)? || has_synced))
+    }
+
+    /// Waits for every PE, and publishes this one's stores. Completes no put or atomic. Collective.
+    #[inline]
+    pub fn sync(&self) -> Result<()> {
+        self.sync_tagged(0)
+    }
+
+    /// As [`RawTeam::sync`], but no PE passes unless all give the same `tag`.
+    #[inline]
+    pub fn sync_tagged(&self, tag: u64) -> Result<()> {
+        if hooks::is_on() && self.announce(tag, 0, format_args!(""))? {
+            return Ok(());
+        }
+        self.sync_unobserved(tag)
+    }
+
+    fn sync_unobserved(&self, tag: u64) -> Result<()> {
+        let mut entered = self.enter()?;
+        let Levels { near, far } = entered.levels();
+        near.sync_tagged(tag)?;
+        if let Some(far) = far {
+            far.barrier(self, tag)?;
+            near.sync_tagged(tag)?;
+        }
+        Ok(())
+    }
+
+    /// Makes a team of the PEs `start`, `start + stride`, ... Collective. Others get `None`.
+    pub fn split_strided(&self, start: isize, stride: isize, size: isize) -> Result<Option<Arc<Self>>> {
+        let members = self.members.every(start, stride, size).ok_or_else(|| {
+            let way_out = format!("name distinct PEs from 0 to {}", self.size() - 1);
+            Error::bad_argument("(start, stride, size)", format!("({start}, {stride}, {size})"), way_out)
+        })?;
+        let team = self.child(members);
+        let _about = hooks::about(|| format!("start {start}, stride {stride}, size {size}"));
+        self.sync()?;
+        Ok(team)
+    }
+
+    /// Lays the PEs out in rows of `width`, and makes teams of this PE's row and column. Collective.
+    pub fn split_2d(&self, width: isize) -> Result<[Arc<Self>; 2]> {
+        if width < 1 {
+            return Err(Error::bad_argument("xrange", width, "give 1 or more"));
+        }
+        let _about = hooks::about(|| format!("xrange {width}"));
+        let (size, rank) = (self.size() as isize, self.rank as isize);
+        let width = width.min(size);
+        let (row, column) = (rank / width * width, rank % width);
+        let lines = [(row, 1, width.min(size - row)), (column, width, (size - column + width - 1) / width)];
+        let teams = lines.map(|(start, stride, size)| {
+            self.members
+                .every(start, stride, size)
+                .and_then(|members| self.child(members))
+                .expect("a PE is in its own row and column")
+        });
+        self.sync()?;
+        Ok(teams)
+    }
+
+    fn child(&self, members: Members) -> Option<Arc<Self>> {
+        let origin = (self.id, self.splits.fetch_add(1, Ordering::Relaxed));
+        Group::new(self.job, members, origin).map(|group| Self::new(group, true))
+    }
+}

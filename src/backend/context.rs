@@ -1,0 +1,240 @@
+//! One context's operations, with the near path inlined.
+//!
+//! The unsafe functions ask that local memory is lent for as long as the mode says, and that no reference covers
+//! what they change on the target, nor a mutable one what they read.
+
+use bytemuck::Pod;
+use oneside_runtime::job::exit::survivable;
+use oneside_runtime::{AmoOp, Mode, RawContext, Result, SignalOp, Strides, Word};
+use oneside_transports::Amo;
+
+use super::ContextBackend;
+use super::hosted::HostedContext;
+
+/// A context that the program has opened.
+pub enum OwnedContext {
+    Native(Box<RawContext>),
+    Hosted(Box<HostedContext>),
+}
+
+impl OwnedContext {
+    pub fn borrow(&self) -> ContextRef<'_> {
+        match self {
+            Self::Native(context) => ContextRef::Native(context),
+            Self::Hosted(context) => ContextRef::Hosted(context),
+        }
+    }
+}
+
+/// An enum, so that the near path makes no dynamic call.
+#[derive(Clone, Copy)]
+pub enum ContextRef<'a> {
+    Native(&'a RawContext),
+    Hosted(&'a HostedContext),
+}
+
+/// The same in bytes. Nothing overflows, as the blocks were found to lie in a vector and a slice.
+fn in_bytes<T>(Strides { dest, source, block, count }: Strides) -> Strides {
+    let size = size_of::<T>();
+    Strides { dest: dest * size as isize, source: source * size as isize, block: block * size, count }
+}
+
+#[inline]
+fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
+    Amo { op, width: T::WIDTH, operand: operand.to_word(), compare: compare.to_word() }
+}
+
+#[expect(clippy::missing_safety_doc, reason = "it is the module's, for all")]
+impl<'a> ContextRef<'a> {
+    /// All but the near path.
+    #[inline]
+    pub fn backend(self) -> &'a dyn ContextBackend {
+        match self {
+            Self::Native(context) => context,
+            Self::Hosted(context) => context,
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn put<T>(self, dest: *mut T, source: &[T], pe: usize, mode: Mode) -> Result<()> {
+        match self {
+            // SAFETY: `source` is lent for as long as `mode` says, and `dest` is no slice on `pe`.
+            Self::Native(own) => unsafe { own.put(dest, source.as_ptr(), source.len(), pe, mode) }
+                .map_err(|error| survivable("put", error)),
+            // SAFETY: `source` is lent for as long as `mode` says, and `dest` is no slice on `pe`.
+            Self::Hosted(hosted) => unsafe {
+                hosted.put(dest.cast(), source.as_ptr().cast(), size_of_val(source), pe, mode)
+            },
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn get<T>(self, dest: &mut [T], source: *const T, pe: usize, mode: Mode) -> Result<()> {
+        let (count, len, dest) = (dest.len(), size_of_val(dest), dest.as_mut_ptr());
+        match self {
+            // SAFETY: `dest` is lent for as long as `mode` says.
+            Self::Native(own) => {
+                unsafe { own.get(dest, source, count, pe, mode) }.map_err(|error| survivable("get", error))
+            }
+            // SAFETY: `dest` is lent for as long as `mode` says.
+            Self::Hosted(hosted) => unsafe { hosted.get(dest.cast(), source.cast(), len, pe, mode) },
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn put_one<T: Pod>(self, dest: *mut T, value: T, pe: usize) -> Result<()> {
+        match self {
+            // SAFETY: `dest` is no slice on `pe`.
+            Self::Native(own) => {
+                unsafe { own.put_one(dest, value, pe) }.map_err(|error| survivable("write", error))
+            }
+            // SAFETY: `dest` is no slice on `pe`.
+            Self::Hosted(hosted) => unsafe { hosted.put_one(dest, value, pe) },
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn get_one<T: Pod>(self, source: *const T, pe: usize) -> Result<T> {
+        match self {
+            // SAFETY: any bits are a valid `T`.
+            Self::Native(own) => {
+                unsafe { own.get_one(source, pe) }.map_err(|error| survivable("read", error))
+            }
+            // SAFETY: `source` is no mutable slice on `pe`.
+            Self::Hosted(hosted) => unsafe { hosted.get_one(source, pe) },
+        }
+    }
+
+    pub unsafe fn put_strided<T>(
+        self,
+        dest: *mut T,
+        source: &[T],
+        strides: Strides,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: `source` is lent for as long as `mode` says, and `dest` is no slice on `pe`.
+        unsafe {
+            self.backend().put_blocks(dest.cast(), source.as_ptr().cast(), in_bytes::<T>(strides), pe, mode)
+        }
+    }
+
+    pub unsafe fn get_strided<T>(
+        self,
+        dest: &mut [T],
+        source: *const T,
+        strides: Strides,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: `dest` is lent for as long as `mode` says.
+        unsafe {
+            self.backend().get_blocks(
+                dest.as_mut_ptr().cast(),
+                source.cast(),
+                in_bytes::<T>(strides),
+                pe,
+                mode,
+            )
+        }
+    }
+
+    #[inline]
+    pub unsafe fn put_signal<T>(
+        self,
+        dest: *mut T,
+        source: &[T],
+        signal: (*mut u64, SignalOp),
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
+        let (dest, len, source) = (dest.cast(), size_of_val(source), source.as_ptr().cast());
+        match self {
+            // SAFETY: `source` is lent for as long as `mode` says, and neither `dest` nor the signal is a slice on `pe`.
+            Self::Native(own) => unsafe { own.put_signal(dest, source, len, signal, pe, mode) }
+                .map_err(|error| survivable("put_signal", error)),
+            // SAFETY: `source` is lent for as long as `mode` says, and neither `dest` nor the signal is a slice on `pe`.
+            Self::Hosted(hosted) => unsafe { hosted.put_signal(dest, source, len, signal, pe, mode) },
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn atomic<T: Word>(
+        self,
+        word: *mut T,
+        op: AmoOp,
+        operand: T,
+        compare: T,
+        pe: usize,
+    ) -> Result<T> {
+        match self {
+            // SAFETY: the word is in no slice on `pe`.
+            Self::Native(own) => unsafe { own.atomic(word, op, operand, compare, pe) }
+                .map_err(|error| survivable("atomic", error)),
+            Self::Hosted(hosted) => {
+                let mut old = T::zeroed();
+                // SAFETY: the word is in no slice on `pe`, and `old` is filled before this returns.
+                unsafe {
+                    hosted.any_atomic(
+                        word.cast(),
+                        amo(op, operand, compare),
+                        (&raw mut old).cast(),
+                        pe,
+                        Mode::Blocking,
+                    )
+                }?;
+                Ok(old)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn atomic_update<T: Word>(self, word: *mut T, op: AmoOp, operand: T, pe: usize) -> Result<()> {
+        match self {
+            // SAFETY: the word is in no slice on `pe`.
+            Self::Native(own) => unsafe { own.atomic_update(word, op, operand, pe) }
+                .map_err(|error| survivable("atomic", error)),
+            // SAFETY: the word is in no slice on `pe`, and nothing is fetched.
+            Self::Hosted(hosted) => unsafe {
+                hosted.any_atomic(
+                    word.cast(),
+                    amo(op, operand, operand),
+                    std::ptr::null_mut(),
+                    pe,
+                    Mode::Blocking,
+                )
+            },
+        }
+    }
+
+    /// The old value is in `fetched` after the next quiet.
+    pub unsafe fn atomic_nbi<T: Word>(
+        self,
+        word: *mut T,
+        op: AmoOp,
+        operand: T,
+        fetched: *mut T,
+        pe: usize,
+    ) -> Result<()> {
+        // SAFETY: the word is in no slice on `pe`, and `fetched` is lent until the quiet.
+        unsafe {
+            self.backend().any_atomic(word.cast(), amo(op, operand, operand), fetched.cast(), pe, Mode::Nbi)
+        }
+    }
+
+    #[inline]
+    pub fn fence(self) -> Result<()> {
+        match self {
+            Self::Native(own) => own.fence().map_err(|error| survivable("fence", error)),
+            Self::Hosted(hosted) => hosted.fence(),
+        }
+    }
+
+    #[inline]
+    pub fn quiet(self, call: &'static str) -> Result<()> {
+        match self {
+            Self::Native(own) => ContextBackend::complete(own, call),
+            Self::Hosted(hosted) => hosted.complete(call),
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! Signals, fence and quiet: nothing is seen before what must precede it.
+//!
+//! PEs take turns, so that a target does nothing but watch. It watches only briefly, as a flag that never
+//! comes is found out after its origin's quiet.
+
+use std::time::{Duration, Instant};
+
+use oneside_runtime::{AmoOp, Mode, Result, SignalOp};
+use oneside_transports::SignalUpdate;
+
+use super::bench::Bench;
+use super::diagnosis::{Feature, Features};
+use super::memory::pattern;
+use super::{Case, CaseFault, CaseOutcome, Timed};
+
+const WATCH: Duration = Duration::from_millis(20);
+/// The offsets of two words, each with room for a payload before it.
+const FIRST: usize = 256 << 10;
+const SECOND: usize = 2 * FIRST;
+/// What a signal holds at first.
+const PRESET: u64 = 2;
+
+/// Whether this PE sends in `turn`, and whether the previous one does.
+fn roles(bench: &Bench, turn: usize) -> (bool, bool) {
+    (bench.ring.positions.1 % 2 == turn, bench.ring.positions.0 % 2 == turn)
+}
+
+/// Whether the word at `offset` comes to hold `value` soon.
+fn watch(bench: &Bench, offset: usize, value: u64) -> bool {
+    let start = Instant::now();
+    while bench.heap.1.word(offset) != value {
+        if start.elapsed() > WATCH {
+            return false;
+        }
+        bench.job().poll_messages();
+        std::thread::yield_now();
+    }
+    true
+}
+
+/// Puts the `len` bytes before the word at `offset`, and then signals in that word.
+fn put_signal(
+    bench: &Bench,
+    (from, offset): (usize, usize),
+    len: usize,
+    op: SignalOp,
+    mode: Mode,
+) -> Result<()> {
+    let (source, dest) = (bench.heap.0.at(from - len, len), bench.heap.1.at(offset - len, len));
+    let signal = (bench.heap.1.at(offset, 8).cast(), op);
+    // SAFETY: all are inside regions, which stay mapped and unreferenced.
+    unsafe { bench.runtime.context().put_signal(dest, source, len, signal, bench.ring.next, mode) }
+}
+
+fn signal_uses(bench: &Bench, len: usize, op: SignalOp, mode: Mode) -> Features {
+    let Some(ops) = &bench.ops else { return bench.base() };
+    let place = bench.job().segments.locate(bench.heap.1.at(SECOND, 8).addr(), 8).expect("it is in the heap");
+    let (SignalOp::Set(value) | SignalOp::Add(value)) = op;
+    let by_data =
+        ops.signal_data(len, SignalUpdate { place, add: matches!(op, SignalOp::Add(_)), value }).is_some();
+    bench
+        .base()
+        .with(Feature::Writes, by_data || ops.payload_by_rma(len))
+        .with(Feature::CqData, by_data)
+        .with(Feature::Inject, by_data && mode == Mode::Blocking && bench.may_inject(len))
+}
+
+#[derive(Clone, Copy)]
+pub struct Signalled {
+    pub len: usize,
+    pub op: SignalOp,
+    pub mode: Mode,
+    pub turn: usize,
+}
+
+impl Signalled {
+    fn result(&self) -> u64 {
+        match self.op {
+            SignalOp::Set(value) => value,
+            SignalOp::Add(value) => PRESET.wrapping_add(value),
+        }
+    }
+
+    fn payload(&self, bench: &Bench, when: &str) -> CaseOutcome {
+        let compared =
+            bench.heap.1.compare(SECOND - self.len, &pattern(bench.seed(bench.ring.previous), self.len));
+        compared.map_err(|why| CaseFault::Incoming(format!("{when}, {why}")))
+    }
+}
+
+impl Case for Signalled {
+    fn name(&self) -> String {
+        let mode = if self.mode == Mode::Nbi { "_nbi" } else { "" };
+        format!("put_signal{mode} of {} bytes with {:x?}", self.len, self.op)
+    }
+
+    fn uses(&self, bench: &Bench) -> Features {
+        signal_uses(bench, self.len, self.op, self.mode)
+    }
+
+    fn prepare(&self, bench: &Bench) {
+        bench.heap.0.write(SECOND - self.len, &pattern(bench.seed(bench.me), self.len));
+        bench.heap.1.write(SECOND, &PRESET.to_le_bytes());
+    }
+
+    fn act(&self, bench: &Bench) -> CaseOutcome {
+        let (sends, watches) = roles(bench, self.turn);
+        if sends {
+            self.start(bench, self.mode)?;
+            self.complete(bench)?;
+        }
+        if watches && watch(bench, SECOND, self.result()) {
+            self.payload(bench, "when the signal came")?;
+        }
+        Ok(())
+    }
+
+    fn verify(&self, bench: &Bench) -> CaseOutcome {
+        match bench.heap.1.word(SECOND) {
+            _ if !roles(bench, self.turn).1 => Ok(()),
+            word if word == self.result() => self.payload(bench, "after quiet"),
+            PRESET => Err(CaseFault::Incoming("quiet returned, but the signal has not come".into())),
+            word => Err(CaseFault::Incoming(format!("the signal is {word:#x} for {:#x}", self.result()))),
+        }
+    }
+}
+
+impl Timed for Signalled {
+    fn bytes(&self) -> usize {
+        self.len
+    }
+
+    fn start(&self, bench: &Bench, mode: Mode) -> Result<()> {
+        put_signal(bench, (SECOND, SECOND), self.len, self.op, mode)
+    }
+}
+
+/// A way to set a remote word, along with words before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OrderPath {
+    Atomic,
+    /// Of this many bytes, which end with the word.
+    Put(usize, Mode),
+    /// The word is the signal of this many bytes.
+    Signal(usize),
+}
+
+impl OrderPath {
+    pub fn name(self) -> String {
+        match self {
+            Self::Atomic => "atomic Set".into(),
+            Self::Put(len, Mode::Blocking) => format!("put of {len} bytes"),
+            Self::Put(len, Mode::Nbi) => format!("put_nbi of {len} bytes"),
+            Self::Signal(len) => format!("put_signal_nbi of {len} bytes"),
+        }
+    }
+
+    /// The bytes that it sets before the word.
+    fn before(self) -> usize {
+        match self {
+            Self::Atomic => 0,
+            Self::Put(len, _) => len - 8,
+            Self::Signal(len) => len,
+        }
+    }
+
+    /// What its bytes are, when each word is `value`.
+    fn image(self, value: u64) -> Vec<u8> {
+        value.to_le_bytes().repeat(self.before() / 8 + 1)
+    }
+
+    pub fn uses(self, bench: &Bench) -> Features {
+        match self {
+            Self::Atomic => bench.base().with(Feature::NicAtomics, bench.job().nic_atomics()),
+            Self::Put(len, mode) => bench.put_uses(len, mode == Mode::Blocking),
+            Self::Signal(len) => signal_uses(bench, len, SignalOp::Set(1), Mode::Nbi),
+        }
+    }
+
+    /// Sets the word at `offset` to `value`, which the source has at `from` and before it.
+    fn start(self, bench: &Bench, (from, offset): (usize, usize), value: u64) -> Result<()> {
+        let (context, pe, before) = (bench.runtime.context(), bench.ring.next, self.before());
+        let (source, dest) =
+            (bench.heap.0.at(from - before, before + 8), bench.heap.1.at(offset - before, before + 8));
+        // SAFETY: both are inside regions, which are aligned and stay mapped and unreferenced.
+        unsafe {
+            match self {
+                Self::Atomic => context.atomic_update(dest.cast::<u64>(), AmoOp::Set, value, pe),
+                Self::Put(len, mode) => context.put(dest, source, len, pe, mode),
+                Self::Signal(len) => put_signal(bench, (from, offset), len, SignalOp::Set(value), Mode::Nbi),
+            }
+        }
+    }
+}
+
+/// Two operations with a fence or a quiet between them.
+#[derive(Clone, Copy)]
+pub struct Ordered {
+    pub first: OrderPath,
+    pub second: OrderPath,
+    pub by_quiet: bool,
+    /// The second overwrites the first. Otherwise it is a flag that the target watches.
+    pub overwrites: bool,
+    pub turn: usize,
+}
+
+impl Ordered {
+    /// Small enough for CQ data.
+    const VALUES: (u64, u64) = (1, 3);
+
+    fn second_at(&self) -> usize {
+        if self.overwrites { FIRST } else { SECOND }
+    }
+
+    fn expect(
+        &self,
+        bench: &Bench,
+        path: OrderPath,
+        (offset, value): (usize, u64),
+        otherwise: &str,
+    ) -> CaseOutcome {
+        let compared = bench.heap.1.compare(offset - path.before(), &path.image(value));
+        compared.map_err(|why| CaseFault::Incoming(format!("{otherwise}: {why}")))
+    }
+}
+
+impl Case for Ordered {
+    fn name(&self) -> String {
+        let between = if self.by_quiet { "quiet" } else { "fence" };
+        format!("{}, {between}, {}", self.first.name(), self.second.name())
+    }
+
+    fn uses(&self, bench: &Bench) -> Features {
+        let (first, second) = (self.first.uses(bench), self.second.uses(bench));
+        let is_trusted = bench.limits().is_some_and(|limits| limits.ordered_writes > 0 || limits.fence);
+        // After a signal in CQ data, and before anything but a write, the library waits.
+        let by_provider =
+            !self.by_quiet && is_trusted && second.has(Feature::Writes) && !first.has(Feature::CqData);
+        let by_provider = by_provider && (first.has(Feature::Writes) || first.has(Feature::NicAtomics));
+        let both = first.union(second).with(Feature::WriteOrder, by_provider);
+        // Inject has been tried alone. If it passed, it is not what breaks an order.
+        if bench.diagnosis.culprits().contains(&Feature::Inject) {
+            both
+        } else {
+            both.without(Feature::Inject)
+        }
+    }
+
+    fn prepare(&self, bench: &Bench) {
+        for (path, offset, value) in
+            [(self.first, FIRST, Self::VALUES.0), (self.second, SECOND, Self::VALUES.1)]
+        {
+            bench.heap.0.write(offset - path.before(), &path.image(value));
+            [FIRST, SECOND]
+                .into_iter()
+                .for_each(|offset| bench.heap.1.write(offset - path.before(), &path.image(0)));
+        }
+    }
+
+    fn act(&self, bench: &Bench) -> CaseOutcome {
+        let (context, (sends, watches)) = (bench.runtime.context(), roles(bench, self.turn));
+        if sends {
+            self.first.start(bench, (FIRST, FIRST), Self::VALUES.0)?;
+            if self.by_quiet { context.quiet() } else { context.fence() }?;
+            self.second.start(bench, (SECOND, self.second_at()), Self::VALUES.1)?;
+            context.quiet()?;
+        }
+        if watches && !self.overwrites && watch(bench, SECOND, Self::VALUES.1) {
+            self.expect(bench, self.first, (FIRST, Self::VALUES.0), "the second was seen before the first")?;
+        }
+        Ok(())
+    }
+
+    fn verify(&self, bench: &Bench) -> CaseOutcome {
+        let otherwise =
+            if self.overwrites { "the second did not land last" } else { "the second has not landed" };
+        if !roles(bench, self.turn).1 {
+            return Ok(());
+        }
+        self.expect(bench, self.second, (self.second_at(), Self::VALUES.1), otherwise)
+    }
+}

@@ -1,0 +1,357 @@
+//! A network in one thread that delays, reorders, refuses and loses as far as a transport may, from a seed.
+//!
+//! PE 0 runs the program. Each of its polls takes the whole network a random step further.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+use std::time::Duration;
+
+use fastrand::Rng;
+use oneside_symheap::{Place, Segment, Segments};
+use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, MessageHandler};
+use oneside_transports::transport::{
+    Arrival, CompletionCounter, Post, RmaEndpoint, RmaLimits, Transfer, Transport, Write,
+};
+use oneside_transports::wait::{Backoff, WakeFlags};
+use oneside_transports::wire::{HEADER_LEN, MessageHeader, PacketHeader};
+use oneside_transports::{Amo, Error, Result};
+use parking_lot::Mutex;
+
+pub const PES: usize = 3;
+pub const SEGMENT_LEN: usize = 256 << 10;
+/// No program of the tests needs nearly so many.
+const MOST_POLLS: usize = 2_000_000;
+
+/// How the network behaves.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions {
+    pub seed: u64,
+    pub limits: RmaLimits,
+    /// The chances that a verb is refused, and that a packet is lost.
+    pub busy: f64,
+    pub loss: f64,
+}
+
+enum Delivery {
+    Packet(Vec<u8>),
+    Data(u64),
+    Loss,
+}
+
+enum Verb {
+    /// The source is read as late as possible, unless it was copied.
+    Write {
+        pieces: Vec<(usize, usize, usize)>,
+        copy: Option<Vec<u8>>,
+        how: Write,
+    },
+    Read {
+        pieces: Vec<(usize, usize, usize)>,
+    },
+    Atomic {
+        offset: usize,
+        amo: Amo,
+        fetched: usize,
+    },
+}
+
+enum Event {
+    Packet { to: usize, bytes: Vec<u8> },
+    Rma { pe: usize, verb: Verb, counter: Arc<CompletionCounter> },
+    Completion(Arc<CompletionCounter>),
+}
+
+struct State {
+    random: Rng,
+    /// In the order in which they began.
+    in_flight: Vec<Event>,
+    queues: [VecDeque<Delivery>; PES],
+    /// For each peer, the last acknowledgement that PE 0 has been given.
+    acked: [u64; PES],
+    most_unacked: u64,
+    /// Who has lost a packet. As with a time-out, that is noticed once all else has arrived.
+    has_lost: [bool; PES],
+    polls: usize,
+}
+
+pub struct Network {
+    conditions: Conditions,
+    memory: Vec<Vec<u64>>,
+    bases: Vec<usize>,
+    state: Mutex<State>,
+    endpoints: OnceLock<Vec<Arc<MessageEndpoint>>>,
+    /// Looks at the memory after each step.
+    observer: Box<dyn Fn(&Network) + Send + Sync>,
+}
+
+struct Port(Weak<Network>, usize);
+
+fn header(packet: &[u8]) -> PacketHeader {
+    bytemuck::pod_read_unaligned(&packet[..HEADER_LEN])
+}
+
+impl Network {
+    pub fn new(conditions: Conditions, observer: impl Fn(&Self) + Send + Sync + 'static) -> Arc<Self> {
+        static WAKE_FLAGS: LazyLock<WakeFlags> = LazyLock::new(WakeFlags::default);
+        let mut memory = vec![vec![0; SEGMENT_LEN / 8]; PES];
+        let network = Arc::new(Self {
+            conditions,
+            bases: memory.iter_mut().map(|words| words.as_mut_ptr() as usize).collect(),
+            memory,
+            state: Mutex::new(State {
+                random: Rng::with_seed(conditions.seed),
+                in_flight: Vec::new(),
+                queues: Default::default(),
+                acked: [0; PES],
+                most_unacked: 0,
+                has_lost: [false; PES],
+                polls: 0,
+            }),
+            endpoints: OnceLock::new(),
+            observer: Box::new(observer),
+        });
+        let endpoint = |pe| {
+            let (port, mut segments) = (Arc::new(Port(Arc::downgrade(&network), pe)), Segments::default());
+            segments.0[0] = Segment { base: network.bases[pe], len: size_of_val(&network.memory[pe][..]) };
+            let (wake_flags, backoff, handler) = (&*WAKE_FLAGS, Backoff::ALONE, port.clone());
+            let setup = EndpointSetup { pe, npes: PES, secret: 7, segments, wake_flags, backoff, handler };
+            // SAFETY: the network owns the memory and the endpoints, and after a failed assertion nothing polls.
+            Arc::new(unsafe { MessageEndpoint::new(port, setup) })
+        };
+        network.endpoints.get_or_init(|| (0..PES).map(endpoint).collect());
+        network
+    }
+
+    pub fn endpoint(&self, pe: usize) -> &Arc<MessageEndpoint> {
+        &self.endpoints.get().unwrap()[pe]
+    }
+
+    fn address(&self, pe: usize, offset: usize) -> *mut u8 {
+        assert!(offset < SEGMENT_LEN);
+        (self.bases[pe] + offset) as *mut u8
+    }
+
+    pub fn word(&self, pe: usize, offset: usize) -> u64 {
+        // SAFETY: the word is in the segment, and there is one thread.
+        unsafe { self.address(pe, offset).cast::<u64>().read() }
+    }
+
+    pub fn set_word(&self, pe: usize, offset: usize, value: u64) {
+        // SAFETY: the word is in the segment, and there is one thread.
+        unsafe { self.address(pe, offset).cast::<u64>().write(value) }
+    }
+
+    /// The most packets that PE 0 has had unacknowledged at one peer.
+    pub fn most_unacked(&self) -> u64 {
+        self.state.lock().most_unacked
+    }
+
+    /// Whether the provider's rules let the event at `index` happen before those ahead of it.
+    fn may_overtake(&self, in_flight: &[Event], index: usize) -> bool {
+        let is_ordered = |verb: &Verb| {
+            matches!(verb, Verb::Write { pieces, .. }
+            if pieces.iter().map(|piece| piece.2).sum::<usize>() <= self.conditions.limits.ordered_writes)
+        };
+        let Event::Rma { pe, verb, .. } = &in_flight[index] else { return true };
+        let is_fenced = self.conditions.limits.fence && matches!(verb, Verb::Write { how, .. } if how.fence);
+        !in_flight[..index].iter().any(|earlier| {
+            matches!(earlier, Event::Rma { pe: other, verb: before, .. }
+                if other == pe && (is_fenced || is_ordered(verb) && is_ordered(before)))
+        })
+    }
+
+    fn step(&self) {
+        let state = &mut *self.state.lock();
+        let index = state.random.usize(..=state.in_flight.len());
+        if index == state.in_flight.len() || !self.may_overtake(&state.in_flight, index) {
+            return;
+        }
+        match state.in_flight.remove(index) {
+            Event::Packet { to, bytes } => state.queues[to].push_back(Delivery::Packet(bytes)),
+            Event::Completion(counter) => counter.end(),
+            Event::Rma { pe, verb, counter } => {
+                // SAFETY: the memory of an operation is lent until its completion.
+                let data = unsafe { self.perform(pe, verb) };
+                state.queues[pe].extend(data.map(Delivery::Data));
+                state.in_flight.push(Event::Completion(counter));
+            }
+        }
+    }
+
+    /// Gives the data word, if it has one.
+    ///
+    /// # Safety
+    /// The verb's local memory is still lent.
+    unsafe fn perform(&self, pe: usize, verb: Verb) -> Option<u64> {
+        match verb {
+            Verb::Write { pieces, copy, how } => {
+                let mut data = &copy.unwrap_or_else(|| gather(&pieces))[..];
+                for (_, offset, len) in pieces {
+                    // SAFETY: the pieces were checked against the segment, and the data is as long as they are.
+                    unsafe { self.address(pe, offset).copy_from(data.split_off(..len)?.as_ptr(), len) };
+                }
+                return how.data;
+            }
+            Verb::Read { pieces } => {
+                for (local, offset, len) in pieces {
+                    // SAFETY: the piece is in the segment, and its local side is lent.
+                    unsafe { self.address(pe, offset).copy_to(local as *mut u8, len) };
+                }
+            }
+            Verb::Atomic { offset, amo, fetched } => {
+                // SAFETY: the word is aligned and in the segment.
+                let old = unsafe { amo.apply(self.address(pe, offset)) };
+                if fetched != 0 {
+                    // SAFETY: the result is lent.
+                    unsafe { amo.width.store(fetched as *mut u8, old) };
+                }
+            }
+        }
+        None
+    }
+
+    /// Takes `event` unless it is refused.
+    fn begin(&self, event: impl FnOnce(&mut State) -> Option<Event>) -> Result<Post> {
+        let state = &mut *self.state.lock();
+        if state.random.f64() < self.conditions.busy {
+            return Ok(Post::Busy);
+        }
+        let event = event(state);
+        state.in_flight.extend(event);
+        Ok(Post::Accepted)
+    }
+}
+
+fn gather(pieces: &[(usize, usize, usize)]) -> Vec<u8> {
+    // SAFETY: it is called only while the source of a write is lent.
+    let piece = |&(local, _, len)| unsafe { std::slice::from_raw_parts(local as *const u8, len) };
+    pieces.iter().map(piece).collect::<Vec<_>>().concat()
+}
+
+impl Port {
+    fn network(&self) -> Arc<Network> {
+        self.0.upgrade().unwrap()
+    }
+
+    fn rma(&self, pe: usize, verb: Verb, counter: &Arc<CompletionCounter>) -> Result<Post> {
+        self.network().begin(|_| {
+            counter.begin();
+            Some(Event::Rma { pe, verb, counter: counter.clone() })
+        })
+    }
+}
+
+impl MessageHandler for Port {
+    fn deliver(&self, _: usize, _: MessageHeader, _: Vec<u8>) {
+        unreachable!("the tests send no messages")
+    }
+
+    fn fail(&self, error: Error) -> ! {
+        panic!("{error}")
+    }
+}
+
+impl Transport for Port {
+    fn max_packet(&self) -> usize {
+        1024
+    }
+
+    fn send(&self, to: usize, packet: &[u8]) -> Result<Post> {
+        let network = self.network();
+        network.begin(|state| {
+            if self.1 == 0 {
+                state.most_unacked =
+                    state.most_unacked.max(header(packet).sequence.saturating_sub(state.acked[to]));
+            }
+            if state.random.f64() < network.conditions.loss {
+                state.has_lost[self.1] = true;
+                return None;
+            }
+            Some(Event::Packet { to, bytes: packet.to_vec() })
+        })
+    }
+
+    fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
+        let network = self.network();
+        if self.1 == 0 {
+            network.step();
+            (network.observer)(&network);
+            let peer = {
+                let mut state = network.state.lock();
+                state.polls += 1;
+                assert!(state.polls < MOST_POLLS, "the program is stuck");
+                // The peers are slow, so that data words and packets stay queued behind completions.
+                state.random.usize(1..4 * PES)
+            };
+            if peer < PES {
+                network.endpoint(peer).poll()?;
+                (network.observer)(&network);
+            }
+        }
+        let delivery = {
+            let state = &mut *network.state.lock();
+            let is_idle = state.in_flight.is_empty() && state.queues.iter().all(VecDeque::is_empty);
+            if is_idle && std::mem::take(&mut state.has_lost[self.1]) {
+                Some(Delivery::Loss)
+            } else {
+                state.queues[self.1].pop_front()
+            }
+        };
+        match delivery {
+            Some(Delivery::Packet(bytes)) => {
+                if let (0, PacketHeader { source, ack, .. }) = (self.1, header(&bytes)) {
+                    let acked = &mut network.state.lock().acked[source as usize];
+                    *acked = ack.max(*acked);
+                }
+                sink(Arrival::Packet(&bytes));
+            }
+            Some(Delivery::Data(word)) => sink(Arrival::Data(word)),
+            Some(Delivery::Loss) => sink(Arrival::Loss),
+            None => {}
+        }
+        // Or a wait would sleep, and time stands still unless it polls.
+        Ok(true)
+    }
+
+    fn sleep(&self, _: Duration) {}
+
+    fn open_rma(&self, _: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
+        Ok(Some(Box::new(Self(self.0.clone(), self.1))))
+    }
+}
+
+fn pieces(transfer: Transfer<'_>) -> Vec<(usize, usize, usize)> {
+    transfer.pieces.iter().map(|piece| (piece.local as usize, piece.offset, piece.len)).collect()
+}
+
+// SAFETY: an accepted operation is in its counter until the event that follows its effect.
+unsafe impl RmaEndpoint for Port {
+    fn limits(&self) -> RmaLimits {
+        self.network().conditions.limits
+    }
+
+    unsafe fn write(
+        &self,
+        transfer: Transfer<'_>,
+        how: Write,
+        counter: &Arc<CompletionCounter>,
+    ) -> Result<Post> {
+        let pieces = pieces(transfer);
+        self.rma(transfer.pe, Verb::Write { copy: how.copy.then(|| gather(&pieces)), pieces, how }, counter)
+    }
+
+    unsafe fn read(&self, transfer: Transfer<'_>, counter: &Arc<CompletionCounter>) -> Result<Post> {
+        self.rma(transfer.pe, Verb::Read { pieces: pieces(transfer) }, counter)
+    }
+
+    unsafe fn atomic(
+        &self,
+        pe: usize,
+        place: Place,
+        amo: Amo,
+        fetched: *mut u8,
+        counter: &Arc<CompletionCounter>,
+    ) -> Result<Post> {
+        self.rma(pe, Verb::Atomic { offset: place.offset, amo, fetched: fetched as usize }, counter)
+    }
+}
