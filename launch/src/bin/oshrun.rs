@@ -106,6 +106,7 @@ fn command() -> Command {
                 .value_parser(parse_timeout)
                 .help("End the job with status 124 after this long: 30, 1.5, 30s, 2m, 1h"),
             flag("check").help("Look for bugs: weak delivery, bounds, collective agreement, deadlock"),
+            flag("races").help("Look for data races"),
             option("profile", "DIR")
                 .value_parser(OsStringValueParser::new())
                 .help("Record traffic and waits, and write a report into this folder"),
@@ -160,6 +161,7 @@ fn job(matches: &ArgMatches) -> Job {
     let mut env: Vec<(OsString, OsString)> =
         matches.get_many("export").into_iter().flatten().filter_map(assigned).collect();
     env.extend(matches.get_flag("check").then(|| ("SHMEM_CHECK".into(), "1".into())));
+    env.extend(matches.get_flag("races").then(|| ("SHMEM_RACES".into(), "1".into())));
     env.extend(matches.get_one("profile").map(|folder: &OsString| ("SHMEM_PROFILE".into(), folder.clone())));
     Job {
         args: words,
