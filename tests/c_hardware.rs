@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::suite::{self, Config};
+use support::suite::{self, SuiteConfig};
 use support::{Job, Program, stand_in, tools};
 
 type Env<'a> = &'a [(&'a str, &'a str)];
@@ -34,7 +34,7 @@ macro_rules! suites {
         #[test]
         fn $name() {
             with($provider, &[("SHMEM_OFI_MR_MODE", $mode), $(($setting, $value)),*], |env| {
-                suite::run($pes, Config { env, cases: $cases, ..Config::SHM })
+                suite::run($pes, SuiteConfig { env, cases: $cases, ..SuiteConfig::SHM })
             });
         }
     )*};
@@ -56,7 +56,7 @@ suites! {
 fn gni_on_libfabric_2() {
     let Some(library) = tools::conda("lib/libfabric.so.1") else { return };
     with("gni", &[("SHMEM_OFI_LIBRARY", &library)], |env| {
-        suite::run(2, Config { env, cases: &["signal_"], ..Config::SHM })
+        suite::run(2, SuiteConfig { env, cases: &["signal_"], ..SuiteConfig::SHM })
     });
 }
 

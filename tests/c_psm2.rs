@@ -6,7 +6,7 @@ mod support;
 
 use std::collections::BTreeSet;
 
-use support::suite::{self, Config};
+use support::suite::{self, SuiteConfig};
 use support::{Job, Program, root, stage, tools};
 
 const SETTINGS: [(&str, &str); 2] = [("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "psm2")];
@@ -22,7 +22,7 @@ fn launcher() -> Option<[String; 3]> {
 fn run_suite(pes: usize, extra: &[(&str, &str)]) {
     let Some(launcher) = launcher() else { return };
     let launcher = &launcher.each_ref().map(String::as_str);
-    suite::run(pes, Config { env: &[&SETTINGS, extra].concat(), launcher, ..Config::SHM });
+    suite::run(pes, SuiteConfig { env: &[&SETTINGS, extra].concat(), launcher, ..SuiteConfig::SHM });
 }
 
 /// Two PEs of `tests/c/<program>.c`.

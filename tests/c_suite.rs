@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::suite::{self, Config};
+use support::suite::{self, SuiteConfig};
 use support::{Job, Program, stage};
 
 macro_rules! configurations {
@@ -15,13 +15,13 @@ macro_rules! configurations {
 }
 
 configurations! {
-    shm_1_pe: 1, Config::SHM;
-    shm_2_pes: 2, Config::SHM;
-    shm_3_pes: 3, Config::SHM;
-    shm_8_pes: 8, Config::SHM;
-    shm_32_pes_collectives: 32, Config { cases: &["coll_"], ..Config::SHM };
-    static_library: 3, Config { link: Some("--static-shmem"), ..Config::SHM };
-    static_executable: 3, Config { link: Some("-static"), env: &[("SUITE_SLOW_STATICS", "1")], ..Config::SHM };
+    shm_1_pe: 1, SuiteConfig::SHM;
+    shm_2_pes: 2, SuiteConfig::SHM;
+    shm_3_pes: 3, SuiteConfig::SHM;
+    shm_8_pes: 8, SuiteConfig::SHM;
+    shm_32_pes_collectives: 32, SuiteConfig { cases: &["coll_"], ..SuiteConfig::SHM };
+    static_library: 3, SuiteConfig { link: Some("--static-shmem"), ..SuiteConfig::SHM };
+    static_executable: 3, SuiteConfig { link: Some("-static"), env: &[("SUITE_SLOW_STATICS", "1")], ..SuiteConfig::SHM };
 }
 
 #[test]

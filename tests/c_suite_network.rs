@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::suite::{self, Config};
+use support::suite::{self, SuiteConfig};
 use support::tools;
 
 /// The suite with every other PE far, and a pool of two for its 1,000 contexts and 8 threads.
@@ -15,7 +15,7 @@ fn over(provider: &str, pes: usize, extra: &[(&str, &str)]) {
         ("SHMEM_OFI_STX_MAX", "2"),
     ];
     if tools::have_libfabric() {
-        suite::run(pes, Config { env: &[&env, extra].concat(), ..Config::SHM });
+        suite::run(pes, SuiteConfig { env: &[&env, extra].concat(), ..SuiteConfig::SHM });
     }
 }
 
@@ -74,13 +74,13 @@ fn tcp_8_pes() {
 fn every_size_and_offset_over_tcp() {
     let env = [("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_BATCH", "off"), ("SUITE_FULL", "1")];
     if tools::have_libfabric() {
-        suite::run(2, Config { env: &env, cases: &["rma_sizes"], ..Config::SHM });
+        suite::run(2, SuiteConfig { env: &env, cases: &["rma_sizes"], ..SuiteConfig::SHM });
     }
 }
 
 #[test]
 fn chaos_over_shared_memory() {
-    suite::run(3, Config { env: &[("SHMEM_CHAOS", "1")], ..Config::SHM });
+    suite::run(3, SuiteConfig { env: &[("SHMEM_CHAOS", "1")], ..SuiteConfig::SHM });
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn across(launcher: &str, nodes: usize, pes: usize, env: &[(&str, &str)], cases:
     let Some(script) = tools::cluster(launcher) else { return };
     // The suite's runner ends a launcher's words with the number of all PEs.
     let launch = format!("shift; exec '{script}' {nodes} {} \"$@\"", pes / nodes);
-    suite::run(pes, Config { env, launcher: &["sh", "-c", &launch, "sh"], cases, ..Config::SHM });
+    suite::run(pes, SuiteConfig { env, launcher: &["sh", "-c", &launch, "sh"], cases, ..SuiteConfig::SHM });
 }
 
 macro_rules! two_nodes_of_two {

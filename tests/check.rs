@@ -8,10 +8,10 @@ mod support;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use support::suite::{self, Config};
-use support::{Job, Outcome, Program, SHM, Settings, TCP, root, stage, tools};
+use support::suite::{self, SuiteConfig};
+use support::{Job, Outcome, Program, SHM, TCP, Variables, root, stage, tools};
 
-fn checked(program: impl AsRef<Path>, settings: Settings) -> Job {
+fn checked(program: impl AsRef<Path>, settings: Variables) -> Job {
     let oshrun = stage().join("bin/oshrun");
     let job = Job::new(program).launcher([oshrun.to_str().unwrap(), "--check", "-n", "3"]);
     job.envs(settings)
@@ -43,7 +43,7 @@ fn judge(name: &str, outcome: &Outcome) {
 }
 
 /// Stale data takes luck, and on a loaded machine more tries than one run has.
-fn shows_stale_data(settings: Settings) {
+fn shows_stale_data(settings: Variables) {
     for name in gallery(|name| name.starts_with("stale_")) {
         let job = checked(exhibit(&name).build(), settings);
         let failure = (0..30).map(|_| job.run()).find(|outcome| !outcome.status.success());
@@ -52,13 +52,13 @@ fn shows_stale_data(settings: Settings) {
     }
 }
 
-fn reports(settings: Settings, chosen: impl Fn(&str) -> bool) {
+fn reports(settings: Variables, chosen: impl Fn(&str) -> bool) {
     for name in gallery(|name| !name.starts_with("stale_") && chosen(name)) {
         judge(&name, &checked(exhibit(&name).build(), settings).run());
     }
 }
 
-fn spares_the_innocent(settings: Settings) {
+fn spares_the_innocent(settings: Variables) {
     let cases = [
         "slow_pe",
         "slow_thread",
@@ -78,8 +78,8 @@ fn spares_the_innocent(settings: Settings) {
     }
 }
 
-fn passes_the_suite(settings: Settings, pes: usize) {
-    suite::run(pes, Config { env: &[settings, &[("SHMEM_CHECK", "1")]].concat(), ..Config::SHM });
+fn passes_the_suite(settings: Variables, pes: usize) {
+    suite::run(pes, SuiteConfig { env: &[settings, &[("SHMEM_CHECK", "1")]].concat(), ..SuiteConfig::SHM });
 }
 
 #[test]

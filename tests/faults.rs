@@ -4,7 +4,7 @@ mod support;
 
 use oneside::testing::Launch;
 use oneside::{Cmp, SignalOp};
-use support::suite::{self, Config};
+use support::suite::{self, SuiteConfig};
 use support::{Job, Outcome, Program, TCP, tools};
 
 const MIXED: &str = "seed=5,error=0.02,drop=0.02,busy=0.05,loss=0.002";
@@ -28,7 +28,7 @@ fn assert_ends_with(outcome: Outcome, parts: &[&str]) {
 #[test]
 fn the_suite_passes_over_a_faulty_network() {
     if tools::have_libfabric() {
-        suite::run(2, Config { env: &[TCP, &[("SHMEM_FAULTS", MIXED)]].concat(), ..Config::SHM });
+        suite::run(2, SuiteConfig { env: &[TCP, &[("SHMEM_FAULTS", MIXED)]].concat(), ..SuiteConfig::SHM });
     }
 }
 
@@ -36,7 +36,7 @@ fn the_suite_passes_over_a_faulty_network() {
 fn the_suite_passes_over_a_faulty_ring() {
     // A static executable's globals are reached through the ring.
     let env = [("SHMEM_FAULTS", "seed=6,busy=0.05,loss=0.01"), ("SUITE_SLOW_STATICS", "1")];
-    suite::run(3, Config { link: Some("-static"), env: &env, ..Config::SHM });
+    suite::run(3, SuiteConfig { link: Some("-static"), env: &env, ..SuiteConfig::SHM });
 }
 
 #[test]

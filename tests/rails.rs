@@ -4,7 +4,7 @@ mod support;
 
 use std::time::Duration;
 
-use support::suite::{self, Config};
+use support::suite::{self, SuiteConfig};
 use support::{Job, Program, tools};
 
 /// `tests/c/rails.c` on two PEs, over two rails on loopback.
@@ -35,7 +35,7 @@ fn the_suite_passes_in_either_mr_mode() {
             ("SHMEM_OFI_ATOMICS", "nic"),
         ];
         if tools::have_libfabric() {
-            suite::run(pes, Config { env: &env, ..Config::SHM });
+            suite::run(pes, SuiteConfig { env: &env, ..SuiteConfig::SHM });
         }
     }
 }

@@ -51,7 +51,7 @@ pub fn rust_of(c: &str) -> Option<&'static str> {
     Some(match c {
         "shmemx_counter_t" => "oneside_runtime::RawCounter",
         "shmemx_gettid_t" => "*const c_void",
-        "shmemx_status_t" => "calls::x::Status",
+        "shmemx_status_t" => "calls::x::CStatus",
         "shmemx_request_t" => "calls::x::RequestHandle",
         "shmemx_am_handler_t" => "Option<calls::x::CActiveHandler>",
         "shmemx_am_token_t" => "calls::x::Token",

@@ -7,17 +7,17 @@ use proptest::test_runner::RngSeed;
 const GRANULES: usize = 256;
 
 #[derive(Clone, Debug)]
-enum Step {
+enum AllocatorStep {
     Allocate { len: usize, align: usize },
     Free(usize),
     Resize(usize, usize),
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn step() -> impl Strategy<Value = AllocatorStep> {
     prop_oneof![
-        3 => (1..3000usize, 0..13u32).prop_map(|(len, log)| Step::Allocate { len, align: 1 << log }),
-        2 => any::<usize>().prop_map(Step::Free),
-        1 => (any::<usize>(), 1..3000usize).prop_map(|(which, len)| Step::Resize(which, len)),
+        3 => (1..3000usize, 0..13u32).prop_map(|(len, log)| AllocatorStep::Allocate { len, align: 1 << log }),
+        2 => any::<usize>().prop_map(AllocatorStep::Free),
+        1 => (any::<usize>(), 1..3000usize).prop_map(|(which, len)| AllocatorStep::Resize(which, len)),
     ]
 }
 
@@ -39,7 +39,7 @@ proptest! {
         let mut live: Vec<(usize, usize)> = Vec::new();
         for step in steps {
             match step {
-                Step::Allocate { len, align } => match heap.allocate(len, align) {
+                AllocatorStep::Allocate { len, align } => match heap.allocate(len, align) {
                     Some(offset) => {
                         prop_assert!(offset % align.max(GRANULE) == 0 && is_free(&used, offset, len));
                         mark(&mut used, offset, len, true);
@@ -50,13 +50,13 @@ proptest! {
                         prop_assert!(!starts.any(|offset| is_free(&used, offset, len)));
                     }
                 },
-                Step::Free(which) if !live.is_empty() => {
+                AllocatorStep::Free(which) if !live.is_empty() => {
                     let (offset, len) = live.swap_remove(which % live.len());
                     prop_assert_eq!(heap.free(offset), Some(len));
                     prop_assert_eq!(heap.free(offset), None);
                     mark(&mut used, offset, len, false);
                 }
-                Step::Resize(which, wanted) if !live.is_empty() => {
+                AllocatorStep::Resize(which, wanted) if !live.is_empty() => {
                     let which = which % live.len();
                     let (offset, len) = &mut live[which];
                     mark(&mut used, *offset, *len, false);

@@ -4,16 +4,16 @@ use crate::support::{Rig, stage, suite};
 use crate::{check, programs, rails};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Device {
+enum TestDevice {
     SoftRoce,
     InfiniBand,
     EfaWithoutRdma,
     EfaWithReads,
     EfaWithWrites,
 }
-use Device::*;
+use TestDevice::*;
 
-fn rig(device: Device, version: &str) -> Rig {
+fn rig(device: TestDevice, version: &str) -> Rig {
     let rig = match device {
         SoftRoce => Rig::guest(),
         InfiniBand => Rig::verbs(),
@@ -24,7 +24,7 @@ fn rig(device: Device, version: &str) -> Rig {
     rig.with("--libfabric").with(version)
 }
 
-fn one_rail(device: Device, version: &str) {
+fn one_rail(device: TestDevice, version: &str) {
     let is_verbs = matches!(device, SoftRoce | InfiniBand);
     let pes = if device == SoftRoce { 2 } else { 3 };
     let provider = if is_verbs { "verbs;ofi_rxm, domain" } else { "efa, domain" };
@@ -47,7 +47,7 @@ fn one_rail(device: Device, version: &str) {
     check::run(&rig(device, version), &checks);
 }
 
-fn two_rails(device: Device, version: &str) {
+fn two_rails(device: TestDevice, version: &str) {
     let domains = match device {
         SoftRoce => "",
         InfiniBand => "mlx5_0,mlx5_1",

@@ -6,12 +6,12 @@ use std::process::Command;
 use std::{env, io};
 
 /// Variables for a job.
-pub type Settings = &'static [(&'static str, &'static str)];
+pub type Variables = &'static [(&'static str, &'static str)];
 
 /// Every PE on shared memory.
-pub const SHM: Settings = &[("SHMEM_TRANSPORT", "shm")];
+pub const SHM: Variables = &[("SHMEM_TRANSPORT", "shm")];
 /// Every PE over loopback.
-pub const TCP: Settings =
+pub const TCP: Variables =
     &[("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")];
 
 /// Says that a test is skipped for want of `what`.

@@ -47,13 +47,13 @@ pub struct Cost {
     pub bytes: usize,
 }
 
-struct Message {
+struct SimulatedMessage {
     range: Range<usize>,
     contents: Buffer,
     depth: usize,
 }
 
-struct Pe {
+struct SimulatedPe {
     steps: VecDeque<Step>,
     buffer: Buffer,
     cost: Cost,
@@ -61,10 +61,14 @@ struct Pe {
 
 /// Runs every PE's steps to their end, and gives the buffers. Panics on a deadlock or a stray message.
 pub fn run(count: usize, start: impl Fn(usize) -> (Vec<Step>, Buffer)) -> (Vec<Buffer>, Cost) {
-    let new =
-        |(steps, buffer): (Vec<Step>, Buffer)| Pe { steps: steps.into(), buffer, cost: Cost::default() };
+    let new = |(steps, buffer): (Vec<Step>, Buffer)| SimulatedPe {
+        steps: steps.into(),
+        buffer,
+        cost: Cost::default(),
+    };
     let mut pes: Vec<_> = (0..count).map(start).map(new).collect();
-    let mut wires: HashMap<(usize, usize), VecDeque<Message>, rustc_hash::FxBuildHasher> = HashMap::default();
+    let mut wires: HashMap<(usize, usize), VecDeque<SimulatedMessage>, rustc_hash::FxBuildHasher> =
+        HashMap::default();
     let mut runnable: VecDeque<_> = (0..count).collect();
     while let Some(me) = runnable.pop_front() {
         let pe = &mut pes[me];
@@ -73,7 +77,7 @@ pub fn run(count: usize, start: impl Fn(usize) -> (Vec<Step>, Buffer)) -> (Vec<B
                 Step::Send(to, range) => {
                     pe.cost.messages += 1;
                     pe.cost.bytes += range.len();
-                    let message = Message {
+                    let message = SimulatedMessage {
                         range: range.clone(),
                         contents: pe.buffer.clone(),
                         depth: pe.cost.depth + 1,

@@ -15,7 +15,7 @@ pub mod tools;
 
 pub use examples::example;
 pub use job::{Job, Outcome, Running, eventually};
-pub use oneside_test_kit::{SHM, Settings, TCP};
+pub use oneside_test_kit::{SHM, TCP, Variables};
 pub use program::Program;
 pub use rig::Rig;
 pub use stage::{root, stage, target};

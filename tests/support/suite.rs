@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{Job, Program};
 
-/// How to link and launch the suite. Start from [`Config::SHM`] and change what differs.
+/// How to link and launch the suite. Start from [`SuiteConfig::SHM`] and change what differs.
 #[derive(Clone, Copy)]
-pub struct Config<'a> {
+pub struct SuiteConfig<'a> {
     /// The library's settings, and the suite's own `SUITE_*` variables.
     pub env: &'a [(&'a str, &'a str)],
     /// A flag for linking with `oshcc`.
@@ -17,7 +17,7 @@ pub struct Config<'a> {
     pub cases: &'a [&'a str],
 }
 
-impl Config<'_> {
+impl SuiteConfig<'_> {
     /// Every case, on shared memory.
     pub const SHM: Self = Self { env: &[("SHMEM_TRANSPORT", "shm")], link: None, launcher: &[], cases: &[] };
 }
@@ -29,7 +29,7 @@ pub fn program() -> Program {
 
 /// Asserts that every chosen case runs and passes on `pes` PEs.
 #[track_caller]
-pub fn run(pes: usize, config: Config) {
+pub fn run(pes: usize, config: SuiteConfig) {
     let suite = config.link.into_iter().fold(program(), Program::link_flag).build();
     let chosen =
         |name: &&str| config.cases.is_empty() || config.cases.iter().any(|case| name.starts_with(case));

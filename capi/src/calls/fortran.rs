@@ -20,7 +20,7 @@ const ALREADY_FREE: c_int = -4;
 const INSIDE_BLOCK: c_int = -5;
 
 /// An error code, and what it stands for.
-type Refusal = (c_int, Error);
+type CodedError = (c_int, Error);
 
 /// The argument called `name`, as C would give it.
 #[inline(always)]
@@ -28,13 +28,13 @@ pub fn count(call: Call, name: &'static str, count: c_int) -> usize {
     usize::try_from(count).unwrap_or_else(|_| call.refuse(name, count, "give 0 or more"))
 }
 
-fn words(length: c_int) -> Result<usize, Refusal> {
+fn words(length: c_int) -> Result<usize, CodedError> {
     let words = usize::try_from(length).ok().filter(|&words| words > 0);
     words
         .ok_or_else(|| (BAD_LENGTH, Error::bad_argument("length", length, "give 1 or more words of 32 bits")))
 }
 
-fn check_block(call: Call, block: *mut u8) -> Result<(), Refusal> {
+fn check_block(call: Call, block: *mut u8) -> Result<(), CodedError> {
     let (code, state) = match call.runtime().find_block(block) {
         Ok(()) => return Ok(()),
         Err(Stray::Outside) => (OUTSIDE_HEAP, "outside the symmetric heap"),
@@ -50,7 +50,7 @@ unsafe fn report(
     call: Call,
     code: *mut c_int,
     abort: c_int,
-    attempt: impl FnOnce() -> Result<c_int, Refusal>,
+    attempt: impl FnOnce() -> Result<c_int, CodedError>,
 ) {
     call.runtime();
     let outcome = attempt().unwrap_or_else(|(code, error)| if abort == 0 { code } else { call.fail(error) });

@@ -89,13 +89,13 @@ pub(super) struct OwnedTeam {
     pub contexts: Mutex<std::collections::BTreeSet<usize>>,
 }
 
-pub(super) struct OwnedContext {
+pub(super) struct ContextEntry {
     pub context: RawContext,
     pub team: TeamHandle,
 }
 
 pub(super) static TEAMS: Table<OwnedTeam> = Table::new();
-pub(super) static CONTEXTS: Table<OwnedContext> = Table::new();
+pub(super) static CONTEXTS: Table<ContextEntry> = Table::new();
 
 /// `shmem_team_t`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -163,7 +163,7 @@ impl CtxHandle {
     pub(super) const INVALID: Self = Self(SHMEM_CTX_INVALID);
 
     #[inline(always)]
-    pub(super) unsafe fn owned(self, call: Call) -> &'static OwnedContext {
+    pub(super) unsafe fn owned(self, call: Call) -> &'static ContextEntry {
         // SAFETY: the standard forbids destroying a context that is in use.
         unsafe { CONTEXTS.get(self.0) }
             .unwrap_or_else(|| stale(call, "the context", self.0, "SHMEM_CTX_INVALID"))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use oneside::{Error, ErrorKind};
 use oneside_runtime::{RawContext, RawTeam};
 
-use super::handles::{CONTEXTS, OwnedContext, OwnedTeam, TEAMS};
+use super::handles::{CONTEXTS, ContextEntry, OwnedTeam, TEAMS};
 use super::{Call, CtxHandle, TeamHandle, rank};
 use crate::symbols::constants::{SHMEM_CTX_PRIVATE, SHMEM_CTX_SESSION_BATCH, SHMEM_TEAM_NUM_CONTEXTS};
 
@@ -154,7 +154,7 @@ pub unsafe fn team_create_ctx(call: Call, team: TeamHandle, options: c_long, ctx
             _ => RawContext::counting(team.group(), private, true),
         };
         let Some(Ok::<RawContext, Error>(context)) = team.valid(call).map(open) else { return FAILURE };
-        let handle = CONTEXTS.insert(OwnedContext { context, team });
+        let handle = CONTEXTS.insert(ContextEntry { context, team });
         team.owned(call).map(|owned| owned.contexts.lock().insert(handle));
         ctx.write(CtxHandle(handle));
     }

@@ -10,21 +10,21 @@ const SYSFS: &str = "/sys";
 /// Where the kernel lists the devices of hardware providers.
 const CLASSES: [&str; 2] = ["class/infiniband", "class/cxi"];
 
-pub(super) struct Device {
+pub(super) struct Nic {
     pub name: String,
     /// It shares a NUMA node with one of this PE's CPUs.
     is_near: bool,
 }
 
 /// The node's devices, nearest first.
-pub(super) fn devices() -> Vec<Device> {
+pub(super) fn devices() -> Vec<Nic> {
     let mask = sched_getaffinity(None).unwrap_or_default();
     let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect();
     devices_in(Path::new(SYSFS), &cpus)
 }
 
 /// The devices that may be rails if `first` is the first that opens.
-pub(super) fn as_near_as<'a>(first: &'a Device, all: &'a [Device]) -> impl Iterator<Item = &'a Device> {
+pub(super) fn as_near_as<'a>(first: &'a Nic, all: &'a [Nic]) -> impl Iterator<Item = &'a Nic> {
     all.iter()
         .skip_while(|device| device.name != first.name)
         .filter(|device| device.is_near == first.is_near)
@@ -37,12 +37,12 @@ pub(super) fn is_down(name: &str) -> bool {
         .is_ok_and(|state| state.trim().ends_with("down"))
 }
 
-fn devices_in(sysfs: &Path, cpus: &[usize]) -> Vec<Device> {
+fn devices_in(sysfs: &Path, cpus: &[usize]) -> Vec<Nic> {
     let judge = |entry: fs::DirEntry| {
         let node = fs::read_to_string(entry.path().join("device/numa_node")).unwrap_or_default();
         let node = sysfs.join(format!("devices/system/node/node{}", node.trim()));
         let is_near = cpus.iter().any(|cpu| node.join(format!("cpu{cpu}")).exists());
-        Some(Device { name: entry.file_name().into_string().ok()?, is_near })
+        Some(Nic { name: entry.file_name().into_string().ok()?, is_near })
     };
     let entries = CLASSES.iter().filter_map(|class| fs::read_dir(sysfs.join(class)).ok()).flatten();
     let mut devices: Vec<_> = entries.flatten().filter_map(judge).collect();

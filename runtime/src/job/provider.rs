@@ -11,7 +11,7 @@ use oneside_launch::bootstrap::Bootstrap;
 use oneside_symheap::Segments;
 use oneside_transports::ofi::{self, Config, Fabric, Found, Identity};
 
-use super::nics::{self, Device};
+use super::nics::{self, Nic};
 use crate::error::{Error, ErrorKind, Result};
 
 const PLAN_KEY: &str = "plan";
@@ -34,7 +34,7 @@ pub(super) struct Plan {
     config: Config,
     /// The domains that the settings name.
     named: Vec<String>,
-    devices: Vec<Device>,
+    devices: Vec<Nic>,
     /// Why the job does without a better provider.
     reason: Option<String>,
 }

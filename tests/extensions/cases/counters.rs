@@ -5,9 +5,9 @@ use std::time::Duration;
 use oneside::extensions::{Operation, Source};
 use oneside::{ErrorKind, Result, World};
 
-use super::{Case, ring};
+use super::{CaseFn, ring};
 
-pub const CASES: &[Case] =
+pub const CASES: &[CaseFn] =
     &[both_ends_count, triggers_keep_their_order, triggers_need_no_call, pins_outlast_handles];
 
 fn both_ends_count(world: &World) -> Result<()> {

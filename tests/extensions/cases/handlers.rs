@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use oneside::{ErrorKind, Result, World, op};
 
-use super::{Case, ring};
+use super::{CaseFn, ring};
 
-pub const CASES: &[Case] = &[requests_and_replies, a_flood_of_items, chains_of_items, mailbox_errors];
+pub const CASES: &[CaseFn] = &[requests_and_replies, a_flood_of_items, chains_of_items, mailbox_errors];
 
 fn requests_and_replies(world: &World) -> Result<()> {
     let (handled, replied, me) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)), world.pe());

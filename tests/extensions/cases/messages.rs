@@ -3,9 +3,9 @@
 use oneside::extensions::{Filter, Operation};
 use oneside::{ErrorKind, Result, World};
 
-use super::{Case, ring};
+use super::{CaseFn, ring};
 
-pub const CASES: &[Case] =
+pub const CASES: &[CaseFn] =
     &[every_size_and_order, misfits, a_flood_keeps_its_order, many_into_one, abandoned];
 
 pub const MIB: usize = 1 << 20;

@@ -6,7 +6,7 @@ pub mod messages;
 
 use oneside::{Result, World};
 
-type Case = fn(&World) -> Result<()>;
+type CaseFn = fn(&World) -> Result<()>;
 
 /// The PEs before and after this one.
 pub fn ring(world: &World) -> [usize; 2] {

@@ -8,12 +8,12 @@ mod patterns;
 
 use oneside::{Result, World};
 
-type Case = (&'static str, fn(&World) -> Result<()>);
+type NamedCase = (&'static str, fn(&World) -> Result<()>);
 
 /// Lists a module's cases.
 macro_rules! cases {
     ($($case:ident),* $(,)?) => {
-        pub const CASES: &[super::Case] = &[$((stringify!($case), $case)),*];
+        pub const CASES: &[super::NamedCase] = &[$((stringify!($case), $case)),*];
     };
 }
 use cases;

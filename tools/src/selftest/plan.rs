@@ -10,7 +10,7 @@ use super::bench::{Bench, LONG};
 use super::collective::{Collective, CollectiveCase, READ_FROM};
 use super::diagnosis::{Feature, Features};
 use super::order::{OrderPath, Ordered, Signalled};
-use super::transfer::{Direction, MemoryKind, Message, TransferCase};
+use super::transfer::{Direction, MemoryKind, PacketCase, TransferCase};
 use super::{Case, Timed};
 
 const KIB: usize = 1 << 10;
@@ -87,8 +87,8 @@ fn sizes(least: usize, most: usize) -> Vec<usize> {
 
 fn messages(bench: &Bench) -> Vec<PlanRow> {
     vec![
-        PlanRow::new(bench, "message, to 128K", sizes(0, 128 * KIB).into_iter().map(Message))
-            .timing(Message(8)),
+        PlanRow::new(bench, "message, to 128K", sizes(0, 128 * KIB).into_iter().map(PacketCase))
+            .timing(PacketCase(8)),
     ]
 }
 

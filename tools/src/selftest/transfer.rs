@@ -12,9 +12,9 @@ use crate::handlers::ToolHandler;
 const GUARD: usize = 64;
 
 /// A message of this many bytes, in packets.
-pub struct Message(pub usize);
+pub struct PacketCase(pub usize);
 
-impl Case for Message {
+impl Case for PacketCase {
     fn name(&self) -> String {
         format!("a message of {} bytes", self.0)
     }
@@ -34,7 +34,7 @@ impl Case for Message {
     }
 }
 
-impl Timed for Message {
+impl Timed for PacketCase {
     fn bytes(&self) -> usize {
         self.0
     }

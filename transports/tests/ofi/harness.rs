@@ -20,12 +20,12 @@ const FINISHED: &str = "this PE has finished";
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug)]
-pub enum Library {
+pub enum LibfabricBuild {
     System,
     Conda,
 }
 
-impl Library {
+impl LibfabricBuild {
     /// `None` is a skip, which it states.
     pub fn config(self, provider: &str) -> Option<Config> {
         let library = match self {

@@ -11,7 +11,7 @@ use oneside_symheap::HEAP;
 use oneside_transports::Error;
 use oneside_transports::transport::{CompletionCounter, Post, Transport, Write};
 
-use crate::harness::{Library, Pe, pair, wait};
+use crate::harness::{LibfabricBuild, Pe, pair, wait};
 use crate::rma::{piece, write};
 
 #[derive(Debug, PartialEq)]
@@ -121,7 +121,7 @@ pub fn close(pe: &Pe) {
 
 #[test]
 fn a_write_to_a_peer_that_leaves_fails_and_names_it() {
-    let Some(config) = Library::System.config("tcp") else { return };
+    let Some(config) = LibfabricBuild::System.config("tcp") else { return };
     pair("lifetime::a_write_to_a_peer_that_leaves_fails_and_names_it", |number| {
         let pe = Pe::join(number, &config);
         let put = |completions: &Arc<CompletionCounter>| {
@@ -150,7 +150,7 @@ fn a_write_to_a_peer_that_leaves_fails_and_names_it() {
 
 #[test]
 fn a_flood_at_a_peer_that_does_not_poll_is_refused_in_bounded_memory() {
-    let Some(config) = Library::System.config("tcp") else { return };
+    let Some(config) = LibfabricBuild::System.config("tcp") else { return };
     pair("lifetime::a_flood_at_a_peer_that_does_not_poll_is_refused_in_bounded_memory", |number| {
         let pe = Pe::join(number, &config);
         pe.post(|| pe.fabric.send(pe.peer, b"hello"));

@@ -6,16 +6,16 @@ mod packets;
 mod refusals;
 mod rma;
 
-use harness::{Library, Pe, pair};
+use harness::{LibfabricBuild, Pe, pair};
 use oneside_transports::ofi::{Config, MrMode};
 
-type Step = (&'static str, fn(&Pe));
+type NamedStep = (&'static str, fn(&Pe));
 
-fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
+fn exercise(test: &str, library: LibfabricBuild, provider: &str, mr_mode: MrMode) {
     let Some(config) = library.config(provider) else { return };
     // Asking for atomics changes what else a provider offers, so each library and mode runs both ways.
     let nic_atomics = !["tcp", "udp"].contains(&provider)
-        && matches!(library, Library::System) == (mr_mode == MrMode::Basic);
+        && matches!(library, LibfabricBuild::System) == (mr_mode == MrMode::Basic);
     let config = Config { mr_mode, nic_atomics, ..config };
     pair(test, |number| {
         let before = lifetime::Surroundings::now();
@@ -23,7 +23,7 @@ fn exercise(test: &str, library: Library, provider: &str, mr_mode: MrMode) {
         assert_eq!(pe.fabric.selection().mr_mode, mr_mode);
         eprintln!("{}\n{:?}", pe.fabric.selection(), pe.port.limits());
         eprintln!("resident after opening: {} kB", lifetime::resident());
-        let steps: [Step; 11] = [
+        let steps: [NamedStep; 11] = [
             ("flood", packets::flood),
             ("sleeping receiver", packets::sleeping_receiver),
             ("sizes", rma::sizes),
@@ -62,7 +62,7 @@ macro_rules! providers {
         #[test]
         fn $name() {
             let test = concat!(module_path!(), "::", stringify!($name)).strip_prefix("ofi::").unwrap();
-            crate::exercise(test, crate::Library::$library, $provider, crate::MrMode::$mode);
+            crate::exercise(test, crate::LibfabricBuild::$library, $provider, crate::MrMode::$mode);
         }
     };
 }

@@ -6,7 +6,7 @@ use std::{mem, thread};
 use oneside_transports::ofi::Fabric;
 use oneside_transports::transport::{Post, Transport};
 
-use crate::harness::{Library, PATIENCE, Pe, open, pair, pattern, segments, wait};
+use crate::harness::{LibfabricBuild, PATIENCE, Pe, open, pair, pattern, segments, wait};
 
 /// Both PEs send to both at once, so that two senders fill each buffer, and poll only when refused.
 pub fn flood(pe: &Pe) {
@@ -61,7 +61,7 @@ pub fn sleeping_receiver(pe: &Pe) {
 #[test]
 fn no_sender_is_forgotten_when_buffers_run_out() {
     const SENDERS: usize = 40;
-    let Some(config) = Library::System.config("tcp") else { return };
+    let Some(config) = LibfabricBuild::System.config("tcp") else { return };
     pair("packets::no_sender_is_forgotten_when_buffers_run_out", |number| {
         if number == 1 {
             return;

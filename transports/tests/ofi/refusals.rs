@@ -2,7 +2,7 @@
 
 use oneside_transports::ofi::{self, Config, EndpointKind, MrMode};
 
-use crate::harness::{Library, open, pair, segments};
+use crate::harness::{LibfabricBuild, open, pair, segments};
 
 #[track_caller]
 fn assert_says(error: impl ToString, words: &[&str]) {
@@ -10,7 +10,7 @@ fn assert_says(error: impl ToString, words: &[&str]) {
     assert!(words.iter().all(|word| text.contains(word)), "{text}");
 }
 
-fn on(library: Library, test: &str) {
+fn on(library: LibfabricBuild, test: &str) {
     let Some(config) = library.config("tcp") else { return };
     pair(test, |_| {
         a_setting_that_cannot_be_met_is_named(config.clone());
@@ -22,12 +22,12 @@ fn on(library: Library, test: &str) {
 
 #[test]
 fn system() {
-    on(Library::System, "refusals::system");
+    on(LibfabricBuild::System, "refusals::system");
 }
 
 #[test]
 fn conda() {
-    on(Library::Conda, "refusals::conda");
+    on(LibfabricBuild::Conda, "refusals::conda");
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod network;
 
 use std::sync::Arc;
 
-use network::{Conditions, Network, PES};
+use network::{NetworkBehaviour, PES, SimulatedNetwork};
 use oneside_symheap::Place;
 use oneside_transports::ops::{Batching, Policy, TransportOps};
 use oneside_transports::transport::RmaLimits;
@@ -21,7 +21,7 @@ const CELL: usize = 5 << 10;
 const MARK: u64 = 0x0101_0101_0101_0101;
 
 #[derive(Clone, Copy, Debug)]
-enum Call {
+enum ContextCall {
     Put { pe: usize, words: usize, mode: Mode, signal: bool },
     Get { pe: usize, words: usize, mode: Mode },
     Add { pe: usize, fetch: Option<Mode> },
@@ -32,7 +32,7 @@ enum Call {
 }
 
 /// An operation that changes its target.
-struct Update {
+struct IssuedUpdate {
     pe: usize,
     offset: usize,
     words: usize,
@@ -40,9 +40,9 @@ struct Update {
     fences: usize,
 }
 
-impl Update {
+impl IssuedUpdate {
     /// Whether any of it has landed, and whether all has.
-    fn landed(&self, network: &Network) -> (bool, bool) {
+    fn landed(&self, network: &SimulatedNetwork) -> (bool, bool) {
         let word = network.word(self.pe, self.offset);
         // No piece is so short that it lies between two of these.
         let probes = (1..=self.words).step_by(32).chain((self.words > 0).then_some(self.words));
@@ -54,7 +54,7 @@ impl Update {
     }
 }
 
-fn check_fences(updates: &[Update], network: &Network) {
+fn check_fences(updates: &[IssuedUpdate], network: &SimulatedNetwork) {
     let mut first_open = [usize::MAX; PES];
     for update in updates {
         let (any, all) = update.landed(network);
@@ -65,18 +65,19 @@ fn check_fences(updates: &[Update], network: &Network) {
     }
 }
 
-fn run(conditions: Conditions, policy: Policy, calls: &[Call]) {
+fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
     let updates = Arc::new(Mutex::new(Vec::new()));
     let seen = updates.clone();
-    let network = Network::new(conditions, move |network| check_fences(&seen.lock(), network));
+    let network = SimulatedNetwork::new(conditions, move |network| check_fences(&seen.lock(), network));
     let ops = TransportOps::open(network.endpoint(0).clone(), policy, false).unwrap();
     let (mut fences, mut sources, mut results) = (0, Vec::new(), Vec::<(usize, Vec<u64>)>::new());
-    for (index, &call) in calls.iter().chain([&Call::Quiet(None)]).enumerate() {
+    for (index, &call) in calls.iter().chain([&ContextCall::Quiet(None)]).enumerate() {
         let offset = index * CELL;
         let at = |pe, skip| Remote { pe, place: Place { segment: 0, offset: offset + skip } };
-        let begin = |pe, words, has_word| updates.lock().push(Update { pe, offset, words, has_word, fences });
+        let begin =
+            |pe, words, has_word| updates.lock().push(IssuedUpdate { pe, offset, words, has_word, fences });
         match call {
-            Call::Put { pe, words, mode, signal } => {
+            ContextCall::Put { pe, words, mode, signal } => {
                 begin(pe, words, signal);
                 let mut source = vec![MARK; words];
                 let (from, len) = (source.as_mut_ptr().cast(), 8 * words);
@@ -95,7 +96,7 @@ fn run(conditions: Conditions, policy: Policy, calls: &[Call]) {
                 }
                 sources.push(source);
             }
-            Call::Get { pe, words, mode } => {
+            ContextCall::Get { pe, words, mode } => {
                 (0..words).for_each(|word| network.set_word(pe, offset + 8 * word, MARK));
                 let mut result = vec![0; words];
                 // SAFETY: the cell is in the segment, and the result is kept until a quiet.
@@ -106,7 +107,7 @@ fn run(conditions: Conditions, policy: Policy, calls: &[Call]) {
                 assert!(mode == Mode::Nbi || !result.contains(&0), "a blocking get returned early");
                 results.push((pe, result));
             }
-            Call::Add { pe, fetch } => {
+            ContextCall::Add { pe, fetch } => {
                 begin(pe, 0, true);
                 let mut old = vec![7u64];
                 let amo = Amo { op: AmoOp::Add, width: Width::Eight, operand: 1, compare: 0 };
@@ -116,41 +117,41 @@ fn run(conditions: Conditions, policy: Policy, calls: &[Call]) {
                 assert!(fetch != Some(Mode::Blocking) || old == [0], "a fetching atomic returned early");
                 sources.push(old);
             }
-            Call::Fence => {
+            ContextCall::Fence => {
                 ops.fence().unwrap();
                 fences += 1;
             }
-            Call::Quiet(only) => {
+            ContextCall::Quiet(only) => {
                 ops.quiet(only).unwrap();
                 let is_covered = |pe| only.is_none_or(|only| only == pe);
-                let has_landed = |update: &Update| !is_covered(update.pe) || update.landed(&network).1;
+                let has_landed = |update: &IssuedUpdate| !is_covered(update.pe) || update.landed(&network).1;
                 assert!(updates.lock().iter().all(has_landed), "quiet returned before an update had landed");
                 for (_, result) in results.extract_if(.., |(pe, _)| is_covered(*pe)) {
                     assert!(!result.contains(&0), "quiet returned before a get was complete");
                 }
             }
-            Call::Session(on) => ops.set_batching(on).unwrap(),
-            Call::Poll(times) => (0..times).for_each(|_| _ = network.endpoint(0).poll().unwrap()),
+            ContextCall::Session(on) => ops.set_batching(on).unwrap(),
+            ContextCall::Poll(times) => (0..times).for_each(|_| _ = network.endpoint(0).poll().unwrap()),
         }
     }
 }
 
-fn call() -> impl Strategy<Value = Call> {
+fn call() -> impl Strategy<Value = ContextCall> {
     // On both sides of each limit: a packet, a command, a copy, an ordered write and a transfer.
     let (pe, words) = (|| 1..PES, || select(vec![1, 8, 200, 300, 600]));
     let mode = || select(vec![Mode::Blocking, Mode::Nbi]);
     prop_oneof![
-        8 => (pe(), words(), mode(), prop::bool::weighted(0.4)).prop_map(|(pe, words, mode, signal)| Call::Put { pe, words, mode, signal }),
-        2 => (pe(), words(), mode()).prop_map(|(pe, words, mode)| Call::Get { pe, words, mode }),
-        3 => (pe(), prop::option::of(mode())).prop_map(|(pe, fetch)| Call::Add { pe, fetch }),
-        5 => Just(Call::Fence),
-        1 => prop::option::of(pe()).prop_map(Call::Quiet),
-        1 => any::<bool>().prop_map(Call::Session),
-        2 => (1..12usize).prop_map(Call::Poll),
+        8 => (pe(), words(), mode(), prop::bool::weighted(0.4)).prop_map(|(pe, words, mode, signal)| ContextCall::Put { pe, words, mode, signal }),
+        2 => (pe(), words(), mode()).prop_map(|(pe, words, mode)| ContextCall::Get { pe, words, mode }),
+        3 => (pe(), prop::option::of(mode())).prop_map(|(pe, fetch)| ContextCall::Add { pe, fetch }),
+        5 => Just(ContextCall::Fence),
+        1 => prop::option::of(pe()).prop_map(ContextCall::Quiet),
+        1 => any::<bool>().prop_map(ContextCall::Session),
+        2 => (1..12usize).prop_map(ContextCall::Poll),
     ]
 }
 
-fn conditions() -> impl Strategy<Value = Conditions> {
+fn conditions() -> impl Strategy<Value = NetworkBehaviour> {
     let sizes = (select(vec![0, 64, 2500, usize::MAX]), select(vec![64, 2500]), select(vec![4096, 1 << 20]));
     let rates = (select(vec![0.0, 0.3]), select(vec![0.0, 0.05]));
     (any::<(u64, [bool; 3])>(), sizes, rates).prop_map(
@@ -168,7 +169,7 @@ fn conditions() -> impl Strategy<Value = Conditions> {
                 atomics,
                 software,
             };
-            Conditions { seed, limits, busy, loss }
+            NetworkBehaviour { seed, limits, busy, loss }
         },
     )
 }
@@ -196,7 +197,7 @@ proptest! {
 
     #[test]
     fn a_stream_fills_its_window_and_no_more(conditions in conditions()) {
-        let network = Network::new(conditions, |_| ());
+        let network = SimulatedNetwork::new(conditions, |_| ());
         let policy = Policy { batching: Batching::Off, nic_atomics: false };
         let ops = TransportOps::open(network.endpoint(0).clone(), policy, false).unwrap();
         let word = Remote { pe: 1, place: Place { segment: 0, offset: 0 } };

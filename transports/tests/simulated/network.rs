@@ -24,7 +24,7 @@ const MOST_POLLS: usize = 2_000_000;
 
 /// How the network behaves.
 #[derive(Clone, Copy, Debug)]
-pub struct Conditions {
+pub struct NetworkBehaviour {
     pub seed: u64,
     pub limits: RmaLimits,
     /// The chances that a verb is refused, and that a packet is lost.
@@ -32,13 +32,13 @@ pub struct Conditions {
     pub loss: f64,
 }
 
-enum Delivery {
+enum QueuedArrival {
     Packet(Vec<u8>),
     Data(u64),
     Loss,
 }
 
-enum Verb {
+enum SimulatedVerb {
     /// The source is read as late as possible, unless it was copied.
     Write {
         pieces: Vec<(usize, usize, usize)>,
@@ -57,7 +57,7 @@ enum Verb {
 
 enum Event {
     Packet { to: usize, bytes: Vec<u8> },
-    Rma { pe: usize, verb: Verb, counter: Arc<CompletionCounter> },
+    Rma { pe: usize, verb: SimulatedVerb, counter: Arc<CompletionCounter> },
     Completion(Arc<CompletionCounter>),
 }
 
@@ -65,7 +65,7 @@ struct State {
     random: Rng,
     /// In the order in which they began.
     in_flight: Vec<Event>,
-    queues: [VecDeque<Delivery>; PES],
+    queues: [VecDeque<QueuedArrival>; PES],
     /// For each peer, the last acknowledgement that PE 0 has been given.
     acked: [u64; PES],
     most_unacked: u64,
@@ -74,24 +74,24 @@ struct State {
     polls: usize,
 }
 
-pub struct Network {
-    conditions: Conditions,
+pub struct SimulatedNetwork {
+    conditions: NetworkBehaviour,
     memory: Vec<Vec<u64>>,
     bases: Vec<usize>,
     state: Mutex<State>,
     endpoints: OnceLock<Vec<Arc<MessageEndpoint>>>,
     /// Looks at the memory after each step.
-    observer: Box<dyn Fn(&Network) + Send + Sync>,
+    observer: Box<dyn Fn(&SimulatedNetwork) + Send + Sync>,
 }
 
-struct Port(Weak<Network>, usize);
+struct Port(Weak<SimulatedNetwork>, usize);
 
 fn header(packet: &[u8]) -> PacketHeader {
     bytemuck::pod_read_unaligned(&packet[..HEADER_LEN])
 }
 
-impl Network {
-    pub fn new(conditions: Conditions, observer: impl Fn(&Self) + Send + Sync + 'static) -> Arc<Self> {
+impl SimulatedNetwork {
+    pub fn new(conditions: NetworkBehaviour, observer: impl Fn(&Self) + Send + Sync + 'static) -> Arc<Self> {
         static WAKE_FLAGS: LazyLock<WakeFlags> = LazyLock::new(WakeFlags::default);
         let mut memory = vec![vec![0; SEGMENT_LEN / 8]; PES];
         let network = Arc::new(Self {
@@ -148,12 +148,13 @@ impl Network {
 
     /// Whether the provider's rules let the event at `index` happen before those ahead of it.
     fn may_overtake(&self, in_flight: &[Event], index: usize) -> bool {
-        let is_ordered = |verb: &Verb| {
-            matches!(verb, Verb::Write { pieces, .. }
+        let is_ordered = |verb: &SimulatedVerb| {
+            matches!(verb, SimulatedVerb::Write { pieces, .. }
             if pieces.iter().map(|piece| piece.2).sum::<usize>() <= self.conditions.limits.ordered_writes)
         };
         let Event::Rma { pe, verb, .. } = &in_flight[index] else { return true };
-        let is_fenced = self.conditions.limits.fence && matches!(verb, Verb::Write { how, .. } if how.fence);
+        let is_fenced =
+            self.conditions.limits.fence && matches!(verb, SimulatedVerb::Write { how, .. } if how.fence);
         !in_flight[..index].iter().any(|earlier| {
             matches!(earlier, Event::Rma { pe: other, verb: before, .. }
                 if other == pe && (is_fenced || is_ordered(verb) && is_ordered(before)))
@@ -167,12 +168,12 @@ impl Network {
             return;
         }
         match state.in_flight.remove(index) {
-            Event::Packet { to, bytes } => state.queues[to].push_back(Delivery::Packet(bytes)),
+            Event::Packet { to, bytes } => state.queues[to].push_back(QueuedArrival::Packet(bytes)),
             Event::Completion(counter) => counter.end(),
             Event::Rma { pe, verb, counter } => {
                 // SAFETY: the memory of an operation is lent until its completion.
                 let data = unsafe { self.perform(pe, verb) };
-                state.queues[pe].extend(data.map(Delivery::Data));
+                state.queues[pe].extend(data.map(QueuedArrival::Data));
                 state.in_flight.push(Event::Completion(counter));
             }
         }
@@ -182,9 +183,9 @@ impl Network {
     ///
     /// # Safety
     /// The verb's local memory is still lent.
-    unsafe fn perform(&self, pe: usize, verb: Verb) -> Option<u64> {
+    unsafe fn perform(&self, pe: usize, verb: SimulatedVerb) -> Option<u64> {
         match verb {
-            Verb::Write { pieces, copy, how } => {
+            SimulatedVerb::Write { pieces, copy, how } => {
                 let mut data = &copy.unwrap_or_else(|| gather(&pieces))[..];
                 for (_, offset, len) in pieces {
                     // SAFETY: the pieces were checked against the segment, and the data is as long as they are.
@@ -192,13 +193,13 @@ impl Network {
                 }
                 return how.data;
             }
-            Verb::Read { pieces } => {
+            SimulatedVerb::Read { pieces } => {
                 for (local, offset, len) in pieces {
                     // SAFETY: the piece is in the segment, and its local side is lent.
                     unsafe { self.address(pe, offset).copy_to(local as *mut u8, len) };
                 }
             }
-            Verb::Atomic { offset, amo, fetched } => {
+            SimulatedVerb::Atomic { offset, amo, fetched } => {
                 // SAFETY: the word is aligned and in the segment.
                 let old = unsafe { amo.apply(self.address(pe, offset)) };
                 if fetched != 0 {
@@ -229,11 +230,11 @@ fn gather(pieces: &[(usize, usize, usize)]) -> Vec<u8> {
 }
 
 impl Port {
-    fn network(&self) -> Arc<Network> {
+    fn network(&self) -> Arc<SimulatedNetwork> {
         self.0.upgrade().unwrap()
     }
 
-    fn rma(&self, pe: usize, verb: Verb, counter: &Arc<CompletionCounter>) -> Result<Post> {
+    fn rma(&self, pe: usize, verb: SimulatedVerb, counter: &Arc<CompletionCounter>) -> Result<Post> {
         self.network().begin(|_| {
             counter.begin();
             Some(Event::Rma { pe, verb, counter: counter.clone() })
@@ -292,21 +293,21 @@ impl Transport for Port {
             let state = &mut *network.state.lock();
             let is_idle = state.in_flight.is_empty() && state.queues.iter().all(VecDeque::is_empty);
             if is_idle && std::mem::take(&mut state.has_lost[self.1]) {
-                Some(Delivery::Loss)
+                Some(QueuedArrival::Loss)
             } else {
                 state.queues[self.1].pop_front()
             }
         };
         match delivery {
-            Some(Delivery::Packet(bytes)) => {
+            Some(QueuedArrival::Packet(bytes)) => {
                 if let (0, PacketHeader { source, ack, .. }) = (self.1, header(&bytes)) {
                     let acked = &mut network.state.lock().acked[source as usize];
                     *acked = ack.max(*acked);
                 }
                 sink(Arrival::Packet(&bytes));
             }
-            Some(Delivery::Data(word)) => sink(Arrival::Data(word)),
-            Some(Delivery::Loss) => sink(Arrival::Loss),
+            Some(QueuedArrival::Data(word)) => sink(Arrival::Data(word)),
+            Some(QueuedArrival::Loss) => sink(Arrival::Loss),
             None => {}
         }
         // Or a wait would sleep, and time stands still unless it polls.
@@ -337,11 +338,15 @@ unsafe impl RmaEndpoint for Port {
         counter: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         let pieces = pieces(transfer);
-        self.rma(transfer.pe, Verb::Write { copy: how.copy.then(|| gather(&pieces)), pieces, how }, counter)
+        self.rma(
+            transfer.pe,
+            SimulatedVerb::Write { copy: how.copy.then(|| gather(&pieces)), pieces, how },
+            counter,
+        )
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, counter: &Arc<CompletionCounter>) -> Result<Post> {
-        self.rma(transfer.pe, Verb::Read { pieces: pieces(transfer) }, counter)
+        self.rma(transfer.pe, SimulatedVerb::Read { pieces: pieces(transfer) }, counter)
     }
 
     unsafe fn atomic(
@@ -352,6 +357,6 @@ unsafe impl RmaEndpoint for Port {
         fetched: *mut u8,
         counter: &Arc<CompletionCounter>,
     ) -> Result<Post> {
-        self.rma(pe, Verb::Atomic { offset: place.offset, amo, fetched: fetched as usize }, counter)
+        self.rma(pe, SimulatedVerb::Atomic { offset: place.offset, amo, fetched: fetched as usize }, counter)
     }
 }

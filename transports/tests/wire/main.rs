@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use target::{SECRET, SEGMENT_LEN, Target};
 
-type Commands = Vec<(Command, Vec<u8>)>;
+type CommandList = Vec<(Command, Vec<u8>)>;
 
 fn blocks() -> impl Strategy<Value = Blocks> {
     (0..2usize, 400..600usize, 1..20usize, 1..8usize, -40..40isize).prop_map(
@@ -57,7 +57,7 @@ fn command() -> impl Strategy<Value = (Command, Vec<u8>)> {
 }
 
 /// Starts with a valid put, so that carrying out any part of a packet shows.
-fn commands() -> impl Strategy<Value = Commands> {
+fn commands() -> impl Strategy<Value = CommandList> {
     prop::collection::vec(command(), 0..6).prop_map(|rest| [vec![put(0, 0, 8)], rest].concat())
 }
 
@@ -68,7 +68,7 @@ fn put(segment: usize, offset: usize, len: usize) -> (Command, Vec<u8>) {
     )
 }
 
-fn packet(commands: &Commands, secret: u64) -> Vec<u8> {
+fn packet(commands: &CommandList, secret: u64) -> Vec<u8> {
     let mut packet = vec![0; HEADER_LEN];
     for (command, payload) in commands {
         // SAFETY: `encode` made room for the payload.
@@ -92,7 +92,7 @@ proptest! {
     fn commands_survive_the_wire(commands in commands()) {
         let (target, packet) = (Target::new(), packet(&commands, SECRET));
         let decoded = target.rules().vet(&packet).unwrap().1.map(|(command, payload)| (command, payload.to_vec()));
-        prop_assert_eq!(decoded.collect::<Commands>(), commands);
+        prop_assert_eq!(decoded.collect::<CommandList>(), commands);
         prop_assert_eq!(target.receive(&packet), (true, true));
     }
 

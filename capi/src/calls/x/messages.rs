@@ -15,7 +15,7 @@ pub(super) static REQUESTS: Table<RawRequest> = Table::new();
 
 /// `shmemx_status_t`.
 #[repr(C)]
-pub struct Status {
+pub struct CStatus {
     tag: u64,
     offset: usize,
     size: usize,
@@ -47,17 +47,17 @@ impl RequestHandle {
 }
 
 /// The code for an outcome, whose details go to `status` unless that is null.
-unsafe fn report(outcome: Option<oneside::Result<extensions::Status>>, status: *mut Status) -> c_int {
+unsafe fn report(outcome: Option<oneside::Result<extensions::Status>>, status: *mut CStatus) -> c_int {
     let Some(outcome) = outcome else { return EMPTY };
     let Ok(extensions::Status { pe, tag, offset, len, lost }) = outcome else { return FAILED };
     if !status.is_null() {
         // SAFETY: the caller's promise.
-        unsafe { status.write(Status { tag, offset, size: len, lost, pe: pe as c_int }) };
+        unsafe { status.write(CStatus { tag, offset, size: len, lost, pe: pe as c_int }) };
     }
     if lost == 0 { OK } else { TRUNCATED }
 }
 
-unsafe fn take_outcome(call: Call, handle: *mut RequestHandle, status: *mut Status, waits: bool) -> c_int {
+unsafe fn take_outcome(call: Call, handle: *mut RequestHandle, status: *mut CStatus, waits: bool) -> c_int {
     if handle.is_null() {
         call.refuse("request", "NULL", "give the address of a variable");
     }
@@ -75,12 +75,12 @@ unsafe fn take_outcome(call: Call, handle: *mut RequestHandle, status: *mut Stat
     }
 }
 
-pub unsafe fn request_wait(call: Call, request: *mut RequestHandle, status: *mut Status) -> c_int {
+pub unsafe fn request_wait(call: Call, request: *mut RequestHandle, status: *mut CStatus) -> c_int {
     // SAFETY: the caller's promise.
     unsafe { take_outcome(call, request, status, true) }
 }
 
-pub unsafe fn request_test(call: Call, request: *mut RequestHandle, status: *mut Status) -> c_int {
+pub unsafe fn request_test(call: Call, request: *mut RequestHandle, status: *mut CStatus) -> c_int {
     // SAFETY: the caller's promise.
     unsafe { take_outcome(call, request, status, false) }
 }
@@ -151,7 +151,7 @@ pub unsafe fn recv(
     size: usize,
     tag: u64,
     pe: c_int,
-    status: *mut Status,
+    status: *mut CStatus,
 ) -> c_int {
     // SAFETY: the caller's promise.
     unsafe { report(call.check(post(call, ctx, (dest, size, None), tag, pe)).wait(), status) }
