@@ -5,6 +5,7 @@
 //! memory, and a free lock is all zeros.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
@@ -13,13 +14,11 @@ use oneside_transports::AmoOp;
 use oneside_transports::wait::WakeFlag;
 use parking_lot::Mutex;
 
-use crate::Word;
 use crate::condition::{Cmp, Condition};
 use crate::context::RawContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::hooks;
 use crate::job::{WaitReason, stall};
-use std::ops::Deref;
+use crate::{Word, hooks};
 
 const GRANTED: u32 = 1 << 31;
 

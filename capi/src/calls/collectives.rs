@@ -6,14 +6,13 @@ use std::ffi::{c_int, c_long};
 
 use bytemuck::Pod;
 use oneside::Complex;
+pub use oneside::op;
 use oneside::op::Op;
 use oneside_runtime::{
     ActiveSet, AlltoallStrides, Buffers, Elements, Operator, Prefix, RawTeam, RootDest, Runtime,
 };
 
 use super::{Call, TeamHandle, rank};
-
-pub use oneside::op;
 
 /// The label of C's collectives that only move data, in which PEs may give different types of one size.
 const UNTYPED: u64 = 0;

@@ -22,9 +22,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use oneside::{Error, ErrorKind};
 use oneside_runtime::job::exit;
-use oneside_runtime::{Runtime, hooks};
-
 pub use oneside_runtime::{AmoOp, Mode, Operands as Values};
+use oneside_runtime::{Runtime, hooks};
 
 pub use self::collectives::*;
 pub use self::handles::{CtxHandle, TeamHandle};

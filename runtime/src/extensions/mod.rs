@@ -18,18 +18,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::context::RawContext;
-use crate::error::Result;
-use crate::group::{Group, Members};
-use crate::job::{HandlerNumber, Job, Worker, exit};
-use crate::tag::fingerprint;
-
 pub use self::active::{ActiveHandler, MAX_PAYLOAD, Reply};
 pub use self::mailbox::RawMailbox;
 pub use self::message::{Filter, ReceiveBuffer};
 pub use self::outbox::{Cursors, RawOutbox};
 pub use self::request::{Keep, RawRequest, Status};
 pub use self::trigger::TriggeredPut;
+use crate::context::RawContext;
+use crate::error::Result;
+use crate::group::{Group, Members};
+use crate::job::{HandlerNumber, Job, Worker, exit};
+use crate::tag::fingerprint;
 
 static EXTENSIONS: OnceLock<Extensions> = OnceLock::new();
 

@@ -7,12 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use oneside_transports::ops::NearTable;
 
+pub use self::members::Members;
 use crate::error::{ErrorKind, Result};
 use crate::hooks;
 use crate::job::Job;
 use crate::tag::fingerprint;
-
-pub use self::members::Members;
 
 /// An ordered set of PEs that includes this one.
 pub struct Group {

@@ -16,8 +16,10 @@ use oneside_symheap::{HEAP, Pages, Paging, statics};
 use oneside_transports::atomic_queue;
 use parking_lot::Mutex;
 
+pub use self::active_set::ActiveSet;
 use self::active_set::ActiveSets;
 use self::departure::Departures;
+pub use self::heap::{Fill, Stray};
 use crate::context::RawContext;
 use crate::error::{ErrorKind, Result};
 use crate::extensions::Extensions;
@@ -28,9 +30,6 @@ use crate::lock::Locks;
 use crate::settings::{self, Settings};
 use crate::tag::fingerprint;
 use crate::team::RawTeam;
-
-pub use self::active_set::ActiveSet;
-pub use self::heap::{Fill, Stray};
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 /// The inits that have not been finalized. Changed only under the lock.

@@ -32,19 +32,18 @@ use oneside_transports::ops::{Batching, DirectOps, NearTable, Policy, RoutedOps,
 use oneside_transports::shm::Node;
 use oneside_transports::wait::Backoff;
 
-use self::network::Network;
-use self::scratch::Scratch;
-use crate::error::{Error, ErrorKind, Result};
-use crate::hooks;
-use crate::settings::Settings;
-
 pub use self::join::Statics;
 pub use self::messages::FIRST_TOOL_HANDLER;
 pub(crate) use self::messages::HandlerNumber;
+use self::network::Network;
+use self::scratch::Scratch;
 pub(crate) use self::scratch::ScratchBlock;
 pub(crate) use self::wait::{WaitReason, WaitRole};
 pub(crate) use self::worker::Worker;
 pub use self::worker::busy_workers;
+use crate::error::{Error, ErrorKind, Result};
+use crate::hooks;
+use crate::settings::Settings;
 
 /// The library's name and version, and the version of the standard that it implements.
 pub const VERSION: &str = concat!("Oneside ", env!("CARGO_PKG_VERSION"), " (OpenSHMEM 1.6)");

@@ -12,14 +12,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use oneside_transports::atomic_queue;
 use try_lock::{Locked, TryLock};
 
+pub use self::calls::{AlltoallStrides, Elements, RootDest};
+pub use crate::collective::Buffers;
 use crate::collective::Levels;
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::{Group, Members};
 use crate::hooks::{self, CollectiveCall};
 use crate::job::HandlerNumber;
-
-pub use self::calls::{AlltoallStrides, Elements, RootDest};
-pub use crate::collective::Buffers;
 
 /// A [`Group`] with collectives.
 pub struct RawTeam {

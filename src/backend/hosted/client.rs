@@ -13,10 +13,9 @@ use super::Host;
 use super::client_extension::{HostedMailbox, into_handler};
 use super::extension::{Bytes, Extension};
 use super::request::{Answer, Callback, Fold, Handle, HeapMap, Request, Text};
-use crate::backend::ContextBackend;
 use crate::backend::{
-    Backend, ContextRef, CounterValues, HeapBlock, MailboxBackend, OwnedContext, PassedWord, RequestHandler,
-    TeamBackend, WordTest, or_end,
+    Backend, ContextBackend, ContextRef, CounterValues, HeapBlock, MailboxBackend, OwnedContext, PassedWord,
+    RequestHandler, TeamBackend, WordTest, or_end,
 };
 
 impl Host {

@@ -3,11 +3,10 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use oneside_runtime::extensions::{Cursors, TriggeredPut};
+use oneside_runtime::extensions::{Cursors, Status, TriggeredPut};
 use oneside_runtime::{Operation, RawCounter};
 
 use super::request::{Callback, Handle, Maybe, Text};
-use oneside_runtime::extensions::Status;
 
 /// Borrowed bytes.
 #[derive(Clone, Copy)]

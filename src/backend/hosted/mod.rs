@@ -21,9 +21,8 @@ use oneside_runtime::job::exit::{self, survivable};
 use oneside_runtime::{ErrorKind, Result, Runtime, hooks};
 use parking_lot::Mutex;
 
-use self::request::{Answer, Callback, Failure, Request, Text};
-
 pub use self::client::HostedContext;
+use self::request::{Answer, Callback, Failure, Request, Text};
 
 /// One call through the entry point.
 #[repr(C)]

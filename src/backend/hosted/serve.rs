@@ -12,8 +12,7 @@ use oneside_transports::{Amo, Width};
 
 use super::request::{Answer, Fold, Handle, HeapMap, Request};
 use super::serve_extension::serve_extension;
-use crate::backend::WordTest;
-use crate::backend::{Backend, ContextBackend};
+use crate::backend::{Backend, ContextBackend, WordTest};
 
 /// A context, with its near path in the frozen layout.
 #[repr(C)]

@@ -6,7 +6,6 @@
 use std::time::Instant;
 
 use fastrand::Rng;
-
 use oneside_transports::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate, copy};
 
 use super::sources::{PutSource, PutSources};
@@ -313,9 +312,9 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
 
     use oneside_symheap::Place;
+    use oneside_transports::Error;
 
     use super::*;
-    use oneside_transports::Error;
 
     /// A write fails if another is in flight.
     struct Narrow(Arc<AtomicBool>);

@@ -20,7 +20,6 @@ use oneside_runtime::{Result, Tool};
 
 use self::allocator::CheckedAllocator;
 use self::long_wait::WaitWatch;
-
 pub use self::threads::overlook_harness;
 
 /// `SHMEM_CHECK`.

@@ -8,12 +8,11 @@ mod vendors;
 
 use std::ffi::{c_int, c_void};
 
-use super::Call;
-
 pub use self::counters::*;
 pub use self::handlers::*;
 pub use self::messages::*;
 pub use self::vendors::*;
+use super::Call;
 
 const OK: c_int = 0;
 const PENDING: c_int = 1;

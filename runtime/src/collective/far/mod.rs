@@ -10,13 +10,12 @@ use oneside_transports::copy;
 use oneside_transports::transport::CompletionCounter;
 use rustc_hash::FxHashMap;
 
+pub use self::steps::RENDEZVOUS;
 use self::steps::ScheduleBuffer;
 use super::schedule::{self, Step};
 use super::{Buffers, Operator};
 use crate::error::Result;
 use crate::group::Group;
-
-pub use self::steps::RENDEZVOUS;
 
 pub struct Far {
     /// The lowest rank of each island, in order. It speaks for its island.

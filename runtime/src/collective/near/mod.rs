@@ -8,12 +8,11 @@ use bytemuck::{Pod, Zeroable};
 use oneside_symheap::{HEAP, MAX_SEGMENTS, Place};
 use oneside_transports::{Remote, copy};
 
+pub use self::combine::Prefix;
 use super::barrier::{NodeBarrier, PAYLOAD};
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::Group;
 use crate::job::{Job, ScratchBlock};
-
-pub use self::combine::Prefix;
 
 /// In place of a segment: the node's scratch space.
 const SCRATCH: usize = MAX_SEGMENTS;
