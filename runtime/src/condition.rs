@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use oneside_transports::copy;
 
 use crate::error::{Error, Result};
+use crate::hooks;
 use crate::job::{Job, WaitReason, stall};
 
 /// How a variable is compared with a value.
@@ -100,8 +101,17 @@ impl<T: Pod + Ord> Condition<T> {
         let seen = unsafe { copy::load(self.variable) };
         self.cmp.holds(seen, self.value).then(|| {
             fence(Ordering::Acquire);
+            self.tell_tools(self.cmp == Cmp::Eq);
             seen
         })
+    }
+
+    #[inline(always)]
+    fn tell_tools(&self, is_equal: bool) {
+        let (address, value) = (self.variable as usize, self.value);
+        hooks::tell(move |hooks| {
+            hooks.word_observed(address, size_of::<T>(), is_equal.then(|| number(value) as u64))
+        });
     }
 
     /// Waits until it holds, and gives the value that made it so.
@@ -121,7 +131,17 @@ impl<T: Pod + Ord> Condition<T> {
     /// The variable's value, if it holds now.
     #[inline(always)]
     pub fn test(&self) -> Option<T> {
-        test(self.job, || self.met(), |_| self.note_poll())
+        test(
+            self.job,
+            || self.met(),
+            |held| {
+                // A loop may just as well end when its test fails.
+                if !held {
+                    self.tell_tools(false);
+                }
+                self.note_poll()
+            },
+        )
     }
 
     fn note_poll(&self) {

@@ -71,6 +71,54 @@ pub struct Access {
     pub local: Option<Argument>,
     /// The signal of a put.
     pub signal: Option<Argument>,
+    /// The type of an atomic.
+    pub atomic: Option<AtomicType>,
+}
+
+/// How an atomic reads the bits of its word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NumberKind {
+    /// The caller's type has been erased.
+    Unknown,
+    /// As a signed integer.
+    Signed,
+    /// As an unsigned integer.
+    Unsigned,
+    /// As a floating-point number.
+    Float,
+}
+
+/// The predefined team that a group was split from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicityDomain {
+    /// The team of all PEs.
+    World,
+    /// The team of the PEs that share memory.
+    Shared,
+}
+
+/// What two atomics of one width must have in common, for the standard to make them exclude each other.
+#[derive(Clone, Copy, Debug)]
+pub struct AtomicType {
+    /// The kind of its operand.
+    pub number: NumberKind,
+    /// The domain of its context.
+    pub domain: AtomicityDomain,
+}
+
+/// How far a call on a lock has come. The operations between a first and a last step are the library's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockStep {
+    /// The thread is about to ask for it.
+    Asks,
+    /// It has it.
+    Acquired,
+    /// Another has it.
+    Refused,
+    /// It has quieted the default context, and is about to hand the lock on.
+    Releases,
+    /// It has done so.
+    Released,
 }
 
 /// A collective that this thread is about to begin.
@@ -79,6 +127,12 @@ pub struct CollectiveCall<'a> {
     pub team: u64,
     /// The number of PEs in that.
     pub size: usize,
+    /// This PE's number in it.
+    pub rank: usize,
+    /// The job's number for each of its PEs.
+    pub pe_of: &'a dyn Fn(usize) -> usize,
+    /// The only PE whose arrival the others are sure to wait for, if it is a broadcast.
+    pub root: Option<usize>,
     /// Stands for its arguments.
     pub tag: u64,
     /// The same in words.
@@ -168,6 +222,18 @@ pub trait Hooks: Sync {
     fn buffers(&self, dest: Argument, source: Argument, in_place: bool) -> Result<()> {
         Ok(())
     }
+    /// A wait or a test has read the word of `len` bytes at `address`, and may know it to be `equal` to a value.
+    fn word_observed(&self, address: usize, len: usize, equal: Option<u64>) {}
+    /// This thread has taken a step with the lock at `address`.
+    fn lock(&self, address: usize, step: LockStep) {}
+    /// This thread is about to send `pe` a message of the program's, or the answer to one.
+    fn message_leaves(&self, pe: usize) {}
+    /// This thread has taken such a message from `pe`, or from any PE.
+    fn message_taken(&self, pe: Option<usize>) {}
+    /// The `len` bytes at `address` have become a block, and are about to be filled.
+    fn block_allocated(&self, address: usize, len: usize) {}
+    /// They are no block any more, and no PE uses them.
+    fn block_freed(&self, address: usize, len: usize) {}
     /// The program has a pointer to the memory of `pe`.
     fn pointer_taken(&self, pe: usize) {}
     /// This thread is waiting or polling.
@@ -200,6 +266,19 @@ pub(crate) fn is_on() -> bool {
 
 pub(crate) fn all() -> impl Iterator<Item = &'static dyn Hooks> {
     HOOKS.get().into_iter().flatten().copied()
+}
+
+/// Has `event` tell each tool something.
+#[inline(always)]
+pub(crate) fn tell(event: impl Fn(&dyn Hooks)) {
+    #[cold]
+    #[inline(never)]
+    fn tell_all(event: impl Fn(&dyn Hooks)) {
+        all().for_each(event);
+    }
+    if is_on() {
+        tell_all(event);
+    }
 }
 
 #[cold]

@@ -27,7 +27,7 @@ pub use oneside_transports::{AmoOp, Mode};
 
 pub use self::collective::{Operator, Prefix, RENDEZVOUS, schedule};
 pub use self::condition::{Cmp, Condition, Conditions, Operands};
-pub use self::context::{Counters, Operation, RawContext, RawCounter, SignalOp, Strides, Word};
+pub use self::context::{Counters, Operation, RawContext, RawCounter, SignalOp, Strides, Untyped, Word};
 pub use self::error::{Error, ErrorKind, Result, observe_errors};
 pub use self::group::{Group, Members};
 pub use self::instance::{ActiveSet, Fill, Runtime, Stray, Tool, share_statics};

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use crate::condition::{Cmp, Condition};
 use crate::context::RawContext;
 use crate::error::{Error, ErrorKind, Result};
+use crate::hooks::LockStep;
 use crate::job::{WaitReason, stall};
 use crate::{Word, hooks};
 
@@ -25,6 +26,11 @@ const GRANTED: u32 = 1 << 31;
 fn this_thread() -> ThreadId {
     thread_local!(static THREAD: ThreadId = thread::current().id());
     THREAD.with(|id| *id)
+}
+
+#[inline]
+fn tell_tools(address: usize, step: LockStep) {
+    hooks::tell(move |hooks| hooks.lock(address, step));
 }
 
 /// One PE's view of a lock. A PE is named by its number plus 1.
@@ -253,7 +259,10 @@ impl Locks {
                 .job
                 .wait(WaitReason::on(&self.released), || self.claim(address).is_none().then_some(())),
         }
-        queue.acquire()
+        tell_tools(address, LockStep::Asks);
+        queue.acquire()?;
+        tell_tools(address, LockStep::Acquired);
+        Ok(())
     }
 
     /// # Safety
@@ -261,10 +270,13 @@ impl Locks {
     pub unsafe fn try_set<W: Word>(&self, context: &RawContext, lock: *mut W) -> Result<bool> {
         let queue = self.queue(context, lock)?;
         if self.claim(lock as usize).is_none() {
+            tell_tools(lock as usize, LockStep::Asks);
             if queue.try_acquire()? {
+                tell_tools(lock as usize, LockStep::Acquired);
                 stall::tested(true);
                 return Ok(true);
             }
+            tell_tools(lock as usize, LockStep::Refused);
             self.give_up(lock as usize);
         }
         context.job.assist_polling(true);
@@ -280,7 +292,9 @@ impl Locks {
             return Err(ErrorKind::LockMisuse { address, state: "not held by this PE" }.into());
         }
         context.complete()?;
+        tell_tools(address, LockStep::Releases);
         queue.release()?;
+        tell_tools(address, LockStep::Released);
         self.give_up(address);
         Ok(())
     }

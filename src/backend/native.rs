@@ -10,7 +10,8 @@ use oneside_runtime::job::Job;
 use oneside_runtime::job::exit::{self, survivable};
 use oneside_runtime::{
     AlltoallStrides, Buffers, Condition, Conditions, Elements, ErrorKind, Fill, Mode, Operands, Operation,
-    Operator, Prefix, RawContext, RawCounter, RawTeam, Result, RootDest, Runtime, Strides, Word, hooks,
+    Operator, Prefix, RawContext, RawCounter, RawTeam, Result, RootDest, Runtime, Strides, Untyped, Word,
+    hooks,
 };
 use oneside_symheap::HEAP;
 use oneside_transports::{Amo, Width};
@@ -318,7 +319,8 @@ impl ContextBackend for RawContext {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        let typed = if amo.width == Width::Eight { any_atomic::<u64> } else { any_atomic::<u32> };
+        let typed =
+            if amo.width == Width::Eight { any_atomic::<Untyped<u64>> } else { any_atomic::<Untyped<u32>> };
         // SAFETY: no reference covers the word, and `fetched` is null or lent for as long as `mode` says.
         observed("atomic", || unsafe { typed(self, word, amo, fetched, pe, mode) })
     }

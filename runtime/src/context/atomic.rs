@@ -1,11 +1,11 @@
 //! Atomic operations on 32-bit and 64-bit words.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use oneside_transports::{Amo, AmoOp, Mode, Remote, Shape, Width, copy};
 
 use super::RawContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::hooks::{self, Access, Argument};
+use crate::hooks::{self, Access, Argument, AtomicType, NumberKind};
 use crate::job::stall;
 
 /// A type that has atomic operations. Floats have only fetch, set and swap.
@@ -13,20 +13,28 @@ pub trait Word: Pod + Send + Sync + sealed::Sealed {
     #[doc(hidden)]
     const WIDTH: Width;
     #[doc(hidden)]
+    const NUMBER: NumberKind;
+    #[doc(hidden)]
     fn to_word(self) -> u64;
     #[doc(hidden)]
     fn from_word(word: u64) -> Self;
 }
+
+/// The bits of a word whose type has been erased.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Untyped<Bits>(Bits);
 
 mod sealed {
     pub trait Sealed {}
 }
 
 macro_rules! words {
-    ($width:ident, $bits:ty: $($kind:ty),*) => {$(
+    ($width:ident, $bits:ty: $($kind:ty as $number:ident),*) => {$(
         impl sealed::Sealed for $kind {}
         impl Word for $kind {
             const WIDTH: Width = Width::$width;
+            const NUMBER: NumberKind = NumberKind::$number;
             #[inline(always)]
             fn to_word(self) -> u64 {
                 bytemuck::cast::<Self, $bits>(self).into()
@@ -38,8 +46,9 @@ macro_rules! words {
         }
     )*};
 }
-words!(Four, u32: u32, i32, f32);
-words!(Eight, u64: u64, i64, usize, isize, f64);
+words!(Four, u32: u32 as Unsigned, i32 as Signed, f32 as Float, Untyped<u32> as Unknown);
+words!(Eight, u64: u64 as Unsigned, i64 as Signed, f64 as Float, Untyped<u64> as Unknown);
+words!(Eight, u64: usize as Unsigned, isize as Signed);
 
 #[inline(always)]
 fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
@@ -101,6 +110,7 @@ impl RawContext {
             unsafe {
                 context.ops_atomic(
                     word as usize,
+                    T::NUMBER,
                     amo(op, operand, compare),
                     (&raw mut old).cast(),
                     pe,
@@ -147,6 +157,7 @@ impl RawContext {
                 }
                 context.ops_atomic(
                     word as usize,
+                    T::NUMBER,
                     amo(op, operand, operand),
                     std::ptr::null_mut(),
                     pe,
@@ -193,6 +204,7 @@ impl RawContext {
                 None => {
                     return self.ops_atomic(
                         word as usize,
+                        T::NUMBER,
                         amo(op, operand, compare),
                         fetched.cast(),
                         pe,
@@ -208,6 +220,7 @@ impl RawContext {
     unsafe fn ops_atomic(
         &self,
         address: usize,
+        number: NumberKind,
         amo: Amo,
         fetched: *mut u8,
         rank: usize,
@@ -220,7 +233,8 @@ impl RawContext {
         }
         if hooks::is_on() {
             let remote = Argument::bytes("the atomic's word", address, width);
-            hooks::access(&Access { pe, remote, local: None, signal: None })?;
+            let atomic = Some(AtomicType { number, domain: self.group.domain });
+            hooks::access(&Access { pe, remote, local: None, signal: None, atomic })?;
         }
         // SAFETY: the word is checked, or is a constant that this PE has too; the rest is the caller's promise.
         unsafe {

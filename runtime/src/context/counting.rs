@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::RawContext;
 use crate::error::Result;
 use crate::group::Group;
+use crate::hooks;
 
 /// How many operations have completed, and how many have failed. Zeros are a valid one. In symmetric memory,
 /// other PEs can name it.
@@ -22,7 +23,9 @@ pub struct RawCounter {
 
 impl RawCounter {
     pub(crate) fn completed(&self) -> u64 {
-        self.completed.load(Ordering::Acquire)
+        let completed = self.completed.load(Ordering::Acquire);
+        hooks::tell(|hooks| hooks.word_observed(self.completed.as_ptr() as usize, size_of::<u64>(), None));
+        completed
     }
 
     /// The number that have failed. Local.

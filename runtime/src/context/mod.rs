@@ -23,7 +23,7 @@ use crate::group::Group;
 use crate::hooks;
 use crate::job::Job;
 
-pub use self::atomic::Word;
+pub use self::atomic::{Untyped, Word};
 pub use self::counting::{Counters, Operation, RawCounter};
 pub use self::signal::SignalOp;
 pub use self::strides::Strides;

@@ -223,6 +223,7 @@ impl RawContext {
                 remote: Argument::remote("dest", dest, shape),
                 local,
                 signal: None,
+                atomic: None,
             })?;
         }
         // SAFETY: the remote blocks were checked; the rest is the caller's promise.
@@ -249,6 +250,7 @@ impl RawContext {
                 remote: Argument::remote("source", source, shape),
                 local,
                 signal: None,
+                atomic: None,
             })?;
         }
         let Shape { block, count, local_stride, remote_stride } = shape;

@@ -88,6 +88,7 @@ impl RawContext {
                     remote: Argument::bytes("dest", dest, count * size),
                     local: Some(Argument::bytes("source", source as usize, count * size)),
                     signal: Some(Argument::bytes("the signal", word, 8)),
+                    atomic: None,
                 })?;
             }
             Ok(self.ops_to(pe).write_signal(Remote { pe, place }, source, count * size, signal, mode)?)

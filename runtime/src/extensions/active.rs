@@ -11,6 +11,7 @@ use oneside_transports::message::{CreditWindow, Message, MessageHeader, QueueId}
 
 use super::Extensions;
 use crate::error::{Error, ErrorKind, Result};
+use crate::hooks;
 use crate::job::{HandlerNumber, Job, exit};
 
 /// The most bytes in a request or a reply.
@@ -63,6 +64,7 @@ impl Reply {
                 "reply once, and only to a request",
             )
         })?;
+        hooks::tell(|hooks| hooks.message_leaves(pe));
         Ok(self.job.messenger.send(
             pe,
             MessageHeader { words: [credit as u64, 0], ..REPLIES.header(id) },
@@ -82,7 +84,9 @@ impl Extensions {
         let mut reply =
             Reply { job: self.job, owed: (header.queue == REQUESTS).then_some((source, header.credit)) };
         IN_HANDLER.set(true);
+        hooks::tell(|hooks| hooks.message_taken(Some(source)));
         handler(source, &payload, &mut reply);
+        hooks::tell(|hooks| hooks.message_leaves(if header.queue == REPLIES { self.job.pe } else { source }));
         if header.queue == REPLIES {
             self.job.messenger.refund(source, REQUESTS, header.words[0] as usize);
             self.job.node.wake_flags().mail.notify();
@@ -96,6 +100,7 @@ impl Extensions {
     pub(super) fn await_answers(&self) {
         self.job
             .wait(self.job.for_message(None), || self.job.messenger.is_all_consumed(REQUESTS).then_some(()));
+        hooks::tell(|hooks| hooks.message_taken(None));
     }
 
     /// Has `handler` take the requests and replies that name `id`, until the last finalize. Local.
@@ -119,6 +124,7 @@ impl Extensions {
         }
         job.wait(job.for_message(None), || job.messenger.has_credit(pe, REQUESTS, WINDOW).then_some(()));
         let header = MessageHeader { credit: payload.len() + CREDIT_PER_REQUEST, ..REQUESTS.header(id) };
+        hooks::tell(|hooks| hooks.message_leaves(pe));
         Ok(job.messenger.send(pe, header, payload)?)
     }
 

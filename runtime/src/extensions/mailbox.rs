@@ -13,6 +13,7 @@ use oneside_transports::message::{Message, MessageHeader};
 use super::outbox::{BATCH, REPORT, VERDICT};
 use super::{Extensions, RawOutbox};
 use crate::error::{Error, Result};
+use crate::hooks;
 use crate::tag::fingerprint;
 use crate::team::RawTeam;
 
@@ -69,6 +70,7 @@ impl RawMailbox {
         let outbox = &mut self.outbox;
         for Message { source, header, payload } in outbox.team.job.messenger.take_all(outbox.queue) {
             let pe = outbox.team.members.rank(source).expect("only members know the name");
+            hooks::tell(|hooks| hooks.message_taken(Some(source)));
             let MessageHeader { tag, words: [first, second], .. } = header;
             match tag {
                 BATCH if first == outbox.round => outbox.ready.push_back((pe, payload)),

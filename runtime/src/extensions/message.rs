@@ -17,6 +17,7 @@ use super::request::RequestState;
 use super::{Extensions, Keep, RawRequest, Status};
 use crate::context::{Operation, RawContext};
 use crate::error::{Error, ErrorKind, Result};
+use crate::hooks;
 use crate::job::HandlerNumber;
 
 const EAGER_LEN: usize = 16 << 10;
@@ -119,6 +120,7 @@ impl RawContext {
     ) -> Result<(RawRequest, Option<OfferId>)> {
         let (messenger, header) = (self.job.messenger, self.tagged_queue().header(tag));
         let (target, len) = (self.group().pe(pe)?, message.len());
+        hooks::tell(|hooks| hooks.message_leaves(target));
         let request = RawRequest(RequestState::new(self, Operation::Send, keep));
         let state = Arc::clone(&request.0);
         let done = move |sent: oneside_transports::Result<()>| {

@@ -27,6 +27,7 @@ pub use self::trigger::TriggeredPut;
 use crate::context::RawContext;
 use crate::error::Result;
 use crate::group::{Group, Members};
+use crate::hooks::AtomicityDomain;
 use crate::job::{HandlerNumber, Job, Worker, exit};
 use crate::tag::fingerprint;
 
@@ -78,7 +79,8 @@ impl Extensions {
         let context = match &mut *context {
             Some(context) => context,
             empty => {
-                let all = Group::new(self.job, Members::all(self.job.npes), "extensions");
+                let all =
+                    Group::new(self.job, Members::all(self.job.npes), "extensions", AtomicityDomain::World);
                 empty.insert(RawContext::new(&all.expect("a PE is in its own job"), false)?)
             }
         };

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use oneside_transports::message::{CreditWindow, MessageHeader, QueueId};
 
 use crate::error::{ErrorKind, Result};
+use crate::hooks;
 use crate::job::HandlerNumber;
 use crate::team::RawTeam;
 
@@ -139,7 +140,9 @@ impl RawOutbox {
 
     pub(super) fn post(&self, pe: usize, tag: u64, words: [u64; 2], payload: &[u8]) -> Result<()> {
         let header = MessageHeader { words, credit: (tag == BATCH).into(), ..self.queue.header(tag) };
-        Ok(self.team.job.messenger.send(self.team.members.pe(pe), header, payload)?)
+        let pe = self.team.members.pe(pe);
+        hooks::tell(|hooks| hooks.message_leaves(pe));
+        Ok(self.team.job.messenger.send(pe, header, payload)?)
     }
 
     pub(super) fn has_credit(&self, pe: usize) -> bool {

@@ -14,6 +14,7 @@ use super::Extensions;
 use crate::context::{Counters, Operation, RawContext};
 use crate::error::Result;
 use crate::group::Group;
+use crate::hooks;
 use crate::job::{HandlerNumber, Job};
 
 /// Whatever owns a request's memory. It is dropped once the library has finished with that.
@@ -107,7 +108,12 @@ impl RawRequest {
         match outcomes.queue.front() {
             Some(Some(_)) => {
                 outcomes.taken += 1;
-                Poll::Ready(outcomes.queue.pop_front().flatten())
+                let outcome = outcomes.queue.pop_front().flatten();
+                drop(outcomes);
+                if let (Operation::Receive, Some(Ok(status))) = (self.0.operation, &outcome) {
+                    hooks::tell(|hooks| hooks.message_taken(self.0.group.pe(status.pe).ok()));
+                }
+                Poll::Ready(outcome)
             }
             None if outcomes.closed => Poll::Ready(None),
             _ => Poll::Pending,

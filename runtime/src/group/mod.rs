@@ -9,7 +9,7 @@ use oneside_transports::ops::NearTable;
 
 pub use self::members::Members;
 use crate::error::{ErrorKind, Result};
-use crate::hooks;
+use crate::hooks::{self, AtomicityDomain};
 use crate::job::Job;
 use crate::tag::fingerprint;
 
@@ -20,15 +20,21 @@ pub struct Group {
     pub(crate) id: u64,
     pub(crate) members: Members,
     pub(crate) rank: usize,
+    pub(crate) domain: AtomicityDomain,
     near: OnceLock<NearTable>,
 }
 
 impl Group {
     /// The group of `members`, if this PE is one. `origin` tells it from others of the same members.
-    pub(crate) fn new(job: &'static Job, members: Members, origin: impl Hash) -> Option<Arc<Self>> {
+    pub(crate) fn new(
+        job: &'static Job,
+        members: Members,
+        origin: impl Hash,
+        domain: AtomicityDomain,
+    ) -> Option<Arc<Self>> {
         let rank = members.rank(job.pe)?;
         let id = fingerprint((origin, members.pe(0), members.pe(members.size() - 1), members.size()));
-        Some(Arc::new(Self { job, id, members, rank, near: OnceLock::new() }))
+        Some(Arc::new(Self { job, id, members, rank, domain, near: OnceLock::new() }))
     }
 
     /// Its job.

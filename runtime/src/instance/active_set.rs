@@ -92,7 +92,7 @@ impl Runtime {
         let members =
             stride.and_then(|stride| self.world().members.every(start as isize, stride, size as isize));
         let team = members
-            .and_then(|members| Group::new(self.job, members, (place, log_stride)))
+            .and_then(|members| Group::new(self.job, members, (place, log_stride), self.world().domain))
             .map(|group| RawTeam::new(group, false))
             .ok_or_else(|| {
                 let way_out =

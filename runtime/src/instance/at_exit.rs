@@ -48,6 +48,7 @@ extern "C" fn destructor() {
     if exit::has_begun_exit() && !exit::is_forked_child() {
         let _uncancelled = NoCancel::new();
         finish();
+        exit::correct_status();
         if exit::is_ending() {
             exit::stay_until_aborted();
         }

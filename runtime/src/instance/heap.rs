@@ -66,6 +66,7 @@ impl Runtime {
     /// The `len` bytes at `offset` have become a block. If it is to be filled, no PE uses it yet.
     unsafe fn occupy(&self, offset: usize, len: usize, fill: Fill) {
         atomic_queue::note_object(self.heap().base + offset, len);
+        hooks::tell(|hooks| hooks.block_allocated(self.heap().base + offset, len));
         // SAFETY: blocks are in the heap, and the caller has vouched for the rest.
         unsafe { self.pages.occupy(offset..offset + len, fill == Fill::Zeros) };
     }
@@ -94,6 +95,7 @@ impl Runtime {
         let offset = block as usize - self.heap().base;
         // SAFETY: it was a block, and no PE uses it.
         unsafe { self.pages.vacate(offset..offset + len) };
+        hooks::tell(|hooks| hooks.block_freed(block as usize, len));
     }
 
     fn len_of(&self, block: *mut u8) -> Result<usize> {
@@ -173,6 +175,7 @@ impl Runtime {
         let offset = block as usize - self.heap().base;
         let in_place = self.allocator.lock().resize(offset, len);
         if in_place {
+            hooks::tell(|hooks| hooks.block_freed(block as usize, old_len));
             // SAFETY: the new block is not filled, and takes over what is still used of the old one.
             unsafe {
                 self.occupy(offset, len, Fill::Any);

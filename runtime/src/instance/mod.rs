@@ -24,7 +24,7 @@ use crate::context::RawContext;
 use crate::error::{ErrorKind, Result};
 use crate::extensions::Extensions;
 use crate::group::{Group, Members};
-use crate::hooks::{self, BlockAllocator, Hooks, ToolNeeds};
+use crate::hooks::{self, AtomicityDomain, BlockAllocator, Hooks, ToolNeeds};
 use crate::job::{Job, Statics, exit, launcher};
 use crate::lock::Locks;
 use crate::settings::{self, Settings};
@@ -117,10 +117,13 @@ impl Runtime {
         job.segments.0[HEAP + 1..]
             .iter()
             .for_each(|statics| atomic_queue::note_object(statics.base, statics.len));
-        let team = |members, name| {
-            RawTeam::new(Group::new(job, members, name).expect("a PE is in its own job and node"), false)
+        let team = |members, name, domain| {
+            RawTeam::new(
+                Group::new(job, members, name, domain).expect("a PE is in its own job and node"),
+                false,
+            )
         };
-        let world = team(Members::all(job.npes), "world");
+        let world = team(Members::all(job.npes), "world", AtomicityDomain::World);
         Ok(Self {
             context: RawContext::new(world.group(), false)?,
             job,
@@ -128,7 +131,7 @@ impl Runtime {
             extensions: Extensions::start(job),
             world,
             tools,
-            shared: team(Members::listed(near), "shared"),
+            shared: team(Members::listed(near), "shared", AtomicityDomain::Shared),
             allocator: Mutex::new(heap::new_allocator(job)),
             // SAFETY: the node maps its heaps for good, each on a huge page, and programs use only their blocks.
             pages: unsafe { Pages::new(job.segments.0[HEAP], job.paging, job.node.pes().count()) },

@@ -65,6 +65,7 @@ static STAGE: AtomicU8 = AtomicU8::new(ExitStage::Running as u8);
 static ABORTS: AtomicBool = AtomicBool::new(false);
 /// The threads that have yet to use the network or the launcher for the ending.
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static FLUSHED: AtomicUsize = AtomicUsize::new(0);
 static DESTRUCTORS_RUN_ELSEWHERE: AtomicBool = AtomicBool::new(false);
 
@@ -134,6 +135,29 @@ pub fn fail_with(status: i32, call: &str, error: impl Display) -> ! {
     end(status, Some(&(message + &more)))
 }
 
+/// Lets the program run on, but has this PE end with status 1 where it would have ended with 0.
+pub fn fail_at_exit() {
+    HAS_FAILED.store(true, Ordering::Relaxed);
+}
+
+fn final_status(status: i32) -> i32 {
+    if status & 0xff == 0 && HAS_FAILED.load(Ordering::Relaxed) { 1 } else { status }
+}
+
+/// Carries out [`fail_at_exit`] once the destructors have run. It is for one of them to call.
+pub(crate) fn correct_status() {
+    extern "C" fn correct(status: c_int, _: *mut c_void) {
+        if final_status(status) != status {
+            streams::flush();
+            exit_now(1);
+        }
+    }
+    if HAS_FAILED.load(Ordering::Relaxed) {
+        // SAFETY: the library is never unloaded.
+        unsafe { on_exit(correct, std::ptr::null_mut()) };
+    }
+}
+
 /// Ends the job with `status`. Without a message, exit handlers run.
 pub fn end(status: i32, message: Option<&str>) -> ! {
     end_as(Ending { status, runs_handlers: message.is_none().into() }, message)
@@ -179,7 +203,7 @@ fn end_as(ending: Ending, message: Option<&str>) -> ! {
         } else {
             close_network();
         }
-        exit_now(ending.status)
+        exit_now(final_status(ending.status))
     };
     // The deadlines are kept by another thread than the one that runs the handlers.
     let background = conduct.clone();
@@ -210,7 +234,7 @@ fn abort(listening: Option<&'static Job>, ending: Ending, message: Option<&str>)
         within(REPORT_PATIENCE, || hooks::all().for_each(Hooks::job_aborts));
     }
     let abort = |launcher: &mut dyn Bootstrap| {
-        launcher.abort(ending.status, message);
+        launcher.abort(final_status(ending.status), message);
         Ok(())
     };
     if launcher::with(abort).is_err() {

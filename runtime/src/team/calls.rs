@@ -83,7 +83,12 @@ impl RawTeam {
         let writes_dest = !is_root || root_dest == RootDest::Written;
         if hooks::is_on() {
             let Elements { count, size } = elements;
-            self.announce(tag, len, format_args!("{count} elements of {size} bytes, root {root}"))?;
+            self.announce(
+                tag,
+                len,
+                Some(root),
+                format_args!("{count} elements of {size} bytes, root {root}"),
+            )?;
             buffers.announce(if writes_dest { len } else { 0 }, if is_root { len } else { 0 }, true)?;
         }
         let mut entered = self.enter()?;
@@ -127,7 +132,7 @@ impl RawTeam {
         };
         let tag = tag(kind, [count as u64, size as u64, operator.identity]);
         if hooks::is_on() {
-            self.announce(tag, len, format_args!("{count} elements of {size} bytes"))?;
+            self.announce(tag, len, None, format_args!("{count} elements of {size} bytes"))?;
             buffers.announce(len, len, true)?;
         }
         let mut entered = self.enter()?;
@@ -181,9 +186,9 @@ impl RawTeam {
             tag(CollectiveKind::Collect, [size as u64, label])
         };
         if hooks::is_on() && uniform {
-            self.announce(tag, len, format_args!("{count} elements of {size} bytes"))?;
+            self.announce(tag, len, None, format_args!("{count} elements of {size} bytes"))?;
         } else if hooks::is_on() {
-            self.announce(tag, len, format_args!("elements of {size} bytes"))?;
+            self.announce(tag, len, None, format_args!("elements of {size} bytes"))?;
         }
         let dest = |total| {
             let dest = dest(total / size.max(1))?;
@@ -231,6 +236,7 @@ impl RawTeam {
             self.announce(
                 tag,
                 total * size,
+                None,
                 format_args!("{count} elements of {size} bytes, strides {dest} and {source}"),
             )?;
             hooks::buffers(argument("dest", to), argument("source", from), false)?;

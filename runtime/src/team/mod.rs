@@ -90,9 +90,26 @@ impl RawTeam {
     /// Tells the tools of a collective. True if one of them has synchronised the team.
     #[cold]
     #[inline(never)]
-    fn announce(&self, tag: u64, len: usize, values: fmt::Arguments<'_>) -> Result<bool> {
+    fn announce(
+        &self,
+        tag: u64,
+        len: usize,
+        root: Option<usize>,
+        values: fmt::Arguments<'_>,
+    ) -> Result<bool> {
         let sync = |tag| self.sync_unobserved(tag);
-        let call = CollectiveCall { team: self.id, size: self.size(), tag, values, len, sync: &sync };
+        let (size, pe_of) = (self.size(), &|rank| self.members.pe(rank));
+        let call = CollectiveCall {
+            team: self.id,
+            size,
+            rank: self.rank,
+            pe_of,
+            root,
+            tag,
+            values,
+            len,
+            sync: &sync,
+        };
         hooks::all().try_fold(false, |has_synced, hooks| Ok(hooks.collective(&call)? || has_synced))
     }
 
@@ -105,7 +122,7 @@ impl RawTeam {
     /// As [`RawTeam::sync`], but no PE passes unless all give the same `tag`.
     #[inline]
     pub fn sync_tagged(&self, tag: u64) -> Result<()> {
-        if hooks::is_on() && self.announce(tag, 0, format_args!(""))? {
+        if hooks::is_on() && self.announce(tag, 0, None, format_args!(""))? {
             return Ok(());
         }
         self.sync_unobserved(tag)
@@ -156,6 +173,6 @@ impl RawTeam {
 
     fn child(&self, members: Members) -> Option<Arc<Self>> {
         let origin = (self.id, self.splits.fetch_add(1, Ordering::Relaxed));
-        Group::new(self.job, members, origin).map(|group| Self::new(group, true))
+        Group::new(self.job, members, origin, self.domain).map(|group| Self::new(group, true))
     }
 }

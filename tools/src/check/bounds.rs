@@ -132,7 +132,7 @@ fn apart((name, span): (&str, Span), (other_name, other): (&str, Span), pe: usiz
 }
 
 /// Checks the memory that a put, a get or an atomic names.
-pub fn access(job: &Job, &Access { pe, remote, local, signal }: &Access) -> Result<()> {
+pub fn access(job: &Job, &Access { pe, remote, local, signal, .. }: &Access) -> Result<()> {
     inside_block(job, remote.name, remote.into(), pe)?;
     for (other, its_pe) in
         local.map(|local| (local, job.pe)).into_iter().chain(signal.map(|signal| (signal, pe)))
