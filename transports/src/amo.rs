@@ -1,11 +1,17 @@
 //! Atomic memory operations, as data and as CPU instructions.
 //!
-//! Every operation works on bits: the only ones that floats have are fetch, set and swap.
+//! The standard's operations work on bits. The others need the word's type, and say it in their names.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use atomic::Atomic;
+use bytemuck::{CheckedBitPattern, Pod};
+
+// A lock would exclude nothing in another process.
+static_assertions::const_assert!(Atomic::<f32>::is_lock_free() && Atomic::<f64>::is_lock_free());
+
 /// What an atomic operation does to its word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern)]
 #[repr(u8)]
 pub enum AmoOp {
     /// Reads it.
@@ -24,12 +30,32 @@ pub enum AmoOp {
     Or,
     /// Bitwise exclusive or.
     Xor,
+    /// Keeps the lesser unsigned integer.
+    UnsignedMin,
+    /// Keeps the greater unsigned integer.
+    UnsignedMax,
+    /// Keeps the lesser signed integer.
+    SignedMin,
+    /// Keeps the greater signed integer.
+    SignedMax,
+    /// Adds a float.
+    FloatAdd,
+    /// Keeps the lesser float: NaN if either is, and -0 rather than +0.
+    FloatMin,
+    /// Keeps the greater float: NaN if either is, and +0 rather than -0.
+    FloatMax,
 }
 
 impl AmoOp {
-    /// Every operation, at the index of its discriminant.
-    pub const ALL: [Self; 8] =
+    /// The operations of OpenSHMEM, which are all that a provider or a C program is asked for.
+    pub const STANDARD: [Self; 8] =
         [Self::Fetch, Self::Set, Self::Swap, Self::CompareSwap, Self::Add, Self::And, Self::Or, Self::Xor];
+
+    /// Whether it is among [`AmoOp::STANDARD`].
+    #[inline(always)]
+    pub fn is_standard(self) -> bool {
+        usize::from(self as u8) < Self::STANDARD.len()
+    }
 }
 
 /// The size of an atomic word.
@@ -72,9 +98,30 @@ pub struct Amo {
     pub compare: u64,
 }
 
+/// The same word with another type.
+#[inline(always)]
+fn typed<T: Pod, Bits>(word: &Bits) -> &Atomic<T> {
+    const { assert!(size_of::<T>() == size_of::<Bits>() && align_of::<T>() <= align_of::<Bits>()) };
+    // SAFETY: `Bits` is an atomic integer, and `Atomic` a transparent cell of that size, valid with any bits.
+    unsafe { &*std::ptr::from_ref(word).cast() }
+}
+
+/// Replaces the word with what `combine` makes of it, and gives the old value.
+#[inline(always)]
+fn update<T: Pod>(word: &Atomic<T>, combine: impl Fn(T) -> T) -> T {
+    word.fetch_update(Ordering::AcqRel, Ordering::Acquire, |old| Some(combine(old))).unwrap_or_else(|old| old)
+}
+
 macro_rules! apply {
-    ($amo:expr, $word:expr, $bits:ty) => {{
+    ($amo:expr, $word:expr, $bits:ty, $signed:ty, $float:ty) => {{
         let (word, operand) = ($word, $amo.operand as $bits);
+        let float = <$float>::from_bits(operand);
+        let extreme = |keeps: fn(std::cmp::Ordering) -> bool| {
+            let choose = |old: $float| {
+                if old.is_nan() || !float.is_nan() && keeps(old.total_cmp(&float)) { old } else { float }
+            };
+            update(typed(word), choose).to_bits()
+        };
         u64::from(match $amo.op {
             AmoOp::Fetch => word.load(Ordering::Acquire),
             AmoOp::Set => {
@@ -89,6 +136,17 @@ macro_rules! apply {
             AmoOp::And => word.fetch_and(operand, Ordering::AcqRel),
             AmoOp::Or => word.fetch_or(operand, Ordering::AcqRel),
             AmoOp::Xor => word.fetch_xor(operand, Ordering::AcqRel),
+            AmoOp::UnsignedMin => word.fetch_min(operand, Ordering::AcqRel),
+            AmoOp::UnsignedMax => word.fetch_max(operand, Ordering::AcqRel),
+            AmoOp::SignedMin => {
+                typed::<$signed, _>(word).fetch_min(operand as $signed, Ordering::AcqRel) as $bits
+            }
+            AmoOp::SignedMax => {
+                typed::<$signed, _>(word).fetch_max(operand as $signed, Ordering::AcqRel) as $bits
+            }
+            AmoOp::FloatAdd => update(typed(word), |old: $float| old + float).to_bits(),
+            AmoOp::FloatMin => extreme(std::cmp::Ordering::is_le),
+            AmoOp::FloatMax => extreme(std::cmp::Ordering::is_ge),
         })
     }};
 }
@@ -102,9 +160,16 @@ impl Amo {
     pub unsafe fn apply(self, word: *mut u8) -> u64 {
         match self.width {
             // SAFETY: the caller's promise.
-            Width::Four => apply!(self, unsafe { AtomicU32::from_ptr(word.cast()) }, u32),
+            Width::Four => apply!(self, unsafe { AtomicU32::from_ptr(word.cast()) }, u32, i32, f32),
             // SAFETY: the caller's promise.
-            Width::Eight => apply!(self, unsafe { AtomicU64::from_ptr(word.cast()) }, u64),
+            Width::Eight => apply!(self, unsafe { AtomicU64::from_ptr(word.cast()) }, u64, i64, f64),
         }
+    }
+
+    /// What the operation would leave in a word that holds `old`.
+    pub fn outcome(self, mut old: u64) -> u64 {
+        // SAFETY: it is an aligned local, whose low half comes first.
+        unsafe { self.apply((&raw mut old).cast()) };
+        old
     }
 }

@@ -9,7 +9,6 @@
 //! A lock for each operation would cost as much as the operation. So only one thread ever adds to a context's
 //! queue, the first to have a stream there, and it takes the lock once for each batch. Any thread may empty it.
 
-use std::arch::asm;
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, compiler_fence};
 use std::sync::{Arc, OnceLock};
@@ -109,13 +108,7 @@ impl Update {
 
     #[inline(always)]
     fn prefetch(&self) {
-        // SAFETY: a prefetch is a hint, which faults on no address.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            asm!("prefetchw [{}]", in(reg) self.word, options(nostack, readonly, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            asm!("prfm pstl1keep, [{}]", in(reg) self.word, options(nostack, readonly, preserves_flags));
-        }
+        crate::indexed::prefetch::<true>(self.word as *const u8);
     }
 }
 

@@ -4,7 +4,7 @@
 
 use oneside_symheap::Place;
 
-use crate::{Amo, AmoOp, Result, Width};
+use crate::{Amo, AmoOp, IndexedOp, Result, Width};
 
 /// A place on some PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,6 +161,23 @@ pub unsafe trait ContextOps: Send + Sync {
     /// # Safety
     /// The word is aligned and inside its segment. `fetched` is null, or writable for as long as `mode` says.
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()>;
+
+    /// Performs `op` on the elements with these `indices` into the array at `start`, in order. `None`, with nothing
+    /// done, if it has no better way than one operation for each.
+    ///
+    /// # Safety
+    /// The elements are inside their segment, and aligned if `op` is atomic. `operands` is readable for all of them
+    /// until this returns, and `fetched` writable until the next quiet.
+    unsafe fn indexed(
+        &self,
+        _start: Remote,
+        _op: IndexedOp,
+        _indices: &[usize],
+        _operands: *const u8,
+        _fetched: *mut u8,
+    ) -> Option<Result<()>> {
+        None
+    }
 
     /// Later operations on each PE take effect after the earlier writes, signals and atomics on it.
     fn fence(&self) -> Result<()>;

@@ -11,6 +11,7 @@ pub mod copy;
 pub mod endpoint;
 mod error;
 pub mod faults;
+mod indexed;
 pub mod message;
 pub mod ofi;
 pub mod ops;
@@ -25,6 +26,7 @@ pub use amo::{Amo, AmoOp, Width};
 pub use avoid::Avoid;
 pub use context_ops::{ContextOps, Failures, Mode, Remote, Shape, SignalUpdate};
 pub use error::{Error, Result};
+pub use indexed::{Action, IndexedOp};
 
 /// Bytes from the system's random source, fit for keys and secrets.
 pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {

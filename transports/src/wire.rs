@@ -6,10 +6,10 @@
 use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 use oneside_symheap::{Place, Segments};
 
-use crate::{Amo, AmoOp, Shape, Width};
+use crate::{Action, Amo, AmoOp, IndexedOp, Shape, Width, indexed};
 
 /// Changes with any change to this file's layouts.
-pub const VERSION: u16 = 2;
+pub const VERSION: u16 = 3;
 /// The bytes of a [`PacketHeader`].
 pub const HEADER_LEN: usize = size_of::<PacketHeader>();
 /// The most bytes that a command takes besides its payload, padding included.
@@ -49,7 +49,7 @@ struct CommandHead {
     op: u8,
     width: u8,
     len: u32,
-    /// An offset in the segment, or a message's key.
+    /// An offset in the segment, a message's key, or the size of an indexed command's elements.
     offset: u64,
 }
 
@@ -61,6 +61,7 @@ const FETCH: u8 = 5;
 const REPLY: u8 = 6;
 const FRAGMENT: u8 = 7;
 const MESSAGE: u8 = 8;
+const INDEXED: u8 = 9;
 
 /// A message's part in the protocols of the [message layer](crate::message), with the meaning of its words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern)]
@@ -151,6 +152,16 @@ pub enum Command {
         /// Whether to reply.
         fetch: bool,
     },
+    /// Perform an operation on many elements, and reply with what they give, if anything. The payload is the
+    /// 64-bit offset of each, and then their operands.
+    Indexed {
+        /// The segment that has them all.
+        segment: usize,
+        /// The operation.
+        op: IndexedOp,
+        /// Their number.
+        count: usize,
+    },
     /// The payload answers the receiver's oldest open request.
     Reply,
     /// The payload is a part of a message, but not the last.
@@ -184,6 +195,16 @@ impl Command {
                 [amo.operand, amo.compare, 0, 0],
                 if amo.op == AmoOp::CompareSwap { 2 } else { 1 },
             ),
+            Self::Indexed { segment, op, count } => {
+                let (like, amo) = match op.action {
+                    Action::Read => (GET, AmoOp::Fetch),
+                    Action::Write => (PUT, AmoOp::Fetch),
+                    Action::Update(amo) => (UPDATE, amo),
+                    Action::Fetch(amo) => (FETCH, amo),
+                };
+                let head = at(INDEXED, Place { segment, offset: op.size }, count);
+                (CommandHead { op: amo as u8, width: like, ..head }, [0; 4], 0)
+            }
             Self::Reply => {
                 (CommandHead { kind: REPLY, len: payload as u32, ..CommandHead::default() }, [0; 4], 0)
             }
@@ -250,7 +271,8 @@ impl PacketRules {
         require(header.sequence != 0 || rest.is_empty(), "its commands have no sequence number")?;
         let commands = Commands(rest);
         while !rest.is_empty() {
-            let inside = match decode(&mut rest)?.0 {
+            let (command, payload) = decode(&mut rest)?;
+            let inside = match command {
                 Command::Put(blocks) | Command::Get(blocks) => {
                     blocks.block * blocks.count <= self.max_payload
                         && blocks.address(&self.segments).is_some()
@@ -258,6 +280,13 @@ impl PacketRules {
                 Command::Atomic { place, amo, .. } => {
                     place.offset.is_multiple_of(amo.width as usize)
                         && self.segments.address(place, amo.width as usize).is_some()
+                }
+                Command::Indexed { segment, op, count } => {
+                    let (last, bits) = indexed::offsets(payload, count)
+                        .fold((0, 0), |(last, bits), offset| (offset.max(last), bits | offset));
+                    count * op.fetched_len() <= self.max_payload
+                        && (!op.action.is_atomic() || bits.is_multiple_of(op.size))
+                        && self.segments.address(Place { segment, offset: last }, op.size).is_some()
                 }
                 Command::Reply | Command::Fragment | Command::Message(_) => true,
             };
@@ -307,13 +336,14 @@ fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
         require(len > 0 && len.is_multiple_of(block), "its blocks do not add up")?;
         Ok(Blocks { place, block, count: len / block, stride: stride as isize })
     };
+    let amo =
+        || bytemuck::checked::try_cast(head.op).map_err(|_| Refusal::Malformed("its atomic is unknown"));
     let (command, payload) = match head.kind {
         PUT => (Command::Put(Blocks { place, block: len, count: 1, stride: 0 }), len),
         PUT_STRIDED => (Command::Put(blocks()?), len),
         GET => (Command::Get(blocks()?), 0),
         UPDATE | FETCH => {
-            let op =
-                *AmoOp::ALL.get(usize::from(head.op)).ok_or(Refusal::Malformed("its atomic is unknown"))?;
+            let op = amo()?;
             require(head.width == 4 || head.width == 8, "its word has an unknown width")?;
             let width = if head.width == 4 { Width::Four } else { Width::Eight };
             let operand = take(rest)?;
@@ -326,6 +356,17 @@ fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
                 },
                 0,
             )
+        }
+        INDEXED => {
+            let (action, size) = match (head.width, place.offset) {
+                (GET, size @ 1..0x4000_0000) => (Action::Read, size),
+                (PUT, size @ 1..0x4000_0000) => (Action::Write, size),
+                (UPDATE, size @ (4 | 8)) => (Action::Update(amo()?), size),
+                (FETCH, size @ (4 | 8)) => (Action::Fetch(amo()?), size),
+                _ => return Err(Refusal::Malformed("its action on elements is unknown")),
+            };
+            let op = IndexedOp { action, size };
+            (Command::Indexed { segment: place.segment, op, count: len }, len * (8 + op.operand_len()))
         }
         REPLY => (Command::Reply, len),
         FRAGMENT => (Command::Fragment, len),

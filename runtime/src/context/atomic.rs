@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::{self, Access, Argument, AtomicType, NumberKind};
 use crate::job::stall;
 
-/// A type that has atomic operations. Floats have only fetch, set and swap.
+/// A type that has atomic operations: an integer or a float of 32 or 64 bits.
 pub trait Word: Pod + Send + Sync + sealed::Sealed {
     #[doc(hidden)]
     const WIDTH: Width;

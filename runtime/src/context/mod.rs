@@ -6,6 +6,7 @@
 
 mod atomic;
 mod counting;
+mod indexed;
 mod rma;
 mod signal;
 mod strides;

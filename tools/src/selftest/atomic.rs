@@ -109,6 +109,7 @@ impl Case for AtomicCase {
             AmoOp::And => old & OPERAND,
             AmoOp::Or => old | OPERAND,
             AmoOp::Xor => old ^ OPERAND,
+            _ => unreachable!("the plan has only the standard's atomics"),
         };
         let (found, expected) = (self.regions(bench).1.word(0), new & self.mask() | old & !self.mask());
         if found == expected {

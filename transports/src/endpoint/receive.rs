@@ -6,7 +6,7 @@ use super::MessageEndpoint;
 use super::channel::{Channel, PendingReply};
 use crate::transport::Arrival;
 use crate::wire::{ACK_NOW, Blocks, Command, Commands, PacketHeader, Refusal};
-use crate::{Error, Result, copy, signal_code};
+use crate::{Error, Result, copy, indexed, signal_code};
 
 /// No sender's credit, and no burst of replies, reaches further ahead.
 const FURTHEST_AHEAD: u64 = 1 << 20;
@@ -115,6 +115,19 @@ impl MessageEndpoint {
                         };
                         replied = true;
                     }
+                }
+                Command::Indexed { segment, op, count } => {
+                    let fetched = match count * op.fetched_len() {
+                        0 => std::ptr::null_mut(),
+                        len => channel.append(Command::Reply, len, self.max_packet()),
+                    };
+                    let base = self.rules.segments.0[segment].base;
+                    let elements = indexed::offsets(payload, count).map(|offset| (base + offset) as *mut u8);
+                    std::sync::atomic::fence(Ordering::Release);
+                    // SAFETY: `vet` found the elements aligned and inside the segment, and their operands behind
+                    // their offsets. `append` made room for what they give.
+                    unsafe { op.perform(elements, payload[8 * count..].as_ptr(), fetched) };
+                    replied |= !fetched.is_null();
                 }
                 Command::Reply => {
                     let PendingReply { to, block, count, stride, completions } =

@@ -18,10 +18,20 @@ impl PacketWriter<'_> {
     /// Appends `command`, and gives the room for its `payload` bytes, good until the next call.
     ///
     /// # Safety
-    /// No reference on the peer covers the bytes that it names, and it neither is an answer nor asks for one.
+    /// No reference on the peer covers the bytes that it names, and it is no answer. If it asks for one,
+    /// [`PacketWriter::expect`] follows.
     #[inline(always)]
     pub unsafe fn command(&mut self, command: Command, payload: usize) -> *mut u8 {
         self.channel.append(command, payload, self.max_packet)
+    }
+
+    /// Says where the answer to the last command goes.
+    ///
+    /// # Safety
+    /// That command asks for one. The blocks are as long as that, and writable until their counter ends.
+    #[inline(always)]
+    pub unsafe fn expect(&mut self, reply: PendingReply) {
+        self.channel.expect(reply);
     }
 
     /// Appends a command that is answered.

@@ -212,7 +212,7 @@ pub unsafe fn missing_atomic(endpoint: *mut sys::fid_ep) -> Option<(AmoOp, Width
         };
         code != 0 || count == 0
     };
-    AmoOp::ALL.into_iter().flat_map(|op: AmoOp| [(op, Width::Four), (op, Width::Eight)]).find(lacks)
+    AmoOp::STANDARD.into_iter().flat_map(|op: AmoOp| [(op, Width::Four), (op, Width::Eight)]).find(lacks)
 }
 
 fn datatype(width: Width) -> sys::fi_datatype {
@@ -231,5 +231,6 @@ fn operator(op: AmoOp) -> sys::fi_op {
         AmoOp::And => sys::FI_BAND,
         AmoOp::Or => sys::FI_BOR,
         AmoOp::Xor => sys::FI_BXOR,
+        _ => unreachable!("a provider is asked only for the standard's atomics"),
     }
 }

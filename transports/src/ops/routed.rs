@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 
 use super::{DirectOps, TransportOps};
-use crate::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate};
+use crate::{Amo, ContextOps, Failures, IndexedOp, Mode, Remote, Result, Shape, SignalUpdate};
 
 /// The three lanes of a context.
 pub struct RoutedOps {
@@ -71,6 +71,19 @@ unsafe impl ContextOps for RoutedOps {
         };
         // SAFETY: the caller's promise.
         unsafe { ops.atomic(at, amo, fetched, mode) }
+    }
+
+    unsafe fn indexed(
+        &self,
+        start: Remote,
+        op: IndexedOp,
+        indices: &[usize],
+        operands: *const u8,
+        fetched: *mut u8,
+    ) -> Option<Result<()>> {
+        let ops = if op.action.is_atomic() && self.nic_atomics { None } else { Some(self.route(start)) }?;
+        // SAFETY: the elements and both buffers are as the caller has promised.
+        unsafe { ops.indexed(start, op, indices, operands, fetched) }
     }
 
     fn fence(&self) -> Result<()> {

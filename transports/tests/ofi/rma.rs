@@ -232,7 +232,7 @@ pub fn atomics(pe: &Pe) {
     }
     let mut models = [0u64; 2];
     for (model, (width, offset)) in models.iter_mut().zip([(Width::Four, 0), (Width::Eight, 8)]) {
-        for (nth, op) in AmoOp::ALL.into_iter().cycle().take(32).enumerate() {
+        for (nth, op) in AmoOp::STANDARD.into_iter().cycle().take(32).enumerate() {
             let operand = 0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(nth as u64 + 1);
             let amo = Amo { op, width, operand, compare: *model + (nth / 8 % 2) as u64 };
             let mut fetched = [0u8; 10];

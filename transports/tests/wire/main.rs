@@ -7,7 +7,7 @@ use oneside_symheap::Place;
 use oneside_transports::wire::{
     Blocks, Command, HEADER_LEN, MessageHeader, PacketHeader, QueueId, Refusal, VERSION,
 };
-use oneside_transports::{Amo, AmoOp, Width};
+use oneside_transports::{Action, Amo, AmoOp, IndexedOp, Width};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use target::{SECRET, SEGMENT_LEN, Target};
@@ -26,14 +26,21 @@ fn blocks() -> impl Strategy<Value = Blocks> {
 }
 
 fn command() -> impl Strategy<Value = (Command, Vec<u8>)> {
-    let atomic = (0..SEGMENT_LEN / 8, 0..8usize, any::<(bool, bool, u64)>()).prop_map(
+    let atomic = (0..SEGMENT_LEN / 8, 0..15u8, any::<(bool, bool, u64)>()).prop_map(
         |(word, op, (wide, fetch, operand))| {
-            let (op, width) = (AmoOp::ALL[op], if wide { Width::Eight } else { Width::Four });
+            let (op, width) = (bytemuck::checked::cast(op), if wide { Width::Eight } else { Width::Four });
             let amo = Amo { op, width, operand, compare: u64::from(op == AmoOp::CompareSwap) };
             (Command::Atomic { place: Place { segment: 1, offset: 8 * word }, amo, fetch }, vec![])
         },
     );
+    let indexed = (0..32u8, prop::collection::vec(0..SEGMENT_LEN / 8, 1..9)).prop_map(|(nth, words)| {
+        let amo = bytemuck::checked::cast(nth % 15);
+        let action = [Action::Update(amo), Action::Fetch(amo), Action::Read, Action::Write]
+            [usize::from(nth / 15 + nth / 31)];
+        indexed(action, &words.iter().map(|word| 8 * word).collect::<Vec<_>>())
+    });
     prop_oneof![
+        indexed,
         blocks().prop_map(|blocks| (Command::Put(blocks), vec![0xee; blocks.block * blocks.count])),
         blocks().prop_map(|blocks| (Command::Get(blocks), vec![])),
         atomic,
@@ -66,6 +73,12 @@ fn put(segment: usize, offset: usize, len: usize) -> (Command, Vec<u8>) {
         Command::Put(Blocks { place: Place { segment, offset }, block: len, count: 1, stride: 0 }),
         vec![0xee; len],
     )
+}
+
+fn indexed(action: Action, offsets: &[usize]) -> (Command, Vec<u8>) {
+    let (op, count) = (IndexedOp { action, size: 8 }, offsets.len());
+    let payload = [bytemuck::cast_slice(offsets), &vec![0xee; count * op.operand_len()][..]].concat();
+    (Command::Indexed { segment: 1, op, count }, payload)
 }
 
 fn packet(commands: &CommandList, secret: u64) -> Vec<u8> {
@@ -110,7 +123,7 @@ proptest! {
     }
 
     #[test]
-    fn one_bad_command_refuses_all(mut commands in commands(), kind in 0..7usize) {
+    fn one_bad_command_refuses_all(mut commands in commands(), kind in 0..10usize) {
         let word = |offset| Command::Atomic {
             place: Place { segment: 0, offset },
             amo: Amo { op: AmoOp::Add, width: Width::Eight, operand: 1, compare: 0 },
@@ -125,6 +138,9 @@ proptest! {
             (Command::Put(strided(-9)), vec![1; 3]),
             (Command::Get(strided(isize::MIN)), vec![]),
             (Command::Reply, vec![1; 8]),
+            indexed(Action::Write, &[0, SEGMENT_LEN - 7, 8]),
+            indexed(Action::Read, &[usize::MAX]),
+            indexed(Action::Update(AmoOp::Add), &[8, 4]),
         ][kind].clone());
         prop_assert_eq!(Target::new().receive(&packet(&commands, SECRET)), (false, false));
     }

@@ -1,5 +1,6 @@
 //! A context's lane over a link: chooses between RMA and commands, and keeps fence and quiet across both.
 
+mod indexed;
 mod order;
 
 use std::sync::Arc;
@@ -11,7 +12,9 @@ use super::outstanding::{Outstanding, RmaKind, STREAM_PIECE, is_stream};
 use crate::endpoint::{FlushPolicy, MessageEndpoint, PendingReply};
 use crate::transport::{Piece, RmaEndpoint, RmaLimits, Transfer, Write};
 use crate::wire::{Blocks, Command};
-use crate::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate, copy, signal_code};
+use crate::{
+    Amo, ContextOps, Failures, IndexedOp, Mode, Remote, Result, Shape, SignalUpdate, copy, signal_code,
+};
 
 /// Blocks up to this size travel as commands where commands are batched.
 const SMALL: usize = 2048;
@@ -324,6 +327,18 @@ unsafe impl ContextOps for TransportOps {
                 }
             })
         })
+    }
+
+    unsafe fn indexed(
+        &self,
+        start: Remote,
+        op: IndexedOp,
+        indices: &[usize],
+        operands: *const u8,
+        fetched: *mut u8,
+    ) -> Option<Result<()>> {
+        // SAFETY: the elements and both buffers are as the caller has promised.
+        unsafe { self.indexed_commands(start, op, indices, operands, fetched) }
     }
 
     fn fence(&self) -> Result<()> {

@@ -1,0 +1,50 @@
+//! Sends an indexed operation as commands, each with as many elements as a packet holds.
+
+use std::sync::Arc;
+
+use super::TransportOps;
+use crate::endpoint::PendingReply;
+use crate::wire::Command;
+use crate::{IndexedOp, Remote, Result};
+
+impl TransportOps {
+    /// # Safety
+    /// As for [`ContextOps::indexed`](crate::ContextOps::indexed).
+    pub(super) unsafe fn indexed_commands(
+        &self,
+        Remote { pe, place }: Remote,
+        op: IndexedOp,
+        indices: &[usize],
+        operands: *const u8,
+        fetched: *mut u8,
+    ) -> Option<Result<()>> {
+        let (operand_len, fetched_len) = (op.operand_len(), op.fetched_len());
+        let most = self.endpoint.max_payload() / (8 + operand_len).max(fetched_len);
+        // The provider's atomics need not exclude the CPU's.
+        if most == 0 || op.action.is_atomic() && self.policy.nic_atomics {
+            return None;
+        }
+        Some(indices.chunks(most).zip((0..).step_by(most)).try_for_each(|(indices, first)| {
+            self.issue(pe, self.flush_policy(), |writer, completions| {
+                let count = indices.len();
+                let command = Command::Indexed { segment: place.segment, op, count };
+                // SAFETY: the caller vouches for the elements, and an answer is expected just below.
+                let room = unsafe { writer.command(command, count * (8 + operand_len)) };
+                for (nth, index) in indices.iter().enumerate() {
+                    // SAFETY: `command` made room for an offset for each element.
+                    unsafe { room.cast::<usize>().add(nth).write_unaligned(place.offset + index * op.size) };
+                }
+                let from = operands.wrapping_add(first * operand_len);
+                // SAFETY: it made room for their operands too, which the caller has at `from`.
+                unsafe { room.add(8 * count).copy_from_nonoverlapping(from, count * operand_len) };
+                if fetched_len > 0 {
+                    let (to, completions) = (fetched as usize + first * fetched_len, Arc::clone(completions));
+                    let reply =
+                        PendingReply { to, block: count * fetched_len, count: 1, stride: 0, completions };
+                    // SAFETY: the command asks for that much, and the caller lends `fetched` until quiet.
+                    unsafe { writer.expect(reply) };
+                }
+            })
+        }))
+    }
+}
