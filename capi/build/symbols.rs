@@ -100,7 +100,7 @@ fn body(function: &Function) -> String {
 }
 
 /// Whether it can wait for another PE on one node, and so is shown to the checker and the profiler. Puts,
-/// gets and atomics are left as they are: the tools see those in the lane.
+/// gets and atomics are left as they are: the tools see those in the context's operations.
 fn may_wait(function: &Function) -> bool {
     const MARKS: [&str; 19] = [
         "fortran::shp",

@@ -14,6 +14,9 @@ type Strings = *const *const c_char;
 static CONSTRUCTOR: unsafe extern "C" fn(c_int, Strings, Strings) = oneside_share_statics;
 
 /// With `libshmem.a`, `shim/preinit.c` has this run before the shared libraries' constructors too.
+///
+/// # Safety
+/// The loader calls it as a constructor, with the environment that it passes to those.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn oneside_share_statics(_: c_int, _: Strings, environment: Strings) {
     unsafe extern "C" {
@@ -30,6 +33,9 @@ unsafe extern "C" fn oneside_share_statics(_: c_int, _: Strings, environment: St
 }
 
 /// Through this, a Rust library in the program uses the program's runtime. It is not for C.
+///
+/// # Safety
+/// As for `HostCall::serve`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmemx_rust_entry_v1(call: &mut oneside::HostCall) {
     // SAFETY: only the crate's own code knows the name, and it passes a call that it has just made.

@@ -67,20 +67,24 @@ pub enum Over {
 }
 
 impl Over {
+    /// # Safety
+    /// The team, if it is one, is kept.
     #[inline(always)]
     unsafe fn run(self, call: Call, collective: impl Fn(&Runtime, &RawTeam) -> oneside::Result<()>) -> c_int {
         let runtime = call.runtime();
         // Not compiled twice for every type, once for each kind of group.
         let on_team: &mut dyn FnMut(&RawTeam) -> oneside::Result<()> = &mut |team| collective(runtime, team);
-        // SAFETY: the caller's promise.
+        // SAFETY: the team is kept.
         unsafe { self.dispatch(call, on_team) };
         0
     }
 
+    /// # Safety
+    /// The team, if it is one, is kept.
     #[inline(never)]
     unsafe fn dispatch(self, call: Call, collective: &mut dyn FnMut(&RawTeam) -> oneside::Result<()>) {
         call.check(match self {
-            // SAFETY: the caller's promise.
+            // SAFETY: the team is kept.
             Self::Team(team) => collective(unsafe { team.team(call) }),
             Self::Set { start, log_stride, size, sync } => call
                 .runtime()
@@ -90,7 +94,7 @@ impl Over {
 }
 
 /// A count that C gives as an `int`.
-pub unsafe fn count(call: Call, count: c_int) -> usize {
+pub fn count(call: Call, count: c_int) -> usize {
     usize::try_from(count).unwrap_or_else(|_| call.refuse("nreduce", count, "give 0 or more"))
 }
 
@@ -109,24 +113,30 @@ fn buffers<T>(dest: *mut T, source: *const T) -> Buffers {
     Buffers { dest: dest.cast(), source: source.cast() }
 }
 
-pub unsafe fn barrier_all(call: Call) {
+pub fn barrier_all(call: Call) {
     call.check(call.runtime().barrier_all());
 }
 
-pub unsafe fn sync_all(call: Call) {
+pub fn sync_all(call: Call) {
     call.check(call.runtime().world().sync());
 }
 
+/// # Safety
+/// The team, if it is one, is kept.
 pub unsafe fn sync(call: Call, over: Over) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept.
     unsafe { over.run(call, |_, team| team.sync()) }
 }
 
+/// # Safety
+/// The team, if it is one, is kept.
 pub unsafe fn barrier(call: Call, over: Over) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept.
     unsafe { over.run(call, Runtime::barrier) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call.
 pub unsafe fn broadcast<T>(
     call: Call,
     over: Over,
@@ -136,19 +146,18 @@ pub unsafe fn broadcast<T>(
     root: c_int,
 ) -> c_int {
     let root_dest = if matches!(over, Over::Team(_)) { RootDest::Written } else { RootDest::Untouched };
-    // SAFETY: the caller's promise.
-    unsafe {
-        over.run(call, |runtime, team| {
-            check_buffers(
-                runtime,
-                (dest, count),
-                (source, if team.rank() == rank(root) { count } else { 0 }),
-            )?;
-            team.broadcast(buffers(dest, source), Elements::of::<T>(count), rank(root), root_dest, UNTYPED)
-        })
-    }
+    let (elements, root) = (Elements::of::<T>(count), rank(root));
+    let collective = |runtime: &Runtime, team: &RawTeam| {
+        check_buffers(runtime, (dest, count), (source, if team.rank() == root { count } else { 0 }))?;
+        // SAFETY: `dest` was just checked, the root's `source` is lent, and nothing else uses them.
+        unsafe { team.broadcast(buffers(dest, source), elements, root, root_dest, UNTYPED) }
+    };
+    // SAFETY: the team is kept.
+    unsafe { over.run(call, collective) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call.
 unsafe fn gather<T>(
     call: Call,
     over: Over,
@@ -157,27 +166,33 @@ unsafe fn gather<T>(
     count: usize,
     uniform: bool,
 ) -> c_int {
-    // SAFETY: the caller's promise, and `dest` is checked for the total before it is written.
-    unsafe {
-        over.run(call, |runtime, team| {
-            check_buffers(runtime, (dest, count), (source, count))?;
-            let checked =
-                |total| runtime.check_symmetric(dest as usize, total, size_of::<T>()).map(|()| dest.cast());
-            team.collect(checked, source.cast(), Elements::of::<T>(count), uniform, UNTYPED)
-        })
-    }
+    let collective = |runtime: &Runtime, team: &RawTeam| {
+        check_buffers(runtime, (dest, count), (source, count))?;
+        let checked =
+            |total| runtime.check_symmetric(dest as usize, total, size_of::<T>()).map(|()| dest.cast());
+        // SAFETY: `source` is lent, `dest` is checked for the total first, and nothing else uses them.
+        unsafe { team.collect(checked, source.cast(), Elements::of::<T>(count), uniform, UNTYPED) }
+    };
+    // SAFETY: the team is kept.
+    unsafe { over.run(call, collective) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call.
 pub unsafe fn collect<T>(call: Call, over: Over, dest: *mut T, source: *const T, count: usize) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept, `source` is lent, and nothing else uses either buffer.
     unsafe { gather(call, over, dest, source, count, false) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call.
 pub unsafe fn fcollect<T>(call: Call, over: Over, dest: *mut T, source: *const T, count: usize) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept, `source` is lent, and nothing else uses either buffer.
     unsafe { gather(call, over, dest, source, count, true) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call.
 pub unsafe fn alltoalls<T>(
     call: Call,
     over: Over,
@@ -190,29 +205,30 @@ pub unsafe fn alltoalls<T>(
     let stride = |name, stride| {
         if stride >= 1 { stride as usize } else { call.refuse(name, stride, "give 1 or more") }
     };
-    let (dst, sst) = (stride("dst", dst), stride("sst", sst));
-    // SAFETY: the caller's promise.
-    unsafe {
-        over.run(call, |runtime, team| {
-            let last = count.saturating_mul(team.size()).checked_sub(1);
-            let span = |stride| last.map_or(0, |last| last.saturating_mul(stride).saturating_add(1));
-            check_buffers(runtime, (dest, span(dst)), (source, span(sst)))?;
-            team.alltoall(
-                buffers(dest, source),
-                AlltoallStrides { dest: dst, source: sst },
-                Elements::of::<T>(count),
-                UNTYPED,
-            )
-        })
-    }
+    let strides = AlltoallStrides { dest: stride("dst", dst), source: stride("sst", sst) };
+    let collective = |runtime: &Runtime, team: &RawTeam| {
+        let last = count.saturating_mul(team.size()).checked_sub(1);
+        let span = |stride| last.map_or(0, |last| last.saturating_mul(stride).saturating_add(1));
+        check_buffers(runtime, (dest, span(strides.dest)), (source, span(strides.source)))?;
+        // SAFETY: `dest` was just checked for a run per PE, `source` is lent, and nothing else uses them.
+        unsafe { team.alltoall(buffers(dest, source), strides, Elements::of::<T>(count), UNTYPED) }
+    };
+    // SAFETY: the team is kept.
+    unsafe { over.run(call, collective) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call.
 pub unsafe fn alltoall<T>(call: Call, over: Over, dest: *mut T, source: *const T, count: usize) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept, `source` is lent, and nothing else uses either buffer.
     unsafe { alltoalls(call, over, dest, source, 1, 1, count) }
 }
 
 /// A reduction or a scan.
+///
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call. They are equal or
+/// disjoint.
 #[inline(always)]
 unsafe fn combine<T: Reducible<O>, O>(
     call: Call,
@@ -222,15 +238,18 @@ unsafe fn combine<T: Reducible<O>, O>(
     count: usize,
     prefix: Prefix,
 ) -> c_int {
-    // SAFETY: the caller's promise.
-    unsafe {
-        over.run(call, |runtime, team| {
-            check_buffers(runtime, (dest, count), (source, count))?;
-            T::with_operator(|operator| team.combine(buffers(dest, source), count, operator, prefix))
-        })
-    }
+    let collective = |runtime: &Runtime, team: &RawTeam| {
+        check_buffers(runtime, (dest, count), (source, count))?;
+        // SAFETY: `dest` was just checked and `source` is lent. They are equal or disjoint, and otherwise unused.
+        T::with_operator(|operator| unsafe { team.combine(buffers(dest, source), count, operator, prefix) })
+    };
+    // SAFETY: the team is kept.
+    unsafe { over.run(call, collective) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call. They are equal or
+/// disjoint.
 pub unsafe fn reduce<T: Reducible<O>, O>(
     call: Call,
     over: Over,
@@ -238,10 +257,14 @@ pub unsafe fn reduce<T: Reducible<O>, O>(
     source: *const T,
     count: usize,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept, `source` is lent, and the buffers are equal or disjoint, and otherwise
+    // unused.
     unsafe { combine::<T, O>(call, over, dest, source, count, Prefix::All) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call. They are equal or
+/// disjoint.
 pub unsafe fn sum_inscan<T: Reducible<op::Sum>>(
     call: Call,
     over: Over,
@@ -249,10 +272,14 @@ pub unsafe fn sum_inscan<T: Reducible<op::Sum>>(
     source: *const T,
     count: usize,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept, `source` is lent, and the buffers are equal or disjoint, and otherwise
+    // unused.
     unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Prefix::UpToOwn) }
 }
 
+/// # Safety
+/// The team is kept. `source` is lent, and nothing else uses either buffer during the call. They are equal or
+/// disjoint.
 pub unsafe fn sum_exscan<T: Reducible<op::Sum>>(
     call: Call,
     over: Over,
@@ -260,6 +287,7 @@ pub unsafe fn sum_exscan<T: Reducible<op::Sum>>(
     source: *const T,
     count: usize,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the team is kept, `source` is lent, and the buffers are equal or disjoint, and otherwise
+    // unused.
     unsafe { combine::<T, op::Sum>(call, over, dest, source, count, Prefix::BeforeOwn) }
 }

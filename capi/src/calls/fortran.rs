@@ -46,6 +46,9 @@ fn check_block(call: Call, block: *mut u8) -> Result<(), CodedError> {
 }
 
 /// Stores the code, or ends the job for a refusal if `abort` asks for that.
+///
+/// # Safety
+/// `code` is lent.
 unsafe fn report(
     call: Call,
     code: *mut c_int,
@@ -58,6 +61,8 @@ unsafe fn report(
     unsafe { call.give("errcode", code, outcome) };
 }
 
+/// # Safety
+/// `pointer` and `code` are lent.
 pub unsafe fn shpalloc(call: Call, pointer: *mut *mut c_void, length: c_int, code: *mut c_int, abort: c_int) {
     let allocate = || {
         let outcome = call.check(call.runtime().allocate(words(length)?, WORD, 1, Fill::Any));
@@ -70,6 +75,8 @@ pub unsafe fn shpalloc(call: Call, pointer: *mut *mut c_void, length: c_int, cod
     unsafe { report(call, code, abort, allocate) }
 }
 
+/// # Safety
+/// `pointer` is the address of a Cray pointer, no copy of which is used after a move. `code` is lent.
 pub unsafe fn shpclmove(
     call: Call,
     pointer: *mut *mut c_void,
@@ -91,6 +98,8 @@ pub unsafe fn shpclmove(
     unsafe { report(call, code, abort, resize) }
 }
 
+/// # Safety
+/// `pointer` is the address of a Cray pointer, whose block no PE uses afterwards. `code` is lent.
 pub unsafe fn shpdeallc(call: Call, pointer: *mut *mut c_void, code: *mut c_int, abort: c_int) {
     // SAFETY: Fortran passes the address of a Cray pointer.
     let block = unsafe { pointer.read() }.cast();
@@ -104,21 +113,29 @@ pub unsafe fn shpdeallc(call: Call, pointer: *mut *mut c_void, code: *mut c_int,
     unsafe { report(call, code, abort, free) }
 }
 
+/// # Safety
+/// `lock` started as 0 on every PE, and serves for nothing else.
 pub unsafe fn set_lock(call: Call, lock: *mut c_int) {
     // SAFETY: the standard has a lock start as 0, and serve for nothing else.
     call.check(unsafe { call.runtime().set_lock(lock) });
 }
 
+/// # Safety
+/// `lock` started as 0 on every PE, and serves for nothing else.
 pub unsafe fn test_lock(call: Call, lock: *mut c_int) -> c_int {
     // SAFETY: the standard has a lock start as 0, and serve for nothing else.
     (!call.check(unsafe { call.runtime().try_lock(lock) })).into()
 }
 
+/// # Safety
+/// `lock` started as 0 on every PE, and serves for nothing else.
 pub unsafe fn clear_lock(call: Call, lock: *mut c_int) {
     // SAFETY: the standard has a lock start as 0, and serve for nothing else.
     call.check(unsafe { call.runtime().clear_lock(lock) });
 }
 
+/// # Safety
+/// `length` bytes are writable at `name`.
 pub unsafe fn info_get_name(name: *mut c_char, length: c_int) {
     let padded = SHMEM_VENDOR_STRING.to_bytes().iter().chain(std::iter::repeat(&b' '));
     for (index, &letter) in (0..length).zip(padded) {

@@ -76,7 +76,7 @@ impl<T: Send + Sync> Table<T> {
     /// # Safety
     /// No other thread uses the table.
     pub unsafe fn remove_all(&self) -> impl Iterator<Item = Box<T>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: no other thread uses the table, and so none uses this handle.
         self.slots.iter().filter_map(|(_, slot)| unsafe { self.remove(slot.handle.load(Ordering::Relaxed)) })
     }
 }
@@ -131,6 +131,9 @@ impl TeamHandle {
     pub const SHARED: Self = Self(SHMEM_TEAM_SHARED);
 
     /// The team, unless it is predefined.
+    ///
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     pub(super) unsafe fn owned(self, call: Call) -> Option<&'static OwnedTeam> {
         if self.0 == SHMEM_TEAM_WORLD || self.0 == SHMEM_TEAM_SHARED {
             return None;
@@ -139,10 +142,12 @@ impl TeamHandle {
         unsafe { TEAMS.get(self.0) }.or_else(|| stale(call, "the team", self.0, "SHMEM_TEAM_INVALID"))
     }
 
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     #[inline(always)]
     pub(super) unsafe fn team(self, call: Call) -> &'static Arc<RawTeam> {
         let runtime = call.runtime();
-        // SAFETY: the caller's promise.
+        // SAFETY: the team is not destroyed while the result is in use.
         match unsafe { self.owned(call) } {
             Some(owned) => &owned.team,
             None if self == Self::WORLD => runtime.world(),
@@ -151,9 +156,12 @@ impl TeamHandle {
     }
 
     /// The team, unless it is `SHMEM_TEAM_INVALID`.
+    ///
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     pub(super) unsafe fn valid(self, call: Call) -> Option<&'static Arc<RawTeam>> {
         call.runtime();
-        // SAFETY: the caller's promise.
+        // SAFETY: the team is not destroyed while the result is in use.
         (self != Self::INVALID).then(|| unsafe { self.team(call) })
     }
 }
@@ -162,6 +170,8 @@ impl CtxHandle {
     pub const DEFAULT: Self = Self(SHMEM_CTX_DEFAULT);
     pub(super) const INVALID: Self = Self(SHMEM_CTX_INVALID);
 
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     #[inline(always)]
     pub(super) unsafe fn owned(self, call: Call) -> &'static ContextEntry {
         // SAFETY: the standard forbids destroying a context that is in use.
@@ -169,16 +179,21 @@ impl CtxHandle {
             .unwrap_or_else(|| stale(call, "the context", self.0, "SHMEM_CTX_INVALID"))
     }
 
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     #[inline(always)]
     pub(super) unsafe fn context(self, call: Call) -> &'static RawContext {
-        // SAFETY: the caller's promise.
+        // SAFETY: the context is not destroyed while the result is in use.
         if self == Self::DEFAULT { call.runtime().context() } else { unsafe { &self.owned(call).context } }
     }
 
     /// The context, unless it is `SHMEM_CTX_INVALID`.
+    ///
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     #[inline(always)]
     pub(super) unsafe fn valid(self, call: Call) -> Option<&'static RawContext> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the context is not destroyed while the result is in use.
         (self != Self::INVALID).then(|| unsafe { self.context(call) })
     }
 }

@@ -26,20 +26,20 @@ fn allocate(call: Call, count: usize, size: usize, align: usize, fill: Fill) -> 
     }
 }
 
-pub unsafe fn malloc(call: Call, size: usize) -> *mut c_void {
+pub fn malloc(call: Call, size: usize) -> *mut c_void {
     allocate(call, 1, size, 1, Fill::Any)
 }
 
 /// All of the heap suits atomics and signals equally.
-pub unsafe fn malloc_with_hints(call: Call, size: usize, _hints: c_long) -> *mut c_void {
+pub fn malloc_with_hints(call: Call, size: usize, _hints: c_long) -> *mut c_void {
     allocate(call, 1, size, 1, Fill::Any)
 }
 
-pub unsafe fn calloc(call: Call, count: usize, size: usize) -> *mut c_void {
+pub fn calloc(call: Call, count: usize, size: usize) -> *mut c_void {
     allocate(call, count, size, 1, Fill::Zeros)
 }
 
-pub unsafe fn align(call: Call, alignment: usize, size: usize) -> *mut c_void {
+pub fn align(call: Call, alignment: usize, size: usize) -> *mut c_void {
     if size != 0 && !alignment.is_power_of_two() {
         return block_or_null(
             call,
@@ -49,23 +49,26 @@ pub unsafe fn align(call: Call, alignment: usize, size: usize) -> *mut c_void {
     allocate(call, 1, size, alignment, Fill::Any)
 }
 
+/// # Safety
+/// No PE uses `block` afterwards, unless this fails or returns it.
 pub unsafe fn realloc(call: Call, block: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if block.is_null() {
-            malloc(call, size)
-        } else if size == 0 {
-            free(call, block);
-            null_mut()
-        } else {
-            block_or_null(call, call.runtime().reallocate(block.cast(), size))
-        }
+    if block.is_null() {
+        malloc(call, size)
+    } else if size == 0 {
+        // SAFETY: no PE uses the block afterwards.
+        unsafe { free(call, block) };
+        null_mut()
+    } else {
+        // SAFETY: after success, no PE uses the old address.
+        block_or_null(call, unsafe { call.runtime().reallocate(block.cast(), size) })
     }
 }
 
+/// # Safety
+/// No PE uses `block` afterwards.
 pub unsafe fn free(call: Call, block: *mut c_void) {
     if !block.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: no PE uses the block afterwards.
         call.check(unsafe { call.runtime().free(block.cast()) });
     }
 }

@@ -3,8 +3,14 @@
 //! One rule holds at the boundary: an error that the C function cannot return ends the job, with a
 //! message that names that function. So does a panic, which therefore never unwinds into C.
 //!
-//! # Safety
-//! Every function here asks what the standard asks of its C caller, except where that is checked.
+//! Symmetric addresses, counts, PE numbers and handles are checked. The Safety sections name what the standard
+//! asks of a program and nothing can check, in two words:
+//!
+//! - A handle is *kept* if no other thread destroys it, or finalizes, during the call.
+//! - Local memory is *lent* if the library may read or write it, as the call needs, until the operation is
+//!   complete. A null pointer counts as lent, and is refused.
+//!
+//! C has no references, so none covers symmetric memory.
 
 mod collectives;
 pub mod fortran;
@@ -89,17 +95,20 @@ impl Call {
     }
 
     /// Stores a result through the pointer called `name`.
+    ///
+    /// # Safety
+    /// `to` is null, or aligned and writable.
     unsafe fn give<T>(self, name: &'static str, to: *mut T, value: T) {
         if to.is_null() {
             self.refuse(name, "NULL", "give the address of a variable");
         }
-        // SAFETY: the caller's promise, now that it is not null.
+        // SAFETY: it is not null, and so is aligned and writable.
         unsafe { to.write(value) };
     }
 }
 
 /// For the routines whose purpose is met without them.
-pub unsafe fn nothing() {}
+pub fn nothing() {}
 
 /// A C number of a PE. A negative one becomes too large, and is shown as it was.
 #[inline(always)]

@@ -19,6 +19,8 @@ fn publish() {
     RUNNING.store(runtime.map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Ordering::Release);
 }
 
+/// # Safety
+/// The program keeps the standard's rules until it finalizes.
 pub unsafe fn init(call: Call) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -31,91 +33,103 @@ pub unsafe fn init(call: Call) {
     publish();
 }
 
+/// # Safety
+/// The program keeps the standard's rules until it finalizes. `provided` is lent.
 pub unsafe fn init_thread(call: Call, requested: c_int, provided: *mut c_int) -> c_int {
     if !(SHMEM_THREAD_SINGLE..=SHMEM_THREAD_MULTIPLE).contains(&requested) {
         call.refuse("requested", requested, "give one of the SHMEM_THREAD_ constants");
     }
-    // SAFETY: the caller's promise.
-    unsafe {
-        init(call);
-        if !provided.is_null() {
-            query_thread(call, provided);
-        }
+    // SAFETY: the program keeps the standard's rules.
+    unsafe { init(call) };
+    if !provided.is_null() {
+        // SAFETY: `provided` is lent.
+        unsafe { query_thread(call, provided) };
     }
     0
 }
 
+/// # Safety
+/// The program keeps the standard's rules until it finalizes.
 pub unsafe fn start_pes(call: Call, _npes: c_int) {
     if !Runtime::is_running() {
-        // SAFETY: it asks for nothing.
+        // SAFETY: the program keeps the standard's rules.
         unsafe { init(call) };
         call.runtime().expect_no_finalize();
     }
 }
 
+/// # Safety
+/// If it is the last, no other thread is in the library, and nothing uses a block or a handle afterwards.
 pub unsafe fn finalize(call: Call) {
     if Runtime::is_finalized() {
         return;
     }
-    // SAFETY: the standard has the last finalize end every team, context and block.
-    unsafe {
-        let destroy_all = || {
-            super::x::destroy_all();
-            TEAMS.remove_all().for_each(drop);
-            CONTEXTS.remove_all().try_for_each(|owned| owned.context.quiet())
-        };
-        call.check(call.runtime().finalize(destroy_all));
-    }
+    // SAFETY: only the last finalize calls this, when no other thread uses a handle.
+    let destroy_all = || unsafe {
+        super::x::destroy_all();
+        TEAMS.remove_all().for_each(drop);
+        CONTEXTS.remove_all().try_for_each(|owned| owned.context.quiet())
+    };
+    // SAFETY: nothing uses a block, a team or a context after the last.
+    call.check(unsafe { call.runtime().finalize(destroy_all) });
     publish();
 }
 
-pub unsafe fn global_exit(_: Call, status: c_int) -> ! {
+pub fn global_exit(_: Call, status: c_int) -> ! {
     exit::end(status, None)
 }
 
+/// # Safety
+/// `initialized` is lent.
 pub unsafe fn query_initialized(call: Call, initialized: *mut c_int) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `initialized` is lent.
     unsafe { call.give("initialized", initialized, Runtime::is_running().into()) };
 }
 
 /// Thread safety costs the near path nothing, so every program gets it.
+///
+/// # Safety
+/// `provided` is lent.
 pub unsafe fn query_thread(call: Call, provided: *mut c_int) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `provided` is lent.
     unsafe { call.give("provided", provided, SHMEM_THREAD_MULTIPLE) };
 }
 
 #[inline(always)]
-pub unsafe fn my_pe(call: Call) -> c_int {
+pub fn my_pe(call: Call) -> c_int {
     call.runtime().world().rank() as c_int
 }
 
 #[inline(always)]
-pub unsafe fn n_pes(call: Call) -> c_int {
+pub fn n_pes(call: Call) -> c_int {
     call.runtime().world().size() as c_int
 }
 
-pub unsafe fn pe_accessible(call: Call, pe: c_int) -> c_int {
+pub fn pe_accessible(call: Call, pe: c_int) -> c_int {
     (rank(pe) < call.runtime().world().size()).into()
 }
 
-pub unsafe fn addr_accessible(call: Call, address: *const c_void, pe: c_int) -> c_int {
-    // SAFETY: it asks for nothing.
-    c_int::from(call.runtime().is_symmetric(address as usize)) & unsafe { pe_accessible(call, pe) }
+pub fn addr_accessible(call: Call, address: *const c_void, pe: c_int) -> c_int {
+    c_int::from(call.runtime().is_symmetric(address as usize)) & pe_accessible(call, pe)
 }
 
-pub unsafe fn ptr(call: Call, dest: *const c_void, pe: c_int) -> *mut c_void {
+pub fn ptr(call: Call, dest: *const c_void, pe: c_int) -> *mut c_void {
     // SAFETY: the handle is predefined.
     unsafe { team_ptr(call, TeamHandle::WORLD, dest, pe) }
 }
 
+/// # Safety
+/// Both variables are lent.
 pub unsafe fn info_get_version(call: Call, major: *mut c_int, minor: *mut c_int) {
-    // SAFETY: the caller's promise.
+    // SAFETY: both variables are lent.
     unsafe {
         call.give("major", major, SHMEM_MAJOR_VERSION);
         call.give("minor", minor, SHMEM_MINOR_VERSION);
     }
 }
 
+/// # Safety
+/// `SHMEM_MAX_NAME_LEN` bytes are lent at `name`.
 pub unsafe fn info_get_name(call: Call, name: *mut c_char) {
     for (index, &letter) in SHMEM_VENDOR_STRING.to_bytes_with_nul().iter().enumerate() {
         // SAFETY: the caller gives room for the longest name, and a null one is refused at the first letter.
@@ -123,6 +137,6 @@ pub unsafe fn info_get_name(call: Call, name: *mut c_char) {
     }
 }
 
-pub unsafe fn pcontrol(_: Call, level: c_int) {
+pub fn pcontrol(_: Call, level: c_int) {
     oneside_tools::set_profiling(level != 0);
 }

@@ -28,6 +28,8 @@ fn given<T>(call: Call, handler: Option<T>) -> T {
     handler.unwrap_or_else(|| call.refuse("handler", "NULL", "give a function"))
 }
 
+/// # Safety
+/// `handler` may be called with `arg`, on any thread, until the last finalize.
 pub unsafe fn am_register(call: Call, id: c_int, handler: Option<CActiveHandler>, arg: *mut c_void) {
     let (handler, arg) = (given(call, handler), arg as usize);
     let run = move |pe, payload: &[u8], reply: &mut Reply| {
@@ -41,21 +43,25 @@ pub unsafe fn am_register(call: Call, id: c_int, handler: Option<CActiveHandler>
     call.runtime().extensions().register_handler(handler_id(call, id), Arc::new(run));
 }
 
+/// # Safety
+/// `size` bytes are lent at `payload`.
 pub unsafe fn am_request(call: Call, id: c_int, payload: *const c_void, size: usize, pe: c_int) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the payload is lent for this call, which copies it.
     let payload = unsafe { bytes(call, "payload", payload, size) };
     call.check(call.runtime().extensions().request(rank(pe), handler_id(call, id), payload));
 }
 
+/// # Safety
+/// `size` bytes are lent at `payload`.
 pub unsafe fn am_reply(call: Call, token: Token, id: c_int, payload: *const c_void, size: usize) {
     if token.is_null() || token != TOKEN.get() {
         call.refuse("token", "not that of a running handler", "reply from inside the handler");
     }
-    // SAFETY: the token is this thread's handler's; the rest is the caller's promise.
+    // SAFETY: the token is that of this thread's running handler, and the payload is lent.
     call.check(unsafe { (*token).send(handler_id(call, id), bytes(call, "payload", payload, size)) });
 }
 
-pub unsafe fn am_quiet(call: Call) {
+pub fn am_quiet(call: Call) {
     call.check(call.runtime().extensions().await_handlers());
 }
 
@@ -70,7 +76,7 @@ pub(super) struct OwnedMailbox {
 
 // SAFETY: the program uses a mailbox from one thread at a time.
 unsafe impl Send for OwnedMailbox {}
-// SAFETY: as above.
+// SAFETY: the program uses a mailbox from one thread at a time.
 unsafe impl Sync for OwnedMailbox {}
 
 pub(super) static MAILBOXES: Table<OwnedMailbox> = Table::new();
@@ -83,6 +89,8 @@ pub struct MailboxHandle(usize);
 type MailboxStep = fn(&mut RawMailbox, &mut dyn FnMut(usize, &[u8], &mut RawOutbox)) -> oneside::Result<()>;
 
 impl MailboxHandle {
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     #[inline(always)]
     unsafe fn owned(self, call: Call) -> &'static OwnedMailbox {
         // SAFETY: the program destroys no mailbox that is in use.
@@ -90,8 +98,10 @@ impl MailboxHandle {
             .unwrap_or_else(|| call.refuse("the mailbox", "destroyed, or was never made", "create it first"))
     }
 
+    /// # Safety
+    /// No thread destroys it while the result is in use.
     unsafe fn outside_handler(self, call: Call) -> &'static OwnedMailbox {
-        // SAFETY: the caller's promise.
+        // SAFETY: the mailbox is not destroyed while the result is in use.
         let owned = unsafe { self.owned(call) };
         if !owned.lent.get().is_null() {
             call.refuse("the caller", "the mailbox's handler", "a handler may only send");
@@ -100,22 +110,28 @@ impl MailboxHandle {
     }
 
     /// Takes `step`, which runs the handler.
+    ///
+    /// # Safety
+    /// No other thread uses the mailbox.
     #[inline(never)]
     unsafe fn take(self, call: Call, step: MailboxStep) {
-        // SAFETY: one thread at a time uses the mailbox, and its handler reaches only what it is lent.
-        unsafe {
-            let owned = self.outside_handler(call);
-            let mut handle = |pe, items: &[u8], outbox: &mut RawOutbox| {
-                owned.lent.set(outbox);
-                let count = items.len() / owned.item_size;
-                (owned.handler)(self, items.as_ptr().cast(), count, pe as c_int, owned.arg as *mut c_void);
-                owned.lent.set(null_mut());
-            };
-            call.check(call.observed(|| step(&mut *owned.mailbox.get(), &mut handle)));
-        }
+        // SAFETY: no other thread uses the mailbox, and its handler cannot destroy it.
+        let owned = unsafe { self.outside_handler(call) };
+        let mut handle = |pe, items: &[u8], outbox: &mut RawOutbox| {
+            owned.lent.set(outbox);
+            let (count, arg) = (items.len() / owned.item_size, owned.arg as *mut c_void);
+            // SAFETY: the program gave the handler and its argument for just this.
+            unsafe { (owned.handler)(self, items.as_ptr().cast(), count, pe as c_int, arg) };
+            owned.lent.set(null_mut());
+        };
+        // SAFETY: no other thread uses the mailbox, and its handler reaches only the outbox that it is lent.
+        let mailbox = unsafe { &mut *owned.mailbox.get() };
+        call.check(call.observed(|| step(mailbox, &mut handle)));
     }
 }
 
+/// # Safety
+/// `team` is kept, `handle` is lent, and `handler` may be called with `arg` until the mailbox is destroyed.
 pub unsafe fn mailbox_create(
     call: Call,
     team: TeamHandle,
@@ -125,42 +141,44 @@ pub unsafe fn mailbox_create(
     handle: *mut MailboxHandle,
 ) {
     let handler = given(call, handler);
-    // SAFETY: the caller's promise.
-    unsafe {
-        let mailbox = call.check(RawMailbox::new(Arc::clone(team.team(call)), item_size, "C"));
-        let owned = OwnedMailbox {
-            mailbox: mailbox.into(),
-            item_size,
-            handler,
-            arg: arg as usize,
-            lent: Cell::default(),
-        };
-        call.give("mailbox", handle, MailboxHandle(MAILBOXES.insert(owned)));
-    }
+    // SAFETY: `team` is kept.
+    let team = Arc::clone(unsafe { team.team(call) });
+    let mailbox = call.check(RawMailbox::new(team, item_size, "C")).into();
+    let owned = OwnedMailbox { mailbox, item_size, handler, arg: arg as usize, lent: Cell::default() };
+    // SAFETY: `handle` is lent.
+    unsafe { call.give("mailbox", handle, MailboxHandle(MAILBOXES.insert(owned))) };
 }
 
+/// # Safety
+/// No other thread uses the mailbox. One item is lent at `item`.
 pub unsafe fn mailbox_send(call: Call, handle: MailboxHandle, item: *const c_void, pe: c_int) {
-    // SAFETY: the caller's promise. Inside the handler only the lent outbox is used.
-    unsafe {
-        let owned = handle.owned(call);
-        let lent = owned.lent.get();
-        let outbox = lent.as_mut().unwrap_or_else(|| (*owned.mailbox.get()).outbox());
-        let sealed = match owned.item_size {
-            // A constant length makes the copy one store.
-            8 => outbox.push(rank(pe), bytes(call, "item", item, 8)),
-            size => outbox.push(rank(pe), bytes(call, "item", item, size)),
-        };
-        if call.check(sealed) && lent.is_null() {
-            handle.take(call, RawMailbox::advance);
-        }
+    // SAFETY: no other thread uses the mailbox.
+    let owned = unsafe { handle.owned(call) };
+    let lent = owned.lent.get();
+    // SAFETY: inside the handler this is the outbox that it was lent. Outside, nothing else borrows the mailbox.
+    let outbox = unsafe { lent.as_mut().unwrap_or_else(|| (*owned.mailbox.get()).outbox()) };
+    // SAFETY: one item is lent.
+    let item = |size| unsafe { bytes(call, "item", item, size) };
+    let sealed = match owned.item_size {
+        // A constant length makes the copy one store.
+        8 => outbox.push(rank(pe), item(8)),
+        size => outbox.push(rank(pe), item(size)),
+    };
+    if call.check(sealed) && lent.is_null() {
+        // SAFETY: no other thread uses the mailbox, and `outbox` is not used again.
+        unsafe { handle.take(call, RawMailbox::advance) };
     }
 }
 
+/// # Safety
+/// No other thread uses the mailbox.
 pub unsafe fn mailbox_finish(call: Call, mailbox: MailboxHandle) {
-    // SAFETY: the caller's promise.
+    // SAFETY: no other thread uses the mailbox.
     unsafe { mailbox.take(call, RawMailbox::finish) }
 }
 
+/// # Safety
+/// No other thread uses the mailbox.
 pub unsafe fn mailbox_destroy(call: Call, mailbox: MailboxHandle) {
     // SAFETY: the program destroys no mailbox that is in use.
     unsafe {

@@ -25,7 +25,7 @@ const TRUNCATED: c_int = -2;
 /// # Safety
 /// This is the last finalize.
 pub(super) unsafe fn destroy_all() {
-    // SAFETY: the caller's promise.
+    // SAFETY: no other thread uses a request or a mailbox during the last finalize.
     unsafe {
         REQUESTS.remove_all().for_each(drop);
         MAILBOXES.remove_all().for_each(drop);
@@ -33,6 +33,9 @@ pub(super) unsafe fn destroy_all() {
 }
 
 /// The `size` bytes at the pointer called `name`.
+///
+/// # Safety
+/// They are lent, and nothing writes them, for `'a`.
 #[inline(always)]
 unsafe fn bytes<'a>(call: Call, name: &'static str, start: *const c_void, size: usize) -> &'a [u8] {
     match size {
@@ -41,7 +44,7 @@ unsafe fn bytes<'a>(call: Call, name: &'static str, start: *const c_void, size: 
         _ if size > isize::MAX as usize => {
             call.refuse("size", size, "check it for a negative or unset value")
         }
-        // SAFETY: the caller's promise, now that it is not null.
+        // SAFETY: the pointer is not null, the size fits, and the bytes are lent.
         _ => unsafe { std::slice::from_raw_parts(start.cast(), size) },
     }
 }
