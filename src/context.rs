@@ -199,7 +199,8 @@ impl<'scope> Scope<'scope, '_> {
         signal: &'scope Signal<'_>,
         op: SignalOp,
     ) -> Result<()> {
-        // SAFETY: as for `write`, and `source` and `signal` are borrowed as long.
+        // SAFETY: until the scope has quieted, `source` is borrowed, and neither the vector nor the signal is
+        // a slice on any PE.
         unsafe {
             self.context.put_signal(
                 vector.address(at, source.len())?,
@@ -226,7 +227,7 @@ impl<'scope> Scope<'scope, '_> {
         operand: T,
         old: &'scope mut T,
     ) -> Result<()> {
-        // SAFETY: as for `write`, and `old` is borrowed as long.
+        // SAFETY: until the scope has quieted, `old` is borrowed, and the vector is no slice on any PE.
         unsafe { self.context.atomic_nbi(vector.element(at)?, AmoOp::Add, operand, old, pe) }
     }
 

@@ -41,7 +41,7 @@ pub struct SymVec<'world, T> {
 
 // SAFETY: shared access is by copies and atomics through a thread-safe context, and slices need `&mut`.
 unsafe impl<T: Pod> Send for SymVec<'_, T> {}
-// SAFETY: as above.
+// SAFETY: shared access is by copies and atomics through a thread-safe context, and slices need `&mut`.
 unsafe impl<T: Pod> Sync for SymVec<'_, T> {}
 
 impl<'world, T: Pod> SymVec<'world, T> {
@@ -186,7 +186,8 @@ impl<'world, T: Pod> SymVec<'world, T> {
         op: SignalOp,
     ) -> Result<()> {
         let dest = self.address(at, source.len())?;
-        // SAFETY: as for `write`, and a signal is never a slice.
+        // SAFETY: the put is blocking. No PE has a slice of the vector while this one can borrow it, nor ever
+        // of a signal.
         unsafe { self.context.put_signal(dest, source, (signal.0.start, op), pe, Mode::Blocking) }
     }
 }

@@ -44,6 +44,6 @@ impl Drop for NoCancel {
 /// Every frame between here and the program's may be unwound: none is `extern "C"`, or has left shared state
 /// half changed.
 pub unsafe fn cancellation_point() {
-    // SAFETY: it takes no arguments, and the caller has vouched for the unwinding.
+    // SAFETY: it takes no arguments, and every frame up to the program's may be unwound.
     unsafe { pthread_testcancel() }
 }

@@ -59,6 +59,8 @@ macro_rules! guarded {
     ($($name:ident($($argument:ident),*);)*) => {
         fn guarded(name: &CStr) -> Option<usize> {
             $(
+                /// # Safety
+                /// The arguments are those of the C function of this name.
                 unsafe extern "C" fn $name($($argument: Register),*) -> c_int {
                     unsafe extern "C" {
                         fn $name($($argument: Register),*) -> c_int;

@@ -80,6 +80,8 @@ pub(crate) fn share_with_object(object: &Object<'_>) {
     }
 }
 
+/// # Safety
+/// `name` is a C string.
 unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: C's `getenv` takes a string.
     let (key, process) = unsafe { (CStr::from_ptr(name).to_bytes(), libc::getenv(name)) };
@@ -90,6 +92,8 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     variable.value.as_deref().map_or(ptr::null(), CStr::as_ptr)
 }
 
+/// # Safety
+/// `name` and `value` are C strings.
 unsafe extern "C" fn setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int {
     // SAFETY: C's `setenv` takes two strings.
     unsafe {
@@ -100,12 +104,16 @@ unsafe extern "C" fn setenv(name: *const c_char, value: *const c_char, overwrite
     0
 }
 
+/// # Safety
+/// `name` is a C string.
 unsafe extern "C" fn unsetenv(name: *const c_char) -> c_int {
     // SAFETY: C's `unsetenv` takes a string.
     add(unsafe { CStr::from_ptr(name) }.to_bytes(), None, false);
     0
 }
 
+/// # Safety
+/// `pair` is a C string.
 unsafe extern "C" fn putenv(pair: *const c_char) -> c_int {
     // SAFETY: C's `putenv` takes a string.
     let mut parts = unsafe { CStr::from_ptr(pair) }.to_bytes().splitn(2, |&byte| byte == b'=');

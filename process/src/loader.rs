@@ -37,20 +37,20 @@ pub unsafe fn open(name: &CStr, flags: c_int) -> Result<*mut c_void, String> {
     let _alone = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
     let _reserved = StdioReserved::new();
     let file = empty_object(name).ok();
-    // SAFETY: the names are C strings, the caller vouches for the constructors, and `dlerror` gives a string
-    // after a failure. The library stays loaded by its own handle when the empty object goes.
-    unsafe {
-        // Whatever makes this fail is reported by the next call, in the library's own name.
-        let first = file.as_ref().map(|(_, path)| libc::dlopen(path.as_ptr(), libc::RTLD_NOW));
-        let library = libc::dlopen(name.as_ptr(), flags);
-        if library.is_null() {
-            return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
-        }
-        if let Some(first) = first.filter(|first| !first.is_null()) {
-            libc::dlclose(first);
-        }
-        Ok(library)
+    // Whatever makes this fail is reported by the next call, in the library's own name.
+    // SAFETY: the path is a C string, and the empty object brings in only the library, whose constructors are sound.
+    let first = file.as_ref().map(|(_, path)| unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) });
+    // SAFETY: the name is a C string, and the library's constructors are sound to run.
+    let library = unsafe { libc::dlopen(name.as_ptr(), flags) };
+    if library.is_null() {
+        // SAFETY: after a failure, `dlerror` gives a string.
+        return Err(unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy().into_owned());
     }
+    if let Some(first) = first.filter(|first| !first.is_null()) {
+        // SAFETY: the empty object has no code, and the library stays loaded by its own handle.
+        unsafe { libc::dlclose(first) };
+    }
+    Ok(library)
 }
 
 /// Keeps this library's code in the process even after a `dlclose`, as its threads and handlers outlive that.

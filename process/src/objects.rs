@@ -27,6 +27,8 @@ pub struct Object<'a> {
 /// Calls `visit` with each object, in the order in which they were loaded. The first is the executable.
 pub fn for_each(mut visit: impl FnMut(&Object<'_>)) {
     type Visit<'a> = &'a mut dyn FnMut(&Object<'_>);
+    /// # Safety
+    /// `info` is the loader's record of an object, and `visit` points to a `Visit`.
     unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid record, and keeps the object loaded meanwhile. `visit` is the one below.
         unsafe {

@@ -30,7 +30,7 @@ pub enum Cmp {
 
 /// The value of an integer of any type of up to 64 bits.
 fn number<T: Pod + Ord>(value: T) -> i128 {
-    let mut bytes: [u8; 16] = [if value < T::zeroed() { 0xff } else { 0 }; 16];
+    let mut bytes = [if value < T::zeroed() { 0xff } else { 0 }; 16];
     let own = bytemuck::bytes_of(&value);
     let start = if cfg!(target_endian = "big") { bytes.len().saturating_sub(own.len()) } else { 0 };
     bytes[start..].iter_mut().zip(own).for_each(|(to, from)| *to = *from);
@@ -71,7 +71,8 @@ pub struct Condition<T> {
 
 /// Ends a thread that has been cancelled. Only a `cancellable` wait calls it.
 fn act_on_cancellation() {
-    // SAFETY: the caller of `cancellable` has vouched for its frames, and those of a wait hold only guards.
+    // SAFETY: only a `cancellable` wait comes here, whose caller's frames may be unwound. Those of a wait
+    // hold only guards.
     unsafe { oneside_process::cancellation_point() }
 }
 
@@ -119,7 +120,7 @@ impl<T: Pod + Ord> Condition<T> {
     pub fn wait(&self) -> T {
         let Self { job, variable, cmp, value, between_looks } = *self;
         let describe = move || {
-            // SAFETY: as in `met`.
+            // SAFETY: `new` found the variable in symmetric memory, and any bits are a valid `T`.
             let seen = unsafe { copy::load(variable) };
             format!("until {variable:p} {} {}; it is {}", cmp.symbol(), number(value), number(seen))
         };
@@ -145,7 +146,7 @@ impl<T: Pod + Ord> Condition<T> {
     }
 
     fn note_poll(&self) {
-        // SAFETY: as in `met`.
+        // SAFETY: `new` found the variable in symmetric memory, and any bits are a valid `T`.
         stall::polled(bytemuck::bytes_of(&unsafe { copy::load(self.variable) }));
     }
 }
@@ -217,24 +218,20 @@ impl<T: Pod + Ord> Conditions<T> {
 
     /// The variables that are included, among `indices`.
     fn included(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = (usize, Condition<T>)> {
-        // SAFETY: every index is below `count`, for which `new`'s caller vouched.
-        indices.filter_map(|index| unsafe {
-            let value = || match self.operands {
+        // SAFETY: every index is below `count`, for which `new` was given the exclusions, unless they are null.
+        let is_included =
+            |&index: &usize| self.excluded.is_null() || unsafe { self.excluded.add(index).read() } == 0;
+        indices.filter(is_included).map(|index| {
+            let value = match self.operands {
                 Operands::One(value) => value,
-                Operands::Each(values) => values.add(index).read(),
+                // SAFETY: every index is below `count`, for which `new` was given the operands.
+                Operands::Each(values) => unsafe { values.add(index).read() },
             };
-            (self.excluded.is_null() || self.excluded.add(index).read() == 0).then(|| {
-                (
-                    index,
-                    Condition {
-                        job: self.job,
-                        variable: self.variables.add(index),
-                        cmp: self.cmp,
-                        value: value(),
-                        between_looks: self.between_looks,
-                    },
-                )
-            })
+            let Self { job, cmp, between_looks, .. } = *self;
+            (
+                index,
+                Condition { job, variable: self.variables.wrapping_add(index), cmp, value, between_looks },
+            )
         })
     }
 
@@ -289,7 +286,7 @@ impl<T: Pod + Ord> Conditions<T> {
         if indices.is_null() && self.count > 0 {
             return Err(Error::bad_argument("indices", "NULL", "give an array with room for every index"));
         }
-        // SAFETY: the caller's promise, and no index comes twice.
+        // SAFETY: `indices` has room for every variable, and no index comes twice.
         let store = |(slot, index)| unsafe { indices.add(slot).write(index) };
         Ok(self
             .settle(block, || {
@@ -305,7 +302,7 @@ impl Job {
     /// # Safety
     /// No mutable reference covers it.
     pub unsafe fn poll_signal(&'static self, signal: *const u64) -> Result<u64> {
-        // SAFETY: the caller's promise.
+        // SAFETY: no mutable reference covers the signal during this call.
         let always = unsafe { Condition::new(self, signal, Cmp::Ge, 0) }?;
         if self.polling_needs_help() {
             self.assist_polling(true);

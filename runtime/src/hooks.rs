@@ -162,7 +162,7 @@ pub unsafe trait BlockAllocator: Send {
     fn largest_gap(&self) -> usize;
 }
 
-// SAFETY: that is what the allocator's own tests show.
+// SAFETY: it cuts each block, aligned, from a gap inside the capacity, and reads nothing but its own state.
 unsafe impl BlockAllocator for Allocator {
     fn allocate(&mut self, len: usize, align: usize) -> Option<usize> {
         self.allocate(len, align)

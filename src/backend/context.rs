@@ -1,7 +1,4 @@
 //! One context's operations, with the near path inlined.
-//!
-//! The unsafe functions ask that local memory is lent for as long as the mode says, and that no reference covers
-//! what they change on the target, nor a mutable one what they read.
 
 use bytemuck::Pod;
 use oneside_runtime::job::exit::survivable;
@@ -44,7 +41,6 @@ fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
     Amo { op, width: T::WIDTH, operand: operand.to_word(), compare: compare.to_word() }
 }
 
-#[expect(clippy::missing_safety_doc, reason = "it is the module's, for all")]
 impl<'a> ContextRef<'a> {
     /// All but the near path.
     #[inline]
@@ -55,6 +51,9 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// `source` is lent for as long as `mode` says, and `dest` is in no slice on `pe` until the put is
+    /// complete.
     #[inline(always)]
     pub unsafe fn put<T>(self, dest: *mut T, source: &[T], pe: usize, mode: Mode) -> Result<()> {
         match self {
@@ -68,6 +67,8 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// `dest` is lent for as long as `mode` says, and `source` is in no mutable slice on `pe` meanwhile.
     #[inline(always)]
     pub unsafe fn get<T>(self, dest: &mut [T], source: *const T, pe: usize, mode: Mode) -> Result<()> {
         let (count, len, dest) = (dest.len(), size_of_val(dest), dest.as_mut_ptr());
@@ -81,6 +82,8 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// `dest` is in no slice on `pe` until the put is complete.
     #[inline(always)]
     pub unsafe fn put_one<T: Pod>(self, dest: *mut T, value: T, pe: usize) -> Result<()> {
         match self {
@@ -93,6 +96,8 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// `source` is in no mutable slice on `pe`.
     #[inline(always)]
     pub unsafe fn get_one<T: Pod>(self, source: *const T, pe: usize) -> Result<T> {
         match self {
@@ -105,6 +110,9 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// `source` is lent for as long as `mode` says, and `dest` is in no slice on `pe` until the put is
+    /// complete.
     pub unsafe fn put_strided<T>(
         self,
         dest: *mut T,
@@ -119,6 +127,8 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// `dest` is lent for as long as `mode` says, and `source` is in no mutable slice on `pe` meanwhile.
     pub unsafe fn get_strided<T>(
         self,
         dest: &mut [T],
@@ -139,6 +149,9 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// `source` is lent for as long as `mode` says, and neither `dest` nor the signal is in a slice on `pe`
+    /// until the put is complete.
     #[inline]
     pub unsafe fn put_signal<T>(
         self,
@@ -158,6 +171,8 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// The word is in no slice on `pe` until the operation is complete.
     #[inline(always)]
     pub unsafe fn atomic<T: Word>(
         self,
@@ -188,6 +203,8 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// # Safety
+    /// The word is in no slice on `pe` until the operation is complete.
     #[inline(always)]
     pub unsafe fn atomic_update<T: Word>(self, word: *mut T, op: AmoOp, operand: T, pe: usize) -> Result<()> {
         match self {
@@ -208,6 +225,9 @@ impl<'a> ContextRef<'a> {
     }
 
     /// The old value is in `fetched` after the next quiet.
+    ///
+    /// # Safety
+    /// Until then the word is in no slice on `pe`, and `fetched` is lent.
     pub unsafe fn atomic_nbi<T: Word>(
         self,
         word: *mut T,

@@ -60,7 +60,7 @@ pub type RequestHandler = Box<dyn Fn(usize, &[u8], &mut dyn ReplyBackend) + Send
 /// Takes the sender, some whole items, and the means to send more.
 pub type BatchHandler<'a> = dyn FnMut(usize, &[u8], &mut dyn OutboxBackend) + 'a;
 
-/// A runtime. Each unsafe method asks what the [`Runtime`]'s call of that kind does.
+/// A runtime.
 pub trait Backend: Sync {
     fn default_context(&'static self) -> ContextRef<'static>;
     /// The runtime's own team of the near PEs, or of all.
@@ -146,11 +146,9 @@ pub trait TeamBackend: Any + Send {
 }
 
 /// A context, less its near path. Lengths and strides are in bytes.
-///
-/// Its unsafe methods ask that local memory is lent for as long as `mode` says, or until the request is spent, and
-/// that no reference covers what they change on the target, nor a mutable one what they read.
-#[expect(clippy::missing_safety_doc, reason = "it is the same for all")]
 pub trait ContextBackend: Send + Sync {
+    /// # Safety
+    /// As for [`ContextRef::put`].
     unsafe fn put_blocks(
         &self,
         dest: *mut u8,
@@ -159,6 +157,8 @@ pub trait ContextBackend: Send + Sync {
         pe: usize,
         mode: Mode,
     ) -> Result<()>;
+    /// # Safety
+    /// As for [`ContextRef::get`].
     unsafe fn get_blocks(
         &self,
         dest: *mut u8,
@@ -168,6 +168,10 @@ pub trait ContextBackend: Send + Sync {
         mode: Mode,
     ) -> Result<()>;
     /// The old value goes to `fetched`, unless that is null.
+    ///
+    /// # Safety
+    /// No reference covers the word on `pe` until the operation is complete, and `fetched` is null or lent
+    /// for as long as `mode` says.
     unsafe fn any_atomic(
         &self,
         word: *mut u8,
@@ -178,11 +182,13 @@ pub trait ContextBackend: Send + Sync {
     ) -> Result<()>;
     fn complete(&self, call: &'static str) -> Result<()>;
     fn complete_on(&self, pe: usize) -> Result<()>;
-    /// As [`RawContext::failures`].
+    /// As [`oneside_runtime::RawContext::failures`].
     fn late_failures(&self, earlier: Option<u64>) -> Result<u64>;
     fn batch(&self, on: bool) -> Result<()>;
     /// A counter of a counting context, and what keeps it after the context has gone.
     fn counter(&self, operation: Operation) -> Result<(*const RawCounter, Owner)>;
+    /// # Safety
+    /// No reference covers `dest` or the counter's words on `pe`.
     unsafe fn counted_put(
         &self,
         dest: *mut u8,
@@ -190,6 +196,8 @@ pub trait ContextBackend: Send + Sync {
         counter: *const RawCounter,
         pe: usize,
     ) -> Result<()>;
+    /// # Safety
+    /// No mutable reference covers `source` on `pe`, and none at all the counter's words.
     unsafe fn counted_get(
         &self,
         dest: &mut [u8],
@@ -197,8 +205,12 @@ pub trait ContextBackend: Send + Sync {
         counter: *const RawCounter,
         pe: usize,
     ) -> Result<()>;
+    /// # Safety
+    /// What the put names is lent, and no reference covers its destination, until the request is spent.
     unsafe fn triggered_put(&self, put: TriggeredPut, keep: Owner) -> Result<Box<dyn RequestBackend>>;
     fn send_message(&self, pe: usize, tag: u64, message: &[u8]) -> Result<()>;
+    /// # Safety
+    /// The message stays as it is until the request is spent.
     unsafe fn start_message(
         &self,
         pe: usize,
@@ -206,6 +218,8 @@ pub trait ContextBackend: Send + Sync {
         message: &[u8],
         keep: Owner,
     ) -> Result<Box<dyn RequestBackend>>;
+    /// # Safety
+    /// The buffer is lent until the request is spent.
     unsafe fn start_receive(
         &self,
         filter: Filter,

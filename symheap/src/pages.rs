@@ -307,7 +307,7 @@ impl Pages {
         }
         state.dumped.include(offsets.clone());
         if zeroed {
-            // SAFETY: the caller has vouched for the bytes.
+            // SAFETY: the bytes are in the heap, and nobody uses them yet.
             unsafe { state.zero(offsets.clone()) };
         }
         if offsets.len() >= LARGE_BLOCK {

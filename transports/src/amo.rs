@@ -75,7 +75,7 @@ impl Width {
     /// `to` is writable for that many bytes, at any alignment.
     #[inline(always)]
     pub unsafe fn store(self, to: *mut u8, value: u64) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `to` is writable for this width, and an integer has no padding.
         unsafe {
             match self {
                 Self::Four => crate::copy::store(to.cast(), value as u32),
@@ -131,7 +131,7 @@ macro_rules! apply {
             AmoOp::Swap => word.swap(operand, Ordering::AcqRel),
             AmoOp::CompareSwap => word
                 .compare_exchange($amo.compare as $bits, operand, Ordering::AcqRel, Ordering::Acquire)
-                .unwrap_or_else(|seen: $bits| seen),
+                .unwrap_or_else(|seen| seen),
             AmoOp::Add => word.fetch_add(operand, Ordering::AcqRel),
             AmoOp::And => word.fetch_and(operand, Ordering::AcqRel),
             AmoOp::Or => word.fetch_or(operand, Ordering::AcqRel),
@@ -159,9 +159,9 @@ impl Amo {
     #[inline(always)]
     pub unsafe fn apply(self, word: *mut u8) -> u64 {
         match self.width {
-            // SAFETY: the caller's promise.
+            // SAFETY: the word is mapped, aligned to 4 bytes, and covered by no plain reference.
             Width::Four => apply!(self, unsafe { AtomicU32::from_ptr(word.cast()) }, u32, i32, f32),
-            // SAFETY: the caller's promise.
+            // SAFETY: the word is mapped, aligned to 8 bytes, and covered by no plain reference.
             Width::Eight => apply!(self, unsafe { AtomicU64::from_ptr(word.cast()) }, u64, i64, f64),
         }
     }

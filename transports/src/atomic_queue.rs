@@ -101,7 +101,7 @@ impl Update {
     #[inline(always)]
     fn perform(self) {
         let amo = Amo { op: self.op, width: self.width, operand: self.operand, compare: 0 };
-        // SAFETY: the caller of `push` has vouched for the word until the stream ends.
+        // SAFETY: `push` takes only a word that stays mapped, aligned and unreferenced until the stream ends.
         unsafe { amo.apply(self.word as *mut u8) };
         self.wake_flags.data.notify();
     }

@@ -27,7 +27,7 @@ pub unsafe fn load<T: Copy>(from: *const T) -> T {
             value.assume_init()
         }
     } else {
-        // SAFETY: the caller's promise; `Unaligned` asks for no alignment.
+        // SAFETY: `from` is readable, any bits are a valid `T`, and `Unaligned` asks for no alignment.
         unsafe { from.cast::<Unaligned<T>>().read_volatile().0 }
     }
 }
@@ -38,13 +38,14 @@ pub unsafe fn load<T: Copy>(from: *const T) -> T {
 /// `to` is writable, and `T` has no padding.
 #[inline(always)]
 pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
-    // SAFETY: the caller's promise. `Unaligned` asks for no alignment, and a word is stored as its bits.
+    if const { size_of::<T>() > LARGEST_VOLATILE } {
+        // SAFETY: `to` is writable for a `T`, all of whose bytes are initialised.
+        unsafe { opaque_memmove()(to.cast(), (&raw const value).cast(), size_of::<T>()) };
+        return;
+    }
+    // The compiler takes a packed value through the stack.
+    // SAFETY: `to` is writable. A word was just found aligned, and has no padding; `Unaligned` asks for neither.
     unsafe {
-        if const { size_of::<T>() > LARGEST_VOLATILE } {
-            opaque_memmove()(to.cast(), (&raw const value).cast(), size_of::<T>());
-            return;
-        }
-        // The compiler takes a packed value through the stack.
         match size_of::<T>() {
             8 if to.cast::<u64>().is_aligned() => to.cast::<u64>().write_volatile(transmute_copy(&value)),
             4 if to.cast::<u32>().is_aligned() => to.cast::<u32>().write_volatile(transmute_copy(&value)),
@@ -61,7 +62,7 @@ pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
 pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
     // `memmove` stores words of a short run twice. The second store could undo the reset of a flag by a PE that
     // has already seen the first.
-    // SAFETY: the caller's promise.
+    // SAFETY: `from` is readable and `to` writable for `len` bytes, which is all that any arm touches.
     unsafe {
         match len {
             65.. => _ = opaque_memmove()(to.cast(), from.cast(), len),
@@ -77,7 +78,8 @@ pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
 /// # Safety
 /// As for [`bytes`].
 unsafe fn short(to: *mut u8, from: *const u8, len: usize) {
-    // SAFETY: the caller's promise. Going upwards is right unless `to` lies inside the source.
+    // SAFETY: `from` is readable and `to` writable for `len` bytes. Going upwards is right unless `to` lies
+    // inside the source.
     unsafe {
         if !len.is_multiple_of(4) || to.addr().wrapping_sub(from.addr()) < len {
             opaque_memmove()(to.cast(), from.cast(), len);
@@ -97,7 +99,7 @@ unsafe fn short(to: *mut u8, from: *const u8, len: usize) {
 /// As for [`bytes`].
 #[inline(always)]
 pub unsafe fn fetch(to: *mut u8, from: *const u8, len: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `from` is readable and `to` writable for `len` bytes.
     unsafe {
         if len > 8 {
             opaque_memmove()(to.cast(), from.cast(), len);
@@ -131,7 +133,7 @@ pub unsafe fn strided(
     let each = |copy: unsafe fn(*mut u8, *const u8, usize), block: usize| {
         let (mut to, mut from) = (to, from);
         for _ in 0..count {
-            // SAFETY: the caller's promise.
+            // SAFETY: this is one of the `count` blocks, each readable at `from` and writable at `to`.
             unsafe { copy(to, from, block) };
             (to, from) = (to.wrapping_offset(to_stride), from.wrapping_offset(from_stride));
         }
@@ -151,6 +153,6 @@ pub unsafe fn strided(
 /// As for [`bytes`], with 16 of them.
 #[inline(always)]
 unsafe fn pair(to: *mut u8, from: *const u8, _: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `from` is readable and `to` writable for 16 bytes.
     unsafe { store(to.cast(), load::<u128>(from.cast())) }
 }

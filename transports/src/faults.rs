@@ -224,7 +224,7 @@ impl FaultyRma {
     }
 }
 
-// SAFETY: an operation that is passed on ends the caller's tally no sooner than its own.
+// SAFETY: an operation that is passed on settles the caller's counter no sooner than its own.
 unsafe impl RmaEndpoint for FaultyRma {
     fn limits(&self) -> RmaLimits {
         // A write lands although the one before it failed.
@@ -237,14 +237,14 @@ unsafe impl RmaEndpoint for FaultyRma {
         how: Write,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
-        // SAFETY: the caller's promise; its tally ends no sooner than the write.
+        // SAFETY: the pieces are lent until `completions` settles, which is no sooner than the write ends.
         self.start("write", transfer.pe, completions, |completions| unsafe {
             self.rma.write(transfer, how, completions)
         })
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post> {
-        // SAFETY: the caller's promise; its tally ends no sooner than the read.
+        // SAFETY: the pieces are lent until `completions` settles, which is no sooner than the read ends.
         self.start("read", transfer.pe, completions, |completions| unsafe {
             self.rma.read(transfer, completions)
         })
@@ -258,7 +258,7 @@ unsafe impl RmaEndpoint for FaultyRma {
         fetched: *mut u8,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
-        // SAFETY: the caller's promise; its tally ends no sooner than the atomic.
+        // SAFETY: `fetched` is lent until `completions` settles, which is no sooner than the atomic ends.
         self.start("atomic", pe, completions, |completions| unsafe {
             self.rma.atomic(pe, place, amo, fetched, completions)
         })

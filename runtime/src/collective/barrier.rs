@@ -1,7 +1,7 @@
-//! Where the near PEs of a team meet: two slots for each, in the scratch space of the first.
+//! The barrier of a team's near PEs: two slots for each, in the scratch space of the first.
 //!
-//! A PE writes only its own slots, and uses them in turn. It can be one meeting ahead of another but
-//! never two, so what it posted stays readable until the readers enter their next meeting. A small
+//! A PE writes only its own slots, and uses them in turn. It can be one sync ahead of another but
+//! never two, so what it posted stays readable until the readers enter their next sync. A small
 //! payload shares the cache line of the flag.
 
 use std::cell::{Cell, UnsafeCell};
@@ -18,12 +18,12 @@ use crate::job::{HandlerNumber, Job, ScratchBlock, WaitReason};
 pub const PAYLOAD: usize = 240;
 /// With a core each, a PE reads this many flags in a round, its own included.
 const RADIX: usize = 8;
-/// A stamp is the meeting's number above this many bits of round.
+/// A stamp is the sync's number above this many bits of round.
 const ROUND_BITS: u32 = 6;
 /// About what it takes for a few PEs to have their turns on a core.
 const CORE_KEPT: Duration = Duration::from_micros(5);
 
-/// An atomic word, so that the model can stand in its own.
+/// An atomic word, so that the model can put its own in its place.
 trait AtomicWord {
     fn get(&self, order: Ordering) -> u64;
     fn set(&self, value: u64, order: Ordering);
@@ -48,40 +48,54 @@ struct ArrivalFlag<W> {
     tag: W,
 }
 
-/// The stamp of a PE that has come to a meeting and not yet begun its first round.
+/// The stamp of a PE that has come to a sync and not yet begun its first round.
 fn arrival(episode: u64) -> u64 {
     episode << ROUND_BITS
 }
 
-/// One PE's part in meeting number `episode`, by dissemination: after each round it has heard from `radix`
-/// times as many. On a mismatch it gives the other's index and goes no further, so no PE can pass.
-#[inline(always)]
-fn sync_tagged<'a, W: AtomicWord + 'a>(
-    flag: impl Fn(usize) -> &'a ArrivalFlag<W>,
-    (index, count, radix): (usize, usize, usize),
-    (episode, tag): (u64, u64),
-    mut wait: impl FnMut(&'a W, u64),
-    mut after_round: impl FnMut(),
-) -> std::result::Result<(), usize> {
-    let (mut stamp, mut reach) = (arrival(episode) + 1, 1);
-    flag(index).tag.set(tag, Ordering::Relaxed);
-    while reach < count {
-        flag(index).stamp.set(stamp, Ordering::Release);
-        let mut distance = reach;
-        reach *= radix;
-        let step = distance;
-        while distance < reach.min(count) {
-            let other = if index >= distance { index - distance } else { index + count - distance };
-            wait(&flag(other).stamp, stamp);
-            if flag(other).tag.get(Ordering::Relaxed) != tag {
-                return Err(other);
+/// One PE's part in one sync.
+#[derive(Clone, Copy)]
+struct Dissemination {
+    /// Its position among `count` PEs.
+    index: usize,
+    count: usize,
+    /// After each round it has heard from this many times as many.
+    radix: usize,
+    /// The number of the sync.
+    episode: u64,
+    tag: u64,
+}
+
+impl Dissemination {
+    /// On a mismatch it gives the other's index and goes no further, so no PE can pass.
+    #[inline(always)]
+    fn run<'a, W: AtomicWord + 'a>(
+        self,
+        flag: impl Fn(usize) -> &'a ArrivalFlag<W>,
+        mut wait: impl FnMut(&'a W, u64),
+        mut after_round: impl FnMut(),
+    ) -> std::result::Result<(), usize> {
+        let Self { index, count, radix, episode, tag } = self;
+        let (mut stamp, mut reach) = (arrival(episode) + 1, 1);
+        flag(index).tag.set(tag, Ordering::Relaxed);
+        while reach < count {
+            flag(index).stamp.set(stamp, Ordering::Release);
+            let mut distance = reach;
+            reach *= radix;
+            let step = distance;
+            while distance < reach.min(count) {
+                let other = if index >= distance { index - distance } else { index + count - distance };
+                wait(&flag(other).stamp, stamp);
+                if flag(other).tag.get(Ordering::Relaxed) != tag {
+                    return Err(other);
+                }
+                distance += step;
             }
-            distance += step;
+            after_round();
+            stamp += 1;
         }
-        after_round();
-        stamp += 1;
+        Ok(())
     }
-    Ok(())
 }
 
 #[inline(always)]
@@ -95,14 +109,14 @@ struct BarrierSlot {
     payload: UnsafeCell<[u8; PAYLOAD]>,
 }
 
-// SAFETY: a payload is written only by its owner, and read only while the meetings keep it from that.
+// SAFETY: a payload is written only by its owner, and read only while the syncs keep it from that.
 unsafe impl Sync for BarrierSlot {}
 
 #[repr(C, align(128))]
 struct BarrierHead {
-    /// Used in turn, or a PE that is a meeting ahead could arm one again before a sleeper has seen it rung.
+    /// Used in turn, or a PE that is a sync ahead could arm one again before a sleeper has seen it notified.
     wake_flags: [WakeFlag; 2],
-    /// The PEs that have not yet dropped the board.
+    /// The PEs that have not yet dropped the barrier.
     users: AtomicUsize,
 }
 
@@ -121,14 +135,14 @@ pub struct NodeBarrier {
 }
 
 impl NodeBarrier {
-    /// Sets up the board of `pes`, of which this one is number `index`. Collective over them.
+    /// Sets up the barrier of `pes`, of which this one is number `index`. Collective over them.
     pub fn open(job: &'static Job, id: u64, pes: &[usize], index: usize) -> Result<Self> {
         let queue = HandlerNumber::Collective.queue(id);
         let len = size_of::<BarrierHead>() + pes.len() * size_of::<[BarrierSlot; 2]>();
         let block = (index == 0).then(|| job.scratch.allocate(len)).transpose()?;
         let base = match &block {
             Some(block) => {
-                // SAFETY: the block has room for the board, is aligned for it, and is still this PE's alone.
+                // SAFETY: the block has room for the barrier, is aligned for it, and is still this PE's alone.
                 unsafe {
                     block.address().write_bytes(0, len);
                     (*block.address().cast::<BarrierHead>()).users.store(pes.len(), Ordering::Relaxed);
@@ -145,7 +159,7 @@ impl NodeBarrier {
                     .ok_or(ErrorKind::Mismatch { other: pes[0] })?
             }
         };
-        // SAFETY: zeros are a valid board, which stays allocated until every PE has dropped it, and mapped
+        // SAFETY: zeros are a valid barrier, which stays allocated until every PE has dropped it, and mapped
         // for good.
         let (head, slots) = unsafe {
             (&*base.cast(), std::slice::from_raw_parts(base.add(size_of::<BarrierHead>()).cast(), pes.len()))
@@ -171,7 +185,7 @@ impl NodeBarrier {
         &self.slots[index][self.episode as usize % 2]
     }
 
-    /// Comes to the next meeting with the `len` bytes at `payload`. Others see neither yet.
+    /// Comes to the next sync with the `len` bytes at `payload`. Others see neither yet.
     ///
     /// # Safety
     /// They are readable.
@@ -179,12 +193,13 @@ impl NodeBarrier {
     pub unsafe fn post(&mut self, payload: *const u8, len: usize) {
         assert!(len <= PAYLOAD);
         self.episode += 1;
-        // SAFETY: the caller's promise. The slot's last readers have all entered the meeting after theirs.
+        // SAFETY: the payload is readable and fits. The slot's last readers have all entered the sync after
+        // theirs.
         unsafe { copy::bytes(self.slot(self.index).payload.get().cast(), payload, len) };
     }
 
     /// Shows what was posted without waiting, and gives the others that have done so with the same `tag`.
-    /// Of any two PEs at least one is given the other. None of them can leave before this PE meets them.
+    /// Of any two PEs at least one is given the other. None of them can leave before this PE syncs with them.
     pub fn arrive(&self, tag: u64) -> impl Iterator<Item = usize> {
         let own = &self.slot(self.index).flag;
         own.tag.store(tag, Ordering::Relaxed);
@@ -202,7 +217,7 @@ impl NodeBarrier {
     #[inline(always)]
     pub fn sync_tagged(&self, tag: u64) -> std::result::Result<(), usize> {
         let wake_flag = &self.head.wake_flags[self.episode as usize % 2];
-        // A crowded board has one round. Its last PE to come finds all the others, and is the only one to ring.
+        // A crowded barrier has one round. Its last PE to come finds all the others, and is the only one to notify.
         let is_crowded = !self.cores.is_empty();
         let (mut is_first_look, must_notify) = (is_crowded, Cell::new(true));
         let wait = |stamp: &AtomicU64, wanted| {
@@ -216,16 +231,17 @@ impl NodeBarrier {
                 self.job.wait(reason, || has_reached(stamp, wanted).then_some(()));
             }
         };
-        let ring = || {
+        let notify = || {
             if must_notify.get() {
                 wake_flag.notify();
             }
         };
-        let flag = |index| &self.slot(index).flag;
-        sync_tagged(flag, (self.index, self.slots.len(), self.radix), (self.episode, tag), wait, ring)
+        let Self { index, radix, episode, .. } = *self;
+        let sync = Dissemination { index, count: self.slots.len(), radix, episode, tag };
+        sync.run(|index| &self.slot(index).flag, wait, notify)
     }
 
-    /// Whether `pe` belongs to the board, and has not come to this meeting.
+    /// Whether `pe` belongs to the barrier, and has not come to this sync.
     fn is_missing(&self, pe: usize) -> bool {
         let has_come = |index| has_reached(&self.slot(index).flag.stamp, arrival(self.episode));
         self.pes.iter().position(|&member| member == pe).is_some_and(|index| !has_come(index))
@@ -255,7 +271,7 @@ impl NodeBarrier {
         false
     }
 
-    /// What the PE at `index` posted for the last meeting. It is aligned to 16 bytes.
+    /// What the PE at `index` posted for the last sync. It is aligned to 16 bytes.
     #[inline(always)]
     pub fn posted(&self, index: usize) -> *const u8 {
         self.slot(index).payload.get().cast_const().cast()
@@ -288,24 +304,28 @@ mod model {
         }
     }
 
-    type BarrierSlot = (ArrivalFlag<AtomicU64>, UnsafeCell<u64>);
+    type ModelSlot = (ArrivalFlag<AtomicU64>, UnsafeCell<u64>);
 
     fn attend(
-        slots: &[[BarrierSlot; 2]],
+        slots: &[[ModelSlot; 2]],
         waiting: &Waiting,
         index: usize,
         episode: u64,
         tag: u64,
     ) -> std::result::Result<(), usize> {
         let slot = |index: usize| &slots[index][episode as usize % 2];
-        // SAFETY: loom fails the test if the meetings let this race with a reader.
+        // SAFETY: loom fails the test if the syncs let this race with a reader.
         slot(index).1.with_mut(|payload| unsafe { *payload = episode });
         let wait = |stamp: &AtomicU64, wanted| {
             waiting.announce();
             waiting.until(|| has_reached(stamp, wanted));
         };
-        sync_tagged(|index| &slot(index).0, (index, slots.len(), 2), (episode, tag), wait, || ())?;
-        // SAFETY: as above, with the writer.
+        Dissemination { index, count: slots.len(), radix: 2, episode, tag }.run(
+            |index| &slot(index).0,
+            wait,
+            || (),
+        )?;
+        // SAFETY: loom fails the test if the syncs let this race with the writer.
         (0..slots.len())
             .for_each(|other| assert_eq!(slot(other).1.with(|payload| unsafe { *payload }), episode));
         Ok(())

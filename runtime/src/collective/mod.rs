@@ -1,5 +1,5 @@
-//! Collectives, in two levels: near PEs meet on a shared board and read each other's buffers, and one of
-//! each island of near PEs exchanges messages with the others.
+//! Collectives, in two levels: near PEs sync in shared memory and read each other's buffers, and one PE of
+//! each node exchanges messages with the others.
 //!
 //! No PE's `dest` is written before that PE has arrived, and buffers need not be symmetric. Every call
 //! carries a tag made from its arguments, so PEs that disagree get an error rather than each other's data.

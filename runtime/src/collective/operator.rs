@@ -39,7 +39,8 @@ impl<'a> Operator<'a> {
         combine: F,
         then: impl FnOnce(&Operator<'_>) -> R,
     ) -> R {
-        // SAFETY: `Operator::fold` is the only caller, and passes on its own caller's promise.
+        // SAFETY: only `Operator::fold` calls it, with disjoint runs of `count` elements that nothing else
+        // writes.
         let kernel = |into: *mut u8, from: *const u8, count: usize| unsafe {
             dispatch(into.cast(), from.cast(), count, &combine)
         };
@@ -57,7 +58,7 @@ impl<'a> Operator<'a> {
     }
 
     /// An identity for the operator that `Op` stands for, on elements of type `T`. It costs nothing, and is
-    /// meant for a fixed set of them: a program that names its own types could make two meet.
+    /// meant for a fixed set of them: a program that names its own types could make two collide.
     #[inline(always)]
     pub fn identity_of<T, Op>() -> u64 {
         let name = type_name::<(T, Op)>().as_bytes();
@@ -81,7 +82,7 @@ impl<'a> Operator<'a> {
 #[inline(always)]
 unsafe fn each<T: Pod>(into: *mut T, from: *const T, count: usize, combine: &impl Fn(T, T) -> T) {
     for index in 0..count {
-        // SAFETY: the caller's promise, and any bits are a valid `T`.
+        // SAFETY: both runs have `count` elements, and any bits are a valid `T`.
         unsafe {
             into.add(index)
                 .write_unaligned(combine(into.add(index).read_unaligned(), from.add(index).read_unaligned()))
@@ -95,14 +96,16 @@ unsafe fn each<T: Pod>(into: *mut T, from: *const T, count: usize, combine: &imp
 unsafe fn dispatch<T: Pod>(into: *mut T, from: *const T, count: usize, combine: &impl Fn(T, T) -> T) {
     #[cfg(target_arch = "x86_64")]
     if count > 8 && std::is_x86_feature_detected!("avx2") {
+        /// # Safety
+        /// As for [`Operator::fold`], on a CPU that has AVX2.
         #[target_feature(enable = "avx2")]
         unsafe fn wide<T: Pod>(into: *mut T, from: *const T, count: usize, combine: &impl Fn(T, T) -> T) {
-            // SAFETY: the caller's promise.
+            // SAFETY: the runs are disjoint, and have `count` elements.
             unsafe { each(into, from, count, combine) }
         }
-        // SAFETY: the caller's promise, and the CPU has the instructions.
+        // SAFETY: the runs are disjoint and have `count` elements, and the CPU was just found to have AVX2.
         return unsafe { wide(into, from, count, combine) };
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the runs are disjoint, and have `count` elements.
     unsafe { each(into, from, count, combine) }
 }

@@ -29,7 +29,8 @@ impl Runs {
     /// That one is readable, and this one writable.
     pub unsafe fn fill(self, from: Self) {
         let step = |runs: Self| (runs.stride * runs.size) as isize;
-        // SAFETY: the caller's promise.
+        // SAFETY: each side's first run is `count` elements, its stride apart, readable at `from` and
+        // writable here.
         unsafe {
             if self.stride == 1 && from.stride == 1 {
                 copy::bytes(self.base, from.base, self.count * self.size);

@@ -57,6 +57,9 @@ fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
 
 impl RawContext {
     /// Performs `amo` with the CPU, if the near path serves the word.
+    ///
+    /// # Safety
+    /// No plain reference covers the word on `pe`.
     #[inline(always)]
     unsafe fn near_atomic(&self, address: usize, amo: Amo, pe: usize) -> Option<u64> {
         if !address.is_multiple_of(amo.width as usize)
@@ -96,6 +99,8 @@ impl RawContext {
         compare: T,
         pe: usize,
     ) -> Result<T> {
+        /// # Safety
+        /// No plain reference covers `word` on `pe`.
         #[inline(never)]
         unsafe fn by_ops<T: Word>(
             word: *const T,
@@ -105,33 +110,23 @@ impl RawContext {
             pe: usize,
             context: &RawContext,
         ) -> Result<T> {
-            let mut old: T = T::zeroed();
-            // SAFETY: the caller's promise, and `old` is filled before this returns.
-            unsafe {
-                context.ops_atomic(
-                    word as usize,
-                    T::NUMBER,
-                    amo(op, operand, compare),
-                    (&raw mut old).cast(),
-                    pe,
-                    Mode::Blocking,
-                )
-            }?;
+            let (mut old, amo) = (T::zeroed(), amo(op, operand, compare));
+            // SAFETY: no reference covers the word, and `old` is filled before this returns.
+            unsafe { context.ops_atomic(word as usize, amo, (&raw mut old).cast(), pe, Mode::Blocking) }?;
             Ok(old)
         }
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
-                Some(old) => Ok(T::from_word(old)),
-                None => by_ops(word, op, operand, compare, pe, self),
-            }
+        // SAFETY: no reference covers the word.
+        match unsafe { self.near_atomic(word as usize, amo(op, operand, compare), pe) } {
+            Some(old) => Ok(T::from_word(old)),
+            // SAFETY: no reference covers the word.
+            None => unsafe { by_ops(word, op, operand, compare, pe, self) },
         }
     }
 
     /// Performs `op` on `word` at `pe`. It is complete after the next quiet.
     ///
     /// # Safety
-    /// No plain reference covers `word` on `pe`.
+    /// No plain reference covers `word` on `pe` before the next quiet.
     #[inline(always)]
     pub unsafe fn atomic_update<T: Word>(
         &self,
@@ -140,6 +135,8 @@ impl RawContext {
         operand: T,
         pe: usize,
     ) -> Result<()> {
+        /// # Safety
+        /// No plain reference covers `word` on `pe` before the next quiet.
         #[inline(never)]
         unsafe fn by_ops<T: Word>(
             word: *const T,
@@ -148,36 +145,24 @@ impl RawContext {
             op: AmoOp,
             context: &RawContext,
         ) -> Result<()> {
-            // SAFETY: the caller's promise.
-            unsafe {
-                if context.queue.is_streaming()
-                    && context.enqueue(word as usize, amo(op, operand, operand), pe).is_some()
-                {
-                    return Ok(());
-                }
-                context.ops_atomic(
-                    word as usize,
-                    T::NUMBER,
-                    amo(op, operand, operand),
-                    std::ptr::null_mut(),
-                    pe,
-                    Mode::Blocking,
-                )
+            let (word, amo) = (word as usize, amo(op, operand, operand));
+            // SAFETY: no reference covers the word before the next quiet.
+            if context.queue.is_streaming() && unsafe { context.enqueue(word, amo, pe) }.is_some() {
+                return Ok(());
             }
+            // SAFETY: no reference covers the word before the next quiet, and nothing is fetched.
+            unsafe { context.ops_atomic(word, amo, std::ptr::null_mut(), pe, Mode::Blocking) }
         }
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near_atomic(word as usize, amo(op, operand, operand), pe) {
-                Some(_) => {
-                    // Stores overlap by themselves.
-                    if op != AmoOp::Set {
-                        self.queue.count(word as usize);
-                    }
-                    Ok(())
-                }
-                None => by_ops(word, operand, pe, op, self),
-            }
+        // SAFETY: no reference covers the word.
+        if unsafe { self.near_atomic(word as usize, amo(op, operand, operand), pe) }.is_none() {
+            // SAFETY: no reference covers the word before the next quiet.
+            return unsafe { by_ops(word, operand, pe, op, self) };
         }
+        // Stores overlap by themselves.
+        if op != AmoOp::Set {
+            self.queue.count(word as usize);
+        }
+        Ok(())
     }
 
     /// As [`RawContext::atomic`], but the old value is in `fetched` only after the next quiet.
@@ -197,25 +182,20 @@ impl RawContext {
         if fetched.is_null() {
             return Err(Error::bad_argument("fetch", "NULL", "give a variable for the old value"));
         }
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near_atomic(word as usize, amo(op, operand, compare), pe) {
-                Some(old) => copy::store(fetched, T::from_word(old)),
-                None => {
-                    return self.ops_atomic(
-                        word as usize,
-                        T::NUMBER,
-                        amo(op, operand, compare),
-                        fetched.cast(),
-                        pe,
-                        Mode::Nbi,
-                    );
-                }
-            }
-        }
+        let (word, amo) = (word as usize, amo(op, operand, compare));
+        // SAFETY: no reference covers the word.
+        let Some(old) = (unsafe { self.near_atomic(word, amo, pe) }) else {
+            // SAFETY: until the next quiet no reference covers the word, and `fetched` is lent.
+            return unsafe { self.ops_atomic(word, amo, fetched.cast(), pe, Mode::Nbi) };
+        };
+        // SAFETY: `fetched` is writable, and a word has no padding.
+        unsafe { copy::store(fetched, T::from_word(old)) };
         Ok(())
     }
 
+    /// # Safety
+    /// Until the operation is complete, no plain reference covers the word on `rank`, and `fetched` is null
+    /// or lent.
     #[inline(never)]
     unsafe fn ops_atomic(
         &self,
@@ -236,27 +216,22 @@ impl RawContext {
             let atomic = Some(AtomicType { number, domain: self.group.domain });
             hooks::access(&Access { pe, remote, local: None, signal: None, atomic })?;
         }
-        // SAFETY: the word is checked, or is a constant that this PE has too; the rest is the caller's promise.
-        unsafe {
-            match self.job.locate_words(address, 1, width) {
-                Ok(place) => self.ops_to(pe).atomic(Remote { pe, place }, amo, fetched, mode)?,
-                Err(error)
-                    if amo.op == AmoOp::Fetch
-                        && !fetched.is_null()
-                        && matches!(error.kind(), ErrorKind::ReadOnly { .. }) =>
-                {
-                    match self.job.relocated(address) {
-                        Some(place) => self.ops_to(pe).read(
-                            Remote { pe, place },
-                            fetched,
-                            Shape::contiguous(width),
-                            mode,
-                        )?,
-                        None => copy::bytes(fetched, address as *const u8, width),
+        let only_reads = amo.op == AmoOp::Fetch && !fetched.is_null();
+        match self.job.locate_words(address, 1, width) {
+            // SAFETY: the word was just checked, no reference covers it, and `fetched` is null or lent.
+            Ok(place) => unsafe { self.ops_to(pe).atomic(Remote { pe, place }, amo, fetched, mode) }?,
+            Err(error) if only_reads && matches!(error.kind(), ErrorKind::ReadOnly { .. }) => {
+                let shape = Shape::contiguous(width);
+                match self.job.relocated(address) {
+                    // SAFETY: the place is that of each PE's copy of the constant, and `fetched` is lent.
+                    Some(place) => {
+                        unsafe { self.ops_to(pe).read(Remote { pe, place }, fetched, shape, mode) }?
                     }
+                    // SAFETY: the word is a constant, which this PE has too, and `fetched` is lent.
+                    None => unsafe { copy::bytes(fetched, address as *const u8, width) },
                 }
-                Err(error) => return Err(error),
             }
+            Err(error) => return Err(error),
         }
         if polls && !fetched.is_null() {
             // SAFETY: the fetch has just filled these bytes.

@@ -49,7 +49,8 @@ impl RawContext {
         pe: usize,
     ) -> Result<()> {
         let signal = (counter.cast_mut().cast(), SignalOp::Add(1));
-        // SAFETY: the caller's promise, and a counter starts with its word of completions.
+        // SAFETY: `source` is readable, no reference covers `dest` on `pe`, and a counter starts with its
+        // word of completions.
         unsafe { self.put_signal(dest, source, len, signal, pe, Mode::Blocking) }
     }
 
@@ -66,7 +67,8 @@ impl RawContext {
         pe: usize,
     ) -> Result<()> {
         self.job.locate_words(counter as usize, 1, 8)?;
-        // SAFETY: the caller's promise. An empty put is a signal, which excludes those of counted puts.
+        // SAFETY: `dest` is writable. The empty put reads nothing, and is a signal, which excludes those of
+        // counted puts.
         let get = |context: &Self, pe: usize| unsafe {
             context.get(dest, source, len, pe, Mode::Blocking)?;
             context.put_counted(null_mut(), null_mut(), 0, counter, pe)

@@ -130,7 +130,7 @@ impl RawMailbox {
     pub fn finish(&mut self, handle: &mut HandleBatch<'_>) -> Result<()> {
         let (rank, size) = (self.outbox.team.rank, self.outbox.team.size());
         let children = size.min(rank * FAN_IN + 1)..size.min((rank + 1) * FAN_IN + 1);
-        let mut handled_before: Option<u64> = None;
+        let mut handled_before = None;
         loop {
             self.idle_until(handle, |this| this.reports == children.len())?;
             let [sent, handled] = [self.counts[0] + self.outbox.sent, self.counts[1] + self.handled];

@@ -39,7 +39,7 @@ struct Cursor {
 
 const CLOSED: Cursor = Cursor { next: null_mut(), room: 0 };
 
-/// Adds to the open batches of an [`RawOutbox`] with no call, from any copy of this crate.
+/// Adds to the open batches of a [`RawOutbox`] with no call, from any copy of this crate.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Cursors {
@@ -54,7 +54,8 @@ impl Cursors {
     /// The outbox is still there, and no other thread is using it.
     #[inline(always)]
     pub unsafe fn try_push(self, pe: usize, item: &[u8]) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: the outbox, whose vector of cursors this is, is still there, and no other thread is using
+        // it.
         let Some(cursor) = unsafe { std::slice::from_raw_parts(self.first, self.count) }.get(pe) else {
             return false;
         };

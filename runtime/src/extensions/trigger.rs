@@ -80,7 +80,7 @@ impl Triggers {
         while let Some((&key, _)) = self.armed.range((address, 0, 0)..=(address, count, u64::MAX)).next() {
             let Armed(TriggeredPut { dest, source, len, pe, counter, .. }, state) =
                 self.armed.remove(&key).expect("just found");
-            // SAFETY: the memory is lent until the ticket is settled.
+            // SAFETY: the memory is lent until the request has its outcome, below.
             let outcome = extensions.complete(|context| unsafe {
                 if counter.is_null() {
                     context.put(dest, source, len, state.group.pe(pe)?, Mode::Blocking)

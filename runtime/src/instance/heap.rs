@@ -67,7 +67,7 @@ impl Runtime {
     unsafe fn occupy(&self, offset: usize, len: usize, fill: Fill) {
         atomic_queue::note_object(self.heap().base + offset, len);
         hooks::tell(|hooks| hooks.block_allocated(self.heap().base + offset, len));
-        // SAFETY: blocks are in the heap, and the caller has vouched for the rest.
+        // SAFETY: a block is in the heap, and if it is to be filled no PE uses it yet.
         unsafe { self.pages.occupy(offset..offset + len, fill == Fill::Zeros) };
     }
 
@@ -77,7 +77,7 @@ impl Runtime {
     /// No PE uses it any more.
     pub unsafe fn release(&self, block: *mut u8) -> Result<()> {
         let len = self.unreserve(block)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: it was just found to be a block, and no PE uses it any more.
         unsafe { self.retire(block, len) };
         Ok(())
     }
@@ -157,7 +157,7 @@ impl Runtime {
         let len = self.unreserve(block)?;
         let _about = hooks::about(|| self.describe(block, len));
         self.barrier_all()?;
-        // SAFETY: the caller's promise, and every PE has got here.
+        // SAFETY: every PE has reached the barrier, and none uses the block after that.
         unsafe { self.retire(block, len) };
         Ok(())
     }

@@ -3,6 +3,7 @@
 use super::Runtime;
 use crate::context::Word;
 use crate::error::Result;
+
 impl Runtime {
     /// Takes the lock, after those who asked earlier.
     ///

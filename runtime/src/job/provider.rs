@@ -141,7 +141,7 @@ impl Opened {
     fn open(&mut self) -> Result<()> {
         self.fabrics.clear();
         let Plan { config, named, devices, .. } = &self.plan;
-        // SAFETY: the caller of `Plan::open` vouched for the segments, which are never behind a plain reference.
+        // SAFETY: `Plan::open` was given segments that stay mapped, and are never behind a plain reference.
         let open = |config: &Config| unsafe { Fabric::open(config, self.identity, self.segments) };
         let Found { opened: first, skipped } = open(config)?;
         let selection = first.selection().clone();

@@ -208,7 +208,7 @@ impl TeamBackend for HostedTeam {
 
     fn sync(&self, call: &'static str, tag: u64) -> Result<()> {
         // SAFETY: the team is open.
-        unsafe { self.host.ask(call, Request::Meet { team: self.team, tag }) }.map(drop)
+        unsafe { self.host.ask(call, Request::Sync { team: self.team, tag }) }.map(drop)
     }
 
     fn barrier(&self) -> Result<()> {
@@ -302,7 +302,7 @@ impl Drop for HostedTeam {
     }
 }
 
-/// A context of the host's. Its unsafe functions ask what those of [`ContextRef`] do.
+/// A context of the host's.
 pub struct HostedContext {
     pub(super) host: &'static Host,
     /// Null for the default one.
@@ -316,7 +316,6 @@ unsafe impl Send for HostedContext {}
 // SAFETY: the runtime's contexts serve any number of threads, and the map is never written.
 unsafe impl Sync for HostedContext {}
 
-#[expect(clippy::missing_safety_doc, reason = "it is the type's, for all")]
 impl HostedContext {
     fn new(host: &'static Host, [context, map, _]: Answer) -> Self {
         Self { host, context: context as Handle, near: map as *const HeapMap }
@@ -334,6 +333,8 @@ impl HostedContext {
             .then(|| (heap + offset) as *mut u8)
     }
 
+    /// # Safety
+    /// As for [`ContextRef::put`].
     #[inline(never)]
     pub unsafe fn put(
         &self,
@@ -352,6 +353,8 @@ impl HostedContext {
         Ok(())
     }
 
+    /// # Safety
+    /// As for [`ContextRef::get`].
     #[inline(never)]
     pub unsafe fn get(
         &self,
@@ -372,6 +375,9 @@ impl HostedContext {
     }
 
     /// Out of line, so that the value has no address on a Rust program's own near path.
+    ///
+    /// # Safety
+    /// As for [`ContextRef::put_one`].
     #[cold]
     #[inline(never)]
     pub unsafe fn put_one<T: Pod>(&self, dest: *mut T, value: T, pe: usize) -> Result<()> {
@@ -379,6 +385,8 @@ impl HostedContext {
         unsafe { self.put(dest.cast(), (&raw const value).cast(), size_of::<T>(), pe, Mode::Blocking) }
     }
 
+    /// # Safety
+    /// As for [`ContextRef::get_one`].
     #[cold]
     #[inline(never)]
     pub unsafe fn get_one<T: Pod>(&self, source: *const T, pe: usize) -> Result<T> {
@@ -388,6 +396,8 @@ impl HostedContext {
         Ok(value)
     }
 
+    /// # Safety
+    /// As for [`ContextRef::put_signal`].
     pub unsafe fn put_signal(
         &self,
         dest: *mut u8,

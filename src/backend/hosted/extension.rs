@@ -33,13 +33,15 @@ pub struct Share {
     release: unsafe extern "C" fn(*const c_void),
 }
 
-// SAFETY: `new` takes only what is both.
+// SAFETY: `new` takes only a value that is `Send` and `Sync`.
 unsafe impl Send for Share {}
-// SAFETY: as above.
+// SAFETY: `new` takes only a value that is `Send` and `Sync`.
 unsafe impl Sync for Share {}
 
 impl Share {
     pub fn new<T: Send + Sync + 'static>(value: Arc<T>) -> Self {
+        /// # Safety
+        /// `value` is a count of an `Arc<T>`, which is given up.
         unsafe extern "C" fn release<T>(value: *const c_void) {
             // SAFETY: `new` made the pointer from an `Arc<T>`, and only `drop` comes here.
             drop(unsafe { Arc::from_raw(value.cast::<T>()) });
@@ -70,6 +72,8 @@ pub struct Handler(unsafe extern "C" fn(*const c_void, Delivery), Share);
 
 impl Handler {
     pub fn new<F: Fn(Delivery) + Send + Sync + 'static>(closure: F) -> Self {
+        /// # Safety
+        /// `closure` points to an `F`.
         unsafe extern "C" fn call<F: Fn(Delivery)>(closure: *const c_void, delivery: Delivery) {
             // SAFETY: `new` made the pointer from an `F`, which the handler's share keeps.
             unsafe { (*closure.cast::<F>())(delivery) }
@@ -80,7 +84,7 @@ impl Handler {
     /// # Safety
     /// What `delivery` points to is lent for the length of this call.
     pub unsafe fn call(&self, delivery: Delivery) {
-        // SAFETY: the function was made for this value; the rest is the caller's promise.
+        // SAFETY: the function was made for this value, which the share keeps, and the delivery is lent.
         unsafe { self.0(self.1.value, delivery) }
     }
 }

@@ -69,7 +69,7 @@ frozen_enum! { requests_are_as_released, Request,
     Wait { words: usize, count: usize, wide: bool, signed: bool, cmp: u8, value: u64, block: bool }
     Lock { word: usize, block: bool }
     Unlock { word: usize }
-    Meet { team: usize, tag: u64 }
+    Sync { team: usize, tag: u64 }
     Barrier { team: usize }
     Broadcast { team: usize, buffer: usize, len: usize, root: usize }
     Combine { team: usize, buffer: usize, count: usize, size: usize, prefix: u32, identity: u64, kernel: Words<2> }

@@ -72,7 +72,7 @@ impl Host {
     /// # Safety
     /// Its handles came from the host and are open, and its pointers are as the runtime's call of that kind asks.
     unsafe fn ask(&self, name: &str, request: Request) -> Result<Answer> {
-        let mut error: Option<ErrorKind> = None;
+        let mut error = None;
         let mut failed = |failure: *const Failure| {
             // SAFETY: `serve` lends a failure, and its text, for the length of this call.
             error = Some(match *unsafe { &*failure } {
@@ -86,7 +86,7 @@ impl Host {
                     ErrorKind::CountedFailure { failed, completed, threshold }
                 }
                 Failure::WrongLength { pe, len, size } => ErrorKind::WrongLength { pe, len, size },
-                // SAFETY: as above.
+                // SAFETY: `serve` lends the failure's text for the length of this call.
                 Failure::Other { text } => ErrorKind::Host(unsafe { text.get() }.to_owned()),
             });
         };
@@ -118,7 +118,8 @@ impl HostCall {
         // SAFETY: the safe API keeps the rules, and the C program makes no collective call under its `World`.
         let runtime =
             unsafe { Runtime::running() }.unwrap_or_else(|| exit::fail(name, ErrorKind::NotInitialised));
-        // SAFETY: the caller of `ask` has vouched for the handles and pointers of the request.
+        // SAFETY: `ask` takes only a request whose handles are open and whose pointers are lent, and it is
+        // still waiting.
         match hooks::during(|| keep(name), || unsafe { serve::serve(runtime, name, &self.request) }) {
             Ok(answer) => self.answer = answer,
             Err(error) => {

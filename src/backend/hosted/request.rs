@@ -61,8 +61,10 @@ pub struct Callback<A, R>(unsafe extern "C" fn(*mut c_void, A) -> R, *mut c_void
 
 impl<A, R> Callback<A, R> {
     pub fn new<F: FnMut(A) -> R>(closure: &mut F) -> Self {
+        /// # Safety
+        /// `closure` points to an `F` that nothing else is using.
         unsafe extern "C" fn call<A, R, F: FnMut(A) -> R>(closure: *mut c_void, argument: A) -> R {
-            // SAFETY: `new` made the pointer from an `F`, and the caller promises that it is still borrowed.
+            // SAFETY: `new` made the pointer from an `F`, which is still there and otherwise unused.
             unsafe { (*closure.cast::<F>())(argument) }
         }
         Self(call::<A, R, F>, std::ptr::from_mut(closure).cast())
@@ -239,7 +241,7 @@ pub enum Request {
     Unlock {
         word: *mut u64,
     },
-    Meet {
+    Sync {
         team: Handle,
         tag: u64,
     },

@@ -81,7 +81,7 @@ fn mode(nbi: bool) -> Mode {
 pub unsafe fn serve(runtime: &'static Runtime, call: &str, request: &Request) -> Result<Answer> {
     /// The request has a call's name already, so this one is never seen.
     const INNER: &str = "a hosted call";
-    /// A hosted library has synchronised on its label before each collective.
+    /// A request has no room for a label. A library that has one syncs on it first.
     const UNLABELLED: u64 = 0;
     static DEFAULT_MAP: OnceLock<ServedMap> = OnceLock::new();
     let one = |word| Ok([word, 0, 0]);
@@ -167,7 +167,7 @@ pub unsafe fn serve(runtime: &'static Runtime, call: &str, request: &Request) ->
         }
         // SAFETY: the word is only ever a lock.
         Request::Unlock { word } => unsafe { runtime.clear_lock(word) }?,
-        Request::Meet { team, tag } => of(team).sync_tagged(tag)?,
+        Request::Sync { team, tag } => of(team).sync_tagged(tag)?,
         Request::Barrier { team } => runtime.barrier(of(team))?,
         Request::Broadcast { team, buffer, len, root } => {
             let (buffers, elements) = (Buffers::in_place(buffer), Elements::of::<u8>(len));

@@ -1,4 +1,5 @@
-//! A lane that delays and reorders as far as the standard allows, so that a missing fence or quiet shows.
+//! Wraps a context's operations, and delays and reorders them as far as the standard allows, so that a missing
+//! fence or quiet shows.
 //!
 //! Writes, signals and atomics are held. They are let go in random order when the PE waits, when too many
 //! pile up, or by a timer; only a fence orders them, and only towards one PE. Now and then one straggles
@@ -53,7 +54,7 @@ impl Tool for ChaosTool {
             timer: OnceLock::new(),
             exposed: RwLock::new(vec![job.pe]),
             start: Instant::now(),
-            paid_at: AtomicU64::new(0),
+            recovered_at: AtomicU64::new(0),
         });
         let timer = thread::spawn("chaos", || chaos.keep_moving()).map_err(Error::no_thread)?;
         chaos.timer.get_or_init(|| timer.thread().clone());
@@ -71,19 +72,19 @@ pub fn settle() -> Result<u64> {
     CHAOS.get().iter().flat_map(|chaos| chaos.queues()).map(|queue| queue.lock().settle()).sum()
 }
 
-/// The source of a PE's chaotic lanes, and the timer that keeps them moving.
+/// The source of a PE's delay queues, and the timer that keeps them moving.
 struct Chaos {
     job: &'static Job,
     random: Mutex<Rng>,
     queues: Mutex<Vec<Weak<Mutex<DelayQueue>>>>,
-    /// The lanes that have held something since the last tick. Whoever has this lock only tries theirs.
+    /// The queues that have held something since the last tick. Whoever has this lock only tries theirs.
     busy: RwLock<Vec<SharedQueue>>,
     timer: OnceLock<Thread>,
     /// The PEs that the program can store to.
     exposed: RwLock<Vec<usize>>,
     start: Instant,
-    /// When the straggling so far will have been paid for, in nanoseconds from `start`.
-    paid_at: AtomicU64,
+    /// When the budget will have recovered from the straggling so far, in nanoseconds from `start`.
+    recovered_at: AtomicU64,
 }
 
 impl Hooks for Chaos {
@@ -118,7 +119,7 @@ impl Chaos {
             return;
         }
         {
-            let exposed: &mut Vec<usize> = &mut self.exposed.write();
+            let exposed = &mut *self.exposed.write();
             exposed.insert(exposed.partition_point(|&other| other < pe), pe);
         }
         for queue in self.queues() {
@@ -144,10 +145,10 @@ impl Chaos {
         let price = 2 * self.job.npes.min(16) as u64;
         let now = Instant::now();
         let elapsed = (now - self.start).as_nanos() as u64;
-        let wait_for = |paid_at: u64| {
-            (paid_at <= elapsed + SAVED_NANOS * price).then(|| paid_at.max(elapsed) + nanos * price)
+        let charge = |recovered_at: u64| {
+            (recovered_at <= elapsed + SAVED_NANOS * price).then(|| recovered_at.max(elapsed) + nanos * price)
         };
-        self.paid_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, wait_for).ok()?;
+        self.recovered_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge).ok()?;
         Some(now + Duration::from_nanos(nanos))
     }
 
@@ -163,7 +164,7 @@ impl Chaos {
             std::thread::sleep(TICK);
             self.run_delayed();
             let is_busy = |ops: &SharedQueue| ops.try_lock().is_none_or(|mut queue| queue.stays_listed());
-            // Dropped outside the lock, since closing a lane may wait.
+            // Dropped outside the lock, since closing a context may wait.
             let _idle: Vec<SharedQueue> = self.busy.write().extract_if(.., |ops| !is_busy(ops)).collect();
         }
     }
@@ -206,28 +207,20 @@ unsafe impl ContextOps for ChaosOps {
         // At least in halves, since the end of a put may land before its start.
         let most = shape.bytes().div_ceil(2).next_multiple_of(16).min(LONGEST_PART);
         shape.parts(most).try_for_each(|(local, remote, part)| {
-            // SAFETY: the caller's promise.
-            unsafe {
-                queue.hold_write(
-                    to.offset(remote),
-                    from.wrapping_offset(local),
-                    part,
-                    None,
-                    self.watches(mode),
-                )
-            }
+            let (to, from) = (to.offset(remote), from.wrapping_offset(local));
+            // SAFETY: the part is inside both sides, and only a source that is lent until quiet is watched.
+            unsafe { queue.hold_write(to, from, part, None, self.watches(mode)) }
         })
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if mode == Mode::Nbi {
-                self.queue.lock().defer_read(from, to, shape);
-                return Ok(());
-            }
-            self.overtake(from.pe, |inner| inner.read(from, to, shape, mode))
+        if mode == Mode::Nbi {
+            // SAFETY: the source is inside its segment, and `to` is lent until quiet.
+            unsafe { self.queue.lock().defer_read(from, to, shape) };
+            return Ok(());
         }
+        // SAFETY: the source is inside its segment, and `to` is lent until this returns.
+        self.overtake(from.pe, |inner| unsafe { inner.read(from, to, shape, mode) })
     }
 
     unsafe fn write_signal(
@@ -239,18 +232,18 @@ unsafe impl ContextOps for ChaosOps {
         mode: Mode,
     ) -> Result<()> {
         let shape = Shape::contiguous(len);
-        // SAFETY: the caller's promise.
+        // SAFETY: both places are inside their segments, and only a source that is lent until quiet is
+        // watched.
         unsafe { self.queue_to_hold().hold_write(to, from, shape, Some(signal), self.watches(mode)) }
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if fetched.is_null() || mode == Mode::Nbi {
-                return self.queue_to_hold().hold_atomic(at, amo, fetched);
-            }
-            self.overtake(at.pe, |inner| inner.atomic(at, amo, fetched, mode))
+        if fetched.is_null() || mode == Mode::Nbi {
+            // SAFETY: the word is aligned and inside its segment, and `fetched` is null or lent until quiet.
+            return unsafe { self.queue_to_hold().hold_atomic(at, amo, fetched) };
         }
+        // SAFETY: the word is aligned and inside its segment, and `fetched` is lent until this returns.
+        self.overtake(at.pe, |inner| unsafe { inner.atomic(at, amo, fetched, mode) })
     }
 
     fn fence(&self) -> Result<()> {

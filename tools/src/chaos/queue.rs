@@ -1,4 +1,4 @@
-//! The operations that one chaotic lane holds.
+//! The operations that one context holds back.
 //!
 //! None is let go before one that a fence puts ahead of it on the same PE. Holding allocates nothing once
 //! the buffers have grown, and letting go takes one pass over a short list.
@@ -112,16 +112,10 @@ impl DelayQueue {
         let (data, Shape { block, count, local_stride, .. }) = (self.data.len(), shape);
         if shape.bytes() > 0 {
             self.data.reserve(shape.bytes());
-            // SAFETY: the caller's promise, and the copy fills the room that was just reserved.
+            let room = self.data.spare_capacity_mut().as_mut_ptr().cast();
+            // SAFETY: every block of `from` is readable, and the copy fills the room that was just reserved.
             unsafe {
-                copy::strided(
-                    self.data.as_mut_ptr().add(data),
-                    block as isize,
-                    from,
-                    local_stride,
-                    block,
-                    count,
-                );
+                copy::strided(room, block as isize, from, local_stride, block, count);
                 self.data.set_len(data + shape.bytes());
             }
         }
@@ -201,17 +195,19 @@ impl DelayQueue {
 
     #[inline(always)]
     fn perform(&mut self, &Held { at, fences, operation }: &Held) -> Result<()> {
-        // SAFETY: the caller of the held operation vouched for its remote side and for a watched source,
-        // and the rest is ours.
-        unsafe {
-            match operation {
-                HeldOperation::Write { data, source, shape, signal } => {
-                    let data = &self.data[data..][..shape.bytes()];
-                    if source != 0 {
-                        let provable = signal.is_some() || fences < self.fences;
-                        self.sources.sent(PutSource { address: source, shape, pe: at.pe }, data, provable);
-                    }
-                    let packed = Shape { local_stride: shape.block as isize, ..shape };
+        match operation {
+            HeldOperation::Write { data, source, shape, signal } => {
+                let data = &self.data[data..][..shape.bytes()];
+                if source != 0 {
+                    let provable = signal.is_some() || fences < self.fences;
+                    // SAFETY: `hold_write` watches only a source that is lent until quiet, which gives it back.
+                    unsafe {
+                        self.sources.sent(PutSource { address: source, shape, pe: at.pe }, data, provable)
+                    };
+                }
+                let packed = Shape { local_stride: shape.block as isize, ..shape };
+                // SAFETY: `hold_write` was given places inside their segments, and the data is this queue's copy.
+                unsafe {
                     match signal {
                         None => self.inner.write(at, data.as_ptr(), packed, Mode::Blocking),
                         Some(signal) => {
@@ -219,16 +215,17 @@ impl DelayQueue {
                         }
                     }
                 }
-                HeldOperation::Atomic { amo, fetched: 0 } => {
-                    self.inner.atomic(at, amo, std::ptr::null_mut(), Mode::Blocking)
-                }
-                HeldOperation::Atomic { amo, fetched } => {
-                    let mut old: u64 = 0;
-                    self.inner.atomic(at, amo, (&raw mut old).cast(), Mode::Blocking)?;
+            }
+            HeldOperation::Atomic { amo, fetched } => {
+                let mut old = 0u64;
+                let to = if fetched == 0 { std::ptr::null_mut() } else { (&raw mut old).cast() };
+                // SAFETY: `hold_atomic` was given an aligned word in its segment, and `old` outlives the call.
+                unsafe { self.inner.atomic(at, amo, to, Mode::Blocking) }?;
+                if fetched != 0 {
                     let (old, len) = (old.to_ne_bytes(), amo.width as usize);
                     self.deferred.push(Deferred::Fetched { pe: at.pe, to: fetched, old, len });
-                    Ok(())
                 }
+                Ok(())
             }
         }
     }
@@ -363,7 +360,7 @@ mod tests {
         let mut queue = DelayQueue::new(Box::new(Narrow(Arc::clone(&in_flight))), Rng::with_seed(1));
         for offset in 0..3 {
             let to = Remote { pe: 1, place: Place { segment: 0, offset } };
-            // SAFETY: the byte is readable, and the lane touches nothing.
+            // SAFETY: the byte is readable, and the inner operations touch nothing.
             unsafe { queue.hold_write(to, &7, Shape::contiguous(1), None, false) }.unwrap();
         }
         let (from, mut fetched) = (Remote { pe: 1, place: Place { segment: 0, offset: 0 } }, 0);

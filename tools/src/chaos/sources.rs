@@ -25,12 +25,13 @@ impl PutSource {
     /// It is readable.
     unsafe fn change(self, sent: &[u8]) -> Option<Error> {
         const CHUNK: usize = 512;
-        let mut buffer: [u8; CHUNK] = [0; CHUNK];
+        let mut buffer = [0; CHUNK];
         for (index, block) in sent.chunks(self.shape.block).enumerate() {
             let start = self.address.wrapping_add_signed(index as isize * self.shape.local_stride);
             for (address, was) in (start..).step_by(CHUNK).zip(block.chunks(CHUNK)) {
                 let now = &mut buffer[..was.len()];
-                // SAFETY: the caller's promise. It is copied because the program may be writing it.
+                // SAFETY: the chunk is inside the source, which is readable. It is copied because the program
+                // may be writing it.
                 unsafe { copy::bytes(now.as_mut_ptr(), address as *const u8, now.len()) };
                 if now != was {
                     let at = (0..was.len()).find(|&at| now[at] != was[at])?;
@@ -43,7 +44,7 @@ impl PutSource {
     }
 }
 
-/// The sources of one lane's puts that have been let go and are still lent.
+/// The sources of one context's puts that have been let go and are still lent.
 #[derive(Default)]
 pub struct PutSources {
     /// Each with the index in `sent` of the bytes that it had.
@@ -60,7 +61,7 @@ impl PutSources {
     /// The source is readable now and, unless its delivery is `provable`, until it is given back.
     pub unsafe fn sent(&mut self, source: PutSource, data: &[u8], provable: bool) {
         if provable {
-            // SAFETY: the caller's promise.
+            // SAFETY: the source is readable now.
             self.finding = self.finding.take().or_else(|| unsafe { source.change(data) });
             return;
         }
@@ -75,7 +76,7 @@ impl PutSources {
     pub fn give_back(&mut self, chosen: impl Fn(usize) -> bool) {
         for (source, at) in self.lent.extract_if(.., |(source, _)| chosen(source.pe)) {
             let sent = &self.sent[at..][..source.shape.bytes()];
-            // SAFETY: the promise made to `sent`.
+            // SAFETY: `sent` kept only a source that is readable until it is given back, which is now.
             self.finding = self.finding.take().or_else(|| unsafe { source.change(sent) });
         }
         if self.lent.is_empty() {

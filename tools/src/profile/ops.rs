@@ -55,14 +55,14 @@ impl ProfiledOps {
 unsafe impl ContextOps for ProfiledOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         let waits = mode == Mode::Blocking && shape.bytes() >= TIMED_PUT;
-        // SAFETY: the caller's promise.
+        // SAFETY: the target is inside its segment, and `from` is lent for as long as `mode` says.
         self.count(TrafficKind::Put, to.pe, shape.bytes(), waits, || unsafe {
             self.inner.write(to, from, shape, mode)
         })
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the source is inside its segment, and `to` is lent for as long as `mode` says.
         let read = || unsafe { self.inner.read(from, to, shape, mode) };
         self.count(TrafficKind::Get, from.pe, shape.bytes(), mode == Mode::Blocking, read)
     }
@@ -75,13 +75,15 @@ unsafe impl ContextOps for ProfiledOps {
         signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the target and the signal are inside their segments, and `from` is lent for as long as
+        // `mode` says.
         let write = || unsafe { self.inner.write_signal(to, from, len, signal, mode) };
         self.count(TrafficKind::Put, to.pe, len, mode == Mode::Blocking && len >= TIMED_PUT, write)
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the word is aligned and inside its segment, and `fetched` is null or lent for as long as
+        // `mode` says.
         let perform = || unsafe { self.inner.atomic(at, amo, fetched, mode) };
         self.count(
             TrafficKind::Atomic,

@@ -125,9 +125,9 @@ impl Bench {
             me: job.pe,
             hosts,
             networks,
-            // SAFETY: the block is never freed, and the statics are the caller's promise.
+            // SAFETY: the block is symmetric, this test's alone, and never freed.
             heap: unsafe { TestRegion::new(block, len) }.halves(),
-            // SAFETY: the caller's promise.
+            // SAFETY: the statics have that many bytes, which nothing else uses.
             statics: unsafe { TestRegion::new(statics, STATIC_BYTES) }.halves(),
             private: TestRegion::private(&vec![0; STATIC_BYTES], true)?.halves(),
             read_only: TestRegion::private(&memory::pattern(0, STATIC_BYTES / 2), false)?,

@@ -108,7 +108,7 @@ pub unsafe fn run(statics: *mut [u64; STATIC_BYTES / 8]) -> Result<ExitCode> {
     let joined = unsafe { Runtime::init(Statics::Symmetric, crate::ALL) };
     // Such errors name their own way out.
     watchdog.rest();
-    // SAFETY: the caller's promise.
+    // SAFETY: `statics` is symmetric, has `STATIC_BYTES`, and nothing else uses it.
     let bench = joined.and_then(|runtime| unsafe { Bench::new(runtime, statics.cast(), watchdog) });
     let passed = bench.and_then(test).unwrap_or_else(|error| exit::fail("selftest", error));
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })

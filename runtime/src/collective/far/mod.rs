@@ -1,4 +1,4 @@
-//! Collectives between the islands of a team, by running schedules over messages.
+//! Collectives between the nodes of a team, by running schedules over messages.
 
 mod exchange;
 mod steps;
@@ -18,9 +18,9 @@ use crate::error::Result;
 use crate::group::Group;
 
 pub struct Far {
-    /// The lowest rank of each island, in order. It speaks for its island.
+    /// The lowest rank of each node, in order. It sends and receives for its node.
     leaders: Vec<usize>,
-    /// This PE's island.
+    /// This PE's node.
     node: usize,
     /// The offers that have yet to be read, by their receivers.
     offers: Vec<(usize, Arc<CompletionCounter>)>,
@@ -32,9 +32,9 @@ pub struct Far {
     reused: usize,
 }
 
-/// The island of each rank, numbered in order of their lowest ranks.
-fn node_leaders(group: &Group) -> impl Iterator<Item = usize> {
-    let mut numbers: FxHashMap<u32, usize> = FxHashMap::default();
+/// The node of each rank, numbered in order of their lowest ranks.
+fn node_numbers(group: &Group) -> impl Iterator<Item = usize> {
+    let mut numbers = FxHashMap::default();
     (0..group.size()).map(move |rank| {
         let next = numbers.len();
         match numbers.entry(group.job.node_leaders[group.members.pe(rank)]) {
@@ -50,7 +50,7 @@ fn aligned(len: usize) -> Vec<u128> {
 }
 
 impl Far {
-    /// `None` if the team has one island.
+    /// `None` if the team has one node.
     pub fn new(group: &Group) -> Option<Self> {
         group.job.network.as_ref()?;
         let mut far = Self {
@@ -61,7 +61,7 @@ impl Far {
             incoming: Vec::new(),
             reused: 0,
         };
-        for (rank, node) in node_leaders(group).enumerate() {
+        for (rank, node) in node_numbers(group).enumerate() {
             if node == far.leaders.len() {
                 far.leaders.push(rank);
             }
@@ -77,6 +77,9 @@ impl Far {
     }
 
     /// Runs a schedule among the leaders, if this PE is one.
+    ///
+    /// # Safety
+    /// As for [`Far::run`].
     unsafe fn lead(
         &mut self,
         group: &Group,
@@ -89,7 +92,7 @@ impl Far {
             return Ok(());
         }
         let steps = schedule(self.node, self.leaders.len());
-        // SAFETY: the caller's promise.
+        // SAFETY: the buffer holds every range of the schedule.
         unsafe {
             self.run(group, tag, steps, buffer.into(), (self.node, |far, node| far.leaders[node]), operator)
         }
@@ -100,7 +103,7 @@ impl Far {
         unsafe { self.lead(group, tag, std::ptr::null_mut::<u8>(), None, schedule::barrier) }
     }
 
-    /// Copies `buffer` from `root` to the leader of each other island.
+    /// Copies `buffer` from `root` to the leader of each other node.
     ///
     /// # Safety
     /// It is readable on the root and writable elsewhere, for `len` bytes.
@@ -117,15 +120,15 @@ impl Far {
             .leaders
             .iter()
             .position(|&leader| node_of(leader) == node_of(root))
-            .expect("every island has a leader");
-        let speaker = |far: &Self, node: usize| if node == source { root } else { far.leaders[node] };
-        if speaker(self, self.node) != group.rank {
+            .expect("every node has a leader");
+        let delegate = |far: &Self, node: usize| if node == source { root } else { far.leaders[node] };
+        if delegate(self, self.node) != group.rank {
             return Ok(());
         }
         let steps = schedule::broadcast(self.node, self.leaders.len(), source, len);
         self.is_one_way = true;
         // SAFETY: the caller lends the buffer, and the schedule only reads the root's buffer.
-        unsafe { self.run(group, tag, steps, buffer.into(), (self.node, speaker), None) }
+        unsafe { self.run(group, tag, steps, buffer.into(), (self.node, delegate), None) }
     }
 
     /// Combines the `len` bytes at `source` on all leaders into `dest`.
@@ -141,7 +144,8 @@ impl Far {
         operator: &Operator<'_>,
     ) -> Result<()> {
         let buffer = ScheduleBuffer { start: dest, input: (source != dest).then_some(source) };
-        // SAFETY: the caller's promise.
+        // SAFETY: both buffers have the `len` bytes that the schedule ranges over, and are disjoint only if
+        // large.
         unsafe {
             self.lead(group, tag, buffer, Some(operator), |me, count| {
                 schedule::allreduce(me, count, len, operator.size)
@@ -149,7 +153,7 @@ impl Far {
         }
     }
 
-    /// A scan over the whole team, in one level: islands need not be consecutive in its order.
+    /// A scan over the whole team, in one level: nodes need not be consecutive in its order.
     ///
     /// # Safety
     /// `dest` is writable and `source` readable, for `len` bytes.
@@ -166,17 +170,18 @@ impl Far {
         self.is_one_way = true;
         let steps = schedule::scan(group.rank, group.size(), len, inclusive);
         let mut space = aligned(len);
-        let work: *mut u8 = space.as_mut_ptr().cast();
+        let work = space.as_mut_ptr().cast::<u8>();
         self.reused = work as usize;
-        // SAFETY: the caller's promise, and `work` has room.
+        // SAFETY: `source` is readable, and `work` has the `len` bytes that the schedule ranges over.
         unsafe {
             copy::bytes(work, source, len);
             self.run(group, tag, steps, work.into(), (group.rank, |_, rank| rank), Some(operator))?;
-            if !inclusive && group.rank == 0 {
-                space.fill(0);
-            }
-            copy::bytes(dest, space.as_ptr().cast(), len);
         }
+        if !inclusive && group.rank == 0 {
+            space.fill(0);
+        }
+        // SAFETY: `dest` is writable, and `space` is as long.
+        unsafe { copy::bytes(dest, space.as_ptr().cast(), len) };
         Ok(())
     }
 }

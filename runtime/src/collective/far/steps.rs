@@ -107,6 +107,10 @@ impl Far {
     ///
     /// No schedule for a symmetric buffer changes a large range that it has sent before the receiver has
     /// shown, by what it sends back, that it has read it.
+    ///
+    /// # Safety
+    /// The buffer holds every range of the steps. Those that are received are writable, and nothing else uses
+    /// them.
     pub(super) unsafe fn run(
         &mut self,
         group: &Group,
@@ -128,34 +132,42 @@ impl Far {
             }
         }
         for step in steps {
-            // SAFETY: a schedule stays inside the buffer, for which the caller of the collective vouched.
-            unsafe {
-                match step {
-                    Step::Send(to, range) => {
-                        let from = input.unwrap_or(buffer).wrapping_add(range.start);
-                        self.send(group, rank_of(self, to), tag, from, range.len())?
-                    }
-                    Step::Receive(from, range) => {
-                        self.receive(group, rank_of(self, from), tag, at(&range), range.len())?
-                    }
-                    Step::Combine(from, range) => {
-                        let (operator, len) = (operator.expect("only reductions combine"), range.len());
-                        if let Some(input) = input.take() {
-                            self.receive(group, rank_of(self, from), tag, at(&range), len)?;
-                            operator.fold(at(&range), input.add(range.start), len);
-                            continue;
+            let (Step::Send(peer, ref range)
+            | Step::Receive(peer, ref range)
+            | Step::Combine(peer, ref range)) = step;
+            let (rank, own, len) = (rank_of(self, peer), at(range), range.len());
+            match step {
+                Step::Send(..) => {
+                    let from = input.unwrap_or(buffer).wrapping_add(range.start);
+                    // SAFETY: the range is in the buffer, and the schedule leaves it alone until it has been read.
+                    unsafe { self.send(group, rank, tag, from, len) }?
+                }
+                // SAFETY: the range is in the buffer.
+                Step::Receive(..) => unsafe { self.receive(group, rank, tag, own, len) }?,
+                Step::Combine(..) => {
+                    let operator = operator.expect("only reductions combine");
+                    if let Some(input) = input.take() {
+                        // SAFETY: the range is in the buffer and in the input, which are disjoint.
+                        unsafe {
+                            self.receive(group, rank, tag, own, len)?;
+                            operator.fold(own, input.add(range.start), len);
                         }
-                        if self.incoming.len() < len.div_ceil(16) {
-                            self.incoming = aligned(len);
-                        }
-                        let theirs: *mut u8 = self.incoming.as_mut_ptr().cast();
-                        self.receive(group, rank_of(self, from), tag, theirs, len)?;
-                        // Order keeps the bits alike where two PEs combine the same range, which is then small.
-                        if from < me && len < schedule::LARGE {
-                            operator.fold(theirs, at(&range), len);
-                            copy::bytes(at(&range), theirs, len);
+                        continue;
+                    }
+                    if self.incoming.len() < len.div_ceil(16) {
+                        self.incoming = aligned(len);
+                    }
+                    let theirs = self.incoming.as_mut_ptr().cast();
+                    // SAFETY: `incoming` was just made long enough.
+                    unsafe { self.receive(group, rank, tag, theirs, len) }?;
+                    // Order keeps the bits alike where two PEs combine the same range, which is then small.
+                    // SAFETY: the range is in the buffer, and `incoming` is as long and apart from it.
+                    unsafe {
+                        if peer < me && len < schedule::LARGE {
+                            operator.fold(theirs, own, len);
+                            copy::bytes(own, theirs, len);
                         } else {
-                            operator.fold(at(&range), theirs, len);
+                            operator.fold(own, theirs, len);
                         }
                     }
                 }

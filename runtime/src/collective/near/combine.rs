@@ -2,7 +2,7 @@
 
 use oneside_transports::copy;
 
-use super::Near;
+use super::{Near, PeerBuffers};
 use crate::collective::Operator;
 use crate::collective::barrier::PAYLOAD;
 use crate::error::Result;
@@ -42,25 +42,31 @@ impl Near {
             Prefix::UpToOwn => self.index + 1,
             Prefix::BeforeOwn => self.index,
         };
-        // SAFETY: the caller's promise, and payloads stay put until this PE's next meeting.
+        if len > PAYLOAD && self.barrier.is_some() {
+            // SAFETY: `dest` is writable and `source` readable, and they are equal or disjoint.
+            return unsafe { self.combine_in_place(tag, dest, source, len, operator, prefix) };
+        }
+        // SAFETY: `source` is readable.
+        unsafe { self.post(tag, source, len) }?;
+        // SAFETY: `dest` is writable and `source` readable, and payloads stay until this PE's next sync.
         unsafe {
-            if len > PAYLOAD && self.barrier.is_some() {
-                return self.combine_in_place(tag, dest, source, len, operator, prefix);
-            }
-            self.post(tag, source, len)?;
             match wanted {
                 0 => (0..len).for_each(|at| dest.add(at).write(0)),
                 _ if self.barrier.is_none() && dest.cast_const() == source => {}
                 _ if self.barrier.is_none() => copy::bytes(dest, source, len),
                 _ => copy::bytes(dest, self.posted(0), len),
             }
-            (1..wanted).for_each(|index| operator.fold(dest, self.posted(index), len));
         }
+        // SAFETY: `dest` is writable, and is no payload. Those stay as they are until this PE's next sync.
+        (1..wanted).for_each(|index| unsafe { operator.fold(dest, self.posted(index), len) });
         Ok(())
     }
 
     /// Each PE takes a slice of the elements, reads it from every `source` and writes it to every `dest`.
     /// Nobody else touches that slice, so `dest` may be `source`.
+    ///
+    /// # Safety
+    /// As for [`Near::combine`].
     unsafe fn combine_in_place(
         &mut self,
         tag: u64,
@@ -70,53 +76,51 @@ impl Near {
         operator: &Operator<'_>,
         prefix: Prefix,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `source` is readable, and `dest` is not read.
         let (from, to) = unsafe { (self.expose(source, len, true)?, self.expose(dest, len, false)?) };
         self.post_locations(tag, &[from.location, to.location])?;
         self.buffers.clear();
         for index in 0..self.pes.len() {
-            self.buffers.push([
-                self.buffer(index, 0, Some(len))?.0 as usize,
-                self.buffer(index, 1, Some(len))?.0 as usize,
-            ]);
+            let address = |which| self.buffer(index, which, Some(len)).map(|(address, _)| address as usize);
+            self.buffers.push(PeerBuffers { source: address(0)?, dest: address(1)? });
         }
         // Slices end between elements and, for the usual sizes, between cache lines.
         let grain = operator.size * (128 / operator.size).max(1);
         let slice = len.div_ceil(self.pes.len()).next_multiple_of(grain);
         let (end, step) = (len.min((self.index + 1) * slice), (BLOCK / grain).max(1) * grain);
         self.block.resize(2 * step.div_ceil(16), 0);
-        let sum: *mut u8 = self.block.as_mut_ptr().cast();
+        let sum = self.block.as_mut_ptr().cast::<u8>();
         let held = sum.wrapping_add(step.next_multiple_of(16));
         for at in (self.index * slice..end).step_by(step) {
             let len = step.min(end - at);
-            let each = self.buffers.iter().map(|buffers| buffers.map(|buffer| (buffer + at) as *mut u8));
-            // SAFETY: `buffer` checked every PE's buffers, which are lent until the meeting below, and
-            // both halves of the block have room for a step.
-            unsafe {
-                for (index, [source, dest]) in each.clone().enumerate() {
-                    let mut source = source;
-                    if prefix == Prefix::BeforeOwn {
-                        copy::bytes(held, source, len);
-                        source = held;
-                        if index == 0 { dest.write_bytes(0, len) } else { copy::bytes(dest, sum, len) }
-                    }
-                    if index == 0 {
-                        copy::bytes(sum, source, len)
-                    } else {
-                        operator.fold(sum, source, len)
-                    }
-                    if prefix == Prefix::UpToOwn {
-                        copy::bytes(dest, sum, len);
-                    }
+            // SAFETY: each pointer below is to a half of the block, which has room for a step, or into this PE's
+            // slice of a buffer that `buffer` checked, and that is lent until the sync below.
+            let copy = |to, from: *mut u8| unsafe { copy::bytes(to, from, len) };
+            for (index, peer) in self.buffers.iter().enumerate() {
+                let (mut source, dest) = ((peer.source + at) as *mut u8, (peer.dest + at) as *mut u8);
+                if prefix == Prefix::BeforeOwn {
+                    copy(held, source);
+                    source = held;
+                    // SAFETY: `dest` is in this PE's slice of a buffer that is checked and lent.
+                    if index == 0 { unsafe { dest.write_bytes(0, len) } } else { copy(dest, sum) }
                 }
-                if prefix == Prefix::All {
-                    each.for_each(|[_, dest]| copy::bytes(dest, sum, len));
+                // SAFETY: `sum` is this PE's own, and `source` is apart from it and in a slice that no other PE touches.
+                if index == 0 {
+                    copy(sum, source)
+                } else {
+                    unsafe { operator.fold(sum, source, len) }
                 }
+                if prefix == Prefix::UpToOwn {
+                    copy(dest, sum);
+                }
+            }
+            if prefix == Prefix::All {
+                self.buffers.iter().for_each(|peer| copy((peer.dest + at) as *mut u8, sum));
             }
         }
         self.sync_tagged(tag)?;
         if let Some(bounce) = &to.bounce {
-            // SAFETY: the caller's promise, and the stand-in is as long.
+            // SAFETY: `dest` is writable, and its bounce buffer is as long.
             unsafe { copy::bytes(dest, bounce.address(), len) };
         }
         Ok(())

@@ -1,5 +1,5 @@
-//! Collectives among the near PEs of a team. Small data rides on the board. For the rest each PE posts
-//! where its buffers are, the others use them in place, and a second meeting gives them back.
+//! Collectives among the near PEs of a team. Small data rides in the barrier. For the rest each PE posts
+//! where its buffers are, the others use them in place, and a second sync gives them back.
 
 mod combine;
 mod exchange;
@@ -26,10 +26,17 @@ struct Location {
     len: usize,
 }
 
-/// A buffer that near PEs can reach: where it lies, or a stand-in for it in scratch space.
+/// A buffer that near PEs can reach: where it lies, or a bounce buffer in scratch space.
 struct Exposed {
     location: Location,
     bounce: Option<ScratchBlock<'static>>,
+}
+
+/// The addresses here of another PE's buffers.
+#[derive(Clone, Copy)]
+struct PeerBuffers {
+    source: usize,
+    dest: usize,
 }
 
 pub struct Near {
@@ -42,7 +49,8 @@ pub struct Near {
     barrier: Option<NodeBarrier>,
     /// Of 16-byte words, for the alignment that foreign kernels may count on.
     block: Vec<u128>,
-    buffers: Vec<[usize; 2]>,
+    /// Of each PE, in a large reduction.
+    buffers: Vec<PeerBuffers>,
 }
 
 impl Near {
@@ -77,7 +85,7 @@ impl Near {
     #[inline(always)]
     unsafe fn post(&mut self, tag: u64, payload: *const u8, len: usize) -> Result<()> {
         let Some(barrier) = &mut self.barrier else { return Ok(()) };
-        // SAFETY: the caller's promise.
+        // SAFETY: the `len` bytes at `payload` are readable.
         unsafe { barrier.post(payload, len) };
         barrier.sync_tagged(tag).map_err(|index| self.mismatch(index))
     }
@@ -92,7 +100,7 @@ impl Near {
         self.barrier.as_ref().expect("a PE alone posts nothing").posted(index)
     }
 
-    /// Makes the `len` bytes at `buffer` reachable. A stand-in gets a copy of them if they are `read`.
+    /// Makes the `len` bytes at `buffer` reachable. A bounce buffer gets a copy of them if they are `read`.
     ///
     /// # Safety
     /// They are readable, if `read`.
@@ -105,7 +113,7 @@ impl Near {
         }
         let block = self.job.scratch.allocate(len)?;
         if read {
-            // SAFETY: the caller's promise, and the block has room.
+            // SAFETY: the buffer is readable, as it is `read`, and the block has room.
             unsafe { copy::bytes(block.address(), buffer, len) };
         }
         Ok(Exposed {
@@ -151,23 +159,25 @@ impl Near {
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
         let is_root = self.index == root;
-        // SAFETY: the caller's promise, and the root's bytes stay put until this PE's next meeting.
-        unsafe {
-            if len <= PAYLOAD || self.barrier.is_none() {
-                self.post(tag, buffer, if is_root { len } else { 0 })?;
-                if !is_root {
-                    copy::bytes(buffer, self.posted(root), len);
-                }
-                meanwhile();
-                return Ok(());
-            }
-            let exposed = is_root.then(|| self.expose(buffer, len, true)).transpose()?;
-            self.post_locations(tag, exposed.as_ref().map(|exposed| exposed.location).as_slice())?;
+        if len <= PAYLOAD || self.barrier.is_none() {
+            // SAFETY: the buffer is readable on the root, and the others post nothing.
+            unsafe { self.post(tag, buffer, if is_root { len } else { 0 }) }?;
             if !is_root {
-                copy::bytes(buffer, self.buffer(root, 0, Some(len))?.0, len);
+                // SAFETY: the buffer is writable here, and the root's payload stays until this PE's next sync.
+                unsafe { copy::bytes(buffer, self.posted(root), len) };
             }
             meanwhile();
-            self.sync_tagged(tag)
+            return Ok(());
         }
+        // SAFETY: the buffer is readable on the root.
+        let exposed = is_root.then(|| unsafe { self.expose(buffer, len, true) }).transpose()?;
+        self.post_locations(tag, exposed.as_ref().map(|exposed| exposed.location).as_slice())?;
+        if !is_root {
+            let from = self.buffer(root, 0, Some(len))?.0;
+            // SAFETY: the buffer is writable here. The root's was just checked, and is lent until the sync below.
+            unsafe { copy::bytes(buffer, from, len) };
+        }
+        meanwhile();
+        self.sync_tagged(tag)
     }
 }
