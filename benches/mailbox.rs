@@ -18,16 +18,16 @@ fn measure(world: &World) -> Result<(), Box<dyn Error>> {
         .ok_or("usage: mailbox [millions of items for each PE, default 20]")?;
     let (me, npes) = (world.pe(), world.npes());
     let mut mailbox = world.mailbox()?;
-    let mut rates: Vec<f64> = Vec::new();
+    let mut rates = Vec::new();
     for _ in 0..ROUNDS {
         let (mut sent, mut received): (u64, u64) = (0, 0);
         world.barrier();
-        let start: Instant = Instant::now();
+        let start = Instant::now();
         mailbox.round(
             |sender: &mut Sender<'_, u64>| {
                 (1..=items).try_for_each(|number: u64| {
-                    let item: u64 = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-                    let pe: usize = me + 1 + (((item >> 32) * (npes as u64 - 1)) >> 32) as usize;
+                    let item = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                    let pe = me + 1 + (((item >> 32) * (npes as u64 - 1)) >> 32) as usize;
                     sent = sent.wrapping_add(item);
                     sender.send(if pe < npes { pe } else { pe - npes }, item)
                 })

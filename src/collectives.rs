@@ -134,7 +134,7 @@ impl Team<'_> {
     fn join<T: Pod>(&self, call: &'static str, values: &[T], uniform: bool) -> Vec<T> {
         const { assert!(size_of::<T>() > 0, "there is nothing to collect in a zero-sized type") };
         let _about = hooks::about(|| format!("elements of {}", type_name::<T>()));
-        let mut all: Vec<T> = Vec::new();
+        let mut all = Vec::new();
         let mut room = |total| {
             all.resize(total, T::zeroed());
             all.as_mut_ptr().cast::<u8>()

@@ -9,7 +9,7 @@ pub trait Op<T> {
 }
 
 impl<T, F: Fn(T, T) -> T> Op<T> for F {
-    #[inline(always)]
+    #[inline]
     fn combine(&self, a: T, b: T) -> T {
         self(a, b)
     }
@@ -22,7 +22,7 @@ macro_rules! operator {
         pub struct $name;
 
         $($(impl Op<$kind> for $name {
-            #[inline(always)]
+            #[inline]
             fn combine(&self, $a: $kind, $b: $kind) -> $kind {
                 $body
             }

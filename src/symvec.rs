@@ -156,7 +156,7 @@ impl<'world, T: Pod> SymVec<'world, T> {
     /// A copy of the elements in `range` on `pe`. Local, and complete on return.
     pub fn to_vec(&self, pe: usize, range: impl RangeBounds<usize>) -> Result<Vec<T>> {
         let (at, count) = indices::bound(range, self.len)?;
-        let mut copy: Vec<T> = vec![T::zeroed(); count];
+        let mut copy = vec![T::zeroed(); count];
         self.get(pe, at, &mut copy).map(|()| copy)
     }
 

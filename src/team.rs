@@ -68,13 +68,13 @@ impl Team<'_> {
     }
 
     /// This PE's number in it, from 0. Local.
-    #[inline(always)]
+    #[inline]
     pub fn pe(&self) -> usize {
         self.rank
     }
 
     /// The number of PEs in it. Local.
-    #[inline(always)]
+    #[inline]
     pub fn npes(&self) -> usize {
         self.size
     }

@@ -34,7 +34,7 @@ pub struct World {
 impl Deref for World {
     type Target = Team<'static>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Team<'static> {
         &self.all
     }

@@ -158,7 +158,7 @@ fn atomics() -> Vec<Family> {
         ("xor", None, BITWISE_AMO, VALUE, "Xor, dest, value"),
     ];
 
-    let mut rows: Vec<Family> = Vec::new();
+    let mut rows = Vec::new();
     for (amos, result, callee) in [(FETCHING, "T", "atomic"), (UPDATING, "void", "atomic_update")] {
         for &(name, old_name, tables, params, args) in amos {
             let blocking = |name: &str| -> Family {

@@ -11,7 +11,7 @@ fn definition(function: &Function) -> String {
     let name = &function.name;
     let result = &function.result;
     let mut body = body(function);
-    let mut params: Vec<String> = Vec::new();
+    let mut params = Vec::new();
     let mut returns = String::new();
     let mut shimmed = false;
 

@@ -2,6 +2,7 @@
 //! runtime's, and the runtime's errors into the end of the job.
 
 mod calls;
+mod constants;
 mod symbols;
 
 use std::ffi::{CStr, c_char, c_int};

@@ -9,12 +9,7 @@ use crate::calls::{
     self, AmoOp, Call, ComplexD, ComplexF, CtxHandle, LongDouble, Mode, Over, Quad, SessionConfig,
     TeamConfig, TeamHandle, Values, op,
 };
-
-/// The constants of `shmem.h`.
-#[allow(dead_code, reason = "some of them matter only to C programs")]
-pub mod constants {
-    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
-}
+use crate::constants;
 
 /// Defines a C function and its alias. An assembler can alias only what its own object file defines, which
 /// holds because rustc keeps a module's items in one codegen unit.

@@ -57,7 +57,7 @@ pub struct Graph {
 impl Graph {
     pub fn build(world: &World, mailbox: &mut Mailbox<'_, Edge>, edges: Kronecker) -> oneside::Result<Self> {
         let mut graph = Self { npes: world.npes() as u32, starts: Vec::new(), neighbours: Vec::new() };
-        let mut own: Vec<Edge> = Vec::new();
+        let mut own = Vec::new();
         mailbox.round(
             |sender| edges.share(world).try_for_each(|edge| sender.send(graph.owner(edge[0]), edge)),
             |edge, _, _| {

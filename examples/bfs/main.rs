@@ -28,14 +28,14 @@ struct Tree {
 
 fn search(world: &World, graph: &Graph, mailbox: &mut Mailbox<'_, Edge>, root: u32) -> oneside::Result<Tree> {
     let mut tree = Tree { parent: vec![UNREACHED; graph.len()], depth: vec![UNREACHED; graph.len()] };
-    let mut frontier: Vec<u32> = Vec::new();
+    let mut frontier = Vec::new();
     if graph.owner(root) == world.pe() {
         (tree.parent[graph.index(root)], tree.depth[graph.index(root)]) = (root, 0);
         frontier.push(root);
     }
-    let mut depth: u32 = 0;
+    let mut depth = 0;
     while world.reduce(frontier.len(), op::Sum) > 0 {
-        let mut next: Vec<u32> = Vec::new();
+        let mut next = Vec::new();
         depth += 1;
         mailbox.round(
             |sender| {

@@ -22,7 +22,7 @@ pub fn check(
     tree: &Tree,
 ) -> oneside::Result<(usize, usize)> {
     let (mut faults, mut ends, mut probes): (usize, usize, u64) = (0, 0, 0);
-    let mut has_parent: Vec<bool> = vec![false; graph.len()];
+    let mut has_parent = vec![false; graph.len()];
     if graph.owner(root) == world.pe() {
         has_parent[graph.index(root)] = true;
         faults += usize::from((tree.parent[graph.index(root)], tree.depth[graph.index(root)]) != (root, 0));
@@ -39,7 +39,7 @@ pub fn check(
             }
             probes += 1;
             if above != UNREACHED {
-                let index: usize = graph.index(to);
+                let index = graph.index(to);
                 ends += 1;
                 faults += usize::from(tree.depth[index] > above + 1);
                 has_parent[index] |= tree.parent[index] == from && tree.depth[index] == above + 1;
@@ -50,6 +50,6 @@ pub fn check(
     faults += (0..graph.len())
         .filter(|&index: &usize| has_parent[index] == (tree.depth[index] == UNREACHED))
         .count();
-    let lost: usize = world.reduce(probes, op::Sum).abs_diff(2 * edges.count()) as usize;
+    let lost = world.reduce(probes, op::Sum).abs_diff(2 * edges.count()) as usize;
     Ok((world.reduce(faults, op::Sum) + lost, world.reduce(ends, op::Sum) / 2))
 }

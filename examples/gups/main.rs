@@ -52,8 +52,8 @@ fn gups(world: &World) -> Result<(), Box<dyn Error>> {
     let [log_size] = arguments::numbers("gups", [("log2 of the table's size in words", 0..=48, 22)])?;
 
     // PE p holds words p * block and up, so the last PEs may hold fewer than `block`, or none.
-    let size: usize = 1 << log_size;
-    let block: usize = size.div_ceil(world.npes());
+    let size = 1usize << log_size;
+    let block = size.div_ceil(world.npes());
     let own = size.min(world.pe() * block)..size.min((world.pe() + 1) * block);
     let mut table = world.alloc(block)?;
     world.exclusive(&mut table, |_, words| {

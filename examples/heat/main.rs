@@ -114,7 +114,7 @@ fn heat(world: &World) -> Result<(), Box<dyn Error>> {
     let is_right = |&(y, x): &(usize, usize)| {
         (old[y * width + x] - height * mode(y, x)).abs() <= TOLERANCE * height + f64::MIN_POSITIVE
     };
-    let errors: usize = world.reduce(rows * side - points().filter(is_right).count(), op::Sum);
+    let errors = world.reduce(rows * side - points().filter(is_right).count(), op::Sum);
     if pe == 0 {
         println!("Heat: {steps} steps of {side} x {side} points on {npes} PEs in {seconds:.3} s");
         println!("Mpoints/s: {:.3}", (side * side) as f64 * steps as f64 / seconds * 1e-6);

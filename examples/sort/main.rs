@@ -33,7 +33,7 @@ fn counting_sort(keys: &[u32], classes: usize, class: impl Fn(usize) -> usize) -
     let mut next = vec![0; classes];
     keys.iter().for_each(|&key| next[class(key as usize)] += 1);
     next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-    let mut sorted: Vec<u32> = vec![0; keys.len()];
+    let mut sorted = vec![0; keys.len()];
     for &key in keys {
         let place = &mut next[class(key as usize)];
         sorted[*place] = key;

@@ -1,4 +1,4 @@
-//! Feeds a courier packets of any content: `cargo fuzz run --sanitizer none packet`.
+//! Feeds a message endpoint packets of any content: `cargo fuzz run --sanitizer none packet`.
 #![no_main]
 
 #[path = "../../transports/tests/wire/target.rs"]
@@ -10,7 +10,7 @@ use target::{SECRET, Target};
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     Target::new().receive(data);
     // Again behind a valid header, since the fuzzer would spend its time on the secret and the length.
-    let len: u64 = (HEADER_LEN + data.len()) as u64;
-    let header: PacketHeader = PacketHeader { version: VERSION, secret: SECRET, len, sequence: 1, ..PacketHeader::default() };
+    let len = (HEADER_LEN + data.len()) as u64;
+    let header = PacketHeader { version: VERSION, secret: SECRET, len, sequence: 1, ..PacketHeader::default() };
     Target::new().receive(&[bytemuck::bytes_of(&header), data].concat());
 });

@@ -92,7 +92,7 @@ impl Drop for OwnThreads {
 /// Those cannot be ended instead: some are a provider's or a launcher's, and must serve a later init. Nothing
 /// is watched until the calling thread has ended.
 pub fn exit_with_the_program() {
-    unsafe extern "C" fn on_thread_end(_: *mut c_void) {
+    extern "C" fn on_thread_end(_: *mut c_void) {
         static WATCHER: Once = Once::new();
         WATCHER.call_once(|| {
             let mask = BlockedSignals::new();

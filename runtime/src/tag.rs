@@ -64,7 +64,7 @@ pub unsafe fn key_tags(draw: impl FnOnce() -> [u64; 2]) {
     KEY.get_or_init(|| TagKey::new(draw()));
 }
 
-#[inline(always)]
+#[inline]
 fn key() -> &'static TagKey {
     KEY.get().expect("keyed when the job is joined")
 }

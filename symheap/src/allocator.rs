@@ -1,7 +1,7 @@
 //! Offsets in the symmetric heap.
 //!
 //! Makes no system calls and sends nothing: the same requests in the same order give the same offsets
-//! on every PE. Its books are outside the heap, where a stray put cannot reach them.
+//! on every PE. Its records are outside the heap, where a stray put cannot reach them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

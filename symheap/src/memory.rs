@@ -67,7 +67,7 @@ unsafe fn remove(address: *mut u8, len: usize, mut kept: impl FnMut(*mut u8, usi
 /// # Safety
 /// They lie in a [`Mapping`], and nobody else uses them.
 pub unsafe fn discard(address: *mut u8, len: usize) {
-    // SAFETY: `remove` asks the same.
+    // SAFETY: the bytes lie in a mapping, and nobody else uses them.
     unsafe { remove(address, len, |_, _| ()) }
 }
 

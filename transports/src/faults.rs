@@ -1,4 +1,4 @@
-//! A link that fails on purpose, at random from a seed.
+//! A transport that fails on purpose, at random from a seed.
 //!
 //! It breaks no promise of [`Transport`]: a lost packet is followed by [`Arrival::Loss`], and an operation whose
 //! completion is dropped fails only once it is really over. With threads, the seed fixes the sequence of
@@ -63,7 +63,7 @@ impl FromStr for Faults {
                 (name, rate) => {
                     let index = NAMES.iter().position(|&known| known == name).ok_or(())?;
                     let rate = rate.parse().map_err(drop)?;
-                    // A link that is always busy, or loses every packet, could only hang.
+                    // A transport that is always busy, or loses every packet, could only hang.
                     let fits = (0.0..1.0).contains(&rate) || rate == 1.0 && index < Fault::Busy as usize;
                     faults.rates[index] = fits.then_some(rate).ok_or(())?;
                 }
@@ -81,7 +81,7 @@ pub struct Injector {
 }
 
 impl Injector {
-    /// One can serve several links.
+    /// One can serve several transports.
     pub fn new(faults: Faults) -> Arc<Self> {
         let random = Mutex::new(fastrand::Rng::with_seed(faults.seed));
         Arc::new(Self { rates: faults.rates, random, counts: Default::default() })

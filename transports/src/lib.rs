@@ -1,7 +1,7 @@
 //! How one PE's operations reach another.
 //!
 //! A context talks to a [`ContextOps`]. Memory that is mapped here is reached by load and store; for the rest
-//! a [`endpoint`] runs the command protocol over a [`transport`], which offers a transport's bare verbs.
+//! an [`endpoint`] runs the command protocol over a [`transport`], which offers a transport's bare verbs.
 
 mod amo;
 pub mod atomic_queue;
@@ -30,7 +30,7 @@ pub use indexed::{Action, IndexedOp};
 
 /// Bytes from the system's random source, fit for keys and secrets.
 pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {
-    let mut bytes: [u8; N] = [0; N];
+    let mut bytes = [0; N];
     let mut filled = 0;
     while filled < N {
         filled += rustix::io::retry_on_intr(|| {

@@ -1,7 +1,7 @@
 //! Waiting: spin briefly, then yield, then sleep.
 //!
-//! A plain put or a store through `shmem_ptr` rings no bell, and a bell is rung without a fence. So every
-//! sleep has a time-out, short next to the time already waited, and no wake-up is ever required.
+//! A plain put or a store through `shmem_ptr` notifies nobody, and a flag is notified without a fence. So
+//! every sleep has a time-out, short next to the time already waited, and no wake-up is ever required.
 //!
 //! Beside a busy program a yield gives away a whole time slice, while a thread that is woken is let in ahead of
 //! it. So once a yield has taken that long, waits sleep instead for a while.
@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::thread::futex;
 use rustix::time::{ClockId, clock_gettime};
 
-/// A futex that sleepers arm and others ring. It works between processes, and zeros are a valid one.
+/// A futex that sleepers arm and others notify. It works between processes, and zeros are a valid one.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub struct WakeFlag(AtomicU32);
@@ -34,7 +34,7 @@ impl WakeFlag {
         }
     }
 
-    /// Sleeps until it is rung or `timeout` passes, unless `ready` holds. False if the time ran out.
+    /// Sleeps until it is notified or `timeout` passes, unless `ready` holds. False if the time ran out.
     pub fn sleep(&self, timeout: Duration, ready: impl FnOnce() -> bool) -> bool {
         self.0.store(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);
@@ -48,16 +48,16 @@ impl WakeFlag {
     }
 }
 
-/// A PE's bells. They are apart so that a stream of atomics does not keep waking a PE that waits for
+/// A PE's wake flags. They are apart so that a stream of atomics does not keep waking a PE that waits for
 /// something else.
 #[derive(Debug, Default)]
 #[repr(C, align(128))]
 pub struct WakeFlags {
-    /// Rung when an atomic or a signal changes this PE's memory.
+    /// Notified when an atomic or a signal changes this PE's memory.
     pub data: WakeFlag,
-    /// Rung when a message, a reply or an acknowledgement has come.
+    /// Notified when a message, a reply or an acknowledgement has come.
     pub mail: WakeFlag,
-    /// The core on which the PE last met others. Kept only on a crowded node.
+    /// The core on which the PE last synced with others. Kept only on a crowded node.
     pub core: AtomicU32,
 }
 
@@ -134,7 +134,7 @@ pub struct Backoff {
     contention: Option<&'static Contention>,
 }
 
-/// How long a thread stays awake at first and after traffic, and after its bell was rung for something else.
+/// How long a thread stays awake at first and after traffic, and after it was notified for something else.
 const AWAKE: Duration = Duration::from_millis(3);
 const AWAKE_AGAIN: Duration = Duration::from_micros(300);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(150);
@@ -153,7 +153,7 @@ impl Backoff {
         Self { spins: 0, is_notified: false, is_sleeping: false, contention: Some(contention) }
     }
 
-    /// For a wait whose bell is sure to be rung, or not.
+    /// For a wait that is sure to be notified, or not.
     pub fn notified(self, is_notified: bool) -> Self {
         Self { is_notified, ..self }
     }

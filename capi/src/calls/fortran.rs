@@ -7,7 +7,7 @@ use oneside::Error;
 use oneside_runtime::{Fill, Stray};
 
 use super::Call;
-use crate::symbols::constants::SHMEM_VENDOR_STRING;
+use crate::constants::SHMEM_VENDOR_STRING;
 
 /// What the heap's routines count lengths in.
 const WORD: usize = 4;
@@ -23,7 +23,7 @@ const INSIDE_BLOCK: c_int = -5;
 type CodedError = (c_int, Error);
 
 /// The argument called `name`, as C would give it.
-#[inline(always)]
+#[inline]
 pub fn count(call: Call, name: &'static str, count: c_int) -> usize {
     usize::try_from(count).unwrap_or_else(|_| call.refuse(name, count, "give 0 or more"))
 }

@@ -10,7 +10,7 @@ use oneside_runtime::{RawContext, RawTeam};
 use parking_lot::Mutex;
 
 use super::Call;
-use crate::symbols::constants::{
+use crate::constants::{
     SHMEM_CTX_DEFAULT, SHMEM_CTX_INVALID, SHMEM_TEAM_INVALID, SHMEM_TEAM_SHARED, SHMEM_TEAM_WORLD,
 };
 

@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use oneside_runtime::{AmoOp, Mode, SignalOp, Strides, Word};
 
 use super::{Call, CtxHandle, rank};
-use crate::symbols::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};
+use crate::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};
 
 /// # Safety
 /// `ctx` is kept.

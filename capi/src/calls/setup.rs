@@ -9,7 +9,7 @@ use oneside_runtime::{Runtime, Statics};
 
 use super::handles::{CONTEXTS, TEAMS};
 use super::{Call, RUNNING, TeamHandle, rank, team_ptr};
-use crate::symbols::constants::{
+use crate::constants::{
     SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SINGLE, SHMEM_VENDOR_STRING,
 };
 
@@ -95,12 +95,12 @@ pub unsafe fn query_thread(call: Call, provided: *mut c_int) {
     unsafe { call.give("provided", provided, SHMEM_THREAD_MULTIPLE) };
 }
 
-#[inline(always)]
+#[inline]
 pub fn my_pe(call: Call) -> c_int {
     call.runtime().world().rank() as c_int
 }
 
-#[inline(always)]
+#[inline]
 pub fn n_pes(call: Call) -> c_int {
     call.runtime().world().size() as c_int
 }

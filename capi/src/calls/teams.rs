@@ -8,7 +8,7 @@ use oneside_runtime::{RawContext, RawTeam};
 
 use super::handles::{CONTEXTS, ContextEntry, OwnedTeam, TEAMS};
 use super::{Call, CtxHandle, TeamHandle, rank};
-use crate::symbols::constants::{SHMEM_CTX_PRIVATE, SHMEM_CTX_SESSION_BATCH, SHMEM_TEAM_NUM_CONTEXTS};
+use crate::constants::{SHMEM_CTX_PRIVATE, SHMEM_CTX_SESSION_BATCH, SHMEM_TEAM_NUM_CONTEXTS};
 
 const SUCCESS: c_int = 0;
 const FAILURE: c_int = -1;

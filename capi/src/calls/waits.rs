@@ -6,9 +6,7 @@ use bytemuck::Pod;
 use oneside_runtime::{Cmp, Condition, Conditions};
 
 use super::{Call, Values};
-use crate::symbols::constants::{
-    SHMEM_CMP_EQ, SHMEM_CMP_GE, SHMEM_CMP_GT, SHMEM_CMP_LE, SHMEM_CMP_LT, SHMEM_CMP_NE,
-};
+use crate::constants::{SHMEM_CMP_EQ, SHMEM_CMP_GE, SHMEM_CMP_GT, SHMEM_CMP_LE, SHMEM_CMP_LT, SHMEM_CMP_NE};
 
 #[inline(always)]
 fn comparison(call: Call, cmp: c_int) -> Cmp {

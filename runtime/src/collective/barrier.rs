@@ -30,12 +30,12 @@ trait AtomicWord {
 }
 
 impl AtomicWord for AtomicU64 {
-    #[inline(always)]
+    #[inline]
     fn get(&self, order: Ordering) -> u64 {
         self.load(order)
     }
 
-    #[inline(always)]
+    #[inline]
     fn set(&self, value: u64, order: Ordering) {
         self.store(value, order);
     }
@@ -98,7 +98,7 @@ impl Dissemination {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn has_reached(stamp: &impl AtomicWord, wanted: u64) -> bool {
     stamp.get(Ordering::Acquire) >= wanted
 }
@@ -180,7 +180,7 @@ impl NodeBarrier {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn slot(&self, index: usize) -> &'static BarrierSlot {
         &self.slots[index][self.episode as usize % 2]
     }
@@ -272,7 +272,7 @@ impl NodeBarrier {
     }
 
     /// What the PE at `index` posted for the last sync. It is aligned to 16 bytes.
-    #[inline(always)]
+    #[inline]
     pub fn posted(&self, index: usize) -> *const u8 {
         self.slot(index).payload.get().cast_const().cast()
     }

@@ -39,7 +39,7 @@ pub fn allgather(me: usize, count: usize, start: impl Fn(usize) -> usize) -> Vec
         let wrapped = (first + number > count).then(|| start(0)..start(first + number - count));
         std::iter::once(start(first)..start(count.min(first + number))).chain(wrapped)
     };
-    let mut steps: Vec<Step> = Vec::new();
+    let mut steps = Vec::new();
     for distance in doublings(count) {
         let (to, from) = ((me + count - distance) % count, (me + distance) % count);
         let number = distance.min(count - distance);
@@ -85,7 +85,7 @@ pub fn allreduce(me: usize, count: usize, len: usize, size: usize) -> Vec<Step> 
     }
     let player = if is_paired { me / 2 } else { me - pairs };
     let mut steps = Vec::from_iter(is_paired.then(|| Step::Combine(me + 1, 0..len)));
-    let mut regather: Vec<[Step; 2]> = Vec::new();
+    let mut regather = Vec::new();
     let mut own = 0..len;
     for distance in doublings(players) {
         let partner = pe_of(player ^ distance);

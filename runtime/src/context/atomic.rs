@@ -112,7 +112,9 @@ impl RawContext {
         ) -> Result<T> {
             let (mut old, amo) = (T::zeroed(), amo(op, operand, compare));
             // SAFETY: no reference covers the word, and `old` is filled before this returns.
-            unsafe { context.ops_atomic(word as usize, amo, (&raw mut old).cast(), pe, Mode::Blocking) }?;
+            unsafe {
+                context.ops_atomic(word as usize, T::NUMBER, amo, (&raw mut old).cast(), pe, Mode::Blocking)
+            }?;
             Ok(old)
         }
         // SAFETY: no reference covers the word.
@@ -151,7 +153,7 @@ impl RawContext {
                 return Ok(());
             }
             // SAFETY: no reference covers the word before the next quiet, and nothing is fetched.
-            unsafe { context.ops_atomic(word, amo, std::ptr::null_mut(), pe, Mode::Blocking) }
+            unsafe { context.ops_atomic(word, T::NUMBER, amo, std::ptr::null_mut(), pe, Mode::Blocking) }
         }
         // SAFETY: no reference covers the word.
         if unsafe { self.near_atomic(word as usize, amo(op, operand, operand), pe) }.is_none() {
@@ -186,7 +188,7 @@ impl RawContext {
         // SAFETY: no reference covers the word.
         let Some(old) = (unsafe { self.near_atomic(word, amo, pe) }) else {
             // SAFETY: until the next quiet no reference covers the word, and `fetched` is lent.
-            return unsafe { self.ops_atomic(word, amo, fetched.cast(), pe, Mode::Nbi) };
+            return unsafe { self.ops_atomic(word, T::NUMBER, amo, fetched.cast(), pe, Mode::Nbi) };
         };
         // SAFETY: `fetched` is writable, and a word has no padding.
         unsafe { copy::store(fetched, T::from_word(old)) };

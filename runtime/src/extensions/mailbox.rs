@@ -60,7 +60,7 @@ impl RawMailbox {
     }
 
     /// Its sending half. After a push that seals a batch, call [`RawMailbox::advance`].
-    #[inline(always)]
+    #[inline]
     pub fn outbox(&mut self) -> &mut RawOutbox {
         &mut self.outbox
     }

@@ -110,7 +110,7 @@ impl RawOutbox {
     }
 
     /// Its cursors, which stay the same for as long as it lives.
-    #[inline(always)]
+    #[inline]
     pub fn cursors(&self) -> Cursors {
         Cursors { first: self.cursors.as_ptr(), count: self.cursors.len() }
     }

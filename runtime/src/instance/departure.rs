@@ -148,7 +148,7 @@ impl Departures {
             self.job.deliver_messages();
             let finding = stall::inquire(departed);
             let (lost_wait, lost) = finding.lost.unwrap_or_default();
-            // Read first: a PE that is seen not to be finishing had not begun the meetings of its finalize.
+            // Read first: a PE that is seen not to be finishing had not begun the syncs of its finalize.
             let collectives = self.world.entered.load(Ordering::SeqCst);
             let answer = PeState {
                 is_finishing: self.finishing.load(Ordering::SeqCst).into(),
@@ -161,7 +161,7 @@ impl Departures {
                 lost_wait,
                 lost: lost as u64,
             };
-            // A broken link is reported by whoever depends on it.
+            // A broken transport is reported by whoever depends on it.
             let _ = self.job.send(COORDINATOR, ANSWER, bytemuck::bytes_of(&answer));
         });
     }

@@ -212,7 +212,7 @@ impl Runtime {
             self.job.say(&self.pages);
         }
         if let Some(network) = &self.job.network {
-            // A PE may exit once it has passed the second meeting, which no PE enters while it would
+            // A PE may exit once it has passed the second sync, which no PE enters while it would
             // still take that for a death.
             self.job.set_finalized(true);
             self.world().sync_tagged(tag)?;
@@ -255,7 +255,7 @@ impl Runtime {
     }
 
     /// The team of all PEs.
-    #[inline(always)]
+    #[inline]
     pub fn world(&self) -> &Arc<RawTeam> {
         &self.world
     }

@@ -95,7 +95,7 @@ pub fn is_ending() -> bool {
 }
 
 /// Whether this thread is running the exit handlers of a job that is ending.
-#[inline(always)]
+#[inline]
 pub(crate) fn is_leaving() -> bool {
     is_ending() && IS_EXITING.get()
 }

@@ -28,7 +28,7 @@ use crate::tag::key_tags;
 
 const CONFIG_KEY: &str = "charter";
 const EXECUTABLE_KEY: &str = "executable";
-const RENDEZVOUS_KEY: &str = "meeting";
+const RENDEZVOUS_KEY: &str = "rendezvous";
 const SCRATCH: usize = 1 << 30;
 pub(super) const PINNED_HEAP: usize = 256 << 20;
 const VALGRIND_BUDGET: usize = 256 << 20;
@@ -266,7 +266,7 @@ impl Job {
             backoff,
             handler: messenger.as_handler(),
         };
-        // SAFETY: only the courier polls it, under its lock.
+        // SAFETY: only the message endpoint polls it, under its lock.
         let transport = network::with_faults(unsafe { node.ring_transport() }, &settings, pe);
         // SAFETY: the segments are mapped for good, only the job's PEs have the secret, and a failure exits.
         let ring = Arc::new(unsafe { MessageEndpoint::new(transport, setup.clone()) });

@@ -124,7 +124,7 @@ impl Job {
     #[cold]
     pub fn explain(&self, address: usize, count: usize, size: usize) -> Error {
         let len = count.checked_mul(size).filter(|&len| len <= isize::MAX as usize);
-        let constants: &[Segment] = self.image.as_ref().map_or(&[], |image: &Image| &image.constant);
+        let constants: &[Segment] = self.image.as_ref().map_or(&[], |image| &image.constant);
         let home = self.segments.0.iter().chain(constants).find(|span| span.offset_of(address, 1).is_some());
         match (len, home) {
             (None, _) => ErrorKind::Overflow { count, size },
@@ -142,7 +142,7 @@ impl Job {
         .into()
     }
 
-    /// Opens the lane of one context.
+    /// Opens the operations of one context.
     pub(crate) fn open_ops(&self, private: bool) -> Result<Box<dyn ContextOps>> {
         // A provider may open descriptors and start threads for it.
         let _guards =
@@ -150,7 +150,8 @@ impl Job {
         let ring = Arc::clone(&self.ring);
         let open_ring = move || {
             let policy = Policy { batching: Batching::Off, nic_atomics: false };
-            TransportOps::open(Arc::clone(&ring), policy, false).expect("a ring has no ports to run out of")
+            TransportOps::open(Arc::clone(&ring), policy, false)
+                .expect("a ring has no RMA endpoints to run out of")
         };
         let far = self.network.as_ref().map(|network| network.open_ops(private)).transpose()?;
         let ops: Box<dyn ContextOps> = Box::new(RoutedOps::new(

@@ -1,6 +1,6 @@
 //! This PE's way to PEs that are not near, as the settings describe it.
 //!
-//! One domain without faults is the courier's link as it is. Anything else goes through [`Rails`].
+//! One domain without faults is the message endpoint's transport as it is. Anything else goes through [`Rails`].
 
 use std::sync::Arc;
 

@@ -117,7 +117,7 @@ struct PeFabrics<'a> {
     /// The best provider that is listed there, if it has opened another.
     unused: &'a [u8],
     skipped: &'a [u8],
-    /// The domain and the card of each rail.
+    /// The domain and the address of each rail.
     rails: Vec<[&'a [u8]; 2]>,
 }
 
@@ -239,7 +239,7 @@ impl Opened {
             let mut fabric = fabrics[rail.on(own)].take().ok_or(garbled(self.identity.pe))?;
             let peer_addresses =
                 reports.iter().map(|report| report.rails[rail.on(report)][1].to_vec()).collect();
-            // SAFETY: each PE has published the card of its own fabric, through the launcher.
+            // SAFETY: each PE has published the address of its own fabric, through the launcher.
             unsafe { fabric.connect(peer_addresses) }?;
             Ok(fabric)
         };

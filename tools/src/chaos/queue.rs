@@ -139,7 +139,7 @@ impl DelayQueue {
         self.deferred.push(Deferred::Read { from, to: to as usize, shape });
     }
 
-    #[inline(always)]
+    #[inline]
     fn make_room(&mut self) -> Result<()> {
         if self.held.len() < self.most_held && self.data.len() < MOST_BYTES {
             return Ok(());
@@ -148,7 +148,7 @@ impl DelayQueue {
         self.release(|_, _| true)
     }
 
-    #[inline(always)]
+    #[inline]
     fn hold(&mut self, at: Remote, operation: HeldOperation) {
         self.count += 1;
         self.held.push(Held { at, fences: self.fences, operation });
@@ -193,7 +193,7 @@ impl DelayQueue {
         outcome
     }
 
-    #[inline(always)]
+    #[inline]
     fn perform(&mut self, &Held { at, fences, operation }: &Held) -> Result<()> {
         match operation {
             HeldOperation::Write { data, source, shape, signal } => {
@@ -324,7 +324,7 @@ mod tests {
         }
 
         unsafe fn read(&self, _: Remote, to: *mut u8, _: Shape, _: Mode) -> Result<()> {
-            // SAFETY: the caller's promise.
+            // SAFETY: the test reads one byte, which it lends.
             unsafe { to.write(9) };
             Ok(())
         }

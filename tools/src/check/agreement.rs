@@ -1,6 +1,6 @@
-//! Agreement on collectives: before any data moves, the PEs meet on a digest of the call and its values.
+//! Agreement on collectives: before any data moves, the PEs sync on a digest of the call and its values.
 //!
-//! A PE that finds another digest asks that PE for its call in words. That PE cannot have left the meeting.
+//! A PE that finds another digest asks that PE for its call in words. That PE cannot have left the sync.
 
 use std::time::Duration;
 

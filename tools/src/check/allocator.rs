@@ -21,7 +21,7 @@ static VERSION: AtomicU64 = AtomicU64::new(0);
 static BLOCKS: RwLock<BTreeMap<usize, TrackedBlock>> = RwLock::new(BTreeMap::new());
 
 /// A number that changes whenever memory stops being allocated.
-#[inline(always)]
+#[inline]
 pub fn version() -> u64 {
     VERSION.load(Ordering::Acquire)
 }

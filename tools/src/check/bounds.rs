@@ -1,6 +1,6 @@
 //! Bounds per allocation, and overlap that the standard forbids.
 //!
-//! Every PE's heap has the same blocks, so this PE's books speak for the target's.
+//! Every PE's heap has the same blocks, so this PE's allocator speaks for the target's.
 
 use std::cell::Cell;
 use std::fmt;
@@ -40,12 +40,12 @@ impl Span {
     }
 
     /// From its first byte to its last.
-    #[inline(always)]
+    #[inline]
     fn len(self) -> usize {
         if self.run == 0 || self.count == 0 { 0 } else { (self.count - 1) * self.stride + self.run }
     }
 
-    #[inline(always)]
+    #[inline]
     fn end(self) -> usize {
         self.address.saturating_add(self.len())
     }

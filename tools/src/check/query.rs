@@ -81,7 +81,7 @@ pub(super) fn serve(job: &'static Job) -> Result<()> {
         loop {
             match queries.recv_timeout(if job.pe == 0 { PATROL } else { Duration::MAX }) {
                 Ok(Message { source, header, .. }) => {
-                    // A broken link is reported by whoever depends on it.
+                    // A broken transport is reported by whoever depends on it.
                     let _ = job.send(
                         source,
                         ToolHandler::Answer.queue(header.words[1]),

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Recorder;
 use super::record::{EntryKind, Number, Route, TrafficKind};
 
-/// The counters of no thread, and the number of tallies made.
+/// The counters of no thread, and the number of them that were made.
 static SPARE: Mutex<(Vec<ThreadCounters>, u64)> = Mutex::new((Vec::new(), 0));
 
 thread_local!(static OWN: RefCell<Lease> = const { RefCell::new(Lease(None)) });

@@ -46,7 +46,7 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 fn header_of(path: &Path) -> Option<RecordHeader> {
-    let mut start: Vec<u8> = Vec::new();
+    let mut start = Vec::new();
     File::open(path).ok()?.take(HEADER_ROOM).read_to_end(&mut start).ok()?;
     RecordHeader::of(&Record::parse(&start))
 }

@@ -106,7 +106,7 @@ impl Recorder {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn recording() -> Option<&'static Recorder> {
     RECORDER.get().filter(|_| SWITCHED_ON.load(Ordering::Relaxed))
 }

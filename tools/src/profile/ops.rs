@@ -1,4 +1,4 @@
-//! The lane that counts what passes through it, and changes nothing.
+//! Wraps a context's operations: counts them, and changes nothing.
 
 use oneside_runtime::hooks;
 use oneside_runtime::job::Job;
@@ -24,7 +24,7 @@ impl ProfiledOps {
     }
 
     /// Counts an operation and performs it. If it `waits` for the network, that is timed as a call.
-    #[inline(always)]
+    #[inline]
     fn count(
         &self,
         verb: TrafficKind,
@@ -51,7 +51,7 @@ impl ProfiledOps {
     }
 }
 
-// SAFETY: each call is passed on to the inner lane.
+// SAFETY: each call is passed on to the inner operations, unchanged.
 unsafe impl ContextOps for ProfiledOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         let waits = mode == Mode::Blocking && shape.bytes() >= TIMED_PUT;

@@ -117,7 +117,7 @@ impl RecordWriter {
         let entry = self.free.split_off(..words).expect("grown to fit");
         entry[1..].iter().zip(numbers).for_each(|(word, &value)| word.set(value));
         for (word, letters) in entry[1 + count..].iter().zip(text.chunks(WORD)) {
-            let mut bytes: [u8; WORD] = [0; WORD];
+            let mut bytes = [0; WORD];
             bytes[..letters.len()].copy_from_slice(letters);
             word.set(u64::from_le_bytes(bytes));
         }
@@ -147,7 +147,7 @@ impl RecordWriter {
 fn extend(file: &File, end: usize, len: usize) -> io::Result<&'static [Number]> {
     let _uncancelled = oneside_process::NoCancel::new();
     // Were these a hole, a full disk would show as SIGBUS.
-    let zeros: Vec<u8> = vec![0; CHUNK];
+    let zeros = vec![0; CHUNK];
     (end..end + len).step_by(CHUNK).try_for_each(|at| file.write_all_at(&zeros, at as u64))?;
     let map = Box::leak(Box::new(MmapOptions::new().offset(end as u64).len(len).map_raw(file)?));
     // SAFETY: the mapping is aligned, has `len` bytes, is never unmapped, and is used only through atomics.

@@ -33,7 +33,7 @@ impl Timeline {
         write!(draft.out, "{lead}\n{title}")?;
         let offset = header.start.saturating_sub(header.run);
         let mut event = |name: &Value, thread: u64, start: u64, length: u64| {
-            let tid: u64 = thread.wrapping_mul(header.npes).wrapping_add(pid);
+            let tid = thread.wrapping_mul(header.npes).wrapping_add(pid);
             let [ts, dur]: [f64; 2] =
                 [offset.saturating_add(start), length].map(|time: u64| time as f64 / 1e3);
             write!(

@@ -223,8 +223,8 @@ impl Bench {
 
     /// Waits for all PEs, and completes nothing.
     pub fn sync_tagged(&self) {
-        let met = self.watchdog.awaiting_others(|| self.runtime.world().sync());
-        met.unwrap_or_else(|error| exit::fail("selftest", error));
+        let synced = self.watchdog.awaiting_others(|| self.runtime.world().sync());
+        synced.unwrap_or_else(|error| exit::fail("selftest", error));
     }
 
     /// The first PE's failure, if any has one. Collective.

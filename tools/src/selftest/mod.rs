@@ -54,7 +54,7 @@ impl From<Error> for CaseFault {
 
 type CaseOutcome = std::result::Result<(), CaseFault>;
 
-/// One check. Every PE runs each of its steps, with a meeting after `prepare` and after `act`.
+/// One check. Every PE runs each of its steps, with a sync after `prepare` and after `act`.
 trait Case {
     /// The operation, for a message.
     fn name(&self) -> String;

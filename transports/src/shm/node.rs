@@ -1,6 +1,6 @@
 //! The memory that a node's PEs share, mapped for the life of the process.
 //!
-//! One sparse file holds a common page, and each PE's bells, ring and scratch space. Another holds the heaps:
+//! One sparse file holds a common page, and each PE's wake flags, ring and scratch space. Another holds the heaps:
 //! a file per PE would cost n² mappings. Statics have a file each, as they are shared before init.
 
 use std::io;
@@ -125,7 +125,7 @@ impl Node {
         })
     }
 
-    /// Maps the node's memory, from the first PE's meeting of this `name`.
+    /// Maps the node's memory, from the first PE's rendezvous of this `name`.
     ///
     /// # Safety
     /// As for [`Node::host`], and that PE was given the same sizes.
@@ -178,7 +178,7 @@ impl Node {
             } else if let Some(peer) =
                 near.get_mut(owner as usize).filter(|_: &&mut NearPe| owner as usize != setup.index)
             {
-                let statics: usize = Mapping::new(file, statics_len, 0, page_size())?.keep();
+                let statics = Mapping::new(file, statics_len, 0, page_size())?.keep();
                 for (slot, (_, offset)) in peer.bases[HEAP + 1..].iter_mut().zip(&parts) {
                     *slot = statics + offset;
                 }
@@ -237,7 +237,7 @@ impl Node {
         self.pes.iter().copied().zip(self.near.iter().copied())
     }
 
-    /// This PE's bells.
+    /// This PE's wake flags.
     pub fn wake_flags(&self) -> &'static WakeFlags {
         &self.area(self.index).wake_flags
     }

@@ -77,7 +77,7 @@ fn receive(socket: &OwnedFd) -> io::Result<(Vec<u64>, Vec<OwnedFd>)> {
         let mut data = [IoSliceMut::new(bytemuck::cast_slice_mut(&mut words))];
         rustix::net::recvmsg(socket, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC)
     })?;
-    let mut files: Vec<OwnedFd> = Vec::new();
+    let mut files = Vec::new();
     for part in control.drain() {
         if let RecvAncillaryMessage::ScmRights(received) = part {
             files.extend(received);
@@ -116,7 +116,7 @@ impl NodeRendezvous {
         take: &mut dyn FnMut(u64, BorrowedFd<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
         let sockets = &mut self.guests;
-        let mut statics: Vec<(u64, OwnedFd)> = Vec::new();
+        let mut statics = Vec::new();
         while sockets.len() < guests {
             let guest = retry_on_intr(|| rustix::net::accept_with(&self.listener, SocketFlags::CLOEXEC))?;
             set_socket_timeout(&guest, Timeout::Recv, Some(PATIENCE))?;
@@ -144,7 +144,7 @@ impl NodeRendezvous {
     }
 }
 
-/// Goes to the meeting called `name` as the node's PE number `index`. `take` gets each file and whose it is.
+/// Goes to the rendezvous called `name` as the node's PE number `index`. `take` gets each file and whose it is.
 pub(super) fn attend(
     name: &[u8],
     secret: u64,

@@ -1,4 +1,4 @@
-//! The link between near PEs, for what a store cannot do: a ring of 64-byte cells per PE.
+//! The transport between near PEs, for what a store cannot do: a ring of 64-byte cells per PE.
 //!
 //! Any PE writes and only the owner reads. A packet takes consecutive cells, and its first word, the
 //! length, is written last. The reader zeroes the first word of each cell before it gives that back.
@@ -45,7 +45,7 @@ impl Ring {
 
     fn push(&self, packet: &[u8]) -> Post {
         let size = footprint(packet.len());
-        let mut skipped: u64 = 0;
+        let mut skipped = 0;
         let claim = |start| {
             let left = BYTES as u64 - start % BYTES as u64;
             skipped = if size > left { left } else { 0 };

@@ -109,7 +109,7 @@ pub struct Pe {
     pub number: usize,
     pub peer: usize,
     pub fabric: Fabric,
-    pub port: Box<dyn RmaEndpoint>,
+    pub rma: Box<dyn RmaEndpoint>,
     pub segments: Segments,
     pub packets: Mutex<Vec<Vec<u8>>>,
     pub words: Mutex<Vec<u64>>,
@@ -128,12 +128,12 @@ impl Pe {
         socket.read_exact(&mut len).unwrap();
         peer_addresses[1 - number].resize(usize::from_ne_bytes(len), 0);
         socket.read_exact(&mut peer_addresses[1 - number]).unwrap();
-        // SAFETY: the cards are this PE's and its peer's.
+        // SAFETY: the addresses are this PE's and its peer's.
         unsafe { fabric.connect(peer_addresses) }.unwrap();
         socket.set_nonblocking(true).unwrap();
-        let port = fabric.open_rma(false).unwrap().unwrap();
+        let rma = fabric.open_rma(false).unwrap().unwrap();
         let (packets, words) = Default::default();
-        let pe = Self { number, peer: 1 - number, fabric, port, segments, packets, words, socket };
+        let pe = Self { number, peer: 1 - number, fabric, rma, segments, packets, words, socket };
         pe.barrier();
         pe
     }
@@ -146,7 +146,7 @@ impl Pe {
         let mut sink = |arrival: Arrival<'_>| match arrival {
             Arrival::Packet(packet) => self.packets.lock().unwrap().push(packet.to_vec()),
             Arrival::Data(word) => self.words.lock().unwrap().push(word),
-            Arrival::Loss => panic!("this link loses nothing silently"),
+            Arrival::Loss => panic!("this transport loses nothing silently"),
         };
         self.fabric.poll(&mut sink).unwrap()
     }
@@ -169,7 +169,7 @@ impl Pe {
         self.until(|| completions.is_settled());
     }
 
-    /// Meets the peer outside the link, and polls meanwhile.
+    /// Syncs with the peer outside the transport, and polls meanwhile.
     #[track_caller]
     pub fn barrier(&self) {
         self.tell(0);

@@ -114,7 +114,7 @@ pub fn close(pe: &Pe) {
     assert_eq!(files(), 0);
     assert!(!pe.poll() && pe.fabric.send(pe.peer, b"late").is_err() && pe.fabric.open_rma(true).is_err());
     assert!(
-        write(&*pe.port, (pe.peer, HEAP), &[piece(b"late", 0)], Write::default(), &Arc::default()).is_err()
+        write(&*pe.rma, (pe.peer, HEAP), &[piece(b"late", 0)], Write::default(), &Arc::default()).is_err()
     );
     assert_eq!(pe.fabric.counts(), counts);
 }
@@ -125,7 +125,7 @@ fn a_write_to_a_peer_that_leaves_fails_and_names_it() {
     pair("lifetime::a_write_to_a_peer_that_leaves_fails_and_names_it", |number| {
         let pe = Pe::join(number, &config);
         let put = |completions: &Arc<CompletionCounter>| {
-            write(&*pe.port, (1, HEAP), &[piece(b"word", 0)], Write::default(), completions)
+            write(&*pe.rma, (1, HEAP), &[piece(b"word", 0)], Write::default(), completions)
         };
         let completions = Arc::<CompletionCounter>::default();
         if number == 0 {

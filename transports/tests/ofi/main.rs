@@ -1,4 +1,4 @@
-//! The libfabric link between two real processes: each provider, in both MR modes, on both libraries.
+//! The libfabric transport between two real processes: each provider, in both MR modes, on both libraries.
 
 mod harness;
 mod lifetime;
@@ -21,7 +21,7 @@ fn exercise(test: &str, library: LibfabricBuild, provider: &str, mr_mode: MrMode
         let before = lifetime::Surroundings::now();
         let pe = Pe::join(number, &config);
         assert_eq!(pe.fabric.selection().mr_mode, mr_mode);
-        eprintln!("{}\n{:?}", pe.fabric.selection(), pe.port.limits());
+        eprintln!("{}\n{:?}", pe.fabric.selection(), pe.rma.limits());
         eprintln!("resident after opening: {} kB", lifetime::resident());
         let steps: [NamedStep; 11] = [
             ("flood", packets::flood),
@@ -32,7 +32,7 @@ fn exercise(test: &str, library: LibfabricBuild, provider: &str, mr_mode: MrMode
             ("data words", rma::data_words),
             ("order", rma::order),
             ("atomics", rma::atomics),
-            ("ports", rma::many_ports),
+            ("endpoints", rma::many_endpoints),
             ("wake", lifetime::wake),
             ("idle", lifetime::idle_sleep_is_cheap),
         ];

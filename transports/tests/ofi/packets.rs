@@ -69,10 +69,10 @@ fn no_sender_is_forgotten_when_buffers_run_out() {
         let segments = segments();
         let mut receiver = open(&config, 0, segments);
         let mut senders: Vec<_> = (0..SENDERS).map(|_| open(&config, 1, segments)).collect();
-        // SAFETY: each card is that of a fabric with such segments.
+        // SAFETY: each address is that of a fabric with such segments.
         unsafe { receiver.connect(vec![receiver.peer_address(), senders[0].peer_address()]) }.unwrap();
         for sender in &mut senders {
-            // SAFETY: each card is that of a fabric with such segments.
+            // SAFETY: each address is that of a fabric with such segments.
             unsafe { sender.connect(vec![receiver.peer_address(), sender.peer_address()]) }.unwrap();
         }
         let poll = |fabric: &Fabric| {

@@ -86,12 +86,12 @@ fn cards_that_differ_or_are_garbled_are_refused(config: Config) {
     let basic = open(&Config { mr_mode: MrMode::Basic, ..config.clone() }, 1, segments()).peer_address();
     let udp = open(&Config { provider: Some("udp".into()), ..config }, 1, segments()).peer_address();
     assert!(mine.len() < 48 && basic.len() > 64);
-    // SAFETY: each card is refused.
+    // SAFETY: each address is refused.
     let mut refuse =
         |other: &[u8]| unsafe { fabric.connect(vec![mine.clone(), other.to_vec()]) }.unwrap_err();
     assert_says(refuse(&basic), &["PE 1", "basic", "scalable", "SHMEM_OFI_MR_MODE"]);
     assert_says(refuse(&udp), &["PE 1", "udp;ofi_rxd"]);
     (0..mine.len()).for_each(|len| assert_says(refuse(&mine[..len]), &["PE 1", "garbled"]));
-    // SAFETY: the card is this PE's.
+    // SAFETY: the address is this PE's.
     assert_says(unsafe { fabric.connect(vec![mine]) }.unwrap_err(), &["1 network addresses for 2 PEs"]);
 }

@@ -25,24 +25,24 @@ fn piece_mut(bytes: &mut [u8], offset: usize) -> Piece {
 }
 
 pub fn write(
-    port: &dyn RmaEndpoint,
+    rma: &dyn RmaEndpoint,
     to: (usize, usize),
     pieces: &[Piece],
     how: Write,
     completions: &Arc<CompletionCounter>,
 ) -> Result<Post> {
-    // SAFETY: every test keeps its buffers until the tally is settled.
-    unsafe { port.write(Transfer { pe: to.0, segment: to.1, pieces }, how, completions) }
+    // SAFETY: every test keeps its buffers until the counter is settled.
+    unsafe { rma.write(Transfer { pe: to.0, segment: to.1, pieces }, how, completions) }
 }
 
 fn read(
-    port: &dyn RmaEndpoint,
+    rma: &dyn RmaEndpoint,
     from: (usize, usize),
     pieces: &[Piece],
     completions: &Arc<CompletionCounter>,
 ) -> Result<Post> {
-    // SAFETY: as for `write`.
-    unsafe { port.read(Transfer { pe: from.0, segment: from.1, pieces }, completions) }
+    // SAFETY: every test keeps its buffers until the counter is settled.
+    unsafe { rma.read(Transfer { pe: from.0, segment: from.1, pieces }, completions) }
 }
 
 fn guarded(bytes: &[u8], guard: usize) -> Vec<u8> {
@@ -57,7 +57,7 @@ pub fn sizes(pe: &Pe) {
         (0..=20).flat_map(|power| [1 << power, (1 << power) + 3]).chain([5 * MIB + 1]).enumerate()
     {
         for copy in [false, true] {
-            if !copy || len <= pe.port.limits().max_copy {
+            if !copy || len <= pe.rma.limits().max_copy {
                 offset += 16 + nth % 7;
                 cases.push((pe.peer, HEAP, offset, len, copy));
                 offset += len;
@@ -69,13 +69,13 @@ pub fn sizes(pe: &Pe) {
         (pe.number, 1, 6001, 33, true),
         (pe.number, 1, 7001, 40_000, false),
     ]);
-    let (before, max, mut transfers) = (pe.fabric.counts(), pe.port.limits().max_transfer, 0);
+    let (before, max, mut transfers) = (pe.fabric.counts(), pe.rma.limits().max_transfer, 0);
     for (nth, &(to, segment, offset, len, copy)) in cases.iter().enumerate() {
         let (skew, bytes) = (nth % 5 + 1, pattern(nth + to, len));
         let mut source = guarded(&bytes, skew);
         let (completions, how) = (Arc::default(), Write { copy, ..Write::default() });
         for (at, chunk) in (offset..).step_by(max).zip(source[skew..][..len].chunks(max)) {
-            pe.post(|| write(&*pe.port, (to, segment), &[piece(chunk, at)], how, &completions));
+            pe.post(|| write(&*pe.rma, (to, segment), &[piece(chunk, at)], how, &completions));
             transfers += 1;
         }
         if copy {
@@ -84,7 +84,7 @@ pub fn sizes(pe: &Pe) {
         pe.until(|| completions.is_settled());
         let mut back = vec![0; len + 2 * skew];
         for (at, chunk) in (offset..).step_by(max).zip(back[skew..][..len].chunks_mut(max)) {
-            pe.post(|| read(&*pe.port, (to, segment), &[piece_mut(chunk, at)], &completions));
+            pe.post(|| read(&*pe.rma, (to, segment), &[piece_mut(chunk, at)], &completions));
         }
         pe.until(|| completions.is_settled());
         assert!(back == guarded(&bytes, skew), "read of {len} bytes");
@@ -107,20 +107,20 @@ pub fn sizes(pe: &Pe) {
 
 /// Scattered pieces, read back into the registered heap.
 pub fn pieces(pe: &Pe) {
-    let count = pe.port.limits().max_pieces;
+    let count = pe.rma.limits().max_pieces;
     for (round, (len, copy)) in
         [(3, true), (3, false), (700, true), (1500, false), (70_001, false)].into_iter().enumerate()
     {
-        let len = len.min(pe.port.limits().max_transfer / count - count);
+        let len = len.min(pe.rma.limits().max_transfer / count - count);
         let offset = |nth: usize| (16 + round) * MIB + (count - nth) * (len + 21);
         let sources: Vec<_> = (0..count).map(|nth| pattern(round + nth, len + nth)).collect();
         let out: Vec<_> = sources.iter().enumerate().map(|(nth, bytes)| piece(bytes, offset(nth))).collect();
         let back: Vec<_> =
             out.iter().map(|piece| Piece { local: pe.at(HEAP, piece.offset + 8 * MIB), ..*piece }).collect();
         pe.run(|completions| {
-            write(&*pe.port, (pe.peer, HEAP), &out, Write { copy, ..Write::default() }, completions)
+            write(&*pe.rma, (pe.peer, HEAP), &out, Write { copy, ..Write::default() }, completions)
         });
-        pe.run(|completions| read(&*pe.port, (pe.peer, HEAP), &back, completions));
+        pe.run(|completions| read(&*pe.rma, (pe.peer, HEAP), &back, completions));
         pe.barrier();
         for (nth, bytes) in sources.iter().enumerate() {
             for (what, shift) in [("write", 0), ("read", 8 * MIB)] {
@@ -130,21 +130,21 @@ pub fn pieces(pe: &Pe) {
         }
     }
     let too_many = vec![piece(b"x", 0); count + 1];
-    assert!(write(&*pe.port, (pe.peer, HEAP), &too_many, COPY, &Arc::default()).is_err());
+    assert!(write(&*pe.rma, (pe.peer, HEAP), &too_many, COPY, &Arc::default()).is_err());
 }
 
 /// While the target does not poll, a write either stays incomplete or has landed.
 pub fn complete_means_visible(pe: &Pe) {
     for (round, (len, copy)) in [(8, true), (3000, true), (8, false), (30_000, false)].into_iter().enumerate()
     {
-        let len = len.min(pe.port.limits().max_transfer);
+        let len = len.min(pe.rma.limits().max_transfer);
         let (offset, bytes, completions) =
             ((32 + round) * MIB, pattern(round, len), Arc::<CompletionCounter>::default());
         pe.barrier();
         pe.swap(0);
         if pe.number == 0 {
             let how = Write { copy, ..Write::default() };
-            pe.post(|| write(&*pe.port, (1, HEAP), &[piece(&bytes, offset)], how, &completions));
+            pe.post(|| write(&*pe.rma, (1, HEAP), &[piece(&bytes, offset)], how, &completions));
             let start = Instant::now();
             pe.until(|| completions.is_settled() || start.elapsed() > Duration::from_millis(10));
         }
@@ -158,8 +158,8 @@ pub fn complete_means_visible(pe: &Pe) {
 /// Each word arrives once and whole, and only after its payload.
 pub fn data_words(pe: &Pe) {
     const COUNT: usize = 200;
-    let high = 0xfeed_f00d_cafe_0000 & u64::MAX >> (64 - pe.port.limits().data_bits);
-    let len = |nth: usize| [1, 8, 200, 5000, 70_000][nth % 5].min(pe.port.limits().max_transfer);
+    let high = 0xfeed_f00d_cafe_0000 & u64::MAX >> (64 - pe.rma.limits().data_bits);
+    let len = |nth: usize| [1, 8, 200, 5000, 70_000][nth % 5].min(pe.rma.limits().max_transfer);
     let offset = |nth: usize| 64 * MIB + nth * 70_001;
     let sources: Vec<_> = (0..COUNT).map(|nth| pattern(nth, len(nth))).collect();
     let (completions, mut seen, mut next) = (Arc::<CompletionCounter>::default(), Vec::new(), 0);
@@ -178,7 +178,7 @@ pub fn data_words(pe: &Pe) {
                 data: Some(high | next as u64),
                 fence: false,
             };
-            match write(&*pe.port, (pe.peer, HEAP), &[piece(&sources[next], offset(next))], how, &completions)
+            match write(&*pe.rma, (pe.peer, HEAP), &[piece(&sources[next], offset(next))], how, &completions)
                 .unwrap()
             {
                 Post::Accepted => next += 1,
@@ -196,7 +196,7 @@ pub fn data_words(pe: &Pe) {
 
 /// Where order or a fence is promised, a small write is not overwritten by the large one before it.
 pub fn order(pe: &Pe) {
-    let limits = pe.port.limits();
+    let limits = pe.rma.limits();
     let large = pattern(1, if limits.fence { 300_000 } else { limits.ordered_writes.min(300_000) });
     if large.is_empty() {
         return;
@@ -206,14 +206,14 @@ pub fn order(pe: &Pe) {
         let how = Write { fence: nth % 2 == 0, ..COPY };
         pe.post(|| {
             write(
-                &*pe.port,
+                &*pe.rma,
                 (pe.peer, HEAP),
                 &[piece(&large, end(nth) - large.len())],
                 Write::default(),
                 &completions,
             )
         });
-        pe.post(|| write(&*pe.port, (pe.peer, HEAP), &[piece(b"last", end(nth) - 4)], how, &completions));
+        pe.post(|| write(&*pe.rma, (pe.peer, HEAP), &[piece(b"last", end(nth) - 4)], how, &completions));
     }
     pe.until(|| completions.is_settled());
     pe.barrier();
@@ -224,10 +224,10 @@ pub fn order(pe: &Pe) {
 pub fn atomics(pe: &Pe) {
     let atomic = |to, offset, amo, fetched, completions: &Arc<CompletionCounter>| {
         // SAFETY: `fetched` is null, or outlives the `run` that it is passed in.
-        unsafe { pe.port.atomic(to, Place { segment: HEAP, offset }, amo, fetched, completions) }
+        unsafe { pe.rma.atomic(to, Place { segment: HEAP, offset }, amo, fetched, completions) }
     };
     let add = Amo { op: AmoOp::Add, width: Width::Eight, operand: 3, compare: 0 };
-    if !pe.port.limits().atomics {
+    if !pe.rma.limits().atomics {
         return assert!(atomic(pe.peer, 0, add, ptr::null_mut(), &Arc::default()).is_err());
     }
     let mut models = [0u64; 2];
@@ -254,32 +254,33 @@ pub fn atomics(pe: &Pe) {
     assert_eq!(pe.fabric.counts().atomic, 664);
 }
 
-/// 1,000 ports and 8 threads on a pool of 2, with progress left to a thread that sleeps between polls.
-pub fn many_ports(pe: &Pe) {
+/// 1,000 endpoints and 8 threads on a pool of 2, with progress left to a thread that sleeps between polls.
+pub fn many_endpoints(pe: &Pe) {
     assert_eq!(pe.fabric.counts().endpoints_opened, 1);
     let (stop, start) = (AtomicBool::new(false), Instant::now());
     let offset = |nth: usize| 128 * MIB + nth * 100;
     let work = |thread: usize| {
-        let ports: Vec<_> = (0..125).map(|nth| pe.fabric.open_rma(nth % 3 == 0).unwrap().unwrap()).collect();
+        let endpoints: Vec<_> =
+            (0..125).map(|nth| pe.fabric.open_rma(nth % 3 == 0).unwrap().unwrap()).collect();
         let completions = Arc::<CompletionCounter>::default();
-        for (nth, port) in (thread * 125..).zip(&ports) {
+        for (nth, rma) in (thread * 125..).zip(&endpoints) {
             let bytes = pattern(nth, 100);
             wait(|| {
-                write(&**port, (pe.peer, HEAP), &[piece(&bytes, offset(nth))], COPY, &completions).unwrap()
+                write(&**rma, (pe.peer, HEAP), &[piece(&bytes, offset(nth))], COPY, &completions).unwrap()
                     == Post::Accepted
             });
         }
         wait(|| completions.is_settled());
         let mut back = vec![[0; 100]; 125];
-        for ((nth, port), back) in (thread * 125..).zip(&ports).zip(&mut back) {
+        for ((nth, rma), back) in (thread * 125..).zip(&endpoints).zip(&mut back) {
             wait(|| {
-                read(&**port, (pe.peer, HEAP), &[piece_mut(back, offset(nth))], &completions).unwrap()
+                read(&**rma, (pe.peer, HEAP), &[piece_mut(back, offset(nth))], &completions).unwrap()
                     == Post::Accepted
             });
         }
         wait(|| completions.is_settled());
         (thread * 125..).zip(back).for_each(|(nth, back)| assert_eq!(back[..], pattern(nth, 100)));
-        ports
+        endpoints
     };
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -290,11 +291,11 @@ pub fn many_ports(pe: &Pe) {
             }
         });
         let workers: Vec<_> = (0..8).map(|thread| scope.spawn(move || work(thread))).collect();
-        let _ports: Vec<_> = workers.into_iter().map(|worker| worker.join().unwrap()).collect();
+        let _endpoints: Vec<_> = workers.into_iter().map(|worker| worker.join().unwrap()).collect();
         pe.swap(0);
         stop.store(true, Ordering::Relaxed);
     });
     let (counts, selection) = (pe.fabric.counts(), pe.fabric.selection());
-    assert_eq!((counts.ports_opened, counts.endpoints_opened), (1001, selection.slots as u64));
+    assert_eq!((counts.endpoints_opened, counts.endpoints_opened), (1001, selection.slots as u64));
     assert_eq!(counts.stx_opened, if selection.stx { selection.slots as u64 } else { 0 });
 }

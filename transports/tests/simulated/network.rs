@@ -84,7 +84,7 @@ pub struct SimulatedNetwork {
     observer: Box<dyn Fn(&SimulatedNetwork) + Send + Sync>,
 }
 
-struct Port(Weak<SimulatedNetwork>, usize);
+struct SimulatedEndpoint(Weak<SimulatedNetwork>, usize);
 
 fn header(packet: &[u8]) -> PacketHeader {
     bytemuck::pod_read_unaligned(&packet[..HEADER_LEN])
@@ -111,12 +111,13 @@ impl SimulatedNetwork {
             observer: Box::new(observer),
         });
         let endpoint = |pe| {
-            let (port, mut segments) = (Arc::new(Port(Arc::downgrade(&network), pe)), Segments::default());
+            let (endpoint, mut segments) =
+                (Arc::new(SimulatedEndpoint(Arc::downgrade(&network), pe)), Segments::default());
             segments.0[0] = Segment { base: network.bases[pe], len: size_of_val(&network.memory[pe][..]) };
-            let (wake_flags, backoff, handler) = (&*WAKE_FLAGS, Backoff::ALONE, port.clone());
+            let (wake_flags, backoff, handler) = (&*WAKE_FLAGS, Backoff::ALONE, endpoint.clone());
             let setup = EndpointSetup { pe, npes: PES, secret: 7, segments, wake_flags, backoff, handler };
             // SAFETY: the network owns the memory and the endpoints, and after a failed assertion nothing polls.
-            Arc::new(unsafe { MessageEndpoint::new(port, setup) })
+            Arc::new(unsafe { MessageEndpoint::new(endpoint, setup) })
         };
         network.endpoints.get_or_init(|| (0..PES).map(endpoint).collect());
         network
@@ -229,7 +230,7 @@ fn gather(pieces: &[(usize, usize, usize)]) -> Vec<u8> {
     pieces.iter().map(piece).collect::<Vec<_>>().concat()
 }
 
-impl Port {
+impl SimulatedEndpoint {
     fn network(&self) -> Arc<SimulatedNetwork> {
         self.0.upgrade().unwrap()
     }
@@ -242,7 +243,7 @@ impl Port {
     }
 }
 
-impl MessageHandler for Port {
+impl MessageHandler for SimulatedEndpoint {
     fn deliver(&self, _: usize, _: MessageHeader, _: Vec<u8>) {
         unreachable!("the tests send no messages")
     }
@@ -252,7 +253,7 @@ impl MessageHandler for Port {
     }
 }
 
-impl Transport for Port {
+impl Transport for SimulatedEndpoint {
     fn max_packet(&self) -> usize {
         1024
     }
@@ -326,7 +327,7 @@ fn pieces(transfer: Transfer<'_>) -> Vec<(usize, usize, usize)> {
 }
 
 // SAFETY: an accepted operation is in its counter until the event that follows its effect.
-unsafe impl RmaEndpoint for Port {
+unsafe impl RmaEndpoint for SimulatedEndpoint {
     fn limits(&self) -> RmaLimits {
         self.network().conditions.limits
     }

@@ -1,4 +1,4 @@
-//! The decoder and the courier against packets of any content: what is refused changes no memory, and
+//! The decoder and the message endpoint against packets of any content: what is refused changes no memory, and
 //! nothing ever changes memory outside a segment.
 
 mod target;

@@ -1,4 +1,4 @@
-//! A courier with two small segments between guard bytes, and a link that hands it one given packet.
+//! A message endpoint with two small segments between guard bytes, and a transport that hands it one given packet.
 
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
@@ -66,7 +66,7 @@ impl Target {
 
     /// Whether the packet was accepted, and whether memory changed.
     pub fn receive(self, packet: &[u8]) -> (bool, bool) {
-        static BELLS: LazyLock<WakeFlags> = LazyLock::new(WakeFlags::default);
+        static WAKE_FLAGS: LazyLock<WakeFlags> = LazyLock::new(WakeFlags::default);
         let feed = Arc::new(Feed(Mutex::new(packet.to_vec())));
         let (segments, handler) = (self.segments, feed.clone());
         let setup = EndpointSetup {
@@ -74,7 +74,7 @@ impl Target {
             npes: 2,
             secret: SECRET,
             segments,
-            wake_flags: &BELLS,
+            wake_flags: &WAKE_FLAGS,
             backoff: Backoff::ALONE,
             handler,
         };

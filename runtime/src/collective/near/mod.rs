@@ -74,7 +74,7 @@ impl Near {
         self.ranks.binary_search(&rank).ok()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn sync_tagged(&mut self, tag: u64) -> Result<()> {
         // SAFETY: no bytes are read.
         unsafe { self.post(tag, std::ptr::null(), 0) }
@@ -95,7 +95,7 @@ impl Near {
         ErrorKind::Mismatch { other: self.pes[index] }.into()
     }
 
-    #[inline(always)]
+    #[inline]
     fn posted(&self, index: usize) -> *const u8 {
         self.barrier.as_ref().expect("a PE alone posts nothing").posted(index)
     }

@@ -9,15 +9,18 @@
 //! A lock for each operation would cost as much as the operation. So only one thread ever adds to a context's
 //! queue, the first to have a stream there, and it takes the lock once for each batch. Any thread may empty it.
 
+mod sampler;
+
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, compiler_fence};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use oneside_process::thread;
 use parking_lot::Mutex;
 
+use self::sampler::{PERIOD, Sampler, this_thread};
 use crate::wait::WakeFlags;
 use crate::{Amo, AmoOp, Width};
 
@@ -26,15 +29,8 @@ const BATCH: usize = 64;
 const DEPTH: usize = 2 * BATCH;
 /// An object below this size is likely to stay in the caches.
 const LARGE: usize = 16 << 20;
-/// One operation in this many is sampled.
-const PERIOD: u32 = 256;
 /// After a long stream has ended, the next is expected, and is looked for after so many.
 const RESUMPTION: u32 = 4;
-/// The last samples of a stream are all this far from each other, and this soon after each other.
-const SCATTER: usize = 256 << 10;
-const SAMPLE_GAP: Duration = Duration::from_micros(PERIOD as u64);
-/// Counting on a cache line that threads take from each other would cost more than any stream gains.
-const MOST_HANDOVERS: u32 = 8;
 const TICK: Duration = Duration::from_millis(1);
 /// The timer outlasts a stream by so many ticks, so that the next need not wake it.
 const IDLE_TICKS: u32 = 100;
@@ -109,38 +105,6 @@ impl Update {
     #[inline(always)]
     fn prefetch(&self) {
         crate::indexed::prefetch::<true>(self.word as *const u8);
-    }
-}
-
-#[inline(always)]
-fn this_thread() -> usize {
-    // SAFETY: it has no conditions.
-    unsafe { libc::pthread_self() as usize }
-}
-
-/// Tells a stream from one operation in each [`PERIOD`].
-#[derive(Default)]
-struct Sampler {
-    /// The latest first.
-    addresses: [usize; 4],
-    /// When the last was taken, and on which thread.
-    last: Option<(Instant, usize)>,
-    handovers: u32,
-}
-
-impl Sampler {
-    /// Whether the samples up to this one show a stream.
-    fn sample(&mut self, address: usize) -> bool {
-        let (now, thread) = (Instant::now(), this_thread());
-        let recent = self.last.replace((now, thread)).filter(|&(then, _)| now - then < SAMPLE_GAP);
-        self.handovers += u32::from(recent.is_some_and(|(_, last)| last != thread));
-        self.addresses.rotate_right(1);
-        self.addresses[0] = address;
-        let mut sorted = self.addresses;
-        sorted.sort_unstable();
-        recent.is_some()
-            && self.handovers < MOST_HANDOVERS
-            && sorted.is_sorted_by(|a, b| *a != 0 && b - a >= SCATTER)
     }
 }
 
@@ -359,7 +323,7 @@ impl AtomicQueue {
         let is_stream = state.sampler.sample(address)
             && [0, this_thread()].contains(&stream.owner.load(Ordering::Relaxed))
             && timer().is_some();
-        let countdown = if state.sampler.handovers < MOST_HANDOVERS { PERIOD } else { 0 };
+        let countdown = if state.sampler.is_worthwhile() { PERIOD } else { 0 };
         self.countdown.store(countdown, Ordering::Relaxed);
         if !is_stream && self.is_streaming() {
             self.stop(stream, &mut state);
@@ -441,15 +405,6 @@ mod tests {
 
     use super::*;
 
-    /// Whether samples at these offsets, in MiB, show a stream.
-    fn is_stream(offsets: [f64; 4]) -> bool {
-        // A thread that loses its core between two samples rightly finds none.
-        (0..100).any(|_| {
-            let mut sampler = Sampler::default();
-            offsets.map(|offset| sampler.sample((1 << 40) + (offset * 1048576.0) as usize))[3]
-        })
-    }
-
     /// Adds and xors do not commute, so the result shows whether each has landed in its turn.
     fn push_and_flush(stream: &AtomicStream, count: u64) {
         let (word, wake_flags, mut expected) = (AtomicU64::new(0), &*Box::leak(Box::default()), 0u64);
@@ -486,13 +441,5 @@ mod tests {
                 stream.flush(&mut stream.state.lock());
             }
         });
-    }
-
-    #[test]
-    fn only_scattered_operations_are_a_stream() {
-        assert!(is_stream([900.0, 3.0, 512.0, 77.0]));
-        assert!(!is_stream([0.0, 0.1, 0.3, 0.4]), "a small table");
-        assert!(!is_stream([0.0, 500.0, 0.1, 500.1]), "two small tables");
-        assert!(!is_stream([7.0; 4]), "one counter");
     }
 }
