@@ -73,8 +73,8 @@ impl<'a> ContextRef<'a> {
     pub unsafe fn get<T>(self, dest: &mut [T], source: *const T, pe: usize, mode: Mode) -> Result<()> {
         let (count, len, dest) = (dest.len(), size_of_val(dest), dest.as_mut_ptr());
         match self {
-            // SAFETY: `dest` is lent for as long as `mode` says.
             Self::Native(own) => {
+                // SAFETY: `dest` is lent for as long as `mode` says.
                 unsafe { own.get(dest, source, count, pe, mode) }.map_err(|error| survivable("get", error))
             }
             // SAFETY: `dest` is lent for as long as `mode` says.
@@ -87,8 +87,8 @@ impl<'a> ContextRef<'a> {
     #[inline(always)]
     pub unsafe fn put_one<T: Pod>(self, dest: *mut T, value: T, pe: usize) -> Result<()> {
         match self {
-            // SAFETY: `dest` is no slice on `pe`.
             Self::Native(own) => {
+                // SAFETY: `dest` is no slice on `pe`.
                 unsafe { own.put_one(dest, value, pe) }.map_err(|error| survivable("write", error))
             }
             // SAFETY: `dest` is no slice on `pe`.
@@ -101,8 +101,8 @@ impl<'a> ContextRef<'a> {
     #[inline(always)]
     pub unsafe fn get_one<T: Pod>(self, source: *const T, pe: usize) -> Result<T> {
         match self {
-            // SAFETY: any bits are a valid `T`.
             Self::Native(own) => {
+                // SAFETY: any bits are a valid `T`.
                 unsafe { own.get_one(source, pe) }.map_err(|error| survivable("read", error))
             }
             // SAFETY: `source` is no mutable slice on `pe`.

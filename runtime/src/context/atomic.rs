@@ -225,8 +225,8 @@ impl RawContext {
             Err(error) if only_reads && matches!(error.kind(), ErrorKind::ReadOnly { .. }) => {
                 let shape = Shape::contiguous(width);
                 match self.job.relocated(address) {
-                    // SAFETY: the place is that of each PE's copy of the constant, and `fetched` is lent.
                     Some(place) => {
+                        // SAFETY: the place is that of each PE's copy of the constant, and `fetched` is lent.
                         unsafe { self.ops_to(pe).read(Remote { pe, place }, fetched, shape, mode) }?
                     }
                     // SAFETY: the word is a constant, which this PE has too, and `fetched` is lent.

@@ -154,8 +154,8 @@ impl RawTeam {
                     // SAFETY: the piece is inside the destination.
                     unsafe { near.broadcast(tag, buffers.dest, part, 0, || ()) }?;
                 }
-                // SAFETY: the piece is inside both buffers.
                 Some(far) => {
+                    // SAFETY: the piece is inside both buffers.
                     unsafe { far.scan(self, tag, buffers, part, operator, prefix == Prefix::UpToOwn) }?
                 }
             }

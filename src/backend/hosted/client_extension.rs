@@ -270,8 +270,8 @@ impl OutboxBackend for LentSender {
 }
 
 pub(super) fn into_handler(host: &'static Host, handler: RequestHandler) -> Handler {
-    // SAFETY: the bytes are lent to this call.
     Handler::new(move |Delivery { pe, bytes, sender }| {
+        // SAFETY: the bytes are lent to this call.
         handler(pe, unsafe { bytes.get() }, &mut LentSender(host, sender))
     })
 }
@@ -302,8 +302,8 @@ impl HostedMailbox {
         handler: &mut BatchHandler<'_>,
         make: impl FnOnce(Handle, Callback<Delivery, ()>) -> Extension,
     ) -> Result<()> {
-        // SAFETY: the bytes are lent to this call.
         let mut handle = |Delivery { pe, bytes, sender }| {
+            // SAFETY: the bytes are lent to this call.
             handler(pe, unsafe { bytes.get() }, &mut LentSender(self.host, sender))
         };
         // SAFETY: the mailbox is open and borrowed, and the closure and any item outlive the request.

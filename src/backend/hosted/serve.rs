@@ -116,8 +116,8 @@ pub unsafe fn serve(runtime: &'static Runtime, call: &str, request: &Request) ->
         Request::OpenContext { team, private } => {
             return Ok(ServedContext::answer(runtime, RawContext::new(of(team).group(), private)?));
         }
-        // SAFETY: the handle is a box, and is not used again.
         Request::CloseContext { context } => {
+            // SAFETY: the handle is a box, and is not used again.
             drop(unsafe { Box::from_raw(context.cast::<ServedContext>().cast_mut()) })
         }
         Request::Reserve { count, size, align } => {
@@ -161,8 +161,8 @@ pub unsafe fn serve(runtime: &'static Runtime, call: &str, request: &Request) ->
             }?;
             return Ok(passed.map_or([0; 3], |word| [1, word.index, word.value as usize]));
         }
-        // SAFETY: the word is only ever a lock.
         Request::Lock { word, block } => {
+            // SAFETY: the word is only ever a lock.
             return one(unsafe { runtime.lock(if block { "lock" } else { "try_lock" }, word, block) }?.into());
         }
         // SAFETY: the word is only ever a lock.

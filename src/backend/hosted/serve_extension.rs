@@ -109,8 +109,8 @@ pub unsafe fn serve_extension(runtime: &Runtime, request: Extension) -> Result<A
             }
         }
         Extension::Cancel { pending } => of(pending).cancel(),
-        // SAFETY: the handle is a box, and is not used again.
         Extension::ClosePending { pending } => {
+            // SAFETY: the handle is a box, and is not used again.
             drop(unsafe { Box::from_raw(pending.cast::<RawRequest>().cast_mut()) })
         }
         Extension::Register { team, handler } => {
@@ -126,8 +126,8 @@ pub unsafe fn serve_extension(runtime: &Runtime, request: Extension) -> Result<A
         }
         Extension::Unregister { id } => extensions.unregister_handler(id),
         Extension::Call { pe, id, payload } => extensions.request(pe, id, lent(payload))?,
-        // SAFETY: the handle is that of a delivery which is still going on.
         Extension::Reply { reply, id, payload } => {
+            // SAFETY: the handle is that of a delivery which is still going on.
             unsafe { &mut *reply.cast::<Reply>().cast_mut() }.send(id, lent(payload))?
         }
         Extension::AwaitHandlers => extensions.await_handlers()?,
@@ -145,16 +145,16 @@ pub unsafe fn serve_extension(runtime: &Runtime, request: Extension) -> Result<A
                 open(mailbox).advance(&mut unsafe { of_batches(handler) })?;
             }
         }
-        // SAFETY: the handle is that of a delivery which is still going on.
         Extension::Forward { outbox, pe, item } => {
+            // SAFETY: the handle is that of a delivery which is still going on.
             unsafe { &mut *outbox.cast::<RawOutbox>().cast_mut() }.push(pe, lent(item))?;
         }
-        // SAFETY: the closure is lent with the request.
         Extension::FinishRound { mailbox, handler } => {
+            // SAFETY: the closure is lent with the request.
             open(mailbox).finish(&mut unsafe { of_batches(handler) })?
         }
-        // SAFETY: the handle is a box, and is not used again.
         Extension::CloseMailbox { mailbox } => {
+            // SAFETY: the handle is a box, and is not used again.
             drop(unsafe { Box::from_raw(mailbox.cast::<RawMailbox>().cast_mut()) })
         }
     }

@@ -104,10 +104,10 @@ impl Near {
                     // SAFETY: `dest` is in this PE's slice of a buffer that is checked and lent.
                     if index == 0 { unsafe { dest.write_bytes(0, len) } } else { copy(dest, sum) }
                 }
-                // SAFETY: `sum` is this PE's own, and `source` is apart from it and in a slice that no other PE touches.
                 if index == 0 {
                     copy(sum, source)
                 } else {
+                    // SAFETY: `sum` is this PE's own, and apart from `source`, which no other PE touches.
                     unsafe { operator.fold(sum, source, len) }
                 }
                 if prefix == Prefix::UpToOwn {
