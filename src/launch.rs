@@ -79,10 +79,10 @@ pub fn run<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output {
     run_as_pe(body)
 }
 
-pub(crate) fn copies_of_this_program(pes: usize) -> launcher::Job {
+pub(crate) fn copies_of_this_program(pes: usize) -> launcher::JobSpec {
     let program = std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into());
-    let mut job = launcher::Job::new(program, pes);
-    job.args = std::env::args_os().skip(1).collect();
+    let mut job = launcher::JobSpec::new(program, pes);
+    job.executables[0].args = std::env::args_os().skip(1).collect();
     job.require_init = true;
     job
 }

@@ -12,7 +12,7 @@ use std::cell::Cell;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use oneside_launch::launcher::{Job, Outcome};
+use oneside_launch::launcher::{JobExit, JobSpec};
 
 use super::launch::{copies_of_this_program, run_as_pe};
 use super::{Finish, World};
@@ -23,7 +23,7 @@ const LAUNCH_VARIABLE: &str = "ONESIDE_TEST_LAUNCH";
 /// A job that a test starts.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Launch(Job);
+pub struct Launch(JobSpec);
 
 impl Launch {
     /// A job of `pes` PEs, which is given two minutes.
@@ -31,7 +31,7 @@ impl Launch {
         let mut job = copies_of_this_program(pes);
         // The harness names each test's thread after it. A documentation test is a program of its own.
         if let Some(test) = std::thread::current().name().filter(|&name| name != "main") {
-            job.args =
+            job.executables[0].args =
                 [test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(OsString::from).into();
         }
         job.capture = true;
@@ -95,7 +95,7 @@ impl Launch {
             }
             Ok(_) => None,
             Err(_) => {
-                let Outcome { status, stdout, stderr } =
+                let JobExit { status, stdout, stderr } =
                     self.env(LAUNCH_VARIABLE, number).0.run().expect("cannot start the job");
                 Some((status, String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned()))
             }

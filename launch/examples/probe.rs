@@ -59,6 +59,8 @@ fn step(job: &mut dyn Bootstrap, text: &str) -> Result<()> {
         "raise" => signal_hook::low_level::raise(value.parse()?)?,
         "abort" => job.abort(value.parse()?, Some(&format!("probe: PE {} gives up", job.rank()))),
         "quiet-abort" => job.abort(value.parse()?, None),
+        "start" if std::process::Command::new(std::env::current_exe()?).status()?.success() => {}
+        "start" => return Err("a second probe failed".into()),
         "fork" => say_goodbye_in_a_child(job),
         "mpi-init" | "mpi-finalize" => mpi(name)?,
         _ => return Err(format!("there is no step {text:?}").into()),

@@ -4,7 +4,7 @@
 //! file. Nothing is sent on it without first checking that it is still the same socket.
 
 use std::io;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 use rustix::fs::FileType;
 use rustix::io::{Errno, FdFlags};
@@ -20,6 +20,11 @@ impl Inherited {
     /// The socket numbered `fd`, if there is one.
     pub(crate) fn find(fd: RawFd) -> Option<Self> {
         Some(Self { fd, inode: socket_inode(fd)? })
+    }
+
+    /// Leaves `socket` open for the rest of the process, as if it had been inherited.
+    pub(crate) fn adopt(socket: OwnedFd) -> io::Result<Self> {
+        Ok(Self { inode: rustix::fs::fstat(&socket)?.st_ino, fd: socket.into_raw_fd() })
     }
 
     pub(crate) fn inode(&self) -> u64 {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::launcher::Job;
+use crate::launcher::JobSpec;
 
 /// The name of the page in a profile's folder. It is removed at init, and written last.
 pub const PAGE: &str = "oneside-profile.html";
@@ -25,11 +25,12 @@ fn stamp(folder: &Path) -> Option<SystemTime> {
 
 impl Watch {
     /// `None` unless `job` is to be profiled.
-    pub fn new(job: &Job) -> Option<Self> {
+    pub fn new(job: &JobSpec) -> Option<Self> {
         const SETTING: &str = "SHMEM_PROFILE";
         let given = job.env.iter().rfind(|(name, _)| name == SETTING);
         let folder = given.map(|(_, value)| value.clone());
-        let folder: PathBuf = folder.or_else(|| std::env::var_os(SETTING))?.into();
+        let directory = job.executables.first()?.directory.clone().unwrap_or_default();
+        let folder = directory.join(folder.or_else(|| std::env::var_os(SETTING))?);
         Some(Self { before: stamp(&folder), folder })
     }
 

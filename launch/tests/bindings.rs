@@ -28,7 +28,7 @@ fn pmix_bindings_match_the_headers() {
         .allowlist_function("PMIx_(Init|Finalize|Abort|Put|Commit|Fence|Fence_nb|Get|Error_string)")
         .allowlist_var("RANK_WILDCARD|PMIX_(SUCCESS|ERR_NOT_FOUND|GLOBAL|BOOL|INT|UINT32|BYTE_OBJECT)")
         .allowlist_var("PMIX_(JOB_SIZE|NODEID|COLLECT_DATA|TIMEOUT)")
-        .dynamic_library_name("Library")
+        .dynamic_library_name("PmixLibrary")
         .dynamic_link_require_all(true)
         .wrap_unsafe_ops(true)
         .generate_comments(false)

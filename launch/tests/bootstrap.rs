@@ -89,6 +89,101 @@ fn a_batch_script_is_one_pe_and_may_use_oshrun() {
     );
 }
 
+/// Has `oshrun`, after `setup`, hand jobs to a launcher on two nodes, and checks where each PE ran.
+fn hands_off(script: &str, setup: &str, launcher: &str, protocol: &str, more: &[(&str, &str)]) {
+    let wrapped = format!("{protocol} 0/3 leader 0|{protocol} 1/3 leader 0|{protocol} 2/3 leader 2");
+    let jobs = [
+        ("--dry-run -H node1 true | grep -o 'srun\\|mpiexec\\|prterun'", launcher),
+        ("-H node0:2,node1 show", "0 node0|1 node0|2 node1"),
+        ("-H node1,localhost -n 4 --map-by node show", "0 node1|1 node0|2 node1|3 node0"),
+        (
+            "-f nodes -N 1 -n 2 --check --races --profile p -genv A 'x, $y' show",
+            "0 node0 x, $y 1 1 p|1 node1 x, $y 1 1 p",
+        ),
+        ("-H node1 -wdir d -- show : 'a b'", "0 node1 : a b /d"),
+        (
+            "-f nodes -env A 1 show a : -n 2 -wdir d show b : -H node0 show c",
+            "0 node0 a 1|1 node0 b /d|2 node1 b /d|3 node0 c",
+        ),
+        ("-H node0:2,node1 bash -c \"$CLOSING\" - $PROBE exchange", &wrapped),
+        ("-H node1 sh -c 'exit 7' 2>/dev/null; echo $?", "7"),
+    ];
+    let jobs: Vec<_> = jobs.iter().chain(more).collect();
+    let mut lines = format!(
+        "{setup}; export CLOSING='{CLOSING}'; cd /run/cluster; mkdir d; printf 'node0 slots=2\\nnode1:2\\n' >nodes
+        echo '#!/bin/sh\n echo ${{PMI_RANK:-$PMIX_RANK}} $(uname -n) $* $A $SHMEM_CHECK $SHMEM_RACES $SHMEM_PROFILE \
+            $(pwd -P | cut -c13-)' >show; chmod +x show\n"
+    );
+    for (options, _) in &jobs {
+        lines += &format!("{{ $OSHRUN --allow-run-as-root {options}; }} | sort | paste -sd '|'\n");
+    }
+    let Some(ran) = cluster_with(script, "2 2 bash -c", &[&lines]) else { return };
+    let expected: Vec<_> = jobs.iter().map(|(_, output)| *output).collect();
+    assert_eq!(ran.stdout.lines().collect::<Vec<_>>(), expected, "{}", ran.stderr);
+}
+
+#[test]
+fn oshrun_hands_off_to_hydra() {
+    if have_program("mpiexec.hydra") {
+        let more = [("-H node1 --timeout 0.5 sleep 100 >/dev/null; echo $?", "124")];
+        hands_off("login", "export OSHRUN_LAUNCHER=mpiexec.hydra", "mpiexec", "PMI-1", &more);
+    }
+}
+
+#[test]
+fn oshrun_hands_off_to_prterun() {
+    let Some(prterun) = oneside_test_kit::conda("bin/prterun") else { return };
+    let more = [("-H node1 --bind-to socket --tag-output show 2>&1 | grep -c 'Deprecated'", "0")];
+    let setup = format!(
+        "mkdir /run/cluster/bin; ln -s {prterun} /run/cluster/bin
+        ln -s /bin/false /run/cluster/bin/mpiexec; PATH=/run/cluster/bin:$PATH"
+    );
+    hands_off("login", &setup, "prterun", "PMIx", &more);
+}
+
+#[test]
+fn oshrun_hands_off_to_srun_in_an_allocation() {
+    let more = [
+        ("show", "0 node0|1 node0|2 node1|3 node1"),
+        ("-N 2 -n 2 show", "0 node0|1 node1"),
+        ("-N 1 --ntasks-per-node=2 -l show", "0: 0 node0|1: 1 node0"),
+        ("-H localhost -n 1 sh -c 'echo $ONESIDE_LAUNCHER'", "1"),
+        // Each task of a step runs a job of its own.
+        ("-ppn 1 $OSHRUN -n 2 show", "0 node0|0 node1|1 node0|1 node1"),
+    ];
+    hands_off("salloc", ":", "srun", "PMI-1", &more);
+}
+
+/// Runs its arguments with only the standard descriptors, as Python's `subprocess` does.
+const CLOSING: &str =
+    r#"(for fd in $(ls /proc/$BASHPID/fd); do ((fd < 3)) || eval "exec $fd>&-"; done; exec "$@"); exit"#;
+
+#[test]
+fn a_pe_joins_although_its_wrapper_closed_its_descriptors() {
+    let wrapped = |script: &str, steps: &str| {
+        run(command(OSHRUN, "-n 3 bash -c").args([script, "-", probe()]).args(steps.split(' ')))
+    };
+    // The second keeps no copy in any process, and the third only the PMI socket.
+    let closing_for_good = CLOSING.replacen("(for", "{ for", 1).replace("); exit", "; }");
+    let keeping_pmi = closing_for_good.replace("fd < 3", "fd < 3 || fd == PMI_FD");
+    for script in [CLOSING, &closing_for_good, &keeping_pmi] {
+        assert_eq!(wrapped(script, "active exchange inactive").ends(0, "").lines().len(), 3);
+        wrapped(script, "active fence 1:exit=0 sleep=100")
+            .says(1, "PE 1 exited with status 0 without calling");
+        wrapped(script, "fence 2:abort=6 sleep=100").ends(6, "probe: PE 2 gives up\n");
+    }
+    let in_turn = format!("closing() ({CLOSING}); closing \"$@\" && \"$@\" && closing \"$@\"");
+    assert_eq!(wrapped(&in_turn, "active exchange inactive").ends(0, "").lines().len(), 9);
+}
+
+#[test]
+fn a_program_that_a_pe_starts_is_not_that_pe() {
+    oshrun("-n 1 PROBE active start inactive").says(1, "another process is PE 0 already");
+    if have_program("mpiexec.hydra") {
+        bash("mpiexec.hydra -n 1 $PROBE start").says(1, "is not an open socket");
+    }
+}
+
 #[test]
 fn pmix_without_its_library_is_refused() {
     let directory = tempfile::tempdir().unwrap();

@@ -34,18 +34,99 @@ fn bad_values_are_refused_by_name() {
     oshrun("-x =1 true").says(2, "VAR=value");
     oshrun("--tag-outpt true").says(2, "'--tag-output'");
     oshrun("-n 2").says(2, "<PROGRAM>");
-    for hosts in ["--host a,b", "--hostfile=f", "-N 2", "-N2", "-n 2 -hosts a"] {
-        oshrun(&format!("{hosts} true")).says(2, "srun, mpiexec or prterun");
-    }
 }
 
 #[test]
-fn a_colon_is_never_passed_over_in_silence() {
-    for second in ["true", "-n 2 ./other", "-np 1 -x A=1 true"] {
-        oshrun(&format!("-n 1 echo a : {second}")).says(2, "several programs");
+fn a_colon_parts_programs_if_one_follows_it() {
+    let show = "sh -c 'echo $PMI_RANK/$PMI_SIZE $0 $A $B'";
+    let ran = bash(&format!("$OSHRUN -n 2 -x A=1 -env B 2 {show} a : {show} b : -np 1 -x A=3 {show} c"));
+    assert_eq!(ran.ends(0, "").lines(), ["0/4 a 1 2", "1/4 a 1 2", "2/4 b 1", "3/4 c 3"]);
+    oshrun("-n 1 true : -n 2 ./absent").says(127, "\"./absent\"");
+    oshrun("-n 1 true : -n 2 --chekc true").says(2, "'--check'");
+    oshrun("-n 1000 true : -n 25 true").says(2, "'1025'");
+    for arguments in [": misspelt", "-d : -f 1", ": -n file", "a :"] {
+        let ran = oshrun(&format!("-n 1 echo {arguments}")).says(0, "warning: `:`");
+        assert_eq!(ran.stdout, format!("{arguments}\n"));
     }
-    assert_eq!(oshrun("-n 1 echo : misspelt").says(0, "warning: `:`").stdout, ": misspelt\n");
     assert_eq!(oshrun("-n 1 -- echo : true").ends(0, "").stdout, ": true\n");
+}
+
+#[test]
+fn other_launchers_options_for_this_node_run_the_job_here() {
+    for options in [
+        "-H localhost:3",
+        "--host localhost,127.0.0.1,$(uname -n)",
+        "-hosts LOCALHOST -np 3",
+        "-H localhost:4,elsewhere:4 -n 3",
+        "--hostfile <(printf '\\357\\273\\277# ours\\r\\n localhost  Slots = 3 max_slots=9 \\r\\n\\r\\n')",
+        "-f <(echo localhost:2; echo localhost)",
+        "-machinefile <(echo localhost:3 | iconv -t UTF-16) -H localhost",
+        "-N 3",
+        "-N3 -n 3",
+        "-N 1 -n 3",
+        "-N 1 --ntasks-per-node=3",
+        "--nodes=1 --ntasks=3 -c 2 --cpu-bind=cores --mpi=pmix -K",
+        "-c 3",
+        "-ppn 3 -launcher fork",
+        "--map-by ppr:3:node:PE=2 --bind-to core:overload-allowed",
+        "-n 3 -map-by :OVERSUBSCRIBE",
+        "-n 3 --map-by socket",
+    ] {
+        let ran = bash(&format!("$OSHRUN {options} sh -c 'echo $ONESIDE_LAUNCHER'"));
+        assert_eq!((ran.status, &*ran.stdout, &*ran.stderr), (0, "1\n1\n1\n", ""), "{options}");
+    }
+    let ran =
+        bash("$OSHRUN -n 1 -genv A -1 -genv B=2 -env C '' --export=ALL,D=4 sh -c 'echo $A $B ${C-unset} $D'");
+    assert_eq!(ran.ends(0, "").stdout, "-1 2 4\n");
+    let ran = oshrun("--mca btl ^openib -mca spml ucx -n 1 echo ran");
+    assert_eq!(ran.says(0, "--mca is ignored (btl=^openib spml=ucx)").stdout, "ran\n");
+}
+
+#[test]
+fn bad_hosts_are_refused_by_name() {
+    for (options, part) in [
+        ("-H a:many", "\"many\" is no number of slots"),
+        ("-H a:0", "\"0\" is no number of slots"),
+        ("-H ,", "give the name of a host"),
+        ("-H 'a;b'", "\"a;b\" is not the name of a host"),
+        ("-H=-oOption", "is not the name of a host"),
+        ("-w 'n[4-1]'", "not a range of hosts"),
+        ("-w 'n[1-4'", "not a range of hosts"),
+        ("-w 'n[1-9999][1-9999]'", "more than 1048576 hosts"),
+        ("-H a,b -n 2049", "'1025' PEs are too many for a"),
+        ("--hostfile /absent", "cannot read the host file \"/absent\""),
+        ("--hostfile /dev/null", "names no host"),
+        ("--hostfile /dev/zero", "is no host file"),
+        ("--hostfile <(echo a; echo b slot=2)", ":2: \"slot=2\" is not understood"),
+        ("-N 2 -n 8", "2 nodes are asked for, but there is only one"),
+        ("--nodes 3 -H a,b", "there are only 2"),
+        ("--map-by ppr:x:node", "give node, slot"),
+        ("--map-by node:nolocal", "give node, slot"),
+    ] {
+        bash(&format!("$OSHRUN --dry-run {options} true")).says(2, part);
+    }
+    bash("PATH=/absent $OSHRUN -H a,b true").says(127, "the job needs other nodes");
+    bash("OSHRUN_LAUNCHER=cat $OSHRUN -H a,b true").says(127, "OSHRUN_LAUNCHER is \"cat\"");
+}
+
+#[test]
+fn pes_work_in_the_directory_that_is_named() {
+    let directory = tempfile::tempdir().unwrap();
+    let there = |script: &str| run(command("bash", "-c").arg(script).current_dir(&directory));
+    let script =
+        "mkdir a b; printf '#!/bin/sh\\necho $PMI_RANK $1 $(basename $(pwd -P))' | tee outer >b/inner
+        chmod +x outer b/inner; $OSHRUN -wdir a ./outer x : outer y : --chdir=b ./inner z";
+    assert_eq!(there(script).ends(0, "").lines(), ["0 x a", "1 y a", "2 z b"]);
+    let ran = there("$OSHRUN -n 1 -wdir a --profile out --races sh -c 'echo $SHMEM_RACES $SHMEM_PROFILE'");
+    assert_eq!(ran.stdout, format!("1 {}/out\n", directory.path().canonicalize().unwrap().display()));
+    there("$OSHRUN -wdir absent true").says(2, "cannot work in the directory \"absent\"");
+}
+
+#[test]
+fn a_dry_run_prints_a_command_that_does_the_same() {
+    let job = r#"-N 2 --check -x 'A=$(exit) "b' sh -c 'echo "$A$SHMEM_CHECK" "$@"' - "it's" '' '*'"#;
+    let ran = bash(&format!("line=$($OSHRUN --dry-run {job}); PATH=${{OSHRUN%/*}}:$PATH; eval \"$line\""));
+    assert_eq!(ran.ends(0, "").stdout, "$(exit) \"b1 it's  *\n".repeat(2));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `Job::run` inside a process that has other threads and other children.
+//! `JobSpec::run` inside a process that has other threads and other children.
 
 #![cfg(feature = "cli")]
 
@@ -6,15 +6,12 @@ mod common;
 
 use std::time::Duration;
 
-use oneside_launch::launcher::{Error, Job, MAX_PES};
+use oneside_launch::launcher::{JobSpec, LaunchError, MAX_PES};
 
-fn job(pes: usize, steps: &str) -> Job {
-    Job {
-        args: steps.split_whitespace().map(Into::into).collect(),
-        capture: true,
-        timeout: Some(Duration::from_secs(60)),
-        ..Job::new(common::probe(), pes)
-    }
+fn job(pes: usize, steps: &str) -> JobSpec {
+    let mut job = JobSpec::new(common::probe(), pes);
+    job.executables[0].args = steps.split_whitespace().map(Into::into).collect();
+    JobSpec { capture: true, timeout: Some(Duration::from_secs(60)), ..job }
 }
 
 #[test]
@@ -38,7 +35,7 @@ fn jobs_run_side_by_side_and_leave_other_children_alone() {
 
 #[test]
 fn require_init_fails_a_job_that_never_began() {
-    let run = |steps| Job { require_init: true, ..job(2, steps) }.run().unwrap();
+    let run = |steps| JobSpec { require_init: true, ..job(2, steps) }.run().unwrap();
     assert_eq!(run("active fence inactive").status, 0);
     let outcome = run("");
     assert_eq!(outcome.status, 1);
@@ -48,7 +45,7 @@ fn require_init_fails_a_job_that_never_began() {
 #[test]
 fn impossible_jobs_are_errors() {
     for pes in [0, MAX_PES + 1] {
-        assert!(matches!(job(pes, "").run(), Err(Error::PeCount(count)) if count == pes));
+        assert!(matches!(job(pes, "").run(), Err(LaunchError::PeCount(count)) if count == pes));
     }
-    assert!(matches!(Job::new("/absent", 2).run(), Err(Error::NotFound(_))));
+    assert!(matches!(JobSpec::new("/absent", 2).run(), Err(LaunchError::NotFound(_))));
 }

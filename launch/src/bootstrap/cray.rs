@@ -100,11 +100,11 @@ impl Calls {
     /// The library is started.
     unsafe fn job_size(&self) -> Option<c_int> {
         let mut size = -1;
-        // SAFETY: the pointer is to a live local.
+        // SAFETY: `PMI_Get_size` writes one int, and `size` is one.
         if self.size.is_some_and(|call| unsafe { call(&mut size) } == 0) {
             return Some(size);
         }
-        // SAFETY: the caller has started the library.
+        // SAFETY: `attribute` needs a started library, as this function does.
         detect::variable("PMI_SIZE").or_else(|| unsafe { self.attribute("universeSize") })?.parse().ok()
     }
 }
@@ -147,7 +147,7 @@ impl Cray {
         let calls =
             Calls::find().map_err(|why| refuse(format!("its PMI library cannot be loaded: {why}")))?;
         let [mut spawned, mut size, mut rank, mut application]: [c_int; 4] = [-1; 4];
-        // SAFETY: it may be called at any time.
+        // SAFETY: `PMI2_Initialized` takes no argument, and is the one call that PMI-2 allows before init.
         let started_here = unsafe { (calls.initialized)() } == 0;
         // SAFETY: every pointer is to a live local, and the library is asked for numbers only once started.
         let code = unsafe {
@@ -162,7 +162,7 @@ impl Cray {
         if code != 0 || !(0..size).contains(&rank) || (size == 1 && detect::shows_several()) {
             return Err(refuse(format!("the PMI library gives status {code}, rank {rank} and size {size}")));
         }
-        // SAFETY: the library is started, and `text` gives the room that it names.
+        // SAFETY: `code` shows that the library is started, and `text` gives the room that it names.
         let job = text(|buffer, room| unsafe { (calls.job_id)(buffer, room) })
             .ok_or_else(|| refuse("the PMI library knows no job".into()))?;
         Ok(Self {
@@ -179,7 +179,7 @@ impl Cray {
 
     /// The library, while we may call it.
     fn calls(&self) -> Result<&Calls> {
-        // SAFETY: it may be called at any time.
+        // SAFETY: `PMI2_Initialized` takes no argument, and is the one call that PMI-2 allows before init.
         if self.finalized || self.pid != process::id() || unsafe { (self.calls.initialized)() } == 0 {
             return Err(Error::closed(self.rank));
         }
@@ -230,7 +230,7 @@ impl Bootstrap for Cray {
     }
 
     fn fence(&mut self) -> Result<()> {
-        // SAFETY: the library is started.
+        // SAFETY: `calls` gives only a library that is started.
         self.check("PMI2_KVS_Fence", unsafe { (self.calls()?.fence)() })
     }
 
@@ -251,7 +251,7 @@ impl Bootstrap for Cray {
         if self.started_here
             && let Ok(calls) = self.calls()
         {
-            // SAFETY: the library is started, and is not called again.
+            // SAFETY: `calls` gives only a library that is started, and `finalized` stops all later calls.
             unsafe { (calls.finalize)() };
         }
         self.finalized = true;
@@ -263,7 +263,7 @@ impl Bootstrap for Cray {
             super::let_output_drain();
             exit_with(status);
             let reason = c_string(&format!("ended by OpenSHMEM with status {status}"));
-            // SAFETY: the library is started, and the reason is a C string. It may end this process itself.
+            // SAFETY: `calls` gives only a library that is started, and the reason is a C string.
             unsafe { (calls.abort)(ALL_PROCESSES, reason.as_ptr()) };
         }
         self.finalized = true;

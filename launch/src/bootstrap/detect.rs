@@ -5,10 +5,13 @@
 
 use super::Error;
 use crate::descriptor::Inherited;
+use crate::tether::TetherInfo;
 
 pub(super) enum Launcher {
     None,
     Pmi1(Inherited),
+    /// With the value of `PMI_FD`, which is not the launcher's socket any more.
+    ClosedPmi1(String),
     Pmix,
     /// With the variable that shows it, as `name=value`.
     Cray(String),
@@ -33,17 +36,17 @@ const CRAY_SIGNS: [&str; 3] = ["ALPS_APP_PE", "PALS_RANKID", "PMI_CONTROL_PORT"]
 
 pub(super) fn launcher() -> Launcher {
     let pmi_fd = variable("PMI_FD");
-    if let Some(socket) = pmi_fd.as_ref().and_then(|fd| Inherited::find(fd.parse().ok()?)) {
+    let is_lost = TetherInfo::from_environment().is_some_and(|oshrun| oshrun.needs_rejoining());
+    if let Some(socket) =
+        pmi_fd.as_ref().filter(|_| !is_lost).and_then(|fd| Inherited::find(fd.parse().ok()?))
+    {
         return Launcher::Pmi1(socket);
     }
     if variable("PMIX_RANK").is_some() && variable("PMIX_NAMESPACE").is_some() {
         return Launcher::Pmix;
     }
     if let Some(fd) = pmi_fd {
-        return Launcher::Unusable(Error(format!(
-            "PMI_FD={fd} is not an open socket; have wrapper programs pass it on and call shmem_init before \
-             MPI_Finalize, or unset the PMI_ variables to run as one PE"
-        )));
+        return Launcher::ClosedPmi1(fd);
     }
     if let Some(sign) = CRAY_SIGNS.into_iter().find_map(|name| Some(format!("{name}={}", variable(name)?))) {
         return Launcher::Cray(sign);

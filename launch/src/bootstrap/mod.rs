@@ -7,11 +7,13 @@ mod mpi;
 mod nodes;
 mod pmi1;
 mod pmix;
+mod rejoin;
 mod single;
 
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use crate::tether::TetherInfo;
 use detect::Launcher;
 pub use mpi::mpi_is_running;
 
@@ -86,7 +88,14 @@ pub trait Bootstrap: Send {
 pub fn connect() -> Result<Box<dyn Bootstrap>> {
     match detect::launcher() {
         Launcher::None => Ok(Box::new(single::Single::default())),
-        Launcher::Pmi1(socket) => Ok(Box::new(pmi1::Pmi1::connect(socket)?)),
+        Launcher::Pmi1(socket) => {
+            let tether = TetherInfo::from_environment().and_then(|oshrun| oshrun.attach(&socket));
+            Ok(Box::new(pmi1::Pmi1::connect(socket, tether)?))
+        }
+        Launcher::ClosedPmi1(fd) => {
+            let (socket, tether) = rejoin::rejoin(&fd)?;
+            Ok(Box::new(pmi1::Pmi1::connect(socket, tether)?))
+        }
         Launcher::Pmix => pmix::connect(),
         Launcher::Cray(sign) => Ok(Box::new(cray::Cray::connect(&sign)?)),
         Launcher::Unusable(error) => Err(error),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use super::detect::variable;
 use super::{Bootstrap, Result};
 
 /// For each PE's node, the first PE that has the same one.
@@ -27,7 +28,9 @@ fn from_mapping(mapping: &str, size: usize) -> Option<Vec<u32>> {
 
 /// Goes by PMI's process `mapping`, or by host names if that is empty or unreadable. Collective.
 pub(super) fn find(job: &mut dyn Bootstrap, mapping: &str) -> Result<Vec<u32>> {
-    from_mapping(mapping, job.size()).map_or_else(|| exchange(job, None), Ok)
+    // Under this distribution, Slurm's mapping says that each task has a node to itself.
+    let is_true = variable("SLURM_DISTRIBUTION").is_none_or(|distribution| distribution != "arbitrary");
+    from_mapping(mapping, job.size()).filter(|_| is_true).map_or_else(|| exchange(job, None), Ok)
 }
 
 /// Has each PE publish the launcher's number for its `node`, or else its host name. Collective.

@@ -36,7 +36,7 @@ pub(super) struct Pmi1 {
 }
 
 impl Pmi1 {
-    pub(super) fn connect(socket: Inherited) -> Result<Self> {
+    pub(super) fn connect(socket: Inherited, tether: Option<Tether>) -> Result<Self> {
         let (rank, size) =
             (variable("PMI_RANK").unwrap_or_default(), variable("PMI_SIZE").unwrap_or_default());
         let (rank, size) = match (rank.parse::<u32>(), size.parse::<u32>()) {
@@ -50,7 +50,7 @@ impl Pmi1 {
         };
         socket.close_on_exec();
         let mut pmi = Self {
-            tether: Tether::attach(&socket),
+            tether,
             socket,
             rank,
             size,

@@ -10,14 +10,10 @@ pub(super) struct Bindings(Vec<Vec<CpuPlace>>);
 
 impl Bindings {
     pub(super) fn new(bind: Bind, pes: usize) -> Self {
-        let allowed = rustix::thread::sched_getaffinity(None).unwrap_or_else(|_| CpuSet::new());
-        if bind == Bind::None || bind == Bind::Core && (pes == 1 || pes > allowed.count() as usize) {
+        if bind == Bind::None || bind == Bind::Core && (pes == 1 || pes > allowed_cpus().count() as usize) {
             return Self(Vec::new());
         }
-        let nodes = topology::numa_nodes();
-        let mut places: Vec<_> =
-            (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).map(|cpu| place(cpu, &nodes)).collect();
-        places.sort_unstable();
+        let places = allowed_places();
         Self(match bind {
             Bind::Numa => domains(&places, pes, |place| place.node),
             Bind::Socket => domains(&places, pes, |place| place.package),
@@ -47,6 +43,34 @@ impl Bindings {
         let (cpus, sockets, nodes) = (list(|at| at.cpu), list(|at| at.package), list(|at| at.node));
         format!("PE {pe} is bound to CPUs {cpus} (socket {sockets}, NUMA node {nodes})")
     }
+}
+
+/// How many cores, NUMA nodes or sockets the launcher may run on. [`Bind::None`] counts its CPUs.
+pub fn domain_count(domain: Bind) -> usize {
+    let mut numbers: Vec<_> = allowed_places()
+        .iter()
+        .map(|place| match domain {
+            Bind::Core => place.core,
+            Bind::Numa => place.node,
+            Bind::Socket => place.package,
+            Bind::None => place.cpu,
+        })
+        .collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    numbers.len().max(1)
+}
+
+fn allowed_cpus() -> CpuSet {
+    rustix::thread::sched_getaffinity(None).unwrap_or_else(|_| CpuSet::new())
+}
+
+fn allowed_places() -> Vec<CpuPlace> {
+    let (allowed, nodes) = (allowed_cpus(), topology::numa_nodes());
+    let mut places: Vec<_> =
+        (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).map(|cpu| place(cpu, &nodes)).collect();
+    places.sort_unstable();
+    places
 }
 
 /// Where a CPU is. The order puts hyperthread siblings side by side.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
-use super::Job;
+use super::JobSpec;
 use super::sink::{Sink, Waker};
 
 /// An unfinished line is passed on, rather than kept in memory, from this length.
@@ -45,16 +45,16 @@ struct Outlet {
     open_line: Option<usize>,
 }
 
-pub(super) struct Output {
+pub(super) struct JobOutput {
     streams: Vec<OutputStream>,
     /// For stdout and stderr; only one if they are the same file, or long lines would mix there.
     outlets: Vec<Outlet>,
     buffer: Vec<u8>,
 }
 
-impl Output {
+impl JobOutput {
     /// `sources` holds each PE's stdout and stderr.
-    pub(super) fn new(job: &Job, sources: Vec<[OwnedFd; 2]>, waker: &Waker) -> io::Result<Self> {
+    pub(super) fn new(job: &JobSpec, sources: Vec<[OwnedFd; 2]>, waker: &Waker) -> io::Result<Self> {
         let fds = [rustix::stdio::stdout(), rustix::stdio::stderr()];
         let file = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
         let stderr = usize::from(job.capture || file(fds[0]) != file(fds[1]));

@@ -8,6 +8,7 @@ use rustix::io::Errno;
 
 use crate::descriptor::send_all;
 use crate::pmi_line::{PROCESS_MAPPING, field};
+use crate::tether::{REJOIN_ACCEPTED, REJOIN_REFUSED};
 
 /// Input that runs this long without a newline is not PMI-1.
 const MAX_REQUEST: usize = 4096;
@@ -21,7 +22,12 @@ pub(super) enum PmiEvent {
 
 #[derive(Default)]
 struct Client {
-    socket: Option<UnixStream>,
+    /// The one that the PE inherited, and one that it made because a wrapper had closed that.
+    sockets: [Option<UnixStream>; 2],
+    /// Which of them spoke last, and gets the replies.
+    speaker: usize,
+    /// The index of the PE's executable.
+    application: usize,
     input: Vec<u8>,
     /// Between `init` and `finalize`.
     in_session: bool,
@@ -39,9 +45,14 @@ pub(super) struct PmiServer {
 }
 
 impl PmiServer {
-    pub(super) fn new(sockets: Vec<UnixStream>) -> Self {
+    /// Takes each PE's socket, and the index of its executable.
+    pub(super) fn new(sockets: Vec<(UnixStream, usize)>) -> Self {
         let mapping = format!("(vector,(0,1,{}))", sockets.len());
-        let client = |socket| Client { socket: Some(socket), ..Client::default() };
+        let client = |(socket, application)| Client {
+            sockets: [Some(socket), None],
+            application,
+            ..Client::default()
+        };
         Self {
             clients: sockets.into_iter().map(client).collect(),
             in_barrier: 0,
@@ -53,7 +64,18 @@ impl PmiServer {
 
     pub(super) fn sockets(&self) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
         let clients = self.clients.iter().enumerate();
-        clients.filter_map(|(pe, client)| Some((pe, client.socket.as_ref()?.as_fd())))
+        clients
+            .flat_map(|(pe, client)| client.sockets.iter().flatten().map(move |socket| (pe, socket.as_fd())))
+    }
+
+    /// Serves `pe` on `socket` too, unless a program speaks for it already: that one's children are not PEs.
+    pub(super) fn rejoin(&mut self, pe: usize, socket: UnixStream) {
+        let client = &mut self.clients[pe];
+        let taken = client.in_session && client.sockets[client.speaker].is_some();
+        let reply = if taken { REJOIN_REFUSED } else { REJOIN_ACCEPTED };
+        if socket.set_nonblocking(true).is_ok() && send_all(socket.as_fd(), &[reply]).is_ok() && !taken {
+            (client.sockets[1], client.speaker, client.in_session) = (Some(socket), 1, true);
+        }
     }
 
     pub(super) fn in_session(&self, pe: usize) -> bool {
@@ -69,10 +91,16 @@ impl PmiServer {
     pub(super) fn serve(&mut self, pe: usize) -> Option<PmiEvent> {
         let client = &mut self.clients[pe];
         let mut buffer: [u8; MAX_REQUEST] = [0; MAX_REQUEST];
-        match rustix::io::read(client.socket.as_ref()?, &mut buffer) {
-            Err(Errno::AGAIN | Errno::INTR) => {}
-            Ok(0) | Err(_) => client.socket = None,
-            Ok(length) => client.input.extend_from_slice(&buffer[..length]),
+        for (index, slot) in client.sockets.iter_mut().enumerate() {
+            let Some(socket) = slot else { continue };
+            match rustix::io::read(socket, &mut buffer) {
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                Ok(0) | Err(_) => *slot = None,
+                Ok(length) => {
+                    client.speaker = index;
+                    client.input.extend_from_slice(&buffer[..length]);
+                }
+            }
         }
         loop {
             let input = &mut self.clients[pe].input;
@@ -98,7 +126,7 @@ impl PmiServer {
                 "finalize_ack".into()
             }
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
-            "get_appnum" => "appnum appnum=0".into(),
+            "get_appnum" => format!("appnum appnum={}", self.clients[pe].application),
             "get_universe_size" => format!("universe_size size={}", self.clients.len()),
             "get_my_kvsname" => format!("my_kvsname kvsname={}", self.name),
             "put" => {
@@ -137,6 +165,7 @@ impl PmiServer {
     /// A client reads each reply before it asks again, so one whose socket is full is cut off.
     fn reply(&mut self, pe: usize, reply: &str) {
         let line = format!("cmd={reply}\n");
-        self.clients[pe].socket.take_if(|socket| send_all(socket.as_fd(), line.as_bytes()).is_err());
+        let client = &mut self.clients[pe];
+        client.sockets[client.speaker].take_if(|socket| send_all(socket.as_fd(), line.as_bytes()).is_err());
     }
 }

@@ -8,10 +8,11 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
+use rustix::fs::Access;
 use rustix::io::FdFlags;
 use rustix::pipe::PipeFlags;
 use rustix::process::{Pid, Resource, Rlimit, Signal};
@@ -20,7 +21,7 @@ use rustix::termios::OptionalActions;
 use rustix::thread::CpuSet;
 
 use super::affinity::Bindings;
-use super::{Error, Job};
+use super::{Executable, JobSpec, LaunchError};
 use crate::tether::{self, Anchor};
 
 /// Descriptors that the launcher needs besides three for each PE.
@@ -36,7 +37,7 @@ pub(super) struct Started {
 
 /// What all PEs of a job are started from.
 pub(super) struct Spawner<'a> {
-    job: &'a Job,
+    job: &'a JobSpec,
     anchor: &'a Anchor,
     pub(super) bindings: Bindings,
     open_files: Rlimit,
@@ -44,7 +45,7 @@ pub(super) struct Spawner<'a> {
 }
 
 impl<'a> Spawner<'a> {
-    pub(super) fn new(job: &'a Job, anchor: &'a Anchor) -> Result<Self, Error> {
+    pub(super) fn new(job: &'a JobSpec, anchor: &'a Anchor) -> Result<Self, LaunchError> {
         static ORIGINAL: OnceLock<Rlimit> = OnceLock::new();
         let open_files = *ORIGINAL.get_or_init(|| {
             let original = rustix::process::getrlimit(Resource::Nofile);
@@ -54,32 +55,39 @@ impl<'a> Spawner<'a> {
             );
             original
         });
-        let needed = 3 * job.pes as u64 + SPARE_DESCRIPTORS;
+        let needed = 3 * job.pes() as u64 + SPARE_DESCRIPTORS;
         let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         if needed > limit {
-            return Err(Error::Descriptors { pes: job.pes, needed, limit });
+            return Err(LaunchError::Descriptors { pes: job.pes(), needed, limit });
         }
-        let bindings = Bindings::new(job.bind, job.pes);
+        let bindings = Bindings::new(job.bind, job.pes());
         Ok(Self { job, anchor, bindings, open_files, terminal: !job.capture && io::stdout().is_terminal() })
     }
 
     /// The PE dies with the calling *thread*, which must therefore outlive it.
-    pub(super) fn start(&self, pe: usize) -> Result<Started, Error> {
-        let program = &self.job.program;
-        let local = Path::new(".").join(program);
-        let not_found = |error: &io::Error| -> bool { error.kind() == io::ErrorKind::NotFound };
-        let mut started = self.start_as(program, pe);
-        if started.as_ref().is_err_and(not_found) && local.is_file() {
-            started = self.start_as(local.as_os_str(), pe);
+    pub(super) fn start(&self, executable: &Executable, pe: usize) -> Result<Started, LaunchError> {
+        if let Some(directory) = &executable.directory {
+            // The child's own failure to enter it would look like a missing program.
+            rustix::fs::access(directory.join("."), Access::EXEC_OK)
+                .map_err(|error| LaunchError::Directory(directory.clone(), error.into()))?;
+        }
+        let program = &executable.program;
+        let mut started = self.start_as(executable, program, pe);
+        if started.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+            && let Some(file) = executable.local_file()
+        {
+            started = self.start_as(executable, file.as_os_str(), pe);
         }
         started.map_err(|error| match error.raw_os_error() {
-            Some(libc::ENOENT | libc::ENOTDIR) if !local.is_file() => Error::NotFound(program.into()),
-            Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE) => Error::System(error),
-            _ => Error::NotExecutable(program.into(), error),
+            Some(libc::ENOENT | libc::ENOTDIR) if executable.local_file().is_none() => {
+                LaunchError::NotFound(program.into())
+            }
+            Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE) => LaunchError::System(error),
+            _ => LaunchError::NotExecutable(program.into(), error),
         })
     }
 
-    fn start_as(&self, program: &OsStr, pe: usize) -> io::Result<Started> {
+    fn start_as(&self, executable: &Executable, program: &OsStr, pe: usize) -> io::Result<Started> {
         let (stdout, pe_stdout) = if self.terminal { pty().or_else(|_| pipe())? } else { pipe()? };
         let (stderr, pe_stderr) = pipe()?;
         let (pmi, pe_pmi) = UnixStream::pair()?;
@@ -90,14 +98,15 @@ impl<'a> Spawner<'a> {
         let reads_stdin = pe == 0 && !self.job.capture;
 
         let mut command = Command::new(program);
+        if let Some(directory) = &executable.directory {
+            command.current_dir(directory).env("PWD", directory.canonicalize()?);
+        }
         command
-            .args(&self.job.args)
-            .envs(self.job.env.iter().cloned())
-            .env("PMI_FD", pe_pmi.as_raw_fd().to_string())
-            .env("PMI_RANK", pe.to_string())
-            .env("PMI_SIZE", self.job.pes.to_string())
-            .env(tether::LAUNCHER_VARIABLE, "1")
-            .env(tether::TETHER_VARIABLE, self.anchor.describe(pe_pmi.as_raw_fd()))
+            .args(&executable.args)
+            .envs(self.job.env.iter().chain(&executable.env).cloned())
+            // An outer launcher's, to which a PE would turn if a wrapper closed its socket.
+            .env_remove("PMIX_RANK")
+            .envs(self.anchor.variables(pe_pmi.as_raw_fd(), pe, self.job.pes()))
             .stdin(if reads_stdin { Stdio::inherit() } else { Stdio::null() })
             .stdout(pe_stdout)
             .stderr(pe_stderr)

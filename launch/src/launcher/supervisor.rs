@@ -12,14 +12,14 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::Signal;
 
-use super::output::Output;
+use super::output::JobOutput;
 use super::pmi_server::{PmiEvent, PmiServer};
 use super::processes::Processes;
 use super::rules::{EXIT_GRACE, ExitRules, JobFailure};
 use super::signals::{self, Signals};
 use super::sink::Waker;
 use super::spawn::Spawner;
-use super::{Error, Job, Outcome};
+use super::{JobExit, JobSpec, LaunchError};
 use crate::tether::{Anchor, Notice};
 
 /// Time for exit handlers after an abort, and for signal handlers after a fatal signal.
@@ -44,11 +44,11 @@ enum PollSource {
 }
 
 struct Supervisor<'a> {
-    job: &'a Job,
+    job: &'a JobSpec,
     processes: Processes,
     anchor: Anchor,
     pmi: PmiServer,
-    output: Output,
+    output: JobOutput,
     rules: ExitRules,
     signals: Option<Signals>,
     waker: Waker,
@@ -63,11 +63,11 @@ struct Supervisor<'a> {
     kill_at: Option<Instant>,
 }
 
-pub(super) fn run(job: &Job) -> Result<Outcome, Error> {
+pub(super) fn run(job: &JobSpec) -> Result<JobExit, LaunchError> {
     let mut supervisor = Supervisor::start(job)?;
     supervisor.wait_for_pes()?;
     supervisor.deliver_output()?;
-    Ok(Outcome {
+    Ok(JobExit {
         status: supervisor.status.unwrap_or(0),
         stdout: supervisor.output.take_captured(0),
         stderr: supervisor.output.take_captured(1),
@@ -75,7 +75,7 @@ pub(super) fn run(job: &Job) -> Result<Outcome, Error> {
 }
 
 impl<'a> Supervisor<'a> {
-    fn start(job: &'a Job) -> Result<Self, Error> {
+    fn start(job: &'a JobSpec) -> Result<Self, LaunchError> {
         let timeout_at = job.timeout.and_then(|limit| Instant::now().checked_add(limit));
         let signals = job.forward_signals.then(Signals::catch).transpose()?;
         let waker = Waker::new()?;
@@ -83,16 +83,16 @@ impl<'a> Supervisor<'a> {
         let spawner = Spawner::new(job, &anchor)?;
         let mut processes = Processes::new();
         let mut streams: Vec<[OwnedFd; 2]> = Vec::new();
-        let mut sockets: Vec<UnixStream> = Vec::new();
-        for pe in 0..job.pes {
-            let started = spawner.start(pe)?;
+        let mut sockets: Vec<(UnixStream, usize)> = Vec::new();
+        for (pe, index) in job.executable_of_each_pe().enumerate() {
+            let started = spawner.start(&job.executables[index], pe)?;
             processes.push(started.child);
             streams.push([started.stdout, started.stderr]);
-            sockets.push(started.pmi);
+            sockets.push((started.pmi, index));
         }
         processes.watch(&waker)?;
-        let mut output = Output::new(job, streams, &waker)?;
-        for pe in (0..job.pes).filter(|_| job.report_bindings) {
+        let mut output = JobOutput::new(job, streams, &waker)?;
+        for pe in (0..job.pes()).filter(|_| job.report_bindings) {
             output.say(&format!("oshrun: {}", spawner.bindings.describe(pe)));
         }
         Ok(Self {
@@ -101,10 +101,10 @@ impl<'a> Supervisor<'a> {
             anchor,
             pmi: PmiServer::new(sockets),
             output,
-            rules: ExitRules::new(job.pes, job.require_init),
+            rules: ExitRules::new(job.pes(), job.require_init),
             signals,
             waker,
-            running: job.pes,
+            running: job.pes(),
             status: None,
             aborts: Vec::new(),
             patient: true,
@@ -186,8 +186,9 @@ impl<'a> Supervisor<'a> {
     fn poll(&self, until: Option<Instant>) -> io::Result<Vec<PollSource>> {
         let backlog = if self.status.is_some() || self.running == 0 { ENDING_BACKLOG } else { BACKLOG };
         let (sources, mut fds): (Vec<PollSource>, Vec<PollFd<'_>>) =
-            [(PollSource::Waker, self.waker.as_fd()), (PollSource::Notices, self.anchor.as_fd())]
+            [(PollSource::Waker, self.waker.as_fd())]
                 .into_iter()
+                .chain(self.anchor.sockets().map(|fd| (PollSource::Notices, fd)))
                 .chain(self.signals.iter().map(|signals| (PollSource::Signals, signals.as_fd())))
                 .chain(self.output.sources(backlog).map(|(id, fd)| (PollSource::Stream(id), fd)))
                 .chain(self.pmi.sockets().map(|(pe, fd)| (PollSource::Pmi(pe), fd)))
@@ -217,9 +218,21 @@ impl<'a> Supervisor<'a> {
     }
 
     fn take_notices(&mut self) {
-        while let Some((pe, notice)) = self.anchor.receive() {
+        for (pe, notice) in self.anchor.receive() {
             match notice {
-                _ if pe >= self.job.pes => {}
+                _ if pe >= self.job.pes() => {}
+                Notice::Rejoin(Some(socket)) => {
+                    // The PE's last program may have gone a moment ago.
+                    self.serve(pe);
+                    self.pmi.rejoin(pe, socket.into());
+                }
+                Notice::Rejoin(None) => self.fail(JobFailure {
+                    status: 1,
+                    message: format!(
+                        "no descriptor is left for PE {pe}, whose wrapper closed its own; raise `ulimit -Hn`"
+                    ),
+                    grace: Duration::ZERO,
+                }),
                 Notice::Active(active) => self.rules.set_active(pe, active),
                 Notice::Abort { status, message } => self.aborts.push((pe, status, message)),
             }
@@ -231,7 +244,7 @@ impl<'a> Supervisor<'a> {
         let (None, Some((first, status, message))) = (self.status, aborts.first()) else { return };
         self.status = Some(*status);
         self.kill_at = Some(Instant::now() + HANDLER_GRACE);
-        for pe in 0..self.job.pes {
+        for pe in 0..self.job.pes() {
             if aborts.iter().all(|abort| abort.0 != pe) {
                 self.processes.signal(pe, Signal::KILL);
             }

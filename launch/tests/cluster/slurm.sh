@@ -5,8 +5,8 @@
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-# run_slurm MPI_PLUGIN NODES PES_PER_NODE program args...
-run_slurm() {
+# start_slurm MPI_PLUGIN NODES PES_PER_NODE program args...
+start_slurm() {
     local plugin=$1 n
     shift
     need slurmctld slurmctld
@@ -49,7 +49,12 @@ END
         on "node$n" slurmd -D -N "node$n" </dev/null &>"$state/node$n.log" &
     done
     await "the nodes to register" nodes_are_idle
-    on node0 srun --mpi="$plugin" --quiet --kill-on-bad-exit --nodes="$nodes" --ntasks="$pes" \
+}
+
+# run_slurm MPI_PLUGIN NODES PES_PER_NODE program args...
+run_slurm() {
+    start_slurm "$@"
+    on node0 srun --mpi="$1" --quiet --kill-on-bad-exit --nodes="$nodes" --ntasks="$pes" \
         --ntasks-per-node="$per_node" "${program[@]}"
 }
 

@@ -28,7 +28,7 @@ const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
 const GET_TIMEOUT_SECONDS: i32 = 30;
 
 struct Pmix {
-    library: &'static sys::Library,
+    library: &'static sys::PmixLibrary,
     me: pmix_proc_t,
     size: usize,
     /// A forked child has another, and lacks the library's thread.
@@ -50,12 +50,12 @@ pub(super) fn connect() -> Result<Box<dyn Bootstrap>> {
     }
 }
 
-fn load() -> std::result::Result<&'static sys::Library, Box<dyn std::error::Error>> {
+fn load() -> std::result::Result<&'static sys::PmixLibrary, Box<dyn std::error::Error>> {
     let name = CString::new(LIBRARY)?;
     // SAFETY: the library of this name has the interface of the headers that `sys` was made from.
     // Its plugins may look for its symbols in the global scope.
     let library = unsafe {
-        sys::Library::from_library(Library::from_raw(loader::open(&name, RTLD_NOW | RTLD_GLOBAL)?))?
+        sys::PmixLibrary::from_library(Library::from_raw(loader::open(&name, RTLD_NOW | RTLD_GLOBAL)?))?
     };
     Ok(Box::leak(Box::new(library)))
 }
@@ -73,7 +73,7 @@ fn open_mpi_is_yet_to_start() -> bool {
 }
 
 impl Pmix {
-    fn init(library: &'static sys::Library) -> Result<Self> {
+    fn init(library: &'static sys::PmixLibrary) -> Result<Self> {
         let mut me = pmix_proc_t::default();
         // SAFETY: `me` is writable, and the list of directives is empty.
         let status = unsafe { (library.PMIx_Init)(&mut me, ptr::null_mut(), 0) };
@@ -104,7 +104,7 @@ impl Pmix {
     }
 
     /// The library, while we may call it.
-    fn library(&self) -> Result<&'static sys::Library> {
+    fn library(&self) -> Result<&'static sys::PmixLibrary> {
         if self.finalized || self.pid != std::process::id() {
             return Err(Error(format!(
                 "PE {}: the connection to the launcher is closed; do not call shmem_init at exit or in a forked child",
@@ -181,7 +181,7 @@ impl Bootstrap for Pmix {
         let library = self.library()?;
         let mut collect = directive(sys::PMIX_COLLECT_DATA, sys::PMIX_BOOL);
         collect.value.data.flag = true;
-        // SAFETY: the library is initialized.
+        // SAFETY: `library` gives it only between PMIx_Init and PMIx_Finalize, and the call takes no argument.
         self.check("PMIx_Commit", unsafe { (library.PMIx_Commit)() })?;
         // SAFETY: no list of processes means the whole job, and there is one directive.
         self.check("PMIx_Fence", unsafe { (library.PMIx_Fence)(ptr::null(), 0, &collect, 1) })
@@ -260,7 +260,7 @@ impl PmixValue {
     }
 
     fn number(self) -> Option<u32> {
-        // SAFETY: the type says which member is set.
+        // SAFETY: the union is read only when the value's tag, which PMIx set, names this member.
         Some(unsafe { self.of_type(sys::PMIX_UINT32)?.uint32 })
     }
 
@@ -305,7 +305,7 @@ fn full_key(key: &str) -> Result<CString> {
     CString::new(format!("oneside.{key}")).map_err(|_| Error::bad_key(key))
 }
 
-fn describe(library: &sys::Library, status: pmix_status_t) -> String {
+fn describe(library: &sys::PmixLibrary, status: pmix_status_t) -> String {
     // SAFETY: the function returns a static C string for any number, before PMIx_Init too.
     let name = unsafe { CStr::from_ptr((library.PMIx_Error_string)(status)) };
     format!("{} ({status})", name.to_string_lossy())

@@ -443,7 +443,7 @@ pub type pmix_info_t = pmix_info;
 pub type pmix_op_cbfunc_t =
     ::std::option::Option<unsafe extern "C" fn(status: pmix_status_t, cbdata: *mut ::std::os::raw::c_void)>;
 pub const RANK_WILDCARD: pmix_rank_t = 4294967294;
-pub struct Library {
+pub struct PmixLibrary {
     __library: ::libloading::Library,
     pub PMIx_Init:
         unsafe extern "C" fn(proc_: *mut pmix_proc_t, info: *mut pmix_info_t, ninfo: usize) -> pmix_status_t,
@@ -483,7 +483,7 @@ pub struct Library {
     ) -> pmix_status_t,
     pub PMIx_Error_string: unsafe extern "C" fn(status: pmix_status_t) -> *const ::std::os::raw::c_char,
 }
-impl Library {
+impl PmixLibrary {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
     where
         P: AsRef<::std::ffi::OsStr>,
@@ -505,7 +505,7 @@ impl Library {
         let PMIx_Fence_nb = unsafe { __library.get(b"PMIx_Fence_nb\0") }.map(|sym| *sym)?;
         let PMIx_Get = unsafe { __library.get(b"PMIx_Get\0") }.map(|sym| *sym)?;
         let PMIx_Error_string = unsafe { __library.get(b"PMIx_Error_string\0") }.map(|sym| *sym)?;
-        Ok(Library {
+        Ok(PmixLibrary {
             __library,
             PMIx_Init,
             PMIx_Finalize,
