@@ -12,13 +12,41 @@ use std::{env, fs};
 
 use support::{Program, root, stage};
 
+/// A line of a record, less what no program can depend on.
+fn essence(line: &str) -> String {
+    // The module of a sealed trait.
+    let unsealed = words(line).map(|word| word.find("sealed::").map_or(word, |start| &word[start..]));
+    let mut line: String = unsealed.collect();
+    // The number of private fields.
+    while line.contains("(_, _") {
+        line = line.replace("(_, _", "(_");
+    }
+    // Whether the only lifetime of an `impl` has a name.
+    match line.strip_prefix("impl<'").and_then(|rest| rest.split_once("> ")) {
+        Some((name, rest)) if name.chars().all(char::is_alphanumeric) => {
+            format!("impl {}", rest.replace(&format!("<'{name}>"), "<'_>"))
+        }
+        _ => line,
+    }
+}
+
+/// Each path or other word, with the character that ends it.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split_inclusive(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter))
+}
+
 fn compare(record: &str, current: BTreeSet<String>) {
     let path = root().join("tests/interfaces").join(record);
+    let recorded: BTreeSet<_> = fs::read_to_string(&path).unwrap().lines().map(str::to_owned).collect();
+    let only_in = |these: &BTreeSet<String>, others: &BTreeSet<String>| {
+        let others: BTreeSet<_> = others.iter().map(|line| essence(line)).collect();
+        these.iter().filter(|line| !others.contains(&essence(line))).cloned().collect::<BTreeSet<_>>()
+    };
+    let (broken, mut added) = (only_in(&recorded, &current), only_in(&current, &recorded));
     if env::var_os("BLESS").is_some() {
-        fs::write(&path, current.iter().map(|line| format!("{line}\n")).collect::<String>()).unwrap();
+        fs::write(&path, recorded.union(&added).map(|line| format!("{line}\n")).collect::<String>()).unwrap();
+        added.clear();
     }
-    let recorded: BTreeSet<_> = fs::read_to_string(path).unwrap().lines().map(str::to_owned).collect();
-    let (broken, added) = (&recorded - &current, &current - &recorded);
     assert!(broken.is_empty() && added.is_empty(), "{record}: gone or changed: {broken:#?}\nnew: {added:#?}");
 }
 
@@ -72,22 +100,57 @@ fn the_c_abi_is_as_recorded() {
     compare("c.txt", lines);
 }
 
-#[test]
-fn the_rust_api_is_as_recorded() {
+/// The public items of a crate, each on a line.
+fn items_of(package: &str) -> Vec<String> {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("interfaces");
     let mut rustdoc = Command::new(env!("CARGO"));
-    rustdoc.current_dir(root()).args(["rustdoc", "--lib", "--target-dir"]).arg(&target);
-    // Only this description of the crate is unstable, not the crate.
-    output(rustdoc.env("RUSTC_BOOTSTRAP", "oneside").args([
-        "--",
-        "-Zunstable-options",
-        "--output-format=json",
-    ]));
-    let builder = public_api::Builder::from_rustdoc_json(target.join("doc/oneside.json"));
-    let api = builder.omit_blanket_impls(true).build().unwrap();
+    rustdoc.current_dir(root()).args(["rustdoc", "--lib", "-p", package, "--target-dir"]).arg(&target);
+    // Only this description of a crate is unstable, not the crate.
+    rustdoc.env("RUSTC_BOOTSTRAP", "oneside,oneside_runtime");
+    output(rustdoc.args(["--", "-Zunstable-options", "--output-format=json"]));
+    let json = target.join(format!("doc/{}.json", package.replace('-', "_")));
+    let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build().unwrap();
+    api.items().map(ToString::to_string).collect()
+}
+
+/// The runtime's types that `oneside` exports, and whose members the record lists.
+const LISTED: [&str; 3] = ["Error", "ErrorKind", "Result"];
+/// Those that the record only names.
+const NAMED: [&str; 5] = ["Cmp", "Filter", "Operation", "SignalOp", "Word"];
+
+/// An item with the runtime's types as programs name them.
+fn as_exported(item: &str) -> String {
+    let rename = |piece: &str| {
+        let Some(path) = piece.strip_prefix("oneside_runtime::") else { return piece.to_owned() };
+        let from_type = &path[path.find(char::is_uppercase).unwrap_or(0)..];
+        match from_type.split(|letter: char| !letter.is_alphanumeric()).next().unwrap() {
+            name if LISTED.contains(&name) => format!("oneside::{from_type}"),
+            name if NAMED.contains(&name) => from_type.to_owned(),
+            _ => piece.to_owned(),
+        }
+    };
+    words(item).map(rename).collect()
+}
+
+/// The path of what an item defines, or implements something for.
+fn subject(item: &str) -> &str {
+    let item = item.split_once(" for ").map_or(item, |(_, subject)| subject);
+    item.split([' ', '(', '<']).find(|word| word.starts_with("oneside")).unwrap_or_default()
+}
+
+#[test]
+fn the_rust_api_is_as_recorded() {
+    let mut lines: BTreeSet<_> = items_of("oneside").iter().map(|item| as_exported(item)).collect();
+    // Rustdoc describes a type only in the crate that defines it.
+    let exported = LISTED.map(|name| lines.remove(&format!("pub use oneside::{name}")));
+    assert_eq!(exported, [true; 3], "{LISTED:?}");
+    let runtime = items_of("oneside-runtime");
+    lines.extend(
+        runtime.iter().map(|item| as_exported(item)).filter(|item| subject(item).starts_with("oneside::")),
+    );
     // Of the automatic traits, programs depend on these two.
     let matters = |item: &String| {
         !["Freeze", "Unpin", "UnwindSafe"].iter().any(|name| item.contains(&format!("{name} for")))
     };
-    compare("rust.txt", api.items().map(ToString::to_string).filter(matters).collect());
+    compare("rust.txt", lines.into_iter().filter(matters).collect());
 }

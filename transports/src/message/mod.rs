@@ -1,6 +1,6 @@
 //! The one message layer, under collectives, tagged and active messages, mailboxes, control and tools.
 //!
-//! A message goes to the handler that its header names, or if there is none to [`matching`]. Those from one PE
+//! A message goes to the handler that its header names, or if there is none to matching. Those from one PE
 //! to another arrive in order. Whichever thread polls takes them in, and may neither wait nor send, so it
 //! defers what has to. No lock that an arrival needs is held while sending. Waiting is the caller's business.
 
