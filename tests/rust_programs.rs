@@ -134,6 +134,7 @@ fn host(name: &str, rust: &str, c: &str) -> Job {
             .args(["-Wall", "-Wextra", "-Werror", "tests/rust_hosted/host.c", "-I"])
             .args([stage().join("include"), example(rust), stage().join(c)])
             .arg(format!("-Wl,--gc-sections,--strip-debug,-rpath,{}", stage().join("lib").display()))
+            .args(rust.ends_with(".a").then_some("-Wl,--wrap=shmemx_rust_entry_v1"))
             .args(["-pthread", "-ldl", "-lm", "-o"])
             .arg(&program),
     );
@@ -153,6 +154,16 @@ fn a_library_shares_the_runtime_of_a_c_program() {
         }
         let outcome = host(name, rust, c).envs(settings).pes(3).args(["share"]).run().succeeded();
         assert!(outcome.stdout.ends_with("empty_vectors\ndone\n"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_library_reaches_near_pes_without_calling_its_host() {
+    let job = host("host-near", "libhosted.a", "lib/libshmem.so").pes(2).args(["transfers"]);
+    // A tool has to see each of the five transfers.
+    for (settings, expected) in [(SHM, "0 crossings\n"), (CHAOS, "5 crossings\n")] {
+        let outcome = job.clone().envs(settings).run().succeeded();
+        assert_eq!(outcome.stdout.matches(expected).count(), 2, "{outcome}");
     }
 }
 

@@ -7,7 +7,22 @@
 void run_every_case(void);
 void leave_work_behind(void);
 uint64_t sum_around(void (*callback)(const uint64_t *part));
+uint64_t crossings_of_transfers(uint64_t (*crossings)(void));
 void panic_on_pe_1(void);
+
+/* The linker sends the calls of a static Rust library through here. */
+static _Atomic uint64_t crossed;
+__attribute__((weak)) void __real_shmemx_rust_entry_v1(void *call);
+void __wrap_shmemx_rust_entry_v1(void *call)
+{
+    crossed++;
+    __real_shmemx_rust_entry_v1(call);
+}
+
+static uint64_t crossings(void)
+{
+    return crossed;
+}
 
 enum { WORDS = 1000 };
 static uint64_t *kept;
@@ -44,6 +59,8 @@ int main(int argc, char **argv)
     shmem_init();
     if (!strcmp(argv[1], "share"))
         share();
+    else if (!strcmp(argv[1], "transfers"))
+        printf("%d crossings\n", (int)crossings_of_transfers(crossings));
     else if (!strcmp(argv[1], "panic") || shmem_my_pe() == 0)
         panic_on_pe_1();
     shmem_barrier_all();

@@ -45,6 +45,31 @@ extern "C" fn sum_around(callback: extern "C" fn(*const u64)) -> u64 {
     })
 }
 
+/// Puts to the next PE and gets the values back, and gives how much `crossings` grew over those calls.
+#[unsafe(no_mangle)]
+extern "C" fn crossings_of_transfers(crossings: extern "C" fn() -> u64) -> u64 {
+    oneside::run(|world| -> Result<u64> {
+        let (vector, context) = (world.alloc::<usize>(5)?, world.context()?);
+        let (me, next) = (world.pe(), (world.pe() + 1) % world.npes());
+        let (values, mut back) = ([me + 1, me + 2], [0; 4]);
+        let mut crossed = 0;
+        context.scope(|scope| {
+            let before = crossings();
+            vector.write(next, 0, me)?;
+            vector.put(next, 1, &values)?;
+            scope.put(&vector, next, 3, &values)?;
+            crossed += crossings() - before;
+            Ok(())
+        })?;
+        world.barrier();
+        let before = crossings();
+        assert_eq!(vector.read(next, 0)?, me);
+        vector.get(next, 1, &mut back)?;
+        assert_eq!(back, [values, values].as_flattened());
+        Ok(crossed + crossings() - before)
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn panic_on_pe_1() {
     oneside::run(|world| assert_ne!(world.pe(), 1));

@@ -1,4 +1,4 @@
-//! The layouts behind `shmemx_rust_entry_v1`, as they were released. Never edit a line here.
+//! The layouts behind `shmemx_rust_entry_v1`, as they were released. Never change a number or an order here.
 //!
 //! A value is built with the frozen type, and read with today's: each variant must have its old number, and each
 //! field its old offset and size. Types of the same size and alignment stand for pointers and nested structures.
@@ -19,8 +19,9 @@ fn place<T, F>(whole: &T, field: &F) -> (usize, usize) {
 }
 
 macro_rules! frozen_enum {
-    ($test:ident, $today:ident, $($variant:ident { $($field:ident: $kind:ty),* })*) => {
+    ($(#[$attribute:meta])? $test:ident, $today:ident, $($variant:ident { $($field:ident: $kind:ty),* })*) => {
         #[test]
+        $(#[$attribute])?
         fn $test() {
             #[repr(C, u32)]
             enum Frozen { $($variant { $($field: $kind),* }),* }
@@ -118,6 +119,24 @@ frozen_enum! { failures_are_as_released, Failure,
     NotSymmetric { address: usize }
     Counted { failed: u64, completed: u64, threshold: u64 }
     WrongLength { pe: usize, len: usize, size: usize }
+}
+
+/// What the size of a type does not show.
+#[repr(C, u32)]
+#[expect(dead_code, reason = "values are made from bytes")]
+enum Reordered {
+    Quiet { context: usize, pe: usize },
+    Fence { context: usize, pe: usize },
+}
+
+frozen_enum! { #[should_panic = "Fence has moved"] a_reordered_variant_is_noticed, Reordered,
+    Fence { context: usize, pe: usize }
+    Quiet { context: usize, pe: usize }
+}
+
+frozen_enum! { #[should_panic = "failed: Quiet"] a_reordered_field_is_noticed, Reordered,
+    Quiet { pe: usize, context: usize }
+    Fence { context: usize, pe: usize }
 }
 
 #[test]
