@@ -4,10 +4,10 @@ use std::any::type_name;
 use std::hash::Hash;
 
 use bytemuck::Pod;
-use oneside_runtime::{AlltoallStrides, Buffers, Elements, Error, Operator, Prefix, fingerprint, hooks};
+use oneside_runtime::{AlltoallStrides, Buffers, Elements, Error, Operator, Prefix, hooks};
 
 use super::Team;
-use crate::backend::{EndOnUnwind, end, or_end};
+use crate::backend::{EndOnUnwind, end, fingerprint, or_end};
 use crate::op::Op;
 
 /// The tag of a sync. A barrier's is 0.

@@ -3,9 +3,9 @@
 use std::hash::Hash;
 use std::marker::PhantomData;
 
-use oneside_runtime::{Error, Members, Result, fingerprint, hooks};
+use oneside_runtime::{Error, Members, Result, hooks};
 
-use crate::backend::{Backend, ContextRef, TeamBackend, end, or_end};
+use crate::backend::{Backend, ContextRef, TeamBackend, end, fingerprint, or_end};
 
 /// An ordered set of PEs that includes this one, with collectives of its own. A [`World`](super::World) is one.
 ///

@@ -7,7 +7,10 @@ use std::sync::OnceLock;
 static OBSERVER: OnceLock<fn(&ErrorKind)> = OnceLock::new();
 
 /// Shows `observe` each error from now on, in the thread and the call where it arises.
-pub fn observe_errors(observe: fn(&ErrorKind)) {
+///
+/// # Safety
+/// It does not unwind: a program could catch that, and go on from the middle of a collective or a transfer.
+pub unsafe fn observe_errors(observe: fn(&ErrorKind)) {
     OBSERVER.get_or_init(|| observe);
 }
 

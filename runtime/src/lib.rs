@@ -32,5 +32,5 @@ pub use self::error::{Error, ErrorKind, Result, observe_errors};
 pub use self::group::{Group, Members};
 pub use self::instance::{ActiveSet, Fill, Runtime, Stray, Tool, share_statics};
 pub use self::job::{Statics, VERSION};
-pub use self::tag::{fingerprint, key_tags};
+pub use self::tag::{key_tags, secret_fingerprint};
 pub use self::team::{AlltoallStrides, Buffers, Elements, RawTeam, RootDest};

@@ -70,8 +70,16 @@ fn key() -> &'static TagKey {
 }
 
 /// A number that stands for `value`, the same on every PE.
-pub fn fingerprint(value: impl Hash) -> u64 {
+pub(crate) fn fingerprint(value: impl Hash) -> u64 {
     keyed(key().seed, value)
+}
+
+/// A number that stands for `value`, the same on every PE, for a caller that has no job of its own.
+///
+/// # Safety
+/// No program sees it. One that could would find two calls with the same tag by trying.
+pub unsafe fn secret_fingerprint(value: impl Hash) -> u64 {
+    fingerprint(value)
 }
 
 /// As [`fingerprint`], but quick enough for every call.

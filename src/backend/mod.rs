@@ -10,6 +10,7 @@ mod native;
 
 use std::any::Any;
 use std::fmt::Display;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use oneside_runtime::extensions::{Cursors, Filter, ReceiveBuffer, Status, TriggeredPut};
@@ -255,6 +256,12 @@ pub trait MailboxBackend {
 pub trait OutboxBackend {
     /// Adds an item for which the open batch has no room.
     fn forward(&mut self, pe: usize, item: &[u8]) -> Result<()>;
+}
+
+/// A number that stands for `value`, the same on every PE. It is for tags and labels, and for no program to see.
+pub fn fingerprint(value: impl Hash) -> u64 {
+    // SAFETY: the safe API only passes it to a backend.
+    unsafe { oneside_runtime::secret_fingerprint(value) }
 }
 
 /// Ends the job, through the copy of the crate that belongs to it.

@@ -1,5 +1,12 @@
+use oneside_runtime::{Runtime, Statics};
+
 fn main() {
-    let _ = oneside::raw::Runtime::running();
-    let _ = oneside::raw::Runtime::init(oneside::raw::Statics::Private);
-    oneside::raw::share_statics(false, std::iter::empty());
+    let _ = Runtime::running();
+    let _ = Runtime::init(Statics::Private, oneside_tools::ALL);
+    oneside_runtime::share_statics(false, std::iter::empty());
+    let _ = oneside_tools::selftest::run(std::ptr::null_mut());
+}
+
+fn serve(call: &mut oneside::HostCall) {
+    call.serve();
 }

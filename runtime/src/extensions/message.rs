@@ -5,7 +5,6 @@
 //! buffer is packed in order of arrival however long data takes.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -14,11 +13,10 @@ use oneside_transports::message::{
 };
 
 use super::request::RequestState;
-use super::{Extensions, Keep, RawRequest, Status};
+use super::{Keep, RawRequest, Status};
 use crate::context::{Operation, RawContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks;
-use crate::job::HandlerNumber;
 
 const EAGER_LEN: usize = 16 << 10;
 const WINDOW: CreditWindow = CreditWindow { size: 256 << 10, returned_at: 64 << 10 };
@@ -103,7 +101,7 @@ impl Drop for OpenReceive {
 
 impl RawContext {
     fn tagged_queue(&self) -> QueueId {
-        HandlerNumber::Tagged.queue(self.group().id ^ Extensions::get().generation.load(Ordering::Relaxed))
+        self.job.tagged_queue(self.group().id)
     }
 
     /// Starts a send, and gives its offer if it made one. One that is `pinned` cannot be detached.

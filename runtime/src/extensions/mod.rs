@@ -13,7 +13,7 @@ mod request;
 mod trigger;
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -36,8 +36,6 @@ static EXTENSIONS: OnceLock<Extensions> = OnceLock::new();
 /// One PE's state for all the extensions.
 pub struct Extensions {
     job: &'static Job,
-    /// The number of last finalizes so far. No receive suits a message from before the latest.
-    generation: AtomicU64,
     active: Mutex<FxHashMap<u64, ActiveHandler>>,
     triggers: Mutex<trigger::Triggers>,
     /// How many objects each team has named.
@@ -53,7 +51,7 @@ impl Extensions {
     pub(crate) fn start(job: &'static Job) -> &'static Self {
         let this = EXTENSIONS.get_or_init(|| Self {
             job,
-            generation: AtomicU64::new(0),
+
             active: Mutex::default(),
             triggers: Mutex::default(),
             named: Mutex::default(),
@@ -107,7 +105,7 @@ impl Extensions {
 
     /// After it has waited for them: forgets everything.
     pub(crate) fn reset(&self) {
-        self.generation.fetch_add(1, Ordering::Relaxed);
+        self.job.generation.fetch_add(1, Ordering::Relaxed);
         self.job.messenger.close_all(HandlerNumber::Tagged as u8);
         self.job.messenger.close_all(HandlerNumber::Mailbox as u8);
         self.job.transfers.drain();

@@ -112,7 +112,10 @@ pub(crate) fn is_forked_child() -> bool {
 static ADDITION: OnceLock<fn() -> String> = OnceLock::new();
 
 /// Has the message of a failure end with what `addition` then gives.
-pub fn add_to_errors(addition: fn() -> String) {
+///
+/// # Safety
+/// It does not unwind: a program could catch that, and outlive a failure that has to end the job.
+pub unsafe fn add_to_errors(addition: fn() -> String) {
     let _ = ADDITION.set(addition);
 }
 

@@ -291,6 +291,7 @@ impl Job {
             backoff,
             seed,
             transfers: Worker::default(),
+            generation: 0.into(),
             rendezvous_ops: OnceLock::new(),
             paging: if network.as_ref().is_some_and(Network::pins_memory) { Paging::Fixed } else { paging },
             network,

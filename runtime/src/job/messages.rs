@@ -1,5 +1,7 @@
 //! The job's use of the message layer: the numbers of its handlers, and what the layer needs of it.
 
+use std::sync::atomic::Ordering;
+
 use oneside_transports::endpoint::MessageEndpoint;
 use oneside_transports::message::{Message, MessageHost, QueueId, Selector};
 use oneside_transports::{Mode, Remote, Shape};
@@ -38,6 +40,11 @@ impl HandlerNumber {
 }
 
 impl Job {
+    /// The queue of the tagged messages of the team `id`.
+    pub(crate) fn tagged_queue(&self, id: u64) -> QueueId {
+        HandlerNumber::Tagged.queue(id ^ self.generation.load(Ordering::Relaxed))
+    }
+
     /// Sends a message with no tag, and on no credit.
     pub fn send(&self, pe: usize, queue: QueueId, payload: &[u8]) -> Result<()> {
         Ok(self.messenger.send(pe, queue.header(0), payload)?)

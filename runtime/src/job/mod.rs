@@ -17,7 +17,8 @@ pub mod streams;
 mod wait;
 mod worker;
 
-use std::sync::atomic::AtomicBool;
+use std::hash::Hash;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -44,6 +45,7 @@ pub use self::worker::busy_workers;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks;
 use crate::settings::Settings;
+use crate::tag::fingerprint;
 
 /// The library's name and version, and the version of the standard that it implements.
 pub const VERSION: &str = concat!("Oneside ", env!("CARGO_PKG_VERSION"), " (OpenSHMEM 1.6)");
@@ -81,6 +83,8 @@ pub struct Job {
     pub(crate) paging: Paging,
     /// Does what the message layer defers.
     pub(crate) transfers: Worker,
+    /// The number of last finalizes so far. No receive suits a tagged message from before the latest.
+    pub(crate) generation: AtomicU64,
     /// Reads the data of rendezvous.
     rendezvous_ops: OnceLock<Box<dyn ContextOps>>,
     backoff: Backoff,
@@ -176,6 +180,11 @@ impl Job {
     pub fn deliver_messages(&self) {
         const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
         self.endpoints().for_each(|endpoint| endpoint.drain(FOR_EVER));
+    }
+
+    /// A number that stands for `value`, the same on every PE.
+    pub fn fingerprint(&self, value: impl Hash) -> u64 {
+        fingerprint(value)
     }
 
     /// Whether the node has more PEs than cores.

@@ -43,8 +43,9 @@ impl Deref for RawTeam {
 
 impl Drop for RawTeam {
     fn drop(&mut self) {
-        if self.is_unique && self.job.network.is_some() {
+        if self.is_unique {
             self.job.messenger.close(HandlerNumber::Collective.queue(self.id));
+            self.job.messenger.close(self.job.tagged_queue(self.id));
         }
     }
 }

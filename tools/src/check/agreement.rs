@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use oneside_runtime::hooks::{self, CollectiveCall};
 use oneside_runtime::job::{Job, exit};
-use oneside_runtime::{ErrorKind, Result, fingerprint};
+use oneside_runtime::{ErrorKind, Result};
 
 use super::long_wait::{self, TEAM, WaitWatch};
 use super::query::{self, Topic};
@@ -32,7 +32,7 @@ pub fn agree(job: &Job, collective: &CollectiveCall<'_>) -> Result<()> {
     let call = hooks::current_call().unwrap_or_default();
     let _about = hooks::about(|| collective.values.to_string());
     let digest = hooks::with_values(|values| {
-        fingerprint((canonical(call), collective.tag, values.unwrap_or_default()))
+        job.fingerprint((canonical(call), collective.tag, values.unwrap_or_default()))
     });
     TEAM.set(Some(collective.team));
     let outcome = (collective.sync)(digest);

@@ -31,7 +31,8 @@ impl Tool for CheckTool {
     }
 
     fn attach(&self, job: &'static Job) -> Result<&'static dyn Hooks> {
-        oneside_runtime::observe_errors(line::note_error);
+        // SAFETY: it only formats the error and takes a backtrace, neither of which panics.
+        unsafe { oneside_runtime::observe_errors(line::note_error) };
         if job.pe == 0 {
             job.say(format!("checking; SHMEM_CHAOS={} gives this run's seed again", crate::chaos::seed(job)));
         }

@@ -21,7 +21,7 @@ use oneside_runtime::hooks::{CollectiveCall, Hooks, ToolNeeds};
 use oneside_runtime::job::Job;
 use oneside_runtime::job::network::Network;
 use oneside_runtime::settings::Settings;
-use oneside_runtime::{Buffers, Elements, Error, RawTeam, Result, RootDest, Tool, fingerprint};
+use oneside_runtime::{Buffers, Elements, Error, RawTeam, Result, RootDest, Tool};
 use oneside_transports::ContextOps;
 use oneside_transports::message::QueueId;
 use parking_lot::Mutex;
@@ -180,7 +180,7 @@ fn start(job: &'static Job, world: &RawTeam) -> Result<()> {
     unsafe { world.broadcast(Buffers::in_place(buffer), Elements::of::<u64>(1), 0, RootDest::Untouched, 0) }?;
     let recorder = Recorder::new(job, folder, run)?;
     // No PE runs the program if another's folder is refused.
-    world.sync_tagged(fingerprint("profile"))?;
+    world.sync_tagged(world.job().fingerprint("profile"))?;
     let recorder = RECORDER.get_or_init(|| recorder);
 
     let beat = move || loop {
@@ -218,7 +218,7 @@ fn finish(world: &RawTeam) -> Result<()> {
         job.receive(0, RECORDS);
         job.send(0, RECORDS, &own)?;
     }
-    world.sync_tagged(fingerprint("profile"))
+    world.sync_tagged(world.job().fingerprint("profile"))
 }
 
 /// Reports on the records that a job left in `folder`, and returns the summary.

@@ -37,12 +37,14 @@ impl Watchdog {
         let patience = given.unwrap_or(DEFAULT_PATIENCE);
         WATCHDOG.expect("start-up".into(), Diagnosis::at_start(settings).advice(&[Feature::Packets]));
         WATCHDOG.change(|step| step.allowance = START_UP);
-        exit::add_to_errors(|| {
+        let failed_step = || {
             let note = |step: &WatchedStep| {
                 format!("\n    FAILED: {}\n    Avoid it with {}", step.operation, step.advice)
             };
             WATCHDOG.0.lock().as_ref().map(note).unwrap_or_default()
-        });
+        };
+        // SAFETY: it only locks and formats, neither of which panics.
+        unsafe { exit::add_to_errors(failed_step) };
         oneside_process::thread::spawn("selftest", move || WATCHDOG.watch(patience))
             .map_err(oneside_transports::Error::no_thread)?;
         Ok(&WATCHDOG)
