@@ -198,6 +198,43 @@ fn a_job_across_nodes_ends_when_one_pe_ends_it() {
     assert!(!outcome.status.success() && outcome.stderr.contains(cause), "{outcome}");
 }
 
+/// `tests/c/levels.c` on `pes` PEs, dealt out to the nodes `each` at a time.
+fn levels(nodes: usize, each: usize, pes: usize, args: &[&str]) -> Option<Job> {
+    let (script, program) = (tools::cluster("hydra")?, Program::test("levels"));
+    let job =
+        Job::new(&program).launcher([script, nodes.to_string(), each.to_string()]).args(args).silent_stdin();
+    // Hydra gives the PEs of a second program to the same hosts again.
+    Some(match pes - nodes * each {
+        0 => job,
+        more => job.args([":", "-n", &more.to_string()]).args([program]).args(args),
+    })
+}
+
+#[test]
+fn collectives_are_right_however_ranks_are_placed() {
+    for (each, pes, share_statics) in [(3, 9, "on"), (1, 10, "off"), (2, 9, "on")] {
+        let Some(job) = levels(3, each, pes, &["check"]) else { return };
+        job.env("SHMEM_SHARE_STATICS", share_statics).run().succeeded();
+    }
+}
+
+#[test]
+fn a_small_collective_sends_messages_by_the_node() {
+    const TIMES: usize = 100;
+    // On 3 nodes of 3, in blocks or round-robin. From PE to PE, a scan would take up to 21 and an all-to-all 54.
+    let cases = [("scan", 3, 3), ("scan", 1, 6), ("alltoall", 1, 6), ("collect", 1, 6), ("fcollect", 3, 6)];
+    for (kind, each, messages) in cases {
+        let Some(job) = levels(3, each, 9, &[kind, "8", &TIMES.to_string()]) else { return };
+        let outcome = job.env("SHMEM_DEBUG", "1").run().succeeded();
+        let count =
+            |word: &str| word.strip_prefix("send=").or(word.strip_prefix("inject="))?.parse::<usize>().ok();
+        let packets = outcome.stderr.split_whitespace().filter_map(count).sum::<usize>();
+        // The rest are acknowledgements, and the barriers around the calls.
+        let allowed = TIMES * messages..TIMES * (messages + 2);
+        assert!(allowed.contains(&packets), "{kind}: {packets} packets, not {allowed:?}");
+    }
+}
+
 #[test]
 fn oshinfo_shows_settings_and_what_each_provider_would_get() {
     if tools::have_libfabric() {

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use oneside_runtime::schedule::Step;
+use oneside_runtime::schedule::{Step, StepAction};
 
 /// What a byte holds: the combination, in order, of its own position's byte on these PEs. `None` is junk.
 pub type Origin = Option<Range<usize>>;
@@ -48,7 +48,7 @@ pub struct Cost {
 }
 
 struct SimulatedMessage {
-    range: Range<usize>,
+    ranges: [Range<usize>; 2],
     contents: Buffer,
     depth: usize,
 }
@@ -60,9 +60,12 @@ struct SimulatedPe {
 }
 
 /// Runs every PE's steps to their end, and gives the buffers. Panics on a deadlock or a stray message.
-pub fn run(count: usize, start: impl Fn(usize) -> (Vec<Step>, Buffer)) -> (Vec<Buffer>, Cost) {
-    let new = |(steps, buffer): (Vec<Step>, Buffer)| SimulatedPe {
-        steps: steps.into(),
+pub fn run<Steps: IntoIterator<Item = Step>>(
+    count: usize,
+    start: impl Fn(usize) -> (Steps, Buffer),
+) -> (Vec<Buffer>, Cost) {
+    let new = |(steps, buffer): (Steps, Buffer)| SimulatedPe {
+        steps: steps.into_iter().collect(),
         buffer,
         cost: Cost::default(),
     };
@@ -72,30 +75,27 @@ pub fn run(count: usize, start: impl Fn(usize) -> (Vec<Step>, Buffer)) -> (Vec<B
     let mut runnable: VecDeque<_> = (0..count).collect();
     while let Some(me) = runnable.pop_front() {
         let pe = &mut pes[me];
-        while let Some(step) = pe.steps.front() {
-            match step {
-                Step::Send(to, range) => {
-                    pe.cost.messages += 1;
-                    pe.cost.bytes += range.len();
-                    let message = SimulatedMessage {
-                        range: range.clone(),
-                        contents: pe.buffer.clone(),
-                        depth: pe.cost.depth + 1,
-                    };
-                    wires.entry((me, *to)).or_default().push_back(message);
-                    runnable.push_back(*to);
+        while let Some(&Step { action, peer, ref range, wrapped }) = pe.steps.front() {
+            let ranges = [range.clone(), 0..wrapped];
+            if action == StepAction::Send {
+                pe.cost.messages += 1;
+                pe.cost.bytes += range.len() + wrapped;
+                let message =
+                    SimulatedMessage { ranges, contents: pe.buffer.clone(), depth: pe.cost.depth + 1 };
+                wires.entry((me, peer)).or_default().push_back(message);
+                runnable.push_back(peer);
+            } else {
+                let Some(wire) = wires.get_mut(&(peer, me)) else { break };
+                let message = wire.pop_front().unwrap();
+                if wire.is_empty() {
+                    wires.remove(&(peer, me));
                 }
-                Step::Receive(from, range) | Step::Combine(from, range) => {
-                    let Some(wire) = wires.get_mut(&(*from, me)) else { break };
-                    let message = wire.pop_front().unwrap();
-                    if wire.is_empty() {
-                        wires.remove(&(*from, me));
-                    }
-                    assert_eq!(&message.range, range, "PE {me} from PE {from}");
-                    pe.cost.depth = pe.cost.depth.max(message.depth);
-                    pe.buffer.merge(range, &message.contents, |own, theirs| match step {
-                        Step::Combine(..) => {
-                            let (first, second) = if *from < me { (theirs?, own?) } else { (own?, theirs?) };
+                assert_eq!(message.ranges, ranges, "PE {me} from PE {peer}");
+                pe.cost.depth = pe.cost.depth.max(message.depth);
+                for range in ranges.iter().filter(|range| !range.is_empty()) {
+                    pe.buffer.merge(range, &message.contents, |own, theirs| match action {
+                        StepAction::Combine => {
+                            let (first, second) = if peer < me { (theirs?, own?) } else { (own?, theirs?) };
                             (first.end == second.start).then_some(first.start..second.end)
                         }
                         _ => theirs,

@@ -3,21 +3,24 @@
 //! `cargo test -p oneside-test-schedules -- --nocapture` prints what each costs.
 
 mod network;
+mod nodes;
 
 use network::{Buffer, Cost, run};
-use oneside_runtime::schedule::{self, Step};
+use oneside_runtime::schedule::{self, Step, StepAction};
 
 const SMALL: usize = 8;
 const LARGE: usize = 16 << 20;
 
 /// Nobody may finish before all have started, which is so if combining would bring it everyone's part.
 fn barrier(count: usize) -> Cost {
-    let steps: Vec<_> = (0..count).map(|me| schedule::barrier(me, count)).collect();
+    let steps: Vec<_> = (0..count).map(|me| Vec::from_iter(schedule::barrier(me, count))).collect();
     // How many PEs, going back from itself, each has heard from.
     let mut heard = vec![1; count];
     for round in 0..steps[0].len() / 2 {
         let extend = |me: usize| match steps[me][2 * round + 1] {
-            Step::Receive(from, _) if (me + count - from) % count <= heard[me] => {
+            Step { action: StepAction::Receive, peer: from, .. }
+                if (me + count - from) % count <= heard[me] =>
+            {
                 (me + count - from) % count + heard[from]
             }
             _ => heard[me],
@@ -31,11 +34,8 @@ fn barrier(count: usize) -> Cost {
 fn broadcast(count: usize, root: usize, len: usize) -> Cost {
     let whole = Buffer::new(0..len, Some(root..root + 1));
     let start = |me| {
-        let steps = schedule::broadcast(me, count, root, len);
-        assert!(
-            me != root || steps.iter().all(|step| matches!(step, Step::Send(..))),
-            "the root's buffer is read-only"
-        );
+        let steps = Vec::from_iter(schedule::broadcast(me, count, root, len));
+        assert!(me != root || steps.iter().all(Step::is_send), "the root's buffer is read-only");
         (steps, if me == root { whole.clone() } else { Buffer::new(0..0, None) })
     };
     let (buffers, cost) = run(count, start);
@@ -47,15 +47,6 @@ fn allreduce(count: usize, len: usize) -> Cost {
     let (buffers, cost) =
         run(count, |me| (schedule::allreduce(me, count, len, 8), Buffer::new(0..len, Some(me..me + 1))));
     assert!(buffers.iter().all(|buffer| *buffer == Buffer::new(0..len, Some(0..count))));
-    cost
-}
-
-fn scan(count: usize, inclusive: bool) -> Cost {
-    let start = |me| (schedule::scan(me, count, SMALL, inclusive), Buffer::new(0..SMALL, Some(me..me + 1)));
-    let (buffers, cost) = run(count, start);
-    for (me, buffer) in buffers.iter().enumerate().skip(usize::from(!inclusive)) {
-        assert_eq!(*buffer, Buffer::new(0..SMALL, Some(0..me + usize::from(inclusive))));
-    }
     cost
 }
 
@@ -76,9 +67,9 @@ fn every_small_count_is_right() {
             (0..count).step_by(3).for_each(|root| _ = broadcast(count, root, len));
             allreduce(count, len);
         }
-        scan(count, true);
-        scan(count, false);
-        allgather(count, |pe| pe / 3 * 5 + pe / 7);
+        let rounds = count.next_power_of_two().ilog2() as usize;
+        assert_eq!(allgather(count, |pe| pe / 3 * 5 + pe / 7).messages, rounds, "one message in a round");
+        allgather(count, |pe| pe / 2 * schedule::RENDEZVOUS + pe);
     }
 }
 
@@ -90,12 +81,11 @@ fn scales(count: usize) {
         ("broadcast, 16 MiB", broadcast(count, 1, LARGE), 2 * log, 2 * LARGE),
         ("reduce, 8 B", allreduce(count, SMALL), log + 1, SMALL * log),
         ("reduce, 16 MiB", allreduce(count, LARGE), 2 * log, 3 * LARGE),
-        ("scan, 8 B", scan(count, true), log, SMALL * log),
         ("collect, 8 B each", allgather(count, |pe| SMALL * pe), log, SMALL * count),
     ];
     for (name, cost, depth, bytes) in rows {
         println!("{count} PEs, {name}: {cost:?}");
-        assert!(cost.depth <= depth && cost.bytes <= bytes && cost.messages <= 3 * log, "{name}: {cost:?}");
+        assert!(cost.depth <= depth && cost.bytes <= bytes && cost.messages <= 2 * log, "{name}: {cost:?}");
     }
 }
 

@@ -1,5 +1,5 @@
-//! Collectives, in two levels: near PEs sync in shared memory and read each other's buffers, and one PE of
-//! each node exchanges messages with the others.
+//! Collectives, in two levels: near PEs sync in shared memory and read each other's buffers, and nodes
+//! exchange messages on behalf of their PEs.
 //!
 //! No PE's `dest` is written before that PE has arrived, and buffers need not be symmetric. Every call
 //! carries a tag made from its arguments, so PEs that disagree get an error rather than each other's data.
@@ -12,11 +12,12 @@ mod runs;
 pub mod schedule;
 
 use self::far::Far;
-pub use self::far::RENDEZVOUS;
+
 use self::near::Near;
 pub use self::near::Prefix;
 pub use self::operator::Operator;
 pub(crate) use self::runs::Runs;
+pub use self::schedule::RENDEZVOUS;
 use crate::error::Result;
 use crate::group::Group;
 

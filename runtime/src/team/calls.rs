@@ -155,8 +155,10 @@ impl RawTeam {
                     unsafe { near.broadcast(tag, buffers.dest, part, 0, || ()) }?;
                 }
                 Some(far) => {
-                    // SAFETY: the piece is inside both buffers.
-                    unsafe { far.scan(self, tag, buffers, part, operator, prefix == Prefix::UpToOwn) }?
+                    // SAFETY: the piece is inside both buffers, which are equal or disjoint.
+                    unsafe {
+                        far.scan(self, near, tag, (buffers, part), operator, prefix == Prefix::UpToOwn)
+                    }?
                 }
             }
             at += part;
@@ -203,7 +205,7 @@ impl RawTeam {
             // SAFETY: `source` has `len` bytes, and `dest` gives room for the total.
             Some(far) => unsafe { far.collect(self, near, tag, dest, (source, len), uniform) },
             // SAFETY: `source` has `len` bytes, and `dest` gives room for the total.
-            None => unsafe { near.collect(tag, dest, source, len) }.map(drop),
+            None => unsafe { near.collect(tag, dest, source, len) },
         }
     }
 
@@ -243,11 +245,11 @@ impl RawTeam {
         }
         let mut entered = self.enter()?;
         let Levels { near, far } = entered.levels();
-        if let Some(far) = far {
+        match far {
             // SAFETY: both buffers have a run for each PE.
-            unsafe { far.alltoall(self, tag, to, from) }?;
+            Some(far) => unsafe { far.alltoall(self, near, tag, to, from) },
+            // SAFETY: both buffers have a run for each PE.
+            None => unsafe { near.alltoall(tag, to, from, self.rank, self.size()) },
         }
-        // SAFETY: both buffers have a run for each PE.
-        unsafe { near.alltoall(tag, to, from, self.rank, self.size()) }
     }
 }

@@ -45,6 +45,8 @@ pub struct PostedReceive {
 pub(super) struct Matcher {
     posted: FxHashMap<QueueId, VecDeque<PostedReceive>>,
     unexpected: FxHashMap<QueueId, VecDeque<Message>>,
+    /// The room of the last queue that emptied, so that a message that is awaited costs no allocation.
+    spare: VecDeque<Message>,
 }
 
 impl Matcher {
@@ -60,7 +62,10 @@ impl Matcher {
                 self.posted.remove(&queue);
             }
         } else {
-            self.unexpected.entry(queue).or_default().push_back(message);
+            self.unexpected
+                .entry(queue)
+                .or_insert_with(|| std::mem::take(&mut self.spare))
+                .push_back(message);
         }
     }
 
@@ -68,7 +73,8 @@ impl Matcher {
         let Entry::Occupied(mut messages) = self.unexpected.entry(queue) else { return None };
         let index = messages.get().iter().position(|message| selector.suits(message))?;
         if messages.get().len() == 1 {
-            messages.remove().pop_front()
+            self.spare = messages.remove();
+            self.spare.pop_front()
         } else {
             messages.get_mut().remove(index)
         }

@@ -1,106 +1,91 @@
 //! Collectives between the nodes of a team, by running schedules over messages.
 
-mod exchange;
-mod steps;
+mod alltoall;
+mod collect;
+mod messages;
+mod scan;
 
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
+use std::cell::OnceCell;
 
-use oneside_transports::copy;
-use oneside_transports::transport::CompletionCounter;
-use rustc_hash::FxHashMap;
-
-pub use self::steps::RENDEZVOUS;
-use self::steps::ScheduleBuffer;
-use super::schedule::{self, Step};
+use self::messages::{CollectiveMessages, StepBuffers};
+use super::schedule::{self, Step, TeamLayout};
 use super::{Buffers, Operator};
 use crate::error::Result;
 use crate::group::Group;
 
+/// What this PE keeps for the collectives of a team that spans nodes.
 pub struct Far {
     /// The lowest rank of each node, in order. It sends and receives for its node.
     leaders: Vec<usize>,
     /// This PE's node.
     node: usize,
-    /// The offers that have yet to be read, by their receivers.
-    offers: Vec<(usize, Arc<CompletionCounter>)>,
-    /// Nothing comes back for what is being sent, so it takes credit.
-    is_one_way: bool,
-    /// Where elements wait to be combined. Kept, since fresh pages cost more than the combining.
-    incoming: Vec<u128>,
-    /// A work buffer that changes right after a send. It is never lent, even if `malloc` took it from statics.
-    reused: usize,
+    /// This PE's part in a barrier.
+    barrier: Box<[Step]>,
+    /// Room for its part in another schedule.
+    steps: Vec<Step>,
+    /// Made by the first collective that needs every rank's place.
+    layout: OnceCell<TeamLayout>,
+    /// With each PE as a node of its own.
+    flat_layout: OnceCell<TeamLayout>,
+    /// Where elements are packed and combined. Kept, since fresh pages cost more than that.
+    work: Vec<u128>,
 }
 
-/// The node of each rank, numbered in order of their lowest ranks.
-fn node_numbers(group: &Group) -> impl Iterator<Item = usize> {
-    let mut numbers = FxHashMap::default();
-    (0..group.size()).map(move |rank| {
-        let next = numbers.len();
-        match numbers.entry(group.job.node_leaders[group.members.pe(rank)]) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(next),
-        }
-    })
+/// A name for the node of each rank.
+fn node_names(group: &Group) -> impl Iterator<Item = u32> {
+    (0..group.size()).map(|rank| group.job.node_leaders[group.members.pe(rank)])
 }
 
-/// A zeroed buffer of `len` bytes, with the alignment that foreign kernels may count on.
-fn aligned(len: usize) -> Vec<u128> {
-    vec![0; len.div_ceil(16)]
+/// `len` bytes of `work`, with the alignment that foreign kernels may count on.
+fn work_space(work: &mut Vec<u128>, len: usize) -> &mut [u8] {
+    if work.len() < len.div_ceil(16) {
+        *work = vec![0; len.div_ceil(16)];
+    }
+    &mut bytemuck::cast_slice_mut(work)[..len]
+}
+
+/// Fills `steps` with those of `schedule`, with the rank that acts for each node in place of the node.
+fn plan(steps: &mut Vec<Step>, schedule: impl Iterator<Item = Step>, delegate: impl Fn(usize) -> usize) {
+    steps.clear();
+    schedule.for_each(|step| steps.push(Step { peer: delegate(step.peer), ..step }));
 }
 
 impl Far {
     /// `None` if the team has one node.
     pub fn new(group: &Group) -> Option<Self> {
         group.job.network.as_ref()?;
-        let mut far = Self {
-            leaders: Vec::new(),
-            node: 0,
-            offers: Vec::new(),
-            is_one_way: false,
-            incoming: Vec::new(),
-            reused: 0,
-        };
-        for (rank, node) in node_numbers(group).enumerate() {
-            if node == far.leaders.len() {
-                far.leaders.push(rank);
+        let (mut leaders, mut own_node, mut barrier) = (Vec::new(), 0, Vec::new());
+        for (rank, node) in schedule::number_nodes(node_names(group)).enumerate() {
+            if node == leaders.len() {
+                leaders.push(rank);
             }
             if rank == group.rank {
-                far.node = node;
+                own_node = node;
             }
         }
-        (far.leaders.len() > 1).then_some(far)
+        if leaders[own_node] == group.rank {
+            plan(&mut barrier, schedule::barrier(own_node, leaders.len()), |node| leaders[node]);
+        }
+        (leaders.len() > 1).then(|| Self {
+            leaders,
+            node: own_node,
+            barrier: barrier.into(),
+            steps: Vec::new(),
+            layout: OnceCell::new(),
+            flat_layout: OnceCell::new(),
+            work: Vec::new(),
+        })
     }
 
     fn leads(&self, group: &Group) -> bool {
         self.leaders[self.node] == group.rank
     }
 
-    /// Runs a schedule among the leaders, if this PE is one.
-    ///
-    /// # Safety
-    /// As for [`Far::run`].
-    unsafe fn lead(
-        &mut self,
-        group: &Group,
-        tag: u64,
-        buffer: impl Into<ScheduleBuffer>,
-        operator: Option<&Operator<'_>>,
-        schedule: impl FnOnce(usize, usize) -> Vec<Step>,
-    ) -> Result<()> {
-        if !self.leads(group) {
-            return Ok(());
-        }
-        let steps = schedule(self.node, self.leaders.len());
-        // SAFETY: the buffer holds every range of the schedule.
-        unsafe {
-            self.run(group, tag, steps, buffer.into(), (self.node, |far, node| far.leaders[node]), operator)
-        }
-    }
-
+    /// Waits for the other leaders, if this PE is one.
     pub fn barrier(&mut self, group: &Group, tag: u64) -> Result<()> {
-        // SAFETY: a barrier's ranges are empty.
-        unsafe { self.lead(group, tag, std::ptr::null_mut::<u8>(), None, schedule::barrier) }
+        let nothing = StepBuffers::moving(std::ptr::null_mut(), &mut self.work);
+        // SAFETY: a barrier's steps have no bytes.
+        unsafe { CollectiveMessages::new(group, tag).run_steps(&self.barrier, nothing) }
     }
 
     /// Copies `buffer` from `root` to the leader of each other node.
@@ -116,19 +101,17 @@ impl Far {
         root: usize,
     ) -> Result<()> {
         let node_of = |rank| group.job.node_leaders[group.members.pe(rank)];
-        let source = self
-            .leaders
-            .iter()
-            .position(|&leader| node_of(leader) == node_of(root))
-            .expect("every node has a leader");
-        let delegate = |far: &Self, node: usize| if node == source { root } else { far.leaders[node] };
-        if delegate(self, self.node) != group.rank {
+        let is_near_root = node_of(group.rank) == node_of(root);
+        if group.rank != if is_near_root { root } else { self.leaders[self.node] } {
             return Ok(());
         }
-        let steps = schedule::broadcast(self.node, self.leaders.len(), source, len);
-        self.is_one_way = true;
-        // SAFETY: the caller lends the buffer, and the schedule only reads the root's buffer.
-        unsafe { self.run(group, tag, steps, buffer.into(), (self.node, delegate), None) }
+        let source = self.leaders.iter().position(|&leader| node_of(leader) == node_of(root));
+        let source = source.expect("every node has a leader");
+        let schedule = schedule::broadcast(self.node, self.leaders.len(), source, len);
+        plan(&mut self.steps, schedule, |node| if node == source { root } else { self.leaders[node] });
+        let messages = CollectiveMessages::new(group, tag).one_way(true);
+        // SAFETY: the steps stay inside the caller's `len` bytes, and the root's only send.
+        unsafe { messages.run_steps(&self.steps, StepBuffers::moving(buffer, &mut self.work)) }
     }
 
     /// Combines the `len` bytes at `source` on all leaders into `dest`.
@@ -143,45 +126,14 @@ impl Far {
         len: usize,
         operator: &Operator<'_>,
     ) -> Result<()> {
-        let buffer = ScheduleBuffer { start: dest, input: (source != dest).then_some(source) };
-        // SAFETY: both buffers have the `len` bytes that the schedule ranges over, and are disjoint only if
-        // large.
-        unsafe {
-            self.lead(group, tag, buffer, Some(operator), |me, count| {
-                schedule::allreduce(me, count, len, operator.size)
-            })
+        if !self.leads(group) {
+            return Ok(());
         }
-    }
-
-    /// A scan over the whole team, in one level: nodes need not be consecutive in its order.
-    ///
-    /// # Safety
-    /// `dest` is writable and `source` readable, for `len` bytes.
-    pub unsafe fn scan(
-        &mut self,
-        group: &Group,
-        tag: u64,
-        Buffers { dest, source }: Buffers,
-        len: usize,
-        operator: &Operator<'_>,
-        inclusive: bool,
-    ) -> Result<()> {
-        // The first PE only sends.
-        self.is_one_way = true;
-        let steps = schedule::scan(group.rank, group.size(), len, inclusive);
-        let mut space = aligned(len);
-        let work = space.as_mut_ptr().cast::<u8>();
-        self.reused = work as usize;
-        // SAFETY: `source` is readable, and `work` has the `len` bytes that the schedule ranges over.
-        unsafe {
-            copy::bytes(work, source, len);
-            self.run(group, tag, steps, work.into(), (group.rank, |_, rank| rank), Some(operator))?;
-        }
-        if !inclusive && group.rank == 0 {
-            space.fill(0);
-        }
-        // SAFETY: `dest` is writable, and `space` is as long.
-        unsafe { copy::bytes(dest, space.as_ptr().cast(), len) };
-        Ok(())
+        let schedule = schedule::allreduce(self.node, self.leaders.len(), len, operator.size);
+        plan(&mut self.steps, schedule, |node| self.leaders[node]);
+        let input = (source != dest).then_some(source);
+        let buffers = StepBuffers { start: dest, input, operator: Some(operator), work: &mut self.work };
+        // SAFETY: the steps stay inside the caller's `len` bytes.
+        unsafe { CollectiveMessages::new(group, tag).run_steps(&self.steps, buffers) }
     }
 }

@@ -2,7 +2,7 @@
 
 use oneside_transports::copy;
 
-use super::{Near, PeerBuffers};
+use super::Near;
 use crate::collective::Operator;
 use crate::collective::barrier::PAYLOAD;
 use crate::error::Result;
@@ -76,14 +76,8 @@ impl Near {
         operator: &Operator<'_>,
         prefix: Prefix,
     ) -> Result<()> {
-        // SAFETY: `source` is readable, and `dest` is not read.
-        let (from, to) = unsafe { (self.expose(source, len, true)?, self.expose(dest, len, false)?) };
-        self.post_locations(tag, &[from.location, to.location])?;
-        self.buffers.clear();
-        for index in 0..self.pes.len() {
-            let address = |which| self.buffer(index, which, Some(len)).map(|(address, _)| address as usize);
-            self.buffers.push(PeerBuffers { source: address(0)?, dest: address(1)? });
-        }
+        // SAFETY: the source has `len` bytes.
+        let [_from, to] = unsafe { self.post_buffers(tag, [source, dest], [len; 2]) }?;
         // Slices end between elements and, for the usual sizes, between cache lines.
         let grain = operator.size * (128 / operator.size).max(1);
         let slice = len.div_ceil(self.pes.len()).next_multiple_of(grain);

@@ -9,7 +9,6 @@ use crate::error::Result;
 
 impl Near {
     /// Joins every `source` in the buffer that `dest` gives for their total length, unless that is null.
-    /// Returns each one's length.
     ///
     /// # Safety
     /// `source` is readable for `len` bytes, and what `dest` gives is writable.
@@ -19,15 +18,17 @@ impl Near {
         dest: impl FnOnce(usize) -> Result<*mut u8>,
         source: *const u8,
         len: usize,
-    ) -> Result<Vec<usize>> {
+    ) -> Result<()> {
         /// In place of a segment: the bytes follow the location, in the barrier's slot.
         const INLINE: usize = SCRATCH + 1;
         const HEAD: usize = size_of::<Location>();
         if self.barrier.is_none() {
             let dest = dest(len)?;
-            // SAFETY: `source` is readable, and `dest` has room for the total.
-            unsafe { copy::bytes(dest, source, len) };
-            return Ok(vec![len]);
+            if !dest.is_null() {
+                // SAFETY: `source` is readable, and `dest` has room for the total.
+                unsafe { copy::bytes(dest, source, len) };
+            }
+            return Ok(());
         }
         // SAFETY: `source` is readable.
         let exposed =
@@ -44,29 +45,35 @@ impl Near {
         }
 
         let mut all_inline = true;
-        let mut parts = Vec::with_capacity(self.pes.len());
+        self.parts.clear();
         for index in 0..self.pes.len() {
             // SAFETY: a payload has room for a location, and any bits are one.
             let at = unsafe { copy::load(self.posted(index).cast::<Location>()) };
             let is_inline = at.segment == INLINE && at.len <= PAYLOAD - HEAD;
-            parts.push(if is_inline {
+            let (from, len) = if is_inline {
                 (self.posted(index).wrapping_add(HEAD).cast_mut(), at.len)
             } else {
                 self.buffer(index, 0, None)?
-            });
+            };
+            self.parts.push((from as usize, len));
             all_inline &= is_inline;
         }
-        let mut to = dest(parts.iter().map(|part| part.1).sum())?;
-        for &(from, len) in if to.is_null() { &[][..] } else { &parts } {
+        let mut to = dest(self.collected_lens().sum())?;
+        for &(from, len) in if to.is_null() { &[][..] } else { &self.parts } {
             // SAFETY: `dest` has room for the total. A payload stays until this PE's next sync, and any other part
             // was checked by `buffer`, and is lent until the sync below.
-            unsafe { copy::bytes(to, from, len) };
+            unsafe { copy::bytes(to, from as *const u8, len) };
             to = to.wrapping_add(len);
         }
         if !all_inline {
             self.sync_tagged(tag)?;
         }
-        Ok(parts.into_iter().map(|(_, len)| len).collect())
+        Ok(())
+    }
+
+    /// After a collect among several PEs, the length of each one's part.
+    pub fn collected_lens(&self) -> impl Iterator<Item = usize> {
+        self.parts.iter().map(|&(_, len)| len)
     }
 
     /// Fills the runs of `dest` that come from near PEs. This one is `rank` of `size`.

@@ -3,12 +3,14 @@
 
 mod combine;
 mod exchange;
+mod lend;
 
 use bytemuck::{Pod, Zeroable};
 use oneside_symheap::{HEAP, MAX_SEGMENTS, Place};
 use oneside_transports::{Remote, copy};
 
 pub use self::combine::Prefix;
+pub use self::lend::NodeBuffers;
 use super::barrier::{NodeBarrier, PAYLOAD};
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::Group;
@@ -49,8 +51,10 @@ pub struct Near {
     barrier: Option<NodeBarrier>,
     /// Of 16-byte words, for the alignment that foreign kernels may count on.
     block: Vec<u128>,
-    /// Of each PE, in a large reduction.
+    /// Of each PE, while they are lent.
     buffers: Vec<PeerBuffers>,
+    /// The address and length of each PE's part, in a collect.
+    parts: Vec<(usize, usize)>,
 }
 
 impl Near {
@@ -62,11 +66,25 @@ impl Near {
         let pes: Vec<usize> = ranks.iter().map(|&rank| group.members.pe(rank)).collect();
         let index = ranks.partition_point(|&rank| rank < group.rank);
         let barrier = (pes.len() > 1).then(|| NodeBarrier::open(job, group.id, &pes, index)).transpose()?;
-        Ok(Self { job, ranks, pes, index, barrier, block: Vec::new(), buffers: Vec::new() })
+        Ok(Self {
+            job,
+            ranks,
+            pes,
+            index,
+            barrier,
+            block: Vec::new(),
+            buffers: Vec::new(),
+            parts: Vec::new(),
+        })
     }
 
     pub fn is_alone(&self) -> bool {
         self.barrier.is_none()
+    }
+
+    /// This PE's position among the near members.
+    pub fn index(&self) -> usize {
+        self.index
     }
 
     /// The position of `rank` among the near members, if it is one.
