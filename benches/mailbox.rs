@@ -25,7 +25,7 @@ fn measure(world: &World) -> Result<(), Box<dyn Error>> {
         let start = Instant::now();
         mailbox.round(
             |sender: &mut Sender<'_, u64>| {
-                (1..=items).try_for_each(|number: u64| {
+                (1..=items).try_for_each(|number| {
                     let item = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
                     let pe = me + 1 + (((item >> 32) * (npes as u64 - 1)) >> 32) as usize;
                     sent = sent.wrapping_add(item);

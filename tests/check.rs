@@ -6,7 +6,7 @@
 mod support;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use support::suite::{self, SuiteConfig};
 use support::{Job, Outcome, Program, SHM, TCP, Variables, root, stage, tools};
@@ -23,7 +23,7 @@ fn exhibit(name: &str) -> Program {
 
 fn gallery(chosen: impl Fn(&str) -> bool) -> Vec<String> {
     let paths = fs::read_dir(root().join("tests/gallery")).unwrap().map(|entry| entry.unwrap().path());
-    let names = paths.map(|path: PathBuf| path.file_stem().unwrap().to_str().unwrap().to_owned());
+    let names = paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned());
     let names: Vec<_> = names.filter(|name| chosen(name)).collect();
     assert!(!names.is_empty());
     names

@@ -47,9 +47,7 @@ pub fn check(
             Ok(())
         },
     )?;
-    faults += (0..graph.len())
-        .filter(|&index: &usize| has_parent[index] == (tree.depth[index] == UNREACHED))
-        .count();
+    faults += (0..graph.len()).filter(|&index| has_parent[index] == (tree.depth[index] == UNREACHED)).count();
     let lost = world.reduce(probes, op::Sum).abs_diff(2 * edges.count()) as usize;
     Ok((world.reduce(faults, op::Sum) + lost, world.reduce(ends, op::Sum) / 2))
 }

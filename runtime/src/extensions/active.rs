@@ -30,8 +30,14 @@ pub type ActiveHandler = Arc<dyn Fn(usize, &[u8], &mut Reply) + Send + Sync>;
 /// A handler's one chance to reply.
 pub struct Reply {
     job: &'static Job,
-    /// The requester and its request's credit, while it awaits an answer.
-    owed: Option<(usize, usize)>,
+    /// Until it has been answered.
+    owed: Option<Requester>,
+}
+
+struct Requester {
+    pe: usize,
+    /// What its request has spent.
+    credit: usize,
 }
 
 fn check_payload(payload: &[u8]) -> Result<()> {
@@ -57,7 +63,7 @@ impl Reply {
     /// Runs the requester's handler `id` with `payload`.
     pub fn send(&mut self, id: u64, payload: &[u8]) -> Result<()> {
         check_payload(payload)?;
-        let (pe, credit) = self.owed.take().ok_or_else(|| {
+        let Requester { pe, credit } = self.owed.take().ok_or_else(|| {
             Error::bad_argument(
                 "the message",
                 "a reply, or answered already",
@@ -81,8 +87,10 @@ impl Extensions {
             let way_out = format!("register it on every PE, with a barrier before PE {source} names it");
             exit::fail("active message", Error::bad_argument("the handler", value, way_out))
         });
-        let mut reply =
-            Reply { job: self.job, owed: (header.queue == REQUESTS).then_some((source, header.credit)) };
+        let mut reply = Reply {
+            job: self.job,
+            owed: (header.queue == REQUESTS).then_some(Requester { pe: source, credit: header.credit }),
+        };
         IN_HANDLER.set(true);
         hooks::tell(|hooks| hooks.message_taken(Some(source)));
         handler(source, &payload, &mut reply);

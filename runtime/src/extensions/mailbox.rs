@@ -27,10 +27,17 @@ pub struct RawMailbox {
     handled: u64,
     /// Batches from PEs that have heard of the round's end before this one.
     next_round: Vec<(usize, Vec<u8>)>,
-    /// In this wave: how many children have reported, and the sums of their counts.
-    reports: usize,
-    counts: [u64; 2],
+    wave: Wave,
     verdict: Option<bool>,
+}
+
+/// What this PE's children have reported in one wave.
+#[derive(Default)]
+struct Wave {
+    reports: usize,
+    /// The batches that their subtrees have sent, and handled.
+    sent: u64,
+    handled: u64,
 }
 
 type HandleBatch<'a> = dyn FnMut(usize, &[u8], &mut RawOutbox) + 'a;
@@ -41,7 +48,7 @@ impl RawMailbox {
         let name = Extensions::get().name(&team);
         let outbox = RawOutbox::new(team, name);
         let mailbox =
-            Self { outbox, handled: 0, next_round: Vec::new(), reports: 0, counts: [0; 2], verdict: None };
+            Self { outbox, handled: 0, next_round: Vec::new(), wave: Wave::default(), verdict: None };
         mailbox.outbox.team.sync_tagged(fingerprint(("mailbox", name, size, kind)))?;
         Self::check_item_size(size).map(|()| mailbox)
     }
@@ -76,8 +83,9 @@ impl RawMailbox {
                 BATCH if first == outbox.round => outbox.ready.push_back((pe, payload)),
                 BATCH => self.next_round.push((pe, payload)),
                 REPORT => {
-                    self.reports += 1;
-                    self.counts = [self.counts[0] + first, self.counts[1] + second];
+                    self.wave.reports += 1;
+                    self.wave.sent += first;
+                    self.wave.handled += second;
                 }
                 _ => self.verdict = Some(first == 1),
             }
@@ -132,9 +140,9 @@ impl RawMailbox {
         let children = size.min(rank * FAN_IN + 1)..size.min((rank + 1) * FAN_IN + 1);
         let mut handled_before = None;
         loop {
-            self.idle_until(handle, |this| this.reports == children.len())?;
-            let [sent, handled] = [self.counts[0] + self.outbox.sent, self.counts[1] + self.handled];
-            (self.reports, self.counts) = (0, [0; 2]);
+            self.idle_until(handle, |this| this.wave.reports == children.len())?;
+            let wave = std::mem::take(&mut self.wave);
+            let (sent, handled) = (wave.sent + self.outbox.sent, wave.handled + self.handled);
             let over = if rank == 0 {
                 handled_before.replace(handled) == Some(sent)
             } else {

@@ -47,10 +47,17 @@ struct Armed(TriggeredPut, Arc<RequestState>);
 // SAFETY: whoever posted the put lent its memory to the library, on any thread.
 unsafe impl Send for Armed {}
 
+/// The counter at `address` has come to `count`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct CounterLevel {
+    address: usize,
+    count: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Triggers {
-    /// By the counter's address, then threshold, then order of posting.
-    armed: BTreeMap<(usize, u64, u64), Armed>,
+    /// By what starts them, and then in order of posting.
+    armed: BTreeMap<(CounterLevel, u64), Armed>,
     posted: u64,
     watched: bool,
 }
@@ -61,23 +68,24 @@ impl Triggers {
         state.close();
     }
 
-    /// The address and the count of a counter that has reached a threshold.
-    fn due(&self) -> Option<(usize, u64)> {
-        let mut from = 0;
+    /// A counter that has reached a threshold.
+    fn due(&self) -> Option<CounterLevel> {
+        let mut from = CounterLevel { address: 0, count: 0 };
         loop {
-            let (&(address, threshold, _), Armed(put, _)) = self.armed.range((from, 0, 0)..).next()?;
+            let (&(threshold, _), Armed(put, _)) = self.armed.range((from, 0)..).next()?;
             // SAFETY: the counter is lent while its put is armed.
-            let count = unsafe { &*put.trigger }.completed();
-            if count >= threshold {
-                return Some((address, count));
+            let level = CounterLevel { count: unsafe { &*put.trigger }.completed(), ..threshold };
+            if level >= threshold {
+                return Some(level);
             }
-            from = address + 1;
+            from.address = threshold.address + 1;
         }
     }
 
-    /// Carries out the puts that the counter at `address` starts by `count`.
-    fn fire(&mut self, extensions: &Extensions, (address, count): (usize, u64)) {
-        while let Some((&key, _)) = self.armed.range((address, 0, 0)..=(address, count, u64::MAX)).next() {
+    /// Carries out the puts that a counter starts by this `level`.
+    fn fire(&mut self, extensions: &Extensions, level: CounterLevel) {
+        let keys = (CounterLevel { count: 0, ..level }, 0)..=(level, u64::MAX);
+        while let Some((&key, _)) = self.armed.range(keys.clone()).next() {
             let Armed(TriggeredPut { dest, source, len, pe, counter, .. }, state) =
                 self.armed.remove(&key).expect("just found");
             // SAFETY: the memory is lent until the request has its outcome, below.
@@ -103,7 +111,7 @@ impl Extensions {
     /// Carries out the puts that `counter` starts by the count that `take` gives.
     pub(super) fn fire_after(&self, counter: &RawCounter, take: impl FnOnce() -> u64) {
         let mut triggers = self.triggers.lock();
-        triggers.fire(self, (std::ptr::from_ref(counter) as usize, take()));
+        triggers.fire(self, CounterLevel { address: std::ptr::from_ref(counter) as usize, count: take() });
     }
 
     fn watch(&self) {
@@ -170,7 +178,7 @@ impl RawContext {
         let extensions = Extensions::get();
         let mut triggers = extensions.triggers.lock();
         triggers.posted += 1;
-        let key = (put.trigger as usize, put.threshold, triggers.posted);
+        let key = (CounterLevel { address: put.trigger as usize, count: put.threshold }, triggers.posted);
         triggers.armed.insert(key, Armed(put, Arc::clone(&state)));
         triggers.fire_due(extensions);
         if !triggers.armed.is_empty() && !std::mem::replace(&mut triggers.watched, true) {

@@ -229,7 +229,7 @@ impl Job {
             image: image.as_ref(),
         };
         // SAFETY: the image is this executable's, of a program that asked for symmetric statics, and every PE has
-        // the charter's sizes.
+        // the same sizes.
         let node = unsafe {
             if pe == leader {
                 Node::host(setup, rendezvous)

@@ -34,8 +34,23 @@ struct ThreadReports {
     departed: Vec<usize>,
     /// By thread, for the present inquiry.
     threads: BTreeMap<u32, ThreadReport>,
-    /// By thread: what it was doing when that last changed, and its ticks and polls then.
-    earlier: BTreeMap<u32, (u64, [u64; 2])>,
+    /// By thread: how far it had come when its episode last changed.
+    earlier: BTreeMap<u32, PollingSample>,
+}
+
+#[derive(Clone, Copy)]
+struct PollingSample {
+    episode: u64,
+    ticks: u64,
+    polls: u64,
+}
+
+/// A thread's last poll.
+#[derive(Clone, Copy)]
+struct LastPoll {
+    seen: u64,
+    episode: u64,
+    polls: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -148,10 +163,10 @@ impl Drop for StallReporter<'_> {
 pub fn polled(seen: impl Hash) {
     #[cold]
     fn count(seen: u64) {
-        thread_local!(static LAST: Cell<[u64; 3]> = const { Cell::new([0; 3]) });
-        let [before, episode, polls] = LAST.get();
+        thread_local!(static LAST: Cell<LastPoll> = const { Cell::new(LastPoll { seen: 0, episode: 0, polls: 0 }) });
+        let LastPoll { seen: before, episode, polls } = LAST.get();
         let episode = if seen == before && episode != 0 { episode } else { next_episode() };
-        LAST.set([seen, episode, polls + 1]);
+        LAST.set(LastPoll { seen, episode, polls: polls + 1 });
         report(|_| ThreadReport { episode, polls: Some(polls), lost: None });
     }
     if ALERT.load(Ordering::Relaxed) {
@@ -174,12 +189,13 @@ impl ThreadReports {
             return (if task.is_idle { Stall::Likely } else { Stall::None }, task.user_ticks);
         };
         let Some(polls) = polls else { return (Stall::Certain, episode) };
-        let now = (episode, [task.user_ticks, polls]);
+        let now = PollingSample { episode, ticks: task.user_ticks, polls };
         let earlier = self.earlier.entry(task.id).or_insert(now);
-        if earlier.0 != episode {
+        if earlier.episode != episode {
             *earlier = now;
         }
-        let [ticks, polls] = [0, 1].map(|index| now.1[index].saturating_sub(earlier.1[index]) as f64);
+        let ticks = now.ticks.saturating_sub(earlier.ticks) as f64;
+        let polls = now.polls.saturating_sub(earlier.polls) as f64;
         // A tick is charged whole.
         let worked = (ticks - 1.0) / rustix::param::clock_ticks_per_second() as f64;
         (if worked <= polls * POLL_COST.as_secs_f64() { Stall::Likely } else { Stall::None }, episode)

@@ -101,7 +101,7 @@ fn switch_word<'a>(on: bool) -> &'a str {
 /// The longest number at the start of `text`, and what follows it in lower case.
 fn split_number(text: &str) -> Option<(f64, String)> {
     let mut ends = (1..=text.len()).rev().filter(|&end| text.is_char_boundary(end));
-    let (number, end): (f64, usize) = ends.find_map(|end: usize| Some((text[..end].parse().ok()?, end)))?;
+    let (number, end) = ends.find_map(|end| Some((text[..end].parse::<f64>().ok()?, end)))?;
     (number.is_finite() && number.is_sign_positive())
         .then(|| (number, text[end..].trim_start().to_ascii_lowercase()))
 }

@@ -76,13 +76,24 @@ impl fmt::Display for Span {
     }
 }
 
+/// The addresses of a block.
+#[derive(Clone, Copy)]
+struct Extent {
+    start: usize,
+    end: usize,
+}
+
+impl Extent {
+    const EMPTY: Self = Self { start: 0, end: 0 };
+}
+
 /// Checks that `span`, the argument `name` on `pe`, is in one live block, if it starts in the heap.
 #[inline]
 fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> {
     thread_local! {
         static VERSION: Cell<u64> = const { Cell::new(0) };
-        /// Live blocks as of that version, by their first address and their end. The latest is first.
-        static BLOCKS: [Cell<(usize, usize)>; RECENT] = const { [const { Cell::new((0, 0)) }; RECENT] };
+        /// Live blocks as of that version. The latest is first.
+        static BLOCKS: [Cell<Extent>; RECENT] = const { [const { Cell::new(Extent::EMPTY) }; RECENT] };
     }
     let heap = job.segments.0[HEAP];
     if span.address.wrapping_sub(heap.base) >= heap.len || span.len() == 0 {
@@ -91,9 +102,9 @@ fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> {
     BLOCKS.with(|blocks| {
         let version = allocator::version();
         if VERSION.replace(version) != version {
-            blocks.iter().for_each(|block| block.set((0, 0)));
+            blocks.iter().for_each(|block| block.set(Extent::EMPTY));
         }
-        let holds = |(start, end)| start <= span.address && span.end() <= end;
+        let holds = |Extent { start, end }| start <= span.address && span.end() <= end;
         if !blocks.iter().map(Cell::get).any(holds) {
             let found = look_up(heap, name, span, pe)?;
             blocks.iter().fold(found, |newer, slot| slot.replace(newer));
@@ -102,12 +113,14 @@ fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> {
     })
 }
 
-/// The first address and the end of the live block that holds `span`.
+/// The live block that holds `span`.
 #[cold]
-fn look_up(heap: Segment, name: &str, span: Span, pe: usize) -> Result<(usize, usize)> {
+fn look_up(heap: Segment, name: &str, span: Span, pe: usize) -> Result<Extent> {
     let block = allocator::block_before(span.address - heap.base);
     let fault = match block.map(|block| (heap.base + block.offset, block.len, block.freed)) {
-        Some((start, len, false)) if span.end() <= start + len => return Ok((start, start + len)),
+        Some((start, len, false)) if span.end() <= start + len => {
+            return Ok(Extent { start, end: start + len });
+        }
         Some((start, len, true)) if span.address < start + len => format!(
             "is in a freed block of {len} bytes at {start:#x}; use no block after shmem_free or shmem_realloc"
         ),

@@ -34,8 +34,7 @@ impl Timeline {
         let offset = header.start.saturating_sub(header.run);
         let mut event = |name: &Value, thread: u64, start: u64, length: u64| {
             let tid = thread.wrapping_mul(header.npes).wrapping_add(pid);
-            let [ts, dur]: [f64; 2] =
-                [offset.saturating_add(start), length].map(|time: u64| time as f64 / 1e3);
+            let [ts, dur]: [f64; 2] = [offset.saturating_add(start), length].map(|time| time as f64 / 1e3);
             write!(
                 draft.out,
                 ",\n{{\"ph\":\"X\",\"name\":{name},\"pid\":{pid},\"tid\":{tid},\"ts\":{ts},\"dur\":{dur}}}"
@@ -46,11 +45,9 @@ impl Timeline {
         for entry in record.entries(EntryKind::Timeline) {
             let Some((&[thread, count], ring)) = entry.numbers.split_first_chunk() else { continue };
             let mut ring: Vec<[u64; 3]> = ring.as_chunks().0.iter().take(count as usize).copied().collect();
-            ring.sort_by_key(|&[_, start, _]: &[u64; 3]| start);
+            ring.sort_by_key(|&[_, start, _]| start);
             for [number, start, length] in ring {
-                names
-                    .get(&(thread, number))
-                    .map_or(Ok(()), |name: &Value| event(name, thread, start, length))?;
+                names.get(&(thread, number)).map_or(Ok(()), |name| event(name, thread, start, length))?;
             }
         }
         for ([.., since, thread, _], name) in record.all::<7>(EntryKind::Call) {

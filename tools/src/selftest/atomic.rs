@@ -5,6 +5,7 @@ use oneside_runtime::{AmoOp, Mode, Result, Word};
 use super::bench::Bench;
 use super::diagnosis::{Feature, Features};
 use super::memory::pattern;
+use super::memory::{Sides, TestRegion};
 use super::{Case, CaseFault, CaseOutcome, Timed};
 
 const OPERAND: u64 = 0x8f0f_33cc_f0f0_55aa;
@@ -42,13 +43,14 @@ impl AtomicCase {
         bytemuck::pod_read_unaligned(&pattern(bench.seed(pe), 8))
     }
 
-    fn regions(&self, bench: &Bench) -> super::bench::Pair {
+    fn regions(&self, bench: &Bench) -> Sides<TestRegion> {
         if self.in_statics { bench.statics } else { bench.heap }
     }
 
     /// Gives the old value if it has come. That of a non-blocking one goes to the start of the source region.
     fn issue<T: Word>(&self, bench: &Bench, form: Form) -> Result<Option<u64>> {
-        let (context, pe, (local, remote)) = (bench.runtime.context(), bench.ring.next, self.regions(bench));
+        let (context, pe, Sides { source: local, dest: remote }) =
+            (bench.runtime.context(), bench.ring.next, self.regions(bench));
         let (word, operand) = (remote.at(0, 8).cast::<T>(), T::from_word(OPERAND));
         let compare = T::from_word(Self::initial(bench, pe) ^ u64::from(!self.matches));
         // SAFETY: both words start regions, which are aligned, mapped and unreferenced.
@@ -85,13 +87,13 @@ impl Case for AtomicCase {
     }
 
     fn prepare(&self, bench: &Bench) {
-        self.regions(bench).1.write(0, &Self::initial(bench, bench.me).to_le_bytes());
+        self.regions(bench).dest.write(0, &Self::initial(bench, bench.me).to_le_bytes());
     }
 
     fn act(&self, bench: &Bench) -> CaseOutcome {
         let returned = self.issue_at_width(bench, self.form)?;
         self.complete(bench)?;
-        let old = returned.unwrap_or_else(|| self.regions(bench).0.word(0)) & self.mask();
+        let old = returned.unwrap_or_else(|| self.regions(bench).source.word(0)) & self.mask();
         let expected = Self::initial(bench, bench.ring.next) & self.mask();
         if self.form != Form::Update && old != expected {
             return Err(CaseFault::Outgoing(format!("it fetched {old:#x} for {expected:#x}")));
@@ -111,7 +113,7 @@ impl Case for AtomicCase {
             AmoOp::Xor => old ^ OPERAND,
             _ => unreachable!("the plan has only the standard's atomics"),
         };
-        let (found, expected) = (self.regions(bench).1.word(0), new & self.mask() | old & !self.mask());
+        let (found, expected) = (self.regions(bench).dest.word(0), new & self.mask() | old & !self.mask());
         if found == expected {
             Ok(())
         } else {
@@ -145,11 +147,11 @@ impl Case for ContentionCase {
     }
 
     fn prepare(&self, bench: &Bench) {
-        bench.heap.1.write(0, &[0; 8]);
+        bench.heap.dest.write(0, &[0; 8]);
     }
 
     fn act(&self, bench: &Bench) -> CaseOutcome {
-        let (context, word) = (bench.runtime.context(), bench.heap.1.at(0, 8).cast::<u64>());
+        let (context, word) = (bench.runtime.context(), bench.heap.dest.at(0, 8).cast::<u64>());
         for pe in (0..CONTENDED_ADDS).flat_map(|_| [bench.ring.next, bench.me]) {
             // SAFETY: the word starts a region, which is aligned and unreferenced.
             unsafe { context.atomic_update(word, AmoOp::Add, 1, pe) }?;
@@ -158,7 +160,7 @@ impl Case for ContentionCase {
     }
 
     fn verify(&self, bench: &Bench) -> CaseOutcome {
-        match bench.heap.1.word(0) {
+        match bench.heap.dest.word(0) {
             sum if sum == 2 * CONTENDED_ADDS => Ok(()),
             sum => Err(CaseFault::Incoming(format!("{} increments came to {sum}", 2 * CONTENDED_ADDS))),
         }

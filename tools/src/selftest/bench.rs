@@ -11,7 +11,7 @@ use oneside_transports::ops::TransportOps;
 use oneside_transports::transport::RmaLimits;
 
 use super::diagnosis::{CaseFailure, Diagnosis, Feature, Features};
-use super::memory::{self, TestRegion};
+use super::memory::{self, Sides, TestRegion};
 use super::watchdog::Watchdog;
 use super::{Case, CaseFault, STATIC_BYTES};
 
@@ -22,16 +22,14 @@ const MOST: usize = 32 << 20;
 /// Room for what lies around a transfer.
 const SLACK: usize = 4096;
 
-/// A place to copy from and a place to copy to.
-pub type Pair = (TestRegion, TestRegion);
-
 /// Where a PE stands among those that test each other.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Neighbours {
     pub previous: usize,
     pub next: usize,
-    /// The positions of the previous PE and of this one.
-    pub positions: (usize, usize),
+    /// Of this PE and of the previous one, in the ring.
+    pub position: usize,
+    pub previous_position: usize,
     /// It is the ring of each node's first PE.
     pub is_first: bool,
 }
@@ -49,7 +47,8 @@ impl Neighbours {
         Self {
             previous: ring[before],
             next: ring[(own + 1) % ring.len()],
-            positions: (before, own),
+            position: own,
+            previous_position: before,
             is_first: ring[0] == 0,
         }
     }
@@ -62,9 +61,9 @@ pub struct Bench {
     /// The name of each PE's node, and each choice of network that some PE has made.
     pub hosts: Vec<String>,
     pub networks: Vec<String>,
-    pub heap: Pair,
-    pub statics: Pair,
-    pub private: Pair,
+    pub heap: Sides<TestRegion>,
+    pub statics: Sides<TestRegion>,
+    pub private: Sides<TestRegion>,
     /// Holds the pattern of seed 0, on every PE.
     pub read_only: TestRegion,
     pub private_context: RawContext,

@@ -81,13 +81,13 @@ impl Case for Collective {
             CollectiveCase::Reduce | CollectiveCase::Scan => self.multiple(bench, bench.me + 1),
             _ => self.source_of(bench, bench.me),
         };
-        bench.heap.0.write(0, &source);
+        bench.heap.source.write(0, &source);
     }
 
     fn act(&self, bench: &Bench) -> CaseOutcome {
         let mut put = Ok(());
         if self.kind == CollectiveCase::Barrier {
-            let (source, dest) = (bench.heap.0.at(0, self.len), bench.heap.1.at(0, self.len));
+            let (source, dest) = (bench.heap.source.at(0, self.len), bench.heap.dest.at(0, self.len));
             let context = bench.runtime.context();
             // SAFETY: both are inside regions, which stay mapped and unreferenced.
             put = unsafe { context.put(dest, source, self.len, bench.ring.next, Mode::Nbi) }
@@ -95,7 +95,7 @@ impl Case for Collective {
         }
         self.start(bench, Mode::Blocking)?;
         put?;
-        bench.heap.1.compare(0, &self.expected(bench)).map_err(CaseFault::Collective)
+        bench.heap.dest.compare(0, &self.expected(bench)).map_err(CaseFault::Collective)
     }
 }
 
@@ -111,7 +111,7 @@ impl Timed for Collective {
         } else {
             len
         };
-        let (source, dest) = (bench.heap.0.at(0, all), bench.heap.1.at(0, all));
+        let (source, dest) = (bench.heap.source.at(0, all), bench.heap.dest.at(0, all));
         // SAFETY: the two regions are apart, have room for all the PEs' parts, and are used by nothing else.
         let outcome = Operator::with(0, u64::wrapping_add, |sum| unsafe {
             let (buffers, bytes) = (Buffers { dest, source }, Elements::of::<u8>(len));

@@ -31,9 +31,9 @@ impl TestRegion {
         Ok(Self { base: Box::leak(Box::new(mapping)).as_mut_ptr(), len: contents.len() })
     }
 
-    pub fn halves(self) -> (Self, Self) {
+    pub fn halves(self) -> Sides<Self> {
         let len = self.len / 2 / 64 * 64;
-        (Self { len, ..self }, Self { base: self.base.wrapping_add(len), len })
+        Sides { source: Self { len, ..self }, dest: Self { base: self.base.wrapping_add(len), len } }
     }
 
     /// The address of the `len` bytes from `offset`. Panics unless they are inside.
@@ -65,6 +65,13 @@ impl TestRegion {
     pub fn compare(self, offset: usize, expected: &[u8]) -> std::result::Result<(), String> {
         compare(&self.read(offset, expected.len()), expected)
     }
+}
+
+/// Something of each side of a copy.
+#[derive(Clone, Copy)]
+pub struct Sides<T> {
+    pub source: T,
+    pub dest: T,
 }
 
 /// Bytes that repeat neither along the buffer nor for another seed.

@@ -10,7 +10,7 @@ use oneside_transports::SignalUpdate;
 
 use super::bench::Bench;
 use super::diagnosis::{Feature, Features};
-use super::memory::pattern;
+use super::memory::{Sides, pattern};
 use super::{Case, CaseFault, CaseOutcome, Timed};
 
 const WATCH: Duration = Duration::from_millis(20);
@@ -20,15 +20,20 @@ const SECOND: usize = 2 * FIRST;
 /// What a signal holds at first.
 const PRESET: u64 = 2;
 
-/// Whether this PE sends in `turn`, and whether the previous one does.
-fn roles(bench: &Bench, turn: usize) -> (bool, bool) {
-    (bench.ring.positions.1 % 2 == turn, bench.ring.positions.0 % 2 == turn)
+/// Whether this PE sends in `turn`.
+fn sends(bench: &Bench, turn: usize) -> bool {
+    bench.ring.position % 2 == turn
+}
+
+/// Whether the previous one does.
+fn receives(bench: &Bench, turn: usize) -> bool {
+    bench.ring.previous_position % 2 == turn
 }
 
 /// Whether the word at `offset` comes to hold `value` soon.
 fn watch(bench: &Bench, offset: usize, value: u64) -> bool {
     let start = Instant::now();
-    while bench.heap.1.word(offset) != value {
+    while bench.heap.dest.word(offset) != value {
         if start.elapsed() > WATCH {
             return false;
         }
@@ -41,20 +46,21 @@ fn watch(bench: &Bench, offset: usize, value: u64) -> bool {
 /// Puts the `len` bytes before the word at `offset`, and then signals in that word.
 fn put_signal(
     bench: &Bench,
-    (from, offset): (usize, usize),
+    Sides { source: from, dest: offset }: Sides<usize>,
     len: usize,
     op: SignalOp,
     mode: Mode,
 ) -> Result<()> {
-    let (source, dest) = (bench.heap.0.at(from - len, len), bench.heap.1.at(offset - len, len));
-    let signal = (bench.heap.1.at(offset, 8).cast(), op);
+    let (source, dest) = (bench.heap.source.at(from - len, len), bench.heap.dest.at(offset - len, len));
+    let signal = (bench.heap.dest.at(offset, 8).cast(), op);
     // SAFETY: all are inside regions, which stay mapped and unreferenced.
     unsafe { bench.runtime.context().put_signal(dest, source, len, signal, bench.ring.next, mode) }
 }
 
 fn signal_uses(bench: &Bench, len: usize, op: SignalOp, mode: Mode) -> Features {
     let Some(ops) = &bench.ops else { return bench.base() };
-    let place = bench.job().segments.locate(bench.heap.1.at(SECOND, 8).addr(), 8).expect("it is in the heap");
+    let place =
+        bench.job().segments.locate(bench.heap.dest.at(SECOND, 8).addr(), 8).expect("it is in the heap");
     let (SignalOp::Set(value) | SignalOp::Add(value)) = op;
     let by_data =
         ops.signal_data(len, SignalUpdate { place, add: matches!(op, SignalOp::Add(_)), value }).is_some();
@@ -83,7 +89,7 @@ impl Signalled {
 
     fn payload(&self, bench: &Bench, when: &str) -> CaseOutcome {
         let compared =
-            bench.heap.1.compare(SECOND - self.len, &pattern(bench.seed(bench.ring.previous), self.len));
+            bench.heap.dest.compare(SECOND - self.len, &pattern(bench.seed(bench.ring.previous), self.len));
         compared.map_err(|why| CaseFault::Incoming(format!("{when}, {why}")))
     }
 }
@@ -99,25 +105,24 @@ impl Case for Signalled {
     }
 
     fn prepare(&self, bench: &Bench) {
-        bench.heap.0.write(SECOND - self.len, &pattern(bench.seed(bench.me), self.len));
-        bench.heap.1.write(SECOND, &PRESET.to_le_bytes());
+        bench.heap.source.write(SECOND - self.len, &pattern(bench.seed(bench.me), self.len));
+        bench.heap.dest.write(SECOND, &PRESET.to_le_bytes());
     }
 
     fn act(&self, bench: &Bench) -> CaseOutcome {
-        let (sends, watches) = roles(bench, self.turn);
-        if sends {
+        if sends(bench, self.turn) {
             self.start(bench, self.mode)?;
             self.complete(bench)?;
         }
-        if watches && watch(bench, SECOND, self.result()) {
+        if receives(bench, self.turn) && watch(bench, SECOND, self.result()) {
             self.payload(bench, "when the signal came")?;
         }
         Ok(())
     }
 
     fn verify(&self, bench: &Bench) -> CaseOutcome {
-        match bench.heap.1.word(SECOND) {
-            _ if !roles(bench, self.turn).1 => Ok(()),
+        match bench.heap.dest.word(SECOND) {
+            _ if !receives(bench, self.turn) => Ok(()),
             word if word == self.result() => self.payload(bench, "after quiet"),
             PRESET => Err(CaseFault::Incoming("quiet returned, but the signal has not come".into())),
             word => Err(CaseFault::Incoming(format!("the signal is {word:#x} for {:#x}", self.result()))),
@@ -131,7 +136,7 @@ impl Timed for Signalled {
     }
 
     fn start(&self, bench: &Bench, mode: Mode) -> Result<()> {
-        put_signal(bench, (SECOND, SECOND), self.len, self.op, mode)
+        put_signal(bench, Sides { source: SECOND, dest: SECOND }, self.len, self.op, mode)
     }
 }
 
@@ -177,17 +182,20 @@ impl OrderPath {
         }
     }
 
-    /// Sets the word at `offset` to `value`, which the source has at `from` and before it.
-    fn start(self, bench: &Bench, (from, offset): (usize, usize), value: u64) -> Result<()> {
+    /// Sets the word `at` the destination to `value`, which the source has at its own offset and before it.
+    fn start(self, bench: &Bench, at: Sides<usize>, value: u64) -> Result<()> {
+        let Sides { source: from, dest: offset } = at;
         let (context, pe, before) = (bench.runtime.context(), bench.ring.next, self.before());
-        let (source, dest) =
-            (bench.heap.0.at(from - before, before + 8), bench.heap.1.at(offset - before, before + 8));
+        let (source, dest) = (
+            bench.heap.source.at(from - before, before + 8),
+            bench.heap.dest.at(offset - before, before + 8),
+        );
         // SAFETY: both are inside regions, which are aligned and stay mapped and unreferenced.
         unsafe {
             match self {
                 Self::Atomic => context.atomic_update(dest.cast::<u64>(), AmoOp::Set, value, pe),
                 Self::Put(len, mode) => context.put(dest, source, len, pe, mode),
-                Self::Signal(len) => put_signal(bench, (from, offset), len, SignalOp::Set(value), Mode::Nbi),
+                Self::Signal(len) => put_signal(bench, at, len, SignalOp::Set(value), Mode::Nbi),
             }
         }
     }
@@ -206,7 +214,8 @@ pub struct Ordered {
 
 impl Ordered {
     /// Small enough for CQ data.
-    const VALUES: (u64, u64) = (1, 3);
+    const FIRST_VALUE: u64 = 1;
+    const SECOND_VALUE: u64 = 3;
 
     fn second_at(&self) -> usize {
         if self.overwrites { FIRST } else { SECOND }
@@ -219,7 +228,7 @@ impl Ordered {
         (offset, value): (usize, u64),
         otherwise: &str,
     ) -> CaseOutcome {
-        let compared = bench.heap.1.compare(offset - path.before(), &path.image(value));
+        let compared = bench.heap.dest.compare(offset - path.before(), &path.image(value));
         compared.map_err(|why| CaseFault::Incoming(format!("{otherwise}: {why}")))
     }
 }
@@ -248,25 +257,30 @@ impl Case for Ordered {
 
     fn prepare(&self, bench: &Bench) {
         for (path, offset, value) in
-            [(self.first, FIRST, Self::VALUES.0), (self.second, SECOND, Self::VALUES.1)]
+            [(self.first, FIRST, Self::FIRST_VALUE), (self.second, SECOND, Self::SECOND_VALUE)]
         {
-            bench.heap.0.write(offset - path.before(), &path.image(value));
+            bench.heap.source.write(offset - path.before(), &path.image(value));
             [FIRST, SECOND]
                 .into_iter()
-                .for_each(|offset| bench.heap.1.write(offset - path.before(), &path.image(0)));
+                .for_each(|offset| bench.heap.dest.write(offset - path.before(), &path.image(0)));
         }
     }
 
     fn act(&self, bench: &Bench) -> CaseOutcome {
-        let (context, (sends, watches)) = (bench.runtime.context(), roles(bench, self.turn));
-        if sends {
-            self.first.start(bench, (FIRST, FIRST), Self::VALUES.0)?;
+        let context = bench.runtime.context();
+        if sends(bench, self.turn) {
+            self.first.start(bench, Sides { source: FIRST, dest: FIRST }, Self::FIRST_VALUE)?;
             if self.by_quiet { context.quiet() } else { context.fence() }?;
-            self.second.start(bench, (SECOND, self.second_at()), Self::VALUES.1)?;
+            self.second.start(bench, Sides { source: SECOND, dest: self.second_at() }, Self::SECOND_VALUE)?;
             context.quiet()?;
         }
-        if watches && !self.overwrites && watch(bench, SECOND, Self::VALUES.1) {
-            self.expect(bench, self.first, (FIRST, Self::VALUES.0), "the second was seen before the first")?;
+        if receives(bench, self.turn) && !self.overwrites && watch(bench, SECOND, Self::SECOND_VALUE) {
+            self.expect(
+                bench,
+                self.first,
+                (FIRST, Self::FIRST_VALUE),
+                "the second was seen before the first",
+            )?;
         }
         Ok(())
     }
@@ -274,9 +288,9 @@ impl Case for Ordered {
     fn verify(&self, bench: &Bench) -> CaseOutcome {
         let otherwise =
             if self.overwrites { "the second did not land last" } else { "the second has not landed" };
-        if !roles(bench, self.turn).1 {
+        if !receives(bench, self.turn) {
             return Ok(());
         }
-        self.expect(bench, self.second, (self.second_at(), Self::VALUES.1), otherwise)
+        self.expect(bench, self.second, (self.second_at(), Self::SECOND_VALUE), otherwise)
     }
 }

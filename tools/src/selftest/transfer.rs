@@ -4,7 +4,7 @@ use oneside_runtime::{Mode, RawContext, Result, Strides};
 
 use super::bench::Bench;
 use super::diagnosis::{Feature, Features};
-use super::memory::{self, TestRegion, pattern};
+use super::memory::{self, Sides, TestRegion, pattern};
 use super::{Case, CaseFault, CaseOutcome, Timed};
 use crate::handlers::ToolHandler;
 
@@ -80,13 +80,15 @@ impl TransferCase {
         Self { verb, mode, block, count: 1, memory: MemoryKind::Heap, on_private_context: false }
     }
 
-    fn regions(&self, bench: &Bench) -> (TestRegion, TestRegion) {
+    fn regions(&self, bench: &Bench) -> Sides<TestRegion> {
         match (self.memory, self.verb) {
             (MemoryKind::Heap, _) => bench.heap,
             (MemoryKind::Statics, _) => bench.statics,
-            (MemoryKind::ReadOnly, Direction::Put) => (bench.read_only, bench.heap.1),
-            (_, Direction::Put) => (bench.private.0, bench.heap.1),
-            (_, Direction::Get) => (bench.heap.0, bench.private.1),
+            (MemoryKind::ReadOnly, Direction::Put) => {
+                Sides { source: bench.read_only, dest: bench.heap.dest }
+            }
+            (_, Direction::Put) => Sides { source: bench.private.source, dest: bench.heap.dest },
+            (_, Direction::Get) => Sides { source: bench.heap.source, dest: bench.private.dest },
         }
     }
 
@@ -95,33 +97,35 @@ impl TransferCase {
     }
 
     /// Where the first block is in the source and in the destination. Odd sizes are also misaligned.
-    fn starts(&self) -> (usize, usize) {
-        (self.block % 2 * 3, GUARD + self.block % 2)
+    fn starts(&self) -> Sides<usize> {
+        Sides { source: self.block % 2 * 3, dest: GUARD + self.block % 2 }
     }
 
-    fn strides(&self) -> (usize, usize) {
-        (self.block + 8, self.block + 24)
+    fn strides(&self) -> Sides<usize> {
+        Sides { source: self.block + 8, dest: self.block + 24 }
     }
 
     /// How much of the source and of the destination the case uses.
-    fn lens(&self) -> (usize, usize) {
-        (
-            self.starts().0 + self.count * self.strides().0,
-            self.starts().1 + self.count * self.strides().1 + GUARD,
-        )
+    fn lens(&self) -> Sides<usize> {
+        let (starts, strides) = (self.starts(), self.strides());
+        Sides {
+            source: starts.source + self.count * strides.source,
+            dest: starts.dest + self.count * strides.dest + GUARD,
+        }
     }
 
     fn source_of(&self, bench: &Bench, pe: usize) -> Vec<u8> {
-        pattern(if self.memory == MemoryKind::ReadOnly { 0 } else { bench.seed(pe) }, self.lens().0)
+        pattern(if self.memory == MemoryKind::ReadOnly { 0 } else { bench.seed(pe) }, self.lens().source)
     }
 
     /// The destination with the blocks of `pe`, or before them, when each of their bytes differs.
     fn dest_from(&self, bench: &Bench, pe: usize, has_landed: bool) -> Vec<u8> {
-        let (source, mut dest) = (self.source_of(bench, pe), pattern(!bench.seed(bench.me), self.lens().1));
+        let (source, mut dest) =
+            (self.source_of(bench, pe), pattern(!bench.seed(bench.me), self.lens().dest));
         let (starts, strides) = (self.starts(), self.strides());
         for index in 0..self.count {
-            let from = &source[starts.0 + index * strides.0..][..self.block];
-            let to = dest[starts.1 + index * strides.1..].iter_mut();
+            let from = &source[starts.source + index * strides.source..][..self.block];
+            let to = dest[starts.dest + index * strides.dest..].iter_mut();
             to.zip(from).for_each(|(to, &from)| *to = if has_landed { from } else { !from });
         }
         dest
@@ -132,7 +136,7 @@ impl TransferCase {
     }
 
     fn compare(&self, bench: &Bench) -> std::result::Result<(), String> {
-        self.regions(bench).1.compare(0, &self.dest_from(bench, self.provider(bench), true))
+        self.regions(bench).dest.compare(0, &self.dest_from(bench, self.provider(bench), true))
     }
 }
 
@@ -168,7 +172,7 @@ impl Case for TransferCase {
     }
 
     fn prepare(&self, bench: &Bench) {
-        let (source, dest) = self.regions(bench);
+        let Sides { source, dest } = self.regions(bench);
         if self.memory != MemoryKind::ReadOnly {
             source.write(0, &self.source_of(bench, bench.me));
         }
@@ -180,7 +184,7 @@ impl Case for TransferCase {
         match (self.verb, self.mode) {
             (Direction::Put, Mode::Blocking) if self.memory != MemoryKind::ReadOnly => {
                 // The source is free on return.
-                self.regions(bench).0.write(0, &vec![0; self.lens().0]);
+                self.regions(bench).source.write(0, &vec![0; self.lens().source]);
                 Ok(self.complete(bench)?)
             }
             (Direction::Put, _) => Ok(self.complete(bench)?),
@@ -203,9 +207,12 @@ impl Timed for TransferCase {
     }
 
     fn start(&self, bench: &Bench, mode: Mode) -> Result<()> {
-        let ((source, dest), starts, lens) = (self.regions(bench), self.starts(), self.lens());
-        let (source, dest) = (source.at(starts.0, lens.0 - starts.0), dest.at(starts.1, lens.1 - starts.1));
-        let (from, to) = self.strides();
+        let (Sides { source, dest }, starts, lens) = (self.regions(bench), self.starts(), self.lens());
+        let (source, dest) = (
+            source.at(starts.source, lens.source - starts.source),
+            dest.at(starts.dest, lens.dest - starts.dest),
+        );
+        let Sides { source: from, dest: to } = self.strides();
         let strides =
             Strides { source: from as isize, dest: to as isize, block: self.block, count: self.count };
         // SAFETY: `at` checked that the blocks are inside regions, which stay mapped and unreferenced. A

@@ -82,6 +82,13 @@ impl Rendezvous {
     }
 }
 
+/// The sender's and the receiver's numbers for a transfer that has been accepted.
+#[derive(Clone, Copy)]
+struct Accepted {
+    offer: u64,
+    landing: u64,
+}
+
 fn control(protocol: Protocol, words: [u64; 2]) -> MessageHeader {
     MessageHeader { protocol, words, ..MessageHeader::default() }
 }
@@ -177,7 +184,7 @@ impl Messenger {
                     &[],
                 )
             } else {
-                self.fetch(source, [offer, landing], &payload)
+                self.fetch(source, Accepted { offer, landing }, &payload)
             }
         });
     }
@@ -236,7 +243,7 @@ impl Messenger {
         self.post(source, control(Protocol::Done, [offer, outcome.is_ok().into()]), &[]).and(outcome)
     }
 
-    fn fetch(&self, source: usize, [offer, landing]: [u64; 2], place: &[u8]) -> Result<()> {
+    fn fetch(&self, source: usize, Accepted { offer, landing }: Accepted, place: &[u8]) -> Result<()> {
         let span = |loan: &Loan| (loan.address as *mut u8, loan.len);
         let Some((to, len)) = self.rendezvous.lock().landings.get(&landing).map(span) else { return Ok(()) };
         // SAFETY: the landing is lent until it is finished, below.
@@ -246,7 +253,7 @@ impl Messenger {
     }
 
     /// Moves the first `wanted` bytes of an offer that `pe` has accepted.
-    fn hand_over(&self, pe: usize, [id, landing]: [u64; 2], wanted: usize) -> Result<()> {
+    fn hand_over(&self, pe: usize, Accepted { offer: id, landing }: Accepted, wanted: usize) -> Result<()> {
         let mut rendezvous = self.rendezvous.lock();
         let Some(offer) = rendezvous.offers.remove(&id) else { return Ok(()) };
         let offer = match offer.data {
@@ -277,10 +284,11 @@ impl Messenger {
 
     /// Takes in an answer to an offer, or to an acceptance.
     pub(super) fn advance_rendezvous(&'static self, Message { source, header, payload }: Message) {
-        let MessageHeader { tag, words: words @ [id, second], .. } = header;
+        let MessageHeader { tag, words: [id, second], .. } = header;
+        let accepted = Accepted { offer: id, landing: second };
         match header.protocol {
-            Protocol::Accept => self.defer(move || self.hand_over(source, words, tag as usize)),
-            Protocol::Fetch => self.defer(move || self.fetch(source, words, &payload)),
+            Protocol::Accept => self.defer(move || self.hand_over(source, accepted, tag as usize)),
+            Protocol::Fetch => self.defer(move || self.fetch(source, accepted, &payload)),
             Protocol::Done => {
                 let failure = || Error::Failed {
                     operation: "message",

@@ -175,8 +175,7 @@ impl Node {
                 let mapping = Mapping::new(file, layout.heaps, setup.index * layout.stride, heap_alignment)?;
                 mapping.allow_huge_pages(setup.pages != HeapPages::Small);
                 heaps = mapping.keep();
-            } else if let Some(peer) =
-                near.get_mut(owner as usize).filter(|_: &&mut NearPe| owner as usize != setup.index)
+            } else if let Some(peer) = near.get_mut(owner as usize).filter(|_| owner as usize != setup.index)
             {
                 let statics = Mapping::new(file, statics_len, 0, page_size())?.keep();
                 for (slot, (_, offset)) in peer.bases[HEAP + 1..].iter_mut().zip(&parts) {
