@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use oneside_test_kit::{SHM, TCP, can_run};
 use support::{Job, root, stage, tools};
 use tempfile::TempDir;
 
@@ -122,4 +123,51 @@ fn under_valgrind() {
 fn under_address_sanitizer() {
     let folder = tempfile::tempdir().unwrap();
     is_checked_by(Job::new(openmp(&folder, "gcc", &["-fsanitize=address"])), "heap-buffer-overflow");
+}
+
+/// `tests/c/sanitized.c` on two PEs, on a node and over TCP. `tool` makes a job of the executable.
+fn sanitized(flags: &[&str], tool: impl Fn(&Path) -> Job, check: impl Fn(Job)) {
+    let folder = tempfile::tempdir().unwrap();
+    let program = build(&folder, "gcc", "sanitized.c", flags);
+    for settings in [SHM, TCP].into_iter().filter(|settings| can_run(settings)) {
+        let job = tool(&program).pes(2).envs(settings).env("SHMEM_SYMMETRIC_SIZE", "1M");
+        job.run().each_pe_printed(2, |pe| format!("PE {pe} is done"));
+        check(job);
+    }
+}
+
+#[test]
+fn thread_sanitizer_sees_the_librarys_order_and_the_programs_races() {
+    sanitized(
+        &["-fsanitize=thread"],
+        |program| Job::new(program),
+        |job| {
+            let raced = job.clone().args(["race"]).run();
+            assert!(raced.failed_cleanly() && raced.stderr.contains("global 'shared_source'"), "{raced}");
+            let ended = job.args(["exit"]).run();
+            assert!(ended.status.code() == Some(3) && ended.stderr.is_empty(), "{ended}");
+        },
+    );
+}
+
+#[test]
+fn the_leak_sanitizer_finds_only_the_programs_leaks() {
+    sanitized(
+        &["-fsanitize=address"],
+        |program| Job::new(program),
+        |job| {
+            let leaked = job.args(["leak"]).run();
+            assert!(leaked.failed_cleanly() && leaked.stderr.contains("sanitized.c:"), "{leaked}");
+        },
+    );
+}
+
+#[test]
+fn valgrind_finds_no_leak() {
+    if tools::have("valgrind", "command -v valgrind") {
+        let suppressions =
+            format!("--suppressions={}", stage().join("share/oneside/valgrind.supp").display());
+        let options = ["-q", "--error-exitcode=9", "--fair-sched=yes", "--leak-check=full", &suppressions];
+        sanitized(&[], |program| Job::new("valgrind").args(options).args([program]), drop);
+    }
 }

@@ -96,7 +96,43 @@ fn body(function: &Function) -> String {
         };
         text += &piece[word.len()..];
     }
-    if may_wait(function) { format!("Call::new(c\"{}\").observed(|| {text})", function.name) } else { text }
+    if may_wait(function) {
+        format!("Call::new(c\"{}\").observed(|| {text})", function.name)
+    } else if is_plain(function) {
+        text
+    } else {
+        format!("Overlooked::synchronising(|| {text})")
+    }
+}
+
+/// Whether it is only a query, or an operation of a context. ThreadSanitizer is told of all other calls.
+fn is_plain(function: &Function) -> bool {
+    const CALLS: [&str; 22] = [
+        "p",
+        "g",
+        "put",
+        "get",
+        "iput",
+        "iget",
+        "ibput",
+        "ibget",
+        "put_signal",
+        "signal_update",
+        "atomic",
+        "atomic_nbi",
+        "atomic_update",
+        "fence",
+        "my_pe",
+        "n_pes",
+        "ptr",
+        "team_my_pe",
+        "team_n_pes",
+        "nothing",
+        "global_exit",
+        "x::wtime",
+    ];
+    let callee = function.body.split(['(', '<']).next().unwrap_or_default();
+    CALLS.contains(&callee.trim_end_matches("::"))
 }
 
 /// Whether it can wait for another PE on one node, and so is shown to the checker and the profiler. Puts,

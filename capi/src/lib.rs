@@ -7,6 +7,11 @@ mod symbols;
 
 use std::ffi::{CStr, c_char, c_int};
 
+use oneside_process::memcheck::ReachableAllocator;
+
+#[global_allocator]
+static ALLOCATOR: ReachableAllocator = ReachableAllocator;
+
 type Strings = *const *const c_char;
 
 /// The first constructor of whatever it is linked into. The loader runs those of `libshmem.so` before all others.

@@ -5,6 +5,8 @@
 
 use std::ffi::{c_char, c_int, c_long, c_void};
 
+use oneside_process::tsan::Overlooked;
+
 use crate::calls::{
     self, AmoOp, Call, ComplexD, ComplexF, CtxHandle, LongDouble, Mode, Over, Quad, SessionConfig,
     TeamConfig, TeamHandle, Values, op,

@@ -126,7 +126,7 @@ fn hands_off(script: &str, setup: &str, launcher: &str, protocol: &str, more: &[
 fn oshrun_hands_off_to_hydra() {
     if have_program("mpiexec.hydra") {
         let more = [("-H node1 --timeout 0.5 sleep 100 >/dev/null; echo $?", "124")];
-        hands_off("login", "export OSHRUN_LAUNCHER=mpiexec.hydra", "mpiexec", "PMI-1", &more);
+        hands_off("login", "export SHMEM_LAUNCHER=mpiexec.hydra", "mpiexec", "PMI-1", &more);
     }
 }
 

@@ -6,11 +6,13 @@ pub mod descriptors;
 pub mod environment;
 pub mod loader;
 pub mod locking;
+pub mod memcheck;
 pub mod objects;
 mod signals;
 pub mod tasks;
 pub mod thread;
 pub mod topology;
+pub mod tsan;
 
 pub use cancellation::{NoCancel, cancellation_point};
 pub use signals::{BlockedSignals, in_signal_handler};

@@ -9,7 +9,7 @@ use std::sync::{Once, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::{BlockedSignals, objects, tasks};
+use crate::{BlockedSignals, memcheck, objects, tasks, tsan};
 
 /// How the names of the library's threads start.
 pub(crate) const PREFIX: &str = "oneside-";
@@ -33,6 +33,8 @@ pub fn spawn(role: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Joi
     let builder = std::thread::Builder::new().name(format!("{PREFIX}{role}"));
     builder.stack_size(STACK + objects::thread_local_bytes()).spawn(|| {
         IS_OURS.set(true);
+        let _inside = tsan::Overlooked::begin();
+        memcheck::remember_this_thread();
         work();
     })
 }
@@ -121,6 +123,7 @@ fn exit_when_alone(mask: BlockedSignals) {
     // It runs the exit handlers in place of the program's last thread, and takes its signals.
     IS_OURS.set(false);
     drop(mask);
+    tsan::leave_for_exit();
     // SAFETY: no thread of the program is left to be exiting too.
     unsafe { libc::exit(0) }
 }

@@ -6,6 +6,7 @@ mod check;
 mod handlers;
 mod profile;
 pub mod selftest;
+mod tsan;
 
 use oneside_runtime::Tool;
 
@@ -13,4 +14,5 @@ pub use self::check::overlook_harness;
 pub use self::profile::{print_summary, report_from_files, set_profiling};
 
 /// Every tool that a setting can ask for. Weak delivery is next to the transports, beneath what is counted.
-pub static ALL: &[&dyn Tool] = &[&chaos::ChaosTool, &check::CheckTool, &profile::ProfileTool];
+pub static ALL: &[&dyn Tool] =
+    &[&chaos::ChaosTool, &check::CheckTool, &profile::ProfileTool, &tsan::TsanTool];

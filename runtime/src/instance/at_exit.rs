@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use oneside_launch::bootstrap;
-use oneside_process::{NoCancel, loader, objects, thread};
+use oneside_process::{NoCancel, loader, memcheck, objects, thread, tsan};
 
 use super::Runtime;
 use super::departure::Departure;
@@ -31,6 +31,7 @@ pub(super) fn register() {
     // Naming it makes a static link take it.
     std::hint::black_box(&DESTRUCTOR);
     loader::stay_loaded();
+    memcheck::remember_this_thread();
     // SAFETY: the handler lives as long as the process: the library is never unloaded.
     unsafe { exit::on_exit(handler, std::ptr::null_mut()) };
 }
@@ -65,6 +66,7 @@ fn begin(status: i32) -> bool {
     STATUS.store(status, Ordering::Relaxed);
     exit::begin_exit();
     if !Runtime::is_running() && !exit::is_ending() {
+        let _inside = tsan::Overlooked::begin();
         runtime.disconnect();
         return false;
     }
@@ -75,6 +77,7 @@ fn begin(status: i32) -> bool {
 
 /// All that needs the network or the launcher.
 fn finish() {
+    let _inside = tsan::Overlooked::begin();
     finalize();
     if exit::is_ending() {
         exit::after_handlers();

@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use oneside_process::NoCancel;
 use oneside_process::descriptors::{self, StdioReserved};
 use oneside_process::thread::{self, OwnThreads};
+use oneside_process::tsan::Overlooked;
 use oneside_symheap::{HEAP, Pages, Paging, statics};
 use oneside_transports::atomic_queue;
 use parking_lot::Mutex;
@@ -81,7 +82,7 @@ impl Runtime {
     pub unsafe fn init(statics: Statics, tools: &[&'static dyn Tool]) -> Result<&'static Self> {
         let _alone = LIFETIME.lock();
         if INITS.load(Ordering::Relaxed) == 0 {
-            let _guards = (NoCancel::new(), StdioReserved::new(), OwnThreads::mark());
+            let _guards = (NoCancel::new(), StdioReserved::new(), OwnThreads::mark(), Overlooked::begin());
             thread::exit_with_the_program();
             descriptors::make_room(SPARE_DESCRIPTORS);
             launcher::tell(|launcher| launcher.set_active(true));

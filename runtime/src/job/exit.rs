@@ -178,7 +178,7 @@ fn show(message: Option<&str>) {
 }
 
 fn end_as(ending: Ending, message: Option<&str>) -> ! {
-    let _uncancelled = NoCancel::new();
+    let _guards = (NoCancel::new(), oneside_process::tsan::Overlooked::begin());
     if is_forked_child() {
         show(message);
         exit_now(ending.status);
@@ -278,6 +278,7 @@ pub(super) fn leave_if_asked() {
 
 /// This thread has called `exit`. False if that is no news, or another has.
 pub(crate) fn begin_exit() -> bool {
+    oneside_process::tsan::leave_for_exit();
     let is_first = STAGE.fetch_max(ExitStage::Exiting as u8, Ordering::AcqRel) == ExitStage::Running as u8;
     IS_EXITING.set(IS_EXITING.get() || is_first);
     is_first
@@ -328,6 +329,7 @@ pub(crate) fn describe_departure(status: i32) -> String {
 }
 
 fn exit_now(status: i32) -> ! {
+    oneside_process::tsan::leave_for_exit();
     // SAFETY: always allowed.
     unsafe { libc::_exit(status) }
 }

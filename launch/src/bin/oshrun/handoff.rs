@@ -13,8 +13,8 @@ use crate::options::{Dialect, Invocation};
 use crate::placement::Placement;
 use crate::shell::{self, ShellCommand, assignment};
 
-/// Names the launcher, with any options of its own.
-const CHOICE: &str = "OSHRUN_LAUNCHER";
+/// Names the launcher, with any options of its own. The second is Sandia OpenSHMEM's.
+const CHOICES: [&str; 2] = ["SHMEM_LAUNCHER", "OSHRUN_LAUNCHER"];
 const CANDIDATES: [&str; 4] = ["mpiexec", "prterun", "mpiexec.hydra", "mpirun"];
 /// Open MPI's launchers give other nodes only the variables that they are told to. These always go.
 const FORWARDED: [&str; 6] = ["SHMEM_", "SMA_", "XT_SYMMETRIC_", "FI_", "OMP_", "LD_LIBRARY_PATH"];
@@ -72,13 +72,15 @@ pub fn to_cluster(
 }
 
 fn find_launcher(in_allocation: bool) -> Result<(Dialect, Vec<OsString>), String> {
-    if let Some(choice) = std::env::var_os(CHOICE).filter(|choice| !choice.as_bytes().trim_ascii().is_empty())
-    {
+    let given = |name| {
+        Some((name, std::env::var_os(name).filter(|choice| !choice.as_bytes().trim_ascii().is_empty())?))
+    };
+    if let Some((variable, choice)) = CHOICES.into_iter().find_map(given) {
         let words = shlex::bytes::split(choice.as_bytes()).unwrap_or_default();
         let words: Vec<_> = words.into_iter().map(OsString::from_vec).collect();
         let dialect = words.first().and_then(|program| dialect(program)).ok_or_else(|| {
             format!(
-                "{CHOICE} is {choice:?}, which is not srun, Hydra's mpiexec, prterun or Open MPI's mpirun"
+                "{variable} is {choice:?}, which is not srun, Hydra's mpiexec, prterun or Open MPI's mpirun"
             )
         })?;
         return Ok((dialect, words));
@@ -87,7 +89,7 @@ fn find_launcher(in_allocation: bool) -> Result<(Dialect, Vec<OsString>), String
     candidates.find_map(|name| Some((dialect(name.as_ref())?, vec![name.into()]))).ok_or_else(|| {
         format!(
             "the job needs other nodes, but PATH has neither Hydra's mpiexec nor Open MPI's prterun or mpirun{}; \
-             install one, or give its path in {CHOICE}",
+             install one, or give its path in SHMEM_LAUNCHER",
             if in_allocation { ", nor srun" } else { "" }
         )
     })
