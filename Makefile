@@ -1,6 +1,7 @@
 # make           build the C library, its headers and the commands
 # make install   install them under PREFIX, and under DESTDIR if that is set
 # make dist      pack an installation that runs from wherever it is unpacked
+# make dist-source   pack the source and its crates, to build with no network
 # make demo      run GUPS on four PEs, in Rust and in C
 # make test      run every test but those below
 # make test-fabrics   run the tests on real verbs and efa, and on aarch64; see docs/testing.md
@@ -14,7 +15,7 @@ export CARGO DESTDIR PREFIX
 export ONESIDE_TREE := $(TARGET)/tree
 export ONESIDE_STAGE := $(TARGET)/stage
 
-.PHONY: all install stage dist demo test test-fabrics clean
+.PHONY: all install stage dist dist-source demo test test-fabrics clean
 
 all:
 	@capi/package/assemble "$$ONESIDE_TREE"
@@ -32,6 +33,9 @@ dist: all
 	tar -czf "$$ONESIDE_TREE/../$$name.tar.gz" -C "$$ONESIDE_TREE" --owner=0 --group=0 --mode=go=u-w \
 	    --transform "s,^,$$name/,S" bin include lib share && \
 	echo "$$(dirname "$$ONESIDE_TREE")/$$name.tar.gz"
+
+dist-source:
+	@packaging/source "$${CARGO_TARGET_DIR:-target}"
 
 demo: stage
 	SHMEM_NPES=4 $(CARGO) run --release --example gups

@@ -55,7 +55,7 @@ fn the_man_page_has_every_option_of_oshrun() {
 
 /// What is committed, whatever the working tree holds.
 #[test]
-fn c_and_rust_programs_build_from_a_git_url() {
+fn c_builds_from_the_source_tarball_and_rust_from_a_git_url() {
     if !tools::have("a git checkout", &format!("git -C '{}' rev-parse HEAD", root().display())) {
         return;
     }
@@ -63,17 +63,54 @@ fn c_and_rust_programs_build_from_a_git_url() {
     let script = r#"
         git clone -q "file://$ROOT" source
         export CARGO_TARGET_DIR="$PWD/target" CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
-        make -s -C source install PREFIX="$PWD/prefix" >&2
+        tar xf "$(make -s -C source dist-source)"
+        # With no registry and no cache of one, cargo can use only what the tarball has.
+        export CARGO_HOME="$PWD/home"
+        CARGO_NET_OFFLINE=true make -s -C oneside-* install PREFIX="$PWD/prefix" >&2
         cargo new -q --vcs none app
         cp source/examples/gups/main.rs app/src
         cp -R source/examples/arguments app
         cp source/Cargo.lock app
         echo "oneside = { git = \"file://$PWD/source\" }" >>app/Cargo.toml
-        (cd app && cargo build -q --release)
+        (cd app && cargo build -q --release --config "$OLDPWD"/oneside-*/.cargo/config.toml)
         SHMEM_NPES=3 timeout -k 2 60 target/release/app 10 >rust.log 2>&1
-        rm -rf source target
+        rm -rf source target oneside-*
         cat rust.log"#;
     let printed = shell(folder.path(), script);
     assert!(printed.contains("on 3 PEs") && printed.contains("errors: 0"), "{printed}");
     runs_gups_in_c(folder.path(), "prefix");
+}
+
+#[test]
+fn the_modulefile_finds_its_installation_through_a_link() {
+    if !tools::have("environment modules", "command -v modulecmd") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let prefix = stage().canonicalize().unwrap();
+    let script = format!(
+        r#"mkdir oneside; ln -s '{}'/share/modulefiles/oneside/* oneside
+        export MODULEPATH="$PWD"; unset MANPATH; before=$PATH
+        eval "$(modulecmd sh load oneside)"
+        command -v oshrun; echo "$MANPATH"; echo "$ONESIDE_ROOT"
+        eval "$(modulecmd sh unload oneside)"
+        [ "$PATH" = "$before" ]"#,
+        prefix.display()
+    );
+    assert_eq!(
+        shell(folder.path(), &script),
+        format!("{0}/bin/oshrun\n{0}/share/man:\n{0}\n", prefix.display())
+    );
+}
+
+#[test]
+fn the_recipes_have_this_version() {
+    let version = env!("CARGO_PKG_VERSION");
+    let recipe = |path: &str| fs::read_to_string(root().join("packaging").join(path)).unwrap();
+    assert!(recipe("conda/recipe.yaml").contains(&format!("  version: {version}\n")));
+    let spack = recipe("spack_repo/oneside/packages/oneside/package.py");
+    assert!(
+        spack.contains(&format!("version(\"{version}\""))
+            && spack.contains(&format!("oneside-{version}.tar.gz"))
+    );
 }

@@ -1,0 +1,3 @@
+repo:
+  namespace: oneside
+  api: v2.0
