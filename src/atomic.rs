@@ -2,14 +2,39 @@
 
 use std::marker::PhantomData;
 
+use oneside_runtime::hooks::NumberKind;
 use oneside_runtime::{AmoOp, ErrorKind, Result, Word};
 
 use super::SymVec;
 use crate::backend::ContextRef;
+use crate::caller::AtCaller;
 
-/// The words that have arithmetic and bitwise atomics.
+/// The words that have bitwise atomics, and can be waited for.
 pub trait Integer: Word + Ord {}
 impl<T: Word + Ord> Integer for T {}
+
+#[inline(always)]
+pub(crate) fn add_op<T: Word>() -> AmoOp {
+    if T::NUMBER == NumberKind::Float { AmoOp::FloatAdd } else { AmoOp::Add }
+}
+
+#[inline(always)]
+pub(crate) fn min_op<T: Word>() -> AmoOp {
+    match T::NUMBER {
+        NumberKind::Float => AmoOp::FloatMin,
+        NumberKind::Signed => AmoOp::SignedMin,
+        _ => AmoOp::UnsignedMin,
+    }
+}
+
+#[inline(always)]
+pub(crate) fn max_op<T: Word>() -> AmoOp {
+    match T::NUMBER {
+        NumberKind::Float => AmoOp::FloatMax,
+        NumberKind::Signed => AmoOp::SignedMax,
+        _ => AmoOp::UnsignedMax,
+    }
+}
 
 /// One element on one PE. Its operations exclude each other, from all PEs, and are all local. Those that
 /// give a value are complete on return, and the others after the next quiet or barrier.
@@ -69,51 +94,74 @@ impl<T: Word> Atomic<'_, T> {
 
     /// Its value. Local, and complete on return.
     #[inline(always)]
+    #[track_caller]
     pub fn load(self) -> Result<T> {
-        self.fetching(AmoOp::Fetch, T::zeroed(), T::zeroed())
+        self.fetching(AmoOp::Fetch, T::zeroed(), T::zeroed()).at_caller()
     }
 
     /// Sets it to `value`. Local: complete after the next quiet.
     #[inline(always)]
+    #[track_caller]
     pub fn store(self, value: T) -> Result<()> {
-        self.update(AmoOp::Set, value)
+        self.update(AmoOp::Set, value).at_caller()
     }
 
     /// Sets it to `value`, and gives the old value. Local, and complete on return.
     #[inline(always)]
+    #[track_caller]
     pub fn swap(self, value: T) -> Result<T> {
-        self.fetching(AmoOp::Swap, value, value)
+        self.fetching(AmoOp::Swap, value, value).at_caller()
     }
 }
 
 macro_rules! arithmetic {
-    ($($op:ident: $update:ident, $fetch:ident, $words:literal;)*) => {$(
+    ($($op:expr => $update:ident, $fetch:ident, $words:literal;)*) => {$(
         #[doc = concat!($words, ". Local: complete after the next quiet.")]
         #[inline(always)]
+        #[track_caller]
         pub fn $update(self, operand: T) -> Result<()> {
-            self.update(AmoOp::$op, operand)
+            self.update($op, operand).at_caller()
         }
 
         #[doc = concat!($words, ", and gives the old value. Local, and complete on return.")]
         #[inline(always)]
+        #[track_caller]
         pub fn $fetch(self, operand: T) -> Result<T> {
-            self.fetching(AmoOp::$op, operand, operand)
+            self.fetching($op, operand, operand).at_caller()
         }
     )*};
 }
 
 #[expect(clippy::should_implement_trait, reason = "`add` is the standard's name, and gives no sum")]
-impl<T: Integer> Atomic<'_, T> {
-    /// Sets it to `new` if it is `expected`, and gives the old value either way. Local, and complete on return.
+impl<T: Word> Atomic<'_, T> {
+    /// Sets it to `new` if it has the bits of `expected`, and gives the old value either way. Local, and complete on
+    /// return.
     #[inline(always)]
+    #[track_caller]
     pub fn compare_swap(self, expected: T, new: T) -> Result<T> {
-        self.fetching(AmoOp::CompareSwap, new, expected)
+        self.fetching(AmoOp::CompareSwap, new, expected).at_caller()
+    }
+
+    /// As [`Atomic::compare_swap`], and says whether it was set: the old value is `Ok` if so, and else `Err`. For a
+    /// float, `==` cannot tell that, because of NaN and -0.
+    #[inline(always)]
+    #[track_caller]
+    pub fn compare_exchange(self, expected: T, new: T) -> Result<std::result::Result<T, T>> {
+        let old = self.compare_swap(expected, new)?;
+        Ok(if old.to_word() == expected.to_word() { Ok(old) } else { Err(old) })
     }
 
     arithmetic! {
-        Add: add, fetch_add, "Adds `operand`, wrapping";
-        And: and, fetch_and, "Clears the bits that `operand` lacks";
-        Or: or, fetch_or, "Sets the bits of `operand`";
-        Xor: xor, fetch_xor, "Flips the bits of `operand`";
+        add_op::<T>() => add, fetch_add, "Adds `operand`, wrapping if it is an integer";
+        min_op::<T>() => min, fetch_min, "Keeps the [lesser](crate::op::Min) of it and `operand`";
+        max_op::<T>() => max, fetch_max, "Keeps the [greater](crate::op::Max) of it and `operand`";
+    }
+}
+
+impl<T: Integer> Atomic<'_, T> {
+    arithmetic! {
+        AmoOp::And => and, fetch_and, "Clears the bits that `operand` lacks";
+        AmoOp::Or => or, fetch_or, "Sets the bits of `operand`";
+        AmoOp::Xor => xor, fetch_xor, "Flips the bits of `operand`";
     }
 }

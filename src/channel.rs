@@ -11,6 +11,7 @@ use oneside_runtime::{Cmp, Error, ErrorKind, Result, SignalOp, hooks};
 
 use super::{Signal, SymVec, World};
 use crate::backend::or_end;
+use crate::caller::{AtCaller, at_caller};
 
 const SLOTS: usize = 2;
 /// Added to a signal by an end that is dropped.
@@ -56,21 +57,23 @@ impl World {
     /// assert_eq!(message[0], receiver.pe());
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn channel<T: Pod>(&self, to: usize, len: usize) -> Result<(Sender<'_, T>, Receiver<'_, T>)> {
         let about = hooks::about(|| format!("{len} elements of {}", std::any::type_name::<T>()));
         self.agree("channel", (len, std::any::type_name::<T>()));
         drop(about);
         let mut senders = vec![None; self.npes()];
         for (from, to) in self.all_gather(to).into_iter().enumerate() {
-            let sender =
-                senders.get_mut(to).ok_or(ErrorKind::NoSuchPe { pe: to as isize, size: self.npes() })?;
+            let no_such_pe = || ErrorKind::NoSuchPe { pe: to as isize, size: self.npes() }.into();
+            let sender = senders.get_mut(to).ok_or_else(no_such_pe).at_caller()?;
             if let Some(other) = sender.replace(from) {
                 let value = format!("{to} on both PE {other} and PE {from}");
                 return Err(Error::bad_argument(
                     "to",
                     value,
                     "have every PE name a different one, as in a ring",
-                ));
+                ))
+                .at_caller();
             }
         }
         let shared = Arc::new(ChannelSlots {
@@ -95,20 +98,23 @@ impl<T: Pod> Sender<'_, T> {
 
     /// Sends `message`, first waiting if two earlier ones have not been received. Local: on return `message`
     /// may be reused. Gives [`ErrorKind::Disconnected`] once it learns that the receiver was dropped.
+    #[track_caller]
     pub fn send(&mut self, message: &[T]) -> Result<()> {
-        let ChannelSlots { slots, filled, returned, len } = &*self.shared;
-        if message.len() > *len {
-            return Err(ErrorKind::OutOfBounds { at: 0, count: message.len(), len: *len }.into());
-        }
-        let needed = (self.sent + 1).saturating_sub(SLOTS as u64);
-        if hooks::during(|| "send", || returned.wait_until(Cmp::Ge, needed)) >= CLOSED {
-            return Err(ErrorKind::Disconnected { pe: self.to }.into());
-        }
-        let slot = self.sent as usize % SLOTS;
-        let growth = SignalOp::Add(message.len() as u64 + 1);
-        or_end("send", slots.put_signal(self.to, slot * len, message, &filled[slot], growth));
-        self.sent += 1;
-        Ok(())
+        at_caller(|| {
+            let ChannelSlots { slots, filled, returned, len } = &*self.shared;
+            if message.len() > *len {
+                return Err(ErrorKind::OutOfBounds { at: 0, count: message.len(), len: *len }.into());
+            }
+            let needed = (self.sent + 1).saturating_sub(SLOTS as u64);
+            if hooks::during(|| "send", || returned.wait_until(Cmp::Ge, needed)) >= CLOSED {
+                return Err(ErrorKind::Disconnected { pe: self.to }.into());
+            }
+            let slot = self.sent as usize % SLOTS;
+            let growth = SignalOp::Add(message.len() as u64 + 1);
+            or_end("send", slots.put_signal(self.to, slot * len, message, &filled[slot], growth));
+            self.sent += 1;
+            Ok(())
+        })
     }
 }
 
@@ -121,18 +127,23 @@ impl<T: Pod> Receiver<'_, T> {
     /// Waits for the next message, copies it to the front of `dest`, and gives its length. Local. A message
     /// that does not fit stays in the channel. Gives [`ErrorKind::Disconnected`] after the last message of a
     /// sender that was dropped.
+    #[track_caller]
     pub fn recv(&mut self, dest: &mut [T]) -> Result<usize> {
-        let ChannelSlots { slots, filled, returned, len } = &*self.shared;
-        let slot = self.received as usize % SLOTS;
-        let now = hooks::during(|| "recv", || filled[slot].wait_until(Cmp::Gt, self.seen[slot])) & !CLOSED;
-        let count =
-            (now - self.seen[slot]).checked_sub(1).ok_or(ErrorKind::Disconnected { pe: self.from })? as usize;
-        let too_short = ErrorKind::OutOfBounds { at: 0, count, len: dest.len() };
-        slots.get(self.own, slot * len, dest.get_mut(..count).ok_or(too_short)?)?;
-        self.seen[slot] = now;
-        self.received += 1;
-        or_end("recv", returned.update(self.from, SignalOp::Add(1)));
-        Ok(count)
+        at_caller(|| {
+            let ChannelSlots { slots, filled, returned, len } = &*self.shared;
+            let slot = self.received as usize % SLOTS;
+            let now =
+                hooks::during(|| "recv", || filled[slot].wait_until(Cmp::Gt, self.seen[slot])) & !CLOSED;
+            let count = (now - self.seen[slot])
+                .checked_sub(1)
+                .ok_or(ErrorKind::Disconnected { pe: self.from })? as usize;
+            let too_short = ErrorKind::OutOfBounds { at: 0, count, len: dest.len() };
+            slots.get(self.own, slot * len, dest.get_mut(..count).ok_or(too_short)?)?;
+            self.seen[slot] = now;
+            self.received += 1;
+            or_end("recv", returned.update(self.from, SignalOp::Add(1)));
+            Ok(count)
+        })
     }
 }
 

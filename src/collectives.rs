@@ -2,12 +2,14 @@
 
 use std::any::type_name;
 use std::hash::Hash;
+use std::panic::Location;
 
 use bytemuck::Pod;
-use oneside_runtime::{AlltoallStrides, Buffers, Elements, Error, Operator, Prefix, hooks};
+use oneside_runtime::{AlltoallStrides, Buffers, Elements, Error, Operator, Prefix, Result, hooks};
 
 use super::Team;
-use crate::backend::{EndOnUnwind, end, fingerprint, or_end};
+use crate::backend::{EndOnUnwind, end, fingerprint};
+use crate::caller::or_end_at_caller;
 use crate::op::Op;
 
 /// The tag of a sync. A barrier's is 0.
@@ -24,27 +26,32 @@ fn bytes_of<T: Pod>(values: &mut [T]) -> &mut [u8] {
 
 impl Team<'_> {
     /// Waits for every PE. Collective: on return, what each did before it on the default context is complete.
+    #[track_caller]
     pub fn barrier(&self) {
-        or_end("barrier", self.inner.barrier());
+        crate::buffered::complete("barrier");
+        or_end_at_caller("barrier", self.inner.barrier());
     }
 
     /// Waits for every PE. Collective; completes no puts.
+    #[track_caller]
     pub fn sync(&self) {
-        or_end("sync", self.inner.sync("sync", SYNC));
+        or_end_at_caller("sync", self.inner.sync("sync", SYNC));
     }
 
     /// The `value` of the PE `root`. Collective; completes no puts.
+    #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, mut value: T) -> T {
         self.broadcast_slice(root, std::slice::from_mut(&mut value));
         value
     }
 
     /// Copies `values` from the PE `root` to the others. Collective; completes no puts.
+    #[track_caller]
     pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) {
         let _about =
             hooks::about(|| format!("{} elements of {}, root {root}", values.len(), type_name::<T>()));
         let label = label::<T>("broadcast", (root, values.len()));
-        or_end("broadcast", self.inner.broadcast("broadcast", label, bytes_of(values), root));
+        or_end_at_caller("broadcast", self.inner.broadcast("broadcast", label, bytes_of(values), root));
     }
 
     /// Combines the values of all PEs, and gives each the same result. Collective; completes no puts.
@@ -58,40 +65,47 @@ impl Team<'_> {
     /// assert_eq!((score, winner), (100, 0));
     /// # });
     /// ```
+    #[track_caller]
     pub fn reduce<T: Pod>(&self, mut value: T, op: impl Op<T>) -> T {
         self.reduce_slice(std::slice::from_mut(&mut value), op);
         value
     }
 
     /// Combines the slices of all PEs element by element, in place. Collective; completes no puts.
+    #[track_caller]
     pub fn reduce_slice<T: Pod, O: Op<T>>(&self, values: &mut [T], op: O) {
         self.combine::<T, O>("reduce", Prefix::All, values, op);
     }
 
     /// The combination of the values of the PEs up to and including this one. Collective; completes no puts.
+    #[track_caller]
     pub fn scan<T: Pod>(&self, mut value: T, op: impl Op<T>) -> T {
         self.scan_slice(std::slice::from_mut(&mut value), op);
         value
     }
 
     /// [`Team::scan`] element by element, in place. Collective; completes no puts.
+    #[track_caller]
     pub fn scan_slice<T: Pod, O: Op<T>>(&self, values: &mut [T], op: O) {
         self.combine::<T, O>("scan", Prefix::UpToOwn, values, op);
     }
 
     /// The combination of the values of the PEs before this one, or zeros on the first. Collective; completes
     /// no puts.
+    #[track_caller]
     pub fn exclusive_scan<T: Pod>(&self, mut value: T, op: impl Op<T>) -> T {
         self.exclusive_scan_slice(std::slice::from_mut(&mut value), op);
         value
     }
 
     /// [`Team::exclusive_scan`] element by element, in place. Collective; completes no puts.
+    #[track_caller]
     pub fn exclusive_scan_slice<T: Pod, O: Op<T>>(&self, values: &mut [T], op: O) {
         self.combine::<T, O>("exclusive_scan", Prefix::BeforeOwn, values, op);
     }
 
     /// `Identity` tells this combination from others.
+    #[track_caller]
     pub(crate) fn combine<T: Pod, Identity>(
         &self,
         call: &'static str,
@@ -99,6 +113,17 @@ impl Team<'_> {
         values: &mut [T],
         op: impl Op<T>,
     ) {
+        or_end_at_caller(call, self.try_combine::<T, Identity>(call, prefix, values, op));
+    }
+
+    /// The caller ends the job over an error.
+    pub(crate) fn try_combine<T: Pod, Identity>(
+        &self,
+        call: &'static str,
+        prefix: Prefix,
+        values: &mut [T],
+        op: impl Op<T>,
+    ) -> Result<()> {
         const { assert!(size_of::<T>() > 0, "there is nothing to combine in a zero-sized type") };
         let count = values.len();
         let _about = hooks::about(|| {
@@ -113,24 +138,22 @@ impl Team<'_> {
             combined
         };
         let (label, bytes) = (label::<T>(call, (count, identity)), bytes_of(values));
-        or_end(
-            call,
-            Operator::with(identity, combine, |operator| {
-                self.inner.combine(call, label, bytes, operator, prefix)
-            }),
-        );
+        Operator::with(identity, combine, |operator| self.inner.combine(call, label, bytes, operator, prefix))
     }
 
     /// The values of all PEs, in their order. Collective; completes no puts.
+    #[track_caller]
     pub fn all_gather<T: Pod>(&self, value: T) -> Vec<T> {
         self.join("all_gather", &[value], true)
     }
 
     /// The slices of all PEs, joined in their order. Their lengths may differ. Collective; completes no puts.
+    #[track_caller]
     pub fn collect<T: Pod>(&self, values: &[T]) -> Vec<T> {
         self.join("collect", values, false)
     }
 
+    #[track_caller]
     fn join<T: Pod>(&self, call: &'static str, values: &[T], uniform: bool) -> Vec<T> {
         const { assert!(size_of::<T>() > 0, "there is nothing to collect in a zero-sized type") };
         let _about = hooks::about(|| format!("elements of {}", type_name::<T>()));
@@ -141,7 +164,7 @@ impl Team<'_> {
         };
         let (source, elements) = (values.as_ptr().cast(), Elements::of::<T>(values.len()));
         // SAFETY: the slice is borrowed, `room` makes room, and any bits are a valid `T`.
-        or_end(call, unsafe {
+        or_end_at_caller(call, unsafe {
             self.inner.collect(call, label::<T>(call, ()), source, elements, uniform, &mut room)
         });
         all
@@ -149,17 +172,24 @@ impl Team<'_> {
 
     /// Cuts both slices into a run for each PE, sends the runs of `source`, and fills those of `dest`. Both
     /// have the same length, which the number of PEs divides. Collective; completes no puts.
+    #[track_caller]
     pub fn alltoall<T: Pod>(&self, source: &[T], dest: &mut [T]) {
         if source.len() != dest.len() || !source.len().is_multiple_of(self.npes()) {
             let (lens, npes) = ((source.len(), dest.len()), self.npes());
             let way_out = format!("give both the same multiple of {npes}");
-            end(1, "alltoall", Error::bad_argument("the pair of lengths", format!("{lens:?}"), way_out));
+            end(
+                1,
+                "alltoall",
+                Error::bad_argument("the pair of lengths", format!("{lens:?}"), way_out)
+                    .at(Location::caller()),
+            );
         }
         self.alltoall_strided((source, 1), (dest, 1), source.len() / self.npes());
     }
 
     /// As [`Team::alltoall`] with runs of `count`, on the elements of each slice that are its stride apart.
     /// Collective; completes no puts.
+    #[track_caller]
     pub fn alltoall_strided<T: Pod>(
         &self,
         (source, source_stride): (&[T], usize),
@@ -171,7 +201,7 @@ impl Team<'_> {
             if stride == 0 || total > len.div_ceil(stride) {
                 let way_out =
                     format!("give one from 1 up, and a slice that then holds {total} elements, not of {len}");
-                end(1, "alltoall", Error::bad_argument("the stride", stride, way_out));
+                end(1, "alltoall", Error::bad_argument("the stride", stride, way_out).at(Location::caller()));
             }
         }
         let _about = hooks::about(|| {
@@ -181,6 +211,8 @@ impl Team<'_> {
         let buffers = Buffers { dest: dest.as_mut_ptr().cast(), source: source.as_ptr().cast() };
         let label = label::<T>("alltoall", (count, strides));
         // SAFETY: both slices are borrowed and were found long enough, and any bits are a valid `T`.
-        or_end("alltoall", unsafe { self.inner.alltoall(label, buffers, strides, Elements::of::<T>(count)) });
+        or_end_at_caller("alltoall", unsafe {
+            self.inner.alltoall(label, buffers, strides, Elements::of::<T>(count))
+        });
     }
 }

@@ -1,9 +1,11 @@
 //! One array spread over the parts of a vector. It only maps indices; the vector checks every access.
 
 use bytemuck::Pod;
-use oneside_runtime::{ErrorKind, Result, Word};
+use oneside_runtime::{ErrorKind, Mode, Result, Strides, Word};
 
 use super::{Atomic, SymVec};
+use crate::caller::{AtCaller, at_caller};
+use crate::indices::sealed::Select;
 
 /// How the indices of an array are dealt out to PEs: in blocks, to each PE in turn. All its methods are local.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,40 @@ impl Distribution {
         Self { len, npes, block }
     }
 
+    /// The number of elements in the array.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether the array has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// All that it is, for PEs to compare.
+    pub(crate) fn key(&self) -> [usize; 3] {
+        [self.len, self.npes, self.block]
+    }
+
+    /// No PE from this one on gets an element.
+    pub(crate) fn pes_in_use(&self) -> usize {
+        self.npes.min(self.len.div_ceil(self.block))
+    }
+
+    /// [`Distribution::locate`] for many indices that are known to be in the array, with no division.
+    pub(crate) fn locator(&self) -> impl Fn(usize) -> (usize, usize) + Copy + use<> {
+        let (block, npes) = (Divisor::new(self.block), Divisor::new(self.npes));
+        let has_one_round = self.len.div_ceil(self.block) <= self.npes;
+        move |index| {
+            let (number, within) = block.divide(index);
+            if has_one_round {
+                return (number, within);
+            }
+            let (round, pe) = npes.divide(number);
+            (pe, round * block.by + within)
+        }
+    }
+
     /// The most elements that a PE gets, which is the length to allocate.
     pub fn part_len(&self) -> usize {
         self.count(0)
@@ -65,9 +101,10 @@ impl Distribution {
 
     /// The PE that has the element `index`, and its place in that PE's part.
     #[inline(always)]
+    #[track_caller]
     pub fn locate(&self, index: usize) -> Result<(usize, usize)> {
         if index >= self.len {
-            return Err(ErrorKind::OutOfBounds { at: index, count: 1, len: self.len }.into());
+            return Err(ErrorKind::OutOfBounds { at: index, count: 1, len: self.len }.into()).at_caller();
         }
         let (number, within) = (index / self.block, index % self.block);
         // A block distribution is spared the second division.
@@ -79,11 +116,45 @@ impl Distribution {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Divisor {
+    by: usize,
+    reciprocal: usize,
+}
+
+impl Divisor {
+    fn new(by: usize) -> Self {
+        Self { by, reciprocal: usize::MAX / by }
+    }
+
+    /// The quotient and the remainder. The reciprocal gives a quotient that is right, or one too low.
+    #[inline(always)]
+    fn divide(self, number: usize) -> (usize, usize) {
+        let quotient = ((number as u128 * self.reciprocal as u128) >> usize::BITS) as usize;
+        let rest = number - quotient * self.by;
+        std::hint::select_unpredictable(
+            rest >= self.by,
+            (quotient + 1, rest.wrapping_sub(self.by)),
+            (quotient, rest),
+        )
+    }
+}
+
+/// Blocks of one PE that follow each other in its part, and are a round apart in the array.
+struct StridedRun {
+    pe: usize,
+    /// The place of the first in the part, and in the caller's slice.
+    at: usize,
+    first: usize,
+    block: usize,
+    count: usize,
+}
+
 /// A vector seen as one array, whose elements are named without their PEs. See [`SymVec::global`].
 #[derive(Clone, Copy, Debug)]
 pub struct Global<'vector, T> {
-    vector: &'vector SymVec<'vector, T>,
-    distribution: Distribution,
+    pub(crate) vector: &'vector SymVec<'vector, T>,
+    pub(crate) distribution: Distribution,
 }
 
 impl<T: Pod> SymVec<'_, T> {
@@ -100,15 +171,32 @@ impl<T: Pod> SymVec<'_, T> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[track_caller]
     pub fn global(&self, distribution: Distribution) -> Result<Global<'_, T>> {
-        self.address(0, distribution.part_len())?;
+        self.address(0, distribution.part_len()).at_caller()?;
         Ok(Global { vector: self, distribution })
     }
 }
 
 impl<'vector, T: Pod> Global<'vector, T> {
+    /// How its elements are dealt out. Local.
+    pub fn distribution(&self) -> Distribution {
+        self.distribution
+    }
+
+    /// The number of its elements, on all PEs together. Local.
+    pub fn len(&self) -> usize {
+        self.distribution.len
+    }
+
+    /// Whether it has no elements. Local.
+    pub fn is_empty(&self) -> bool {
+        self.distribution.len == 0
+    }
+
     /// The element `index`. Local, and complete on return.
     #[inline(always)]
+    #[track_caller]
     pub fn read(&self, index: usize) -> Result<T> {
         let (pe, at) = self.distribution.locate(index)?;
         self.vector.read(pe, at)
@@ -116,6 +204,7 @@ impl<'vector, T: Pod> Global<'vector, T> {
 
     /// Sets the element `index`. Local: it is there after the next quiet or barrier.
     #[inline(always)]
+    #[track_caller]
     pub fn write(&self, index: usize, value: T) -> Result<()> {
         let (pe, at) = self.distribution.locate(index)?;
         self.vector.write(pe, at, value)
@@ -137,34 +226,93 @@ impl<'vector, T: Pod> Global<'vector, T> {
         self.vector.atomic(pe, at)
     }
 
-    /// How many of the `count` elements from `index` lie before the next block, if all are in the array.
-    fn head(&self, index: usize, count: usize) -> Result<usize> {
-        let Distribution { len, block, .. } = self.distribution;
-        super::indices::sealed::Select::select(index, count, len)?;
-        Ok(count.min(block - index % block))
+    /// Cuts the `count` elements from `index` into one run for each PE, and at each end the part of a block. Also
+    /// gives the length of a round.
+    fn runs(&self, index: usize, count: usize) -> Result<(impl Iterator<Item = StridedRun> + use<T>, isize)> {
+        let Distribution { len, npes, block } = self.distribution;
+        index.select(count, len)?;
+        let count = if size_of::<T>() == 0 { 0 } else { count };
+        let head = count.min((block - index % block) % block);
+        let (whole, tail) = ((count - head) / block, (count - head) % block);
+        let middle =
+            (0..whole.min(npes)).map(move |nth| (head + nth * block, block, (whole - nth).div_ceil(npes)));
+        let locate = self.distribution.locator();
+        let runs = [(0, head, 1), (count - tail, tail, 1)].into_iter().filter(|run| run.1 > 0).chain(middle);
+        let runs = runs.map(move |(first, block, count)| {
+            let (pe, at) = locate(index + first);
+            StridedRun { pe, at, first, block, count }
+        });
+        // Where a round is longer than the slice, no run has a second block.
+        Ok((runs, npes.saturating_mul(block).min(count) as isize))
     }
 
-    /// Copies `source` to the elements from `index`. Local: they are there after the next quiet or barrier.
-    pub fn put(&self, mut index: usize, source: &[T]) -> Result<()> {
-        let (head, rest) = source.split_at(self.head(index, source.len())?);
-        for run in head.chunks(usize::MAX).chain(rest.chunks(self.distribution.block)) {
-            let (pe, at) = self.distribution.locate(index)?;
-            self.vector.put(pe, at, run)?;
-            index += run.len();
-        }
-        Ok(())
-    }
-
-    /// Copies the elements from `index` to `dest`, from all their PEs at once. Local, and a quiet.
-    pub fn get(&self, mut index: usize, dest: &mut [T]) -> Result<()> {
-        let (head, rest) = dest.split_at_mut(self.head(index, dest.len())?);
-        self.vector.context.scope(|scope| {
-            for run in head.chunks_mut(usize::MAX).chain(rest.chunks_mut(self.distribution.block)) {
-                let (pe, at) = self.distribution.locate(index)?;
-                index += run.len();
-                scope.get(self.vector, pe, at, run)?;
-            }
-            Ok(())
+    /// Copies `source` to the elements from `index`, in one strided transfer for each PE. Local: they are there after
+    /// the next quiet or barrier.
+    #[track_caller]
+    pub fn put(&self, index: usize, source: &[T]) -> Result<()> {
+        at_caller(|| {
+            let (mut runs, round) = self.runs(index, source.len())?;
+            runs.try_for_each(|StridedRun { pe, at, first, block, count }| {
+                if count == 1 {
+                    return self.vector.put(pe, at, &source[first..][..block]);
+                }
+                let dest = self.vector.address(at, block * count)?;
+                let strides = Strides { dest: block as isize, source: round, block, count };
+                // SAFETY: the blocks are in the vector and in the slice, and the put is blocking.
+                unsafe {
+                    self.vector.context.put_strided(dest, &source[first..], strides, pe, Mode::Blocking)
+                }
+            })
         })
+    }
+
+    /// Copies the elements from `index` to `dest`, in one strided transfer for each PE, all at once. Local, and a
+    /// quiet.
+    #[track_caller]
+    pub fn get(&self, index: usize, dest: &mut [T]) -> Result<()> {
+        at_caller(|| {
+            let (mut runs, round) = self.runs(index, dest.len())?;
+            let (context, dest) = (self.vector.context, dest.as_mut_ptr());
+            context.scope(|_| {
+                runs.try_for_each(|StridedRun { pe, at, first, block, count }| {
+                    let source = self.vector.address(at, block * count)?;
+                    let strides = Strides { dest: round, source: block as isize, block, count };
+                    // SAFETY: the blocks are in the vector and in the slice, which is borrowed until the scope ends.
+                    unsafe { context.get_strided(dest.add(first), source, strides, pe, Mode::Nbi) }
+                })
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn size() -> impl Strategy<Value = usize> {
+        prop_oneof![
+            1..9usize,
+            1..5000usize,
+            (0..64u32).prop_map(|bit| 1 << bit),
+            1..=usize::MAX,
+            Just(usize::MAX)
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..Default::default() })]
+
+        #[test]
+        fn the_locator_agrees_with_division(len in size(), npes in size(), block in size(), index in size()) {
+            let distribution = Distribution::block_cyclic(len, npes, block);
+            for index in [index % len, len - 1] {
+                let (pe, at) = distribution.locator()(index);
+                prop_assert_eq!((pe, at), distribution.locate(index).unwrap());
+                prop_assert!(pe < distribution.pes_in_use() && at < distribution.part_len());
+            }
+        }
     }
 }

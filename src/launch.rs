@@ -113,6 +113,8 @@ pub(crate) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output 
         Ok(Err(why)) => end(1, "run", why),
         Err(_) => end(PANICKED, "run", "the PE panicked"),
     };
+    // No PE will look at what a container still holds back.
+    crate::buffered::close(|_| false);
     match own {
         // SAFETY: everything that can reach the heap borrows `world`, which `body` could not let out.
         Some(runtime) => or_end("run", hooks::during(|| "run", || unsafe { runtime.finalize(|| Ok(())) })),

@@ -6,6 +6,7 @@ use oneside_runtime::Result;
 
 use super::{SymVec, World};
 use crate::backend::or_end;
+use crate::caller::{AtCaller, at_caller};
 
 /// A lock that one thread of one PE holds at a time, granted in order of arrival. Dropping it is local.
 ///
@@ -27,8 +28,9 @@ pub struct LockGuard<'lock>(&'lock Lock<'lock>, PhantomData<*const ()>);
 
 impl World {
     /// A free lock. Collective, and a barrier.
+    #[track_caller]
     pub fn lock(&self) -> Result<Lock<'_>> {
-        self.alloc_for("lock", 1).map(Lock)
+        self.alloc_for("lock", 1).map(Lock).at_caller()
     }
 }
 
@@ -41,19 +43,22 @@ impl Lock<'_> {
 
     /// Waits for the lock. Local: on return, what earlier holders put is complete. It is an error if this
     /// thread holds it already.
+    #[track_caller]
     pub fn lock(&self) -> Result<LockGuard<'_>> {
-        Ok(self.take("lock", true)?.expect("a wait ends only with the lock"))
+        at_caller(|| Ok(self.take("lock", true)?.expect("a wait ends only with the lock")))
     }
 
     /// As [`Lock::lock`], but gives `None` rather than wait. Local.
+    #[track_caller]
     pub fn try_lock(&self) -> Result<Option<LockGuard<'_>>> {
-        self.take("try_lock", false)
+        self.take("try_lock", false).at_caller()
     }
 }
 
 impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
         let Lock(word) = self.0;
+        crate::buffered::complete("unlock");
         // SAFETY: the word started as 0 on every PE, and only this module reaches it.
         or_end("unlock", unsafe { word.backend.unlock(word.start) });
     }

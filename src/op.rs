@@ -1,11 +1,26 @@
-//! The operators of reductions and scans: these, in which integers wrap, or any closure.
+//! The operators of reductions, scans and updates: these, in which integers wrap, or any closure. On arrays, these
+//! work element by element.
+//!
+//! ```
+//! # oneside::run(|world| {
+//! assert_eq!(world.reduce([1, 2], oneside::op::Sum), [world.npes(), 2 * world.npes()]);
+//! # });
+//! ```
 
 use num_complex::Complex;
+
+use crate::builtin::{Builtin, OperatorNumber};
 
 /// A way to combine two values of type `T`, which is associative and commutative.
 pub trait Op<T> {
     /// The combination of `a` and `b`.
     fn combine(&self, a: T, b: T) -> T;
+
+    /// What another PE knows it by, if it is one of this module's.
+    #[doc(hidden)]
+    fn builtin(&self) -> Option<Builtin> {
+        None
+    }
 }
 
 impl<T, F: Fn(T, T) -> T> Op<T> for F {
@@ -26,7 +41,27 @@ macro_rules! operator {
             fn combine(&self, $a: $kind, $b: $kind) -> $kind {
                 $body
             }
+
+            #[inline(always)]
+            fn builtin(&self) -> Option<Builtin> {
+                Some(Builtin::of::<$kind>(OperatorNumber::$name))
+            }
         })+)+
+
+        impl<T: Copy, const N: usize> Op<[T; N]> for $name
+        where
+            Self: Op<T>,
+        {
+            #[inline(always)]
+            fn combine(&self, a: [T; N], b: [T; N]) -> [T; N] {
+                std::array::from_fn(|nth| self.combine(a[nth], b[nth]))
+            }
+
+            #[inline(always)]
+            fn builtin(&self) -> Option<Builtin> {
+                Op::<T>::builtin(self)
+            }
+        }
     };
 }
 

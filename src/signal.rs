@@ -6,6 +6,7 @@ use oneside_runtime::{Cmp, Mode, Result, SignalOp};
 
 use super::{Integer, SymVec, indices};
 use crate::backend::{WordTest, or_end};
+use crate::caller::{AtCaller, at_caller};
 
 impl<T: Integer> SymVec<'_, T> {
     /// The index of one of the `count` elements from `at` that compares so, and its value if it is alone.
@@ -34,19 +35,32 @@ impl<T: Integer> SymVec<'_, T> {
 
     /// Waits until this PE's element `at` compares so with `value`, and gives that element. Local.
     #[inline]
+    #[track_caller]
     pub fn wait_until(&self, at: usize, cmp: Cmp, value: T) -> Result<T> {
-        Ok(self.watch("wait_until", (at, 1), cmp, value, true)?.expect("a wait ends only when it is met").1)
+        Ok(self
+            .watch("wait_until", (at, 1), cmp, value, true)
+            .at_caller()?
+            .expect("a wait ends only when it is met")
+            .1)
     }
 
     /// Waits until one of this PE's elements in `range` compares so with `value`, and gives its index, or
     /// `None` if the range is empty. Local.
+    #[track_caller]
     pub fn wait_any(&self, range: impl RangeBounds<usize>, cmp: Cmp, value: T) -> Result<Option<usize>> {
-        Ok(self.watch("wait_any", indices::bound(range, self.len())?, cmp, value, true)?.map(|met| met.0))
+        at_caller(|| {
+            Ok(self.watch("wait_any", indices::bound(range, self.len())?, cmp, value, true)?.map(|met| met.0))
+        })
     }
 
     /// As [`SymVec::wait_any`], but gives `None` rather than wait. Local.
+    #[track_caller]
     pub fn test_any(&self, range: impl RangeBounds<usize>, cmp: Cmp, value: T) -> Result<Option<usize>> {
-        Ok(self.watch("test_any", indices::bound(range, self.len())?, cmp, value, false)?.map(|met| met.0))
+        at_caller(|| {
+            Ok(self
+                .watch("test_any", indices::bound(range, self.len())?, cmp, value, false)?
+                .map(|met| met.0))
+        })
     }
 }
 
@@ -78,8 +92,10 @@ impl Signal<'_> {
 
     /// Updates it on `pe`, with no payload. Local: complete after the next quiet or barrier.
     #[inline]
+    #[track_caller]
     pub fn update(&self, pe: usize, op: SignalOp) -> Result<()> {
         // SAFETY: a signal is never a slice, and there is no payload.
         unsafe { self.0.context.put_signal(self.0.start, &[], (self.0.start, op), pe, Mode::Blocking) }
+            .at_caller()
     }
 }

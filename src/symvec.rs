@@ -14,6 +14,7 @@ use super::indices::sealed::Select;
 use super::indices::{self, Indices, Strided};
 use super::{Signal, World};
 use crate::backend::{Backend, ContextRef};
+use crate::caller::{AtCaller, at_caller};
 
 /// A symmetric vector: as many elements on every PE, which each of them can reach. See [`World::alloc`].
 ///
@@ -121,62 +122,76 @@ impl<'world, T: Pod> SymVec<'world, T> {
             };
             let strides =
                 Strides { dest: block as isize, source: stride as isize, block, count: dest.len() / block };
-            context.get_strided(dest, source, strides, pe, mode)
+            context.get_strided(dest.as_mut_ptr(), source, strides, pe, mode)
         }
     }
 
     /// Copies `source` to the elements `at` on `pe`. Local: they are there after the next quiet or barrier.
     #[inline(always)]
+    #[track_caller]
     pub fn put(&self, pe: usize, at: impl Indices, source: &[T]) -> Result<()> {
         // SAFETY: it is a blocking put on the default context.
-        unsafe { self.put_on(self.context, Mode::Blocking, pe, at, source) }
+        unsafe { self.put_on(self.context, Mode::Blocking, pe, at, source) }.at_caller()
     }
 
     /// Copies the elements `at` on `pe` to `dest`. Local, and complete on return.
     #[inline(always)]
+    #[track_caller]
     pub fn get(&self, pe: usize, at: impl Indices, dest: &mut [T]) -> Result<()> {
         // SAFETY: it is blocking.
-        unsafe { self.get_on(self.context, Mode::Blocking, pe, at, dest) }
+        unsafe { self.get_on(self.context, Mode::Blocking, pe, at, dest) }.at_caller()
     }
 
     /// Sets the element `at` on `pe`. Local: it is there after the next quiet or barrier.
     #[inline(always)]
+    #[track_caller]
     pub fn write(&self, pe: usize, at: usize, value: T) -> Result<()> {
         // SAFETY: the element is in the vector, of which no PE has a slice while this one can borrow it.
-        unsafe { self.context.put_one(self.element(at)?, value, pe) }
+        unsafe { self.context.put_one(self.element(at).at_caller()?, value, pe) }.at_caller()
     }
 
     /// The element `at` on `pe`. Local, and complete on return.
     #[inline(always)]
+    #[track_caller]
     pub fn read(&self, pe: usize, at: usize) -> Result<T> {
         // SAFETY: the element is in the vector, and any bits are a valid `T`.
-        unsafe { self.context.get_one(self.element(at)?, pe) }
+        unsafe { self.context.get_one(self.element(at).at_caller()?, pe) }.at_caller()
     }
 
     /// A copy of the elements in `range` on `pe`. Local, and complete on return.
+    #[track_caller]
     pub fn to_vec(&self, pe: usize, range: impl RangeBounds<usize>) -> Result<Vec<T>> {
-        let (at, count) = indices::bound(range, self.len)?;
-        let mut copy = vec![T::zeroed(); count];
-        self.get(pe, at, &mut copy).map(|()| copy)
+        at_caller(|| {
+            let (at, count) = indices::bound(range, self.len)?;
+            let mut copy = vec![T::zeroed(); count];
+            self.get(pe, at, &mut copy).map(|()| copy)
+        })
     }
 
     /// Puts each slice at its index on `pe`, or none if one does not fit. Local: they are there after the
     /// next quiet or barrier.
+    #[track_caller]
     pub fn put_vectored(&self, pe: usize, pieces: &[(usize, &[T])]) -> Result<()> {
-        pieces.iter().try_for_each(|&(at, source)| self.address(at, source.len()).map(drop))?;
-        pieces.iter().try_for_each(|&(at, source)| self.put(pe, at, source))
+        at_caller(|| {
+            pieces.iter().try_for_each(|&(at, source)| self.address(at, source.len()).map(drop))?;
+            pieces.iter().try_for_each(|&(at, source)| self.put(pe, at, source))
+        })
     }
 
     /// Fills each slice from its index on `pe`, all at once, or none if one does not fit. Local, and a quiet.
+    #[track_caller]
     pub fn get_vectored(&self, pe: usize, pieces: &mut [(usize, &mut [T])]) -> Result<()> {
-        pieces.iter().try_for_each(|(at, dest)| self.address(*at, dest.len()).map(drop))?;
-        self.context
-            .scope(|scope| pieces.iter_mut().try_for_each(|(at, dest)| scope.get(self, pe, *at, dest)))
+        at_caller(|| {
+            pieces.iter().try_for_each(|(at, dest)| self.address(*at, dest.len()).map(drop))?;
+            self.context
+                .scope(|scope| pieces.iter_mut().try_for_each(|(at, dest)| scope.get(self, pe, *at, dest)))
+        })
     }
 
     /// Copies `source` to the elements from `at` on `pe`, and then updates `signal` there. Local: whoever sees
     /// the update sees the elements, and both are there after the next quiet or barrier.
     #[inline]
+    #[track_caller]
     pub fn put_signal(
         &self,
         pe: usize,
@@ -185,10 +200,10 @@ impl<'world, T: Pod> SymVec<'world, T> {
         signal: &Signal<'_>,
         op: SignalOp,
     ) -> Result<()> {
-        let dest = self.address(at, source.len())?;
+        let dest = self.address(at, source.len()).at_caller()?;
         // SAFETY: the put is blocking. No PE has a slice of the vector while this one can borrow it, nor ever
         // of a signal.
-        unsafe { self.context.put_signal(dest, source, (signal.0.start, op), pe, Mode::Blocking) }
+        unsafe { self.context.put_signal(dest, source, (signal.0.start, op), pe, Mode::Blocking) }.at_caller()
     }
 }
 

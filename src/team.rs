@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use oneside_runtime::{Error, Members, Result, hooks};
 
 use crate::backend::{Backend, ContextRef, TeamBackend, end, fingerprint, or_end};
+use crate::caller::{AtCaller, or_end_at_caller};
 
 /// An ordered set of PEs that includes this one, with collectives of its own. A [`World`](super::World) is one.
 ///
@@ -63,8 +64,9 @@ impl Team<'_> {
     }
 
     /// Waits for every PE. None passes unless all are in `call` with the same `arguments`.
+    #[track_caller]
     pub(crate) fn sync_tagged(&self, call: &'static str, arguments: impl Hash) {
-        or_end(call, self.inner.sync(call, fingerprint((call, arguments))));
+        or_end_at_caller(call, self.inner.sync(call, fingerprint((call, arguments))));
     }
 
     /// This PE's number in it, from 0. Local.
@@ -86,6 +88,7 @@ impl Team<'_> {
 
     /// A team of the `size` PEs `start`, `start + stride`, ... Others get `None`. If those are not distinct
     /// PEs of this team, all get an error. Collective; completes no puts.
+    #[track_caller]
     pub fn split(&self, start: usize, stride: isize, size: usize) -> Result<Option<Team<'_>>> {
         let _about = hooks::about(|| format!("start {start}, stride {stride}, size {size}"));
         self.sync_tagged("split", (start, stride, size));
@@ -95,7 +98,8 @@ impl Team<'_> {
                 "(start, stride, size)",
                 format!("{:?}", (start, stride, size)),
                 way_out,
-            ));
+            ))
+            .at_caller();
         }
         let inner = or_end("split", self.inner.split("split", start as isize, stride, size as isize));
         Ok(inner.map(|inner| Self::adopt(self.backend, inner)))
@@ -103,11 +107,12 @@ impl Team<'_> {
 
     /// Lays the PEs out in rows of `width`, and gives this PE's row and column. If that is 0, all get an
     /// error. Collective; completes no puts.
+    #[track_caller]
     pub fn split_2d(&self, width: usize) -> Result<(Team<'_>, Team<'_>)> {
         let _about = hooks::about(|| format!("width {width}"));
         self.sync_tagged("split_2d", width);
         if width == 0 {
-            return Err(Error::bad_argument("width", width, "give 1 or more"));
+            return Err(Error::bad_argument("width", width, "give 1 or more")).at_caller();
         }
         let [row, column] = or_end("split_2d", self.inner.split_2d(width.min(self.size) as isize));
         Ok((Self::adopt(self.backend, row), Self::adopt(self.backend, column)))

@@ -104,7 +104,10 @@ fn the_c_abi_is_as_recorded() {
 fn items_of(package: &str) -> Vec<String> {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("interfaces");
     let mut rustdoc = Command::new(env!("CARGO"));
-    rustdoc.current_dir(root()).args(["rustdoc", "--lib", "-p", package, "--target-dir"]).arg(&target);
+    rustdoc
+        .current_dir(root())
+        .args(["rustdoc", "--lib", "--all-features", "-p", package, "--target-dir"])
+        .arg(&target);
     // Only this description of a crate is unstable, not the crate.
     rustdoc.env("RUSTC_BOOTSTRAP", "oneside,oneside_runtime");
     output(rustdoc.args(["--", "-Zunstable-options", "--output-format=json"]));

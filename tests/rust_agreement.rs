@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use oneside::testing::Launch;
-use oneside::{World, op};
+use oneside::{ArrayLayout, World, op};
 use oneside_test_kit::{SHM, TCP, can_run};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
@@ -50,6 +50,24 @@ const CALLS: &[fn(&World)] = &[
     |world| drop(world.mailbox::<f64>()),
     |world| _ = world.active(|_, _: &[u64]| None::<Vec<u64>>, |_, _| ()),
     |world| _ = world.active(|_, _: &[f64]| None::<Vec<u64>>, |_, _| ()),
+    |world| world.active_scope(|_, _: &[f64]| None::<Vec<u64>>, |_, _| (), |_| ()),
+    |world| world.active_scope(|_, _: &[f64]| None::<Vec<u32>>, |_, _| (), |_| ()),
+    |world| drop(world.alloc::<u8>(1)),
+    |world| drop(world.hash_map::<u32, u64>()),
+    |world| drop(world.hash_map::<u64, u32>()),
+    |world| _ = world.reduce(1u8, op::And),
+    |world| _ = world.all(true),
+    |world| _ = world.any(true),
+    |world| drop(world.mailbox::<u8>()),
+    |world| drop(world.alltoallv(&[[0u8]; 2])),
+    |world| drop(world.alltoallv(&[[0u64]; 2])),
+    |world| drop(world.ask([(0, 0u64)], |_, question| question)),
+    |world| drop(world.ask([(0, 0u64)], |_, question| question as u8)),
+    |world| drop(world.array::<u8, 2>([2, 4])),
+    |world| drop(world.array::<u8, 2>([4, 2])),
+    |world| drop(world.array::<i8, 2>([4, 2])),
+    |world| drop(world.array::<i8, 2>(ArrayLayout::new([4, 2]).periodic([true; 2]))),
+    |world| drop(world.array::<i8, 2>(ArrayLayout::new([4, 2]).grid([1, 2]))),
 ];
 
 fn launch(settings: &[(&str, &str)]) -> Launch {

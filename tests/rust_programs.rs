@@ -59,6 +59,16 @@ fn cg() {
     application("cg", &["4"]);
 }
 
+#[test]
+fn kmers() {
+    application("kmers", &["60", "9"]);
+}
+
+#[test]
+fn pagerank() {
+    application("pagerank", &["7", "6"]);
+}
+
 /// Runs a copy of an application that has `wrong` in place of `right`.
 fn notices(name: &str, [right, wrong]: [&str; 2], args: &[&str]) {
     let (folder, built) = (tempfile::tempdir().unwrap(), example(".."));
@@ -75,7 +85,11 @@ fn notices(name: &str, [right, wrong]: [&str; 2], args: &[&str]) {
             .args([&source, Path::new("-o"), &program]),
     );
     let outcome = Job::new(program).env("SHMEM_NPES", "2").args(args).run();
-    let expected = if name == "sort" { "not the same ones" } else { "points are wrong" };
+    let expected = match name {
+        "sort" => "not the same ones",
+        "kmers" | "pagerank" => "differ from the serial",
+        _ => "points are wrong",
+    };
     assert!(outcome.failed_cleanly() && outcome.stderr.contains(expected), "{outcome}");
 }
 
@@ -92,6 +106,16 @@ fn sort_notices_a_lost_key() {
 #[test]
 fn cg_notices_a_wrong_face() {
     notices("cg", ["&vector[top]", "&vector[bottom.clone()]"], &["4"]);
+}
+
+#[test]
+fn kmers_notices_a_lost_read() {
+    notices("kmers", ["(me..reads).step_by(npes)", "(me + 1..reads).step_by(npes)"], &["60", "9"]);
+}
+
+#[test]
+fn pagerank_notices_a_lost_sum() {
+    notices("pagerank", ["scatter_add(", "scatter_max("], &["7", "6"]);
 }
 
 #[test]

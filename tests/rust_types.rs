@@ -7,6 +7,10 @@ use oneside::{
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 assert_impl_all!(SymVec<'static, u8>: Send, Sync);
+assert_impl_all!(oneside::DistHashMap<'static, u8, u8>: Send, Sync);
+assert_impl_all!(oneside::DistArray<'static, u8, 2>: Send, Sync);
+assert_impl_all!(oneside::ArrayReader<'static, u8, 2>: Send, Sync);
+assert_impl_all!(oneside::GlobalReader<'static, u8>: Send, Sync);
 assert_impl_all!(Signal<'static>: Send, Sync);
 assert_impl_all!(Lock<'static>: Send, Sync);
 assert_impl_all!(Context<'static>: Send, Sync);

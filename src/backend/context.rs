@@ -41,6 +41,11 @@ fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
     Amo { op, width: T::WIDTH, operand: operand.to_word(), compare: compare.to_word() }
 }
 
+/// What `op` leaves in a word that holds `old`.
+pub fn outcome<T: Word>(op: AmoOp, old: T, operand: T) -> T {
+    T::from_word(amo(op, operand, operand).outcome(old.to_word()))
+}
+
 impl<'a> ContextRef<'a> {
     /// All but the near path.
     #[inline]
@@ -131,22 +136,14 @@ impl<'a> ContextRef<'a> {
     /// `dest` is lent for as long as `mode` says, and `source` is in no mutable slice on `pe` meanwhile.
     pub unsafe fn get_strided<T>(
         self,
-        dest: &mut [T],
+        dest: *mut T,
         source: *const T,
         strides: Strides,
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
         // SAFETY: `dest` is lent for as long as `mode` says.
-        unsafe {
-            self.backend().get_blocks(
-                dest.as_mut_ptr().cast(),
-                source.cast(),
-                in_bytes::<T>(strides),
-                pe,
-                mode,
-            )
-        }
+        unsafe { self.backend().get_blocks(dest.cast(), source.cast(), in_bytes::<T>(strides), pe, mode) }
     }
 
     /// # Safety
@@ -171,6 +168,32 @@ impl<'a> ContextRef<'a> {
         }
     }
 
+    /// Whether `op` is one call. A provider's atomics, and a C program's runtime, have only the standard's.
+    #[inline(always)]
+    pub fn has_atomic(self, op: AmoOp) -> bool {
+        op.is_standard() || matches!(self, Self::Native(own) if own.has_all_atomics())
+    }
+
+    /// Makes any atomic of compare-and-swaps, and gives the old value.
+    ///
+    /// # Safety
+    /// The word is in no slice on `pe` until the operation is complete.
+    #[cold]
+    #[inline(never)]
+    unsafe fn by_compare_swap<T: Word>(self, word: *mut T, op: AmoOp, operand: T, pe: usize) -> Result<T> {
+        // SAFETY: the word is in no slice on `pe`.
+        let mut old = unsafe { self.atomic(word, AmoOp::Fetch, operand, operand, pe) }?;
+        loop {
+            let new = outcome(op, old, operand);
+            // SAFETY: the word is in no slice on `pe`.
+            let seen = unsafe { self.atomic(word, AmoOp::CompareSwap, new, old, pe) }?;
+            if seen.to_word() == old.to_word() {
+                return Ok(old);
+            }
+            old = seen;
+        }
+    }
+
     /// # Safety
     /// The word is in no slice on `pe` until the operation is complete.
     #[inline(always)]
@@ -183,6 +206,8 @@ impl<'a> ContextRef<'a> {
         pe: usize,
     ) -> Result<T> {
         match self {
+            // SAFETY: the word is in no slice on `pe`.
+            _ if !self.has_atomic(op) => unsafe { self.by_compare_swap(word, op, operand, pe) },
             // SAFETY: the word is in no slice on `pe`.
             Self::Native(own) => unsafe { own.atomic(word, op, operand, compare, pe) }
                 .map_err(|error| survivable("atomic", error)),
@@ -209,6 +234,8 @@ impl<'a> ContextRef<'a> {
     pub unsafe fn atomic_update<T: Word>(self, word: *mut T, op: AmoOp, operand: T, pe: usize) -> Result<()> {
         match self {
             // SAFETY: the word is in no slice on `pe`.
+            _ if !self.has_atomic(op) => unsafe { self.by_compare_swap(word, op, operand, pe) }.map(drop),
+            // SAFETY: the word is in no slice on `pe`.
             Self::Native(own) => unsafe { own.atomic_update(word, op, operand, pe) }
                 .map_err(|error| survivable("atomic", error)),
             // SAFETY: the word is in no slice on `pe`, and nothing is fetched.
@@ -232,13 +259,22 @@ impl<'a> ContextRef<'a> {
         self,
         word: *mut T,
         op: AmoOp,
-        operand: T,
+        [operand, compare]: [T; 2],
         fetched: *mut T,
         pe: usize,
     ) -> Result<()> {
-        // SAFETY: the word is in no slice on `pe`, and `fetched` is lent until the quiet.
-        unsafe {
-            self.backend().any_atomic(word.cast(), amo(op, operand, operand), fetched.cast(), pe, Mode::Nbi)
+        match self {
+            // SAFETY: the word is in no slice on `pe`, and `fetched` is lent.
+            _ if !self.has_atomic(op) => unsafe {
+                self.by_compare_swap(word, op, operand, pe).map(|old| fetched.write(old))
+            },
+            // SAFETY: the word is in no slice on `pe`, and `fetched` is lent until the quiet.
+            Self::Native(own) => unsafe { own.atomic_nbi(fetched, word, op, operand, compare, pe) }
+                .map_err(|error| survivable("atomic", error)),
+            // SAFETY: the word is in no slice on `pe`, and `fetched` is lent until the quiet.
+            Self::Hosted(hosted) => unsafe {
+                hosted.any_atomic(word.cast(), amo(op, operand, compare), fetched.cast(), pe, Mode::Nbi)
+            },
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod context;
 pub mod hosted;
+mod indexed;
 mod native;
 
 use std::any::Any;
@@ -20,7 +21,8 @@ use oneside_runtime::{
 };
 use oneside_transports::Amo;
 
-pub use self::context::{ContextRef, OwnedContext};
+pub use self::context::{ContextRef, OwnedContext, outcome};
+pub use self::indexed::{BatchCall, Single};
 
 /// A zeroed block of the symmetric heap.
 pub struct HeapBlock {
@@ -247,7 +249,7 @@ pub trait MailboxBackend {
     /// They stay the same for as long as it lives.
     fn cursors(&mut self) -> Cursors;
     fn begin_round(&mut self) -> Result<()>;
-    /// Adds an item for which the open batch has no room.
+    /// Adds an item for which the open batch has no room, or any number of items as one.
     fn post(&mut self, pe: usize, item: &[u8], handler: &mut BatchHandler<'_>) -> Result<()>;
     fn finish_round(&mut self, handler: &mut BatchHandler<'_>) -> Result<()>;
 }

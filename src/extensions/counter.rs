@@ -3,6 +3,7 @@
 use oneside_runtime::{RawCounter, Result};
 
 use crate::backend::{Backend, CounterValues, Owner, or_end};
+use crate::caller::AtCaller;
 use crate::{SymVec, World};
 
 /// How many operations have completed, and how many have failed. See [`World::counter`] and
@@ -22,8 +23,9 @@ unsafe impl Sync for Counter<'_> {}
 
 impl World {
     /// A counter on every PE, of the puts and gets there that name it. Collective, and a barrier.
+    #[track_caller]
     pub fn counter(&self) -> Result<Counter<'_>> {
-        let words: SymVec<'_, [u64; 2]> = self.alloc_for("counter", 1)?;
+        let words: SymVec<'_, [u64; 2]> = self.alloc_for("counter", 1).at_caller()?;
         Ok(Counter { backend: self.backend, raw: words.start.cast(), owner: None, _vector: Some(words) })
     }
 }
@@ -54,8 +56,9 @@ impl Counter<'_> {
     }
 
     /// Waits until `threshold` have completed, and gives their number, or an error if any fails first. Local.
+    #[track_caller]
     pub fn wait(&self, threshold: u64) -> Result<u64> {
-        self.backend.await_counter(self.raw(), threshold)
+        self.backend.await_counter(self.raw(), threshold).at_caller()
     }
 }
 

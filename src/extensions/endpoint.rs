@@ -10,6 +10,7 @@ use oneside_runtime::{Mode, Operation, Result};
 use super::pending::{Lent, next_message};
 use super::{Counter, MultiReceive, Received, Receiving, Sending};
 use crate::backend::{Backend, ContextBackend, Owner, RequestBackend, or_end};
+use crate::caller::{AtCaller, at_caller};
 use crate::{Context, SymVec, Team};
 
 /// A context that counts its reads, writes, sends and receives. Threads may share it. A message reaches any
@@ -38,8 +39,11 @@ pub enum Source<'a, T> {
 
 impl Team<'_> {
     /// A new endpoint, which numbers PEs as this team does. Local.
+    #[track_caller]
     pub fn endpoint(&self) -> Result<Endpoint<'_>> {
-        Ok(Endpoint(self.adopt_context(Some(self.inner.open_counting_context()?)), self.backend))
+        at_caller(|| {
+            Ok(Endpoint(self.adopt_context(Some(self.inner.open_counting_context()?)), self.backend))
+        })
     }
 }
 
@@ -56,6 +60,7 @@ impl<'world> Endpoint<'world> {
 
     /// Copies `source` to the elements from `at` on `pe`, where `counter` then counts it. Local, and complete
     /// on return.
+    #[track_caller]
     pub fn put<T: Pod>(
         &self,
         vector: &SymVec<'_, T>,
@@ -64,19 +69,22 @@ impl<'world> Endpoint<'world> {
         source: &[T],
         counter: Option<&Counter<'_>>,
     ) -> Result<()> {
-        let dest = vector.address(at, source.len())?;
-        match counter {
-            // SAFETY: the elements are in the vector, which is borrowed until they are complete.
-            None => unsafe { self.0.borrow().put(dest, source, pe, Mode::Blocking) },
-            // SAFETY: the elements are in the vector, which is borrowed until they are complete, as the counter is.
-            Some(counter) => unsafe {
-                self.context().counted_put(dest.cast(), bytemuck::cast_slice(source), counter.raw, pe)
-            },
-        }
+        at_caller(|| {
+            let dest = vector.address(at, source.len())?;
+            match counter {
+                // SAFETY: the elements are in the vector, which is borrowed until they are complete.
+                None => unsafe { self.0.borrow().put(dest, source, pe, Mode::Blocking) },
+                // SAFETY: the elements are in the vector, which is borrowed until they are complete, as the counter is.
+                Some(counter) => unsafe {
+                    self.context().counted_put(dest.cast(), bytemuck::cast_slice(source), counter.raw, pe)
+                },
+            }
+        })
     }
 
     /// Copies the elements from `at` on `pe` to `dest`, and `counter` there then counts it. Local, and
     /// complete on return.
+    #[track_caller]
     pub fn get<T: Pod>(
         &self,
         vector: &SymVec<'_, T>,
@@ -85,19 +93,22 @@ impl<'world> Endpoint<'world> {
         dest: &mut [T],
         counter: Option<&Counter<'_>>,
     ) -> Result<()> {
-        let source = vector.address(at, dest.len())?;
-        let Some(counter) = counter else {
-            // SAFETY: the elements are in the vector, and any bits are a valid `T`.
-            return unsafe { self.0.borrow().get(dest, source, pe, Mode::Blocking) };
-        };
-        let dest = bytemuck::try_cast_slice_mut(dest).unwrap_or_default();
-        // SAFETY: the elements are in the vector, and the counter is borrowed.
-        unsafe { self.context().counted_get(dest, source.cast(), counter.raw, pe) }
+        at_caller(|| {
+            let source = vector.address(at, dest.len())?;
+            let Some(counter) = counter else {
+                // SAFETY: the elements are in the vector, and any bits are a valid `T`.
+                return unsafe { self.0.borrow().get(dest, source, pe, Mode::Blocking) };
+            };
+            let dest = bytemuck::try_cast_slice_mut(dest).unwrap_or_default();
+            // SAFETY: the elements are in the vector, and the counter is borrowed.
+            unsafe { self.context().counted_get(dest, source.cast(), counter.raw, pe) }
+        })
     }
 
     /// As [`Endpoint::put`], once `trigger` has reached `threshold`, with no further call. A counter's puts go
     /// in order of threshold, ties in order of posting. Local: complete on return if the threshold is met
     /// already. Until it is complete or cancelled, an epoch on its vectors ends the job.
+    #[track_caller]
     pub fn put_triggered<T: Pod + Send>(
         &self,
         vector: &SymVec<'_, T>,
@@ -107,38 +118,42 @@ impl<'world> Endpoint<'world> {
         counter: Option<&Counter<'_>>,
         (trigger, threshold): (&Counter<'_>, u64),
     ) -> Result<Sending<'world, T>> {
-        let (count, symmetric, owned) = match source {
-            Source::Owned(elements) => (elements.len(), None, elements),
-            Source::Symmetric(vector, range) => {
-                let count = range.end.wrapping_sub(range.start);
-                (count, Some(vector.address(range.start, count)?), Vec::new())
-            }
-        };
-        let dest = vector.address(at, count)?;
-        let start = |bytes: *mut u8, _, keep: Owner| {
-            let put = TriggeredPut {
-                dest: dest.cast(),
-                source: symmetric.map_or(bytes, <*mut T>::cast).cast_const(),
-                len: count * size_of::<T>(),
-                pe,
-                trigger: trigger.raw,
-                threshold,
-                counter: counter.map_or(std::ptr::null(), |counter| counter.raw),
+        at_caller(|| {
+            let (count, symmetric, owned) = match source {
+                Source::Owned(elements) => (elements.len(), None, elements),
+                Source::Symmetric(vector, range) => {
+                    let count = range.end.wrapping_sub(range.start);
+                    (count, Some(vector.address(range.start, count)?), Vec::new())
+                }
             };
+            let dest = vector.address(at, count)?;
+            let start = |bytes: *mut u8, _, keep: Owner| {
+                let put = TriggeredPut {
+                    dest: dest.cast(),
+                    source: symmetric.map_or(bytes, <*mut T>::cast).cast_const(),
+                    len: count * size_of::<T>(),
+                    pe,
+                    trigger: trigger.raw,
+                    threshold,
+                    counter: counter.map_or(std::ptr::null(), |counter| counter.raw),
+                };
 
-            // SAFETY: what is symmetric is pinned, and the request owns the rest.
-            unsafe { self.context().triggered_put(put, Arc::new((keep, trigger.owner.clone()))) }
-        };
-        Lent::new(owned, start).map(Sending)
+                // SAFETY: what is symmetric is pinned, and the request owns the rest.
+                unsafe { self.context().triggered_put(put, Arc::new((keep, trigger.owner.clone()))) }
+            };
+            Lent::new(owned, start).map(Sending)
+        })
     }
 
     /// Sends `message` to `pe`. Local. It waits for the receive only if this PE already keeps 64 MiB that
     /// have not been received, and never if `pe` is this PE.
+    #[track_caller]
     pub fn send<T: Pod>(&self, pe: usize, tag: u64, message: &[T]) -> Result<()> {
-        self.context().send_message(pe, tag, bytemuck::cast_slice(message))
+        self.context().send_message(pe, tag, bytemuck::cast_slice(message)).at_caller()
     }
 
     /// Starts sending `message` to `pe`, and never copies a long one to keep it. Local.
+    #[track_caller]
     pub fn start_send<T: Pod + Send>(
         &self,
         pe: usize,
@@ -151,16 +166,19 @@ impl<'world> Endpoint<'world> {
             // SAFETY: the request is given `keep`.
             unsafe { self.context().start_message(pe, tag, message, keep) }
         };
-        Lent::new(message, start).map(Sending)
+        Lent::new(message, start).map(Sending).at_caller()
     }
 
     /// Waits for a message, and puts it at the start of `buffer`. Local. One that is too long fills the buffer
     /// and is [`Truncated`](crate::ErrorKind::Truncated).
+    #[track_caller]
     pub fn receive<T: Pod>(&self, filter: Filter, buffer: &mut [T]) -> Result<Received> {
-        let (len, start) = (size_of_val(buffer), buffer.as_mut_ptr().cast());
-        // SAFETY: this returns only with the outcome.
-        let pending = unsafe { self.lend::<T>(filter, (start, len), None, None) }?;
-        next_message::<T>(&*pending, "receive").expect("nothing can cancel it")
+        at_caller(|| {
+            let (len, start) = (size_of_val(buffer), buffer.as_mut_ptr().cast());
+            // SAFETY: this returns only with the outcome.
+            let pending = unsafe { self.lend::<T>(filter, (start, len), None, None) }?;
+            next_message::<T>(&*pending, "receive").expect("nothing can cancel it")
+        })
     }
 
     /// # Safety
@@ -189,22 +207,24 @@ impl<'world> Endpoint<'world> {
     }
 
     /// Starts an [`Endpoint::receive`] into the elements of `buffer`. Local.
+    #[track_caller]
     pub fn start_receive<T: Pod + Send>(
         &self,
         filter: Filter,
         buffer: Vec<T>,
     ) -> Result<Receiving<'world, T>> {
-        self.post(filter, buffer, None)
+        self.post(filter, buffer, None).at_caller()
     }
 
     /// Has `buffer` take messages, packed in order of arrival, until fewer than `min_free` elements are free.
     /// Local.
+    #[track_caller]
     pub fn multi_receive<T: Pod + Send>(
         &self,
         filter: Filter,
         buffer: Vec<T>,
         min_free: usize,
     ) -> Result<MultiReceive<'world, T>> {
-        self.post(filter, buffer, Some(min_free.saturating_mul(size_of::<T>()))).map(MultiReceive)
+        self.post(filter, buffer, Some(min_free.saturating_mul(size_of::<T>()))).map(MultiReceive).at_caller()
     }
 }

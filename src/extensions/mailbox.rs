@@ -8,7 +8,8 @@ use oneside_runtime::Result;
 use oneside_runtime::extensions::{Cursors, RawMailbox};
 
 use crate::Team;
-use crate::backend::{BatchHandler, EndOnUnwind, MailboxBackend, OutboxBackend, or_end};
+use crate::backend::{BatchHandler, EndOnUnwind, MailboxBackend, OutboxBackend};
+use crate::caller::{AtCaller, or_end_at_caller};
 
 /// Carries small items from any PE to any other, in batches, and finds out when all have been handled.
 ///
@@ -47,10 +48,17 @@ pub struct Outbox<'round, T>(Cursors, &'round mut dyn OutboxBackend, PhantomData
 
 impl Team<'_> {
     /// A mailbox for items of up to 1 MiB. Collective; completes no puts.
+    #[track_caller]
     pub fn mailbox<T: Pod>(&self) -> Result<Mailbox<'_, T>> {
         let (size, kind) = (size_of::<T>(), type_name::<T>());
-        RawMailbox::check_item_size(size).inspect_err(|_| self.sync_tagged("mailbox", kind))?;
-        Ok(Mailbox { inner: or_end("mailbox", self.inner.open_mailbox(size, kind)), marker: PhantomData })
+        if let Err(error) = RawMailbox::check_item_size(size) {
+            self.sync_tagged("mailbox", kind);
+            return Err(error).at_caller();
+        }
+        Ok(Mailbox {
+            inner: or_end_at_caller("mailbox", self.inner.open_mailbox(size, kind)),
+            marker: PhantomData,
+        })
     }
 }
 
@@ -59,11 +67,22 @@ impl<T: Pod> Mailbox<'_, T> {
     /// come in order. Collective: on return, all that any body or handler sent has been handled.
     ///
     /// An error from either is returned once the round is over. A panic ends the job.
+    #[track_caller]
     pub fn round<R>(
         &mut self,
         body: impl FnOnce(&mut Sender<'_, T>) -> Result<R>,
-        mut handler: impl FnMut(T, usize, &mut Outbox<'_, T>) -> Result<()>,
+        handler: impl FnMut(T, usize, &mut Outbox<'_, T>) -> Result<()>,
     ) -> Result<R> {
+        self.try_round(body, handler)
+    }
+
+    /// As [`Mailbox::round`], with any type of error, so that `?` works on the program's own.
+    #[track_caller]
+    pub fn try_round<R, E>(
+        &mut self,
+        body: impl FnOnce(&mut Sender<'_, T>) -> std::result::Result<R, E>,
+        mut handler: impl FnMut(T, usize, &mut Outbox<'_, T>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<R, E> {
         const CALL: &str = "Mailbox::round";
         let cursors = self.inner.cursors();
         let mut handled = Ok(());
@@ -79,7 +98,7 @@ impl<T: Pod> Mailbox<'_, T> {
             }
             std::mem::forget(guard);
         };
-        or_end(CALL, self.inner.begin_round());
+        or_end_at_caller(CALL, self.inner.begin_round());
         let guard = EndOnUnwind(CALL);
         let output = body(&mut Sender {
             cursors,
@@ -87,7 +106,7 @@ impl<T: Pod> Mailbox<'_, T> {
             handler: &mut handle,
             marker: PhantomData,
         });
-        or_end(CALL, self.inner.finish_round(&mut handle));
+        or_end_at_caller(CALL, self.inner.finish_round(&mut handle));
         std::mem::forget(guard);
         handled.and(output)
     }
@@ -122,9 +141,10 @@ impl<T: Pod> Sender<'_, T> {
     /// Sends `item` to `pe`, which may be this one. Local, but it may run the handler, and wait for a PE that
     /// has fallen behind. The item is handled by the end of the round.
     #[inline(always)]
+    #[track_caller]
     pub fn send(&mut self, pe: usize, item: T) -> Result<()> {
         // SAFETY: the round lends the mailbox and its handler to this sender, which the handler cannot reach.
-        unsafe { send(self.cursors, pe, item, |item| self.mailbox.post(pe, item, self.handler)) }
+        unsafe { send(self.cursors, pe, item, |item| self.mailbox.post(pe, item, self.handler)) }.at_caller()
     }
 }
 
@@ -132,8 +152,9 @@ impl<T: Pod> Outbox<'_, T> {
     /// Sends `item` to `pe`, which may be this one. Local, and never waits for that PE's handler. The item is
     /// handled by the end of the round.
     #[inline(always)]
+    #[track_caller]
     pub fn send(&mut self, pe: usize, item: T) -> Result<()> {
         // SAFETY: the outbox is lent to the handler.
-        unsafe { send(self.0, pe, item, |item| self.1.forward(pe, item)) }
+        unsafe { send(self.0, pe, item, |item| self.1.forward(pe, item)) }.at_caller()
     }
 }

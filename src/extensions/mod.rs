@@ -44,8 +44,13 @@ impl World {
 
     /// Drops this world's handlers. Every PE has stopped its extensions.
     pub(crate) fn drop_handlers(&self) {
-        for id in self.handlers.take() {
-            or_end("run", self.backend.unregister(id));
-        }
+        let all = self.handlers.borrow().clone();
+        self.unregister("run", &all);
+    }
+
+    /// Drops these handlers, which no PE names again. On return none of them is running.
+    pub(crate) fn unregister(&self, call: &str, ids: &[u64]) {
+        self.handlers.borrow_mut().retain(|id| !ids.contains(id));
+        ids.iter().for_each(|&id| or_end(call, self.backend.unregister(id)));
     }
 }

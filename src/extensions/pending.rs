@@ -12,6 +12,7 @@ use oneside_runtime::{ErrorKind, Result};
 use parking_lot::Mutex;
 
 use crate::backend::{Owner, RequestBackend};
+use crate::caller::{AtCaller, at_caller};
 
 /// A message that has been received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,9 +78,10 @@ impl<T: Pod + Send> Sending<'_, T> {
     }
 
     /// Gives the buffer back, once the message has left or the put is complete. Local.
+    #[track_caller]
     pub fn wait(mut self) -> Result<Vec<T>> {
         let (outcome, buffer) = self.0.finish("Sending::wait");
-        outcome.map(|_| buffer)
+        outcome.map(|_| buffer).at_caller()
     }
 }
 
@@ -104,9 +106,12 @@ impl<T: Pod + Send> Receiving<'_, T> {
     }
 
     /// Waits for the message, and gives the whole buffer back with that at its start. Local.
+    #[track_caller]
     pub fn wait(mut self) -> Result<(Received, Vec<T>)> {
-        let (outcome, buffer) = self.0.finish("Receiving::wait");
-        Ok((outcome?, buffer))
+        at_caller(|| {
+            let (outcome, buffer) = self.0.finish("Receiving::wait");
+            Ok((outcome?, buffer))
+        })
     }
 }
 

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod cases;
+mod disagreement;
+mod files;
 
 use oneside::testing::Launch;
 use oneside_test_kit::{SHM, TCP, can_run};
@@ -33,4 +35,28 @@ fn vectors_that_are_kept_do_not_slow_allocation() {
         let _kept = (0..KEPT).map(|_| world.alloc::<u8>(1)).collect::<oneside::Result<Vec<_>>>()?;
         (0..KEPT).try_for_each(|_| world.alloc::<u8>(1).map(drop))
     });
+}
+
+/// Elements of many chunks and packets. Under a tool each is an operation, so there they would only be slow.
+#[test]
+fn long_batches() {
+    for settings in [SHM, TCP].into_iter().filter(|settings| can_run(settings)) {
+        Launch::new(3)
+            .env("SHMEM_SYMMETRIC_SIZE", "32M")
+            .envs(settings)
+            .run(|world| cases::at_length(world, 70_000));
+    }
+}
+
+/// The provider is asked only for the standard's atomics, and the others are made of those.
+#[test]
+fn atomics_in_the_provider() {
+    if can_run(TCP) {
+        let settings = [("SHMEM_OFI_PROVIDER", "tcp;ofi_rxm"), ("SHMEM_OFI_ATOMICS", "nic")];
+        Launch::new(2)
+            .env("SHMEM_SYMMETRIC_SIZE", "32M")
+            .envs(TCP)
+            .envs(&settings)
+            .run(|world| cases::at_length(world, 300));
+    }
 }

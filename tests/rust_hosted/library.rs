@@ -6,6 +6,9 @@ mod cases;
 #[path = "../extensions/cases/mod.rs"]
 mod extension_cases;
 
+#[path = "../rust_api/files/round_trip.rs"]
+mod round_trip;
+
 use std::sync::Arc;
 
 use oneside::extensions::Source;
@@ -14,6 +17,7 @@ use oneside::{Result, op};
 #[unsafe(no_mangle)]
 extern "C" fn run_every_case() {
     oneside::run(extension_cases::run_all);
+    oneside::run(round_trip::between_distributions);
     oneside::run(cases::run_all);
 }
 

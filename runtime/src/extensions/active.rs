@@ -3,11 +3,16 @@
 //! Handlers run one at a time, in order of arrival, on a thread of their own, so the target need make no
 //! call. Every request is answered, by a reply or a bare return of its credit, which bounds
 //! what a target holds. A handler makes no request, so no cycle of waits can form.
+//!
+//! Over a network, requests that follow each other share packets, as puts do. While a PE has more requests waiting
+//! here, its replies share packets too, and its credit is added up. The answer to its last request takes all along.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
+use oneside_transports::endpoint::FlushPolicy;
 use oneside_transports::message::{CreditWindow, Message, MessageHeader, QueueId};
+use oneside_transports::ops::Batching;
 
 use super::Extensions;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,7 +23,10 @@ use crate::job::{HandlerNumber, Job, exit};
 pub const MAX_PAYLOAD: usize = 1 << 20;
 /// What one PE may have unanswered at another, before a request waits.
 const WINDOW: CreditWindow = CreditWindow { size: 1 << 20, returned_at: 1 };
-const CREDIT_PER_REQUEST: usize = 4 << 10;
+/// More than a request takes on its target besides its payload.
+const CREDIT_PER_REQUEST: usize = 256;
+/// So much credit goes back even while more requests wait, which keeps a stream of them going.
+const CREDIT_HELD: usize = WINDOW.size / 4;
 const REQUESTS: QueueId = HandlerNumber::ActiveRequest.queue(0);
 const REPLIES: QueueId = HandlerNumber::ActiveReply.queue(0);
 
@@ -32,12 +40,28 @@ pub struct Reply {
     job: &'static Job,
     /// Until it has been answered.
     owed: Option<Requester>,
+    flush_policy: FlushPolicy,
 }
 
 struct Requester {
     pe: usize,
-    /// What its request has spent.
+    /// What its request has spent, and earlier ones that are not answered yet.
     credit: usize,
+}
+
+/// One PE's requests on their target.
+#[derive(Default)]
+pub(super) struct RequestBacklog {
+    /// How many have come, and have not been started.
+    waiting: usize,
+    /// The credit of those that were handled, and have not been answered.
+    credit: usize,
+}
+
+/// The policy `wanted` for a message to `pe`, where messages are batched. Nothing flushes the ring of a node.
+fn batched(job: &Job, pe: usize, wanted: FlushPolicy) -> FlushPolicy {
+    let is_far = job.network.is_some() && !job.near.contains(pe);
+    if is_far && job.settings.ofi.batching != Batching::Off { wanted } else { FlushPolicy::Now }
 }
 
 fn check_payload(payload: &[u8]) -> Result<()> {
@@ -71,26 +95,54 @@ impl Reply {
             )
         })?;
         hooks::tell(|hooks| hooks.message_leaves(pe));
-        Ok(self.job.messenger.send(
-            pe,
-            MessageHeader { words: [credit as u64, 0], ..REPLIES.header(id) },
-            payload,
-        )?)
+        let header = MessageHeader { words: [credit as u64, 0], ..REPLIES.header(id) };
+        Ok(self.job.messenger.send_with(pe, header, payload, self.flush_policy)?)
     }
 }
 
 impl Extensions {
+    /// Queues a request or a reply that has just arrived.
+    pub(super) fn take_in(&'static self, message: Message) {
+        if message.header.queue == REQUESTS {
+            self.backlogs.lock().entry(message.source).or_default().waiting += 1;
+        }
+        self.handlers.push(Box::new(|| self.handle(message)));
+    }
+
+    /// The next request of `pe` is starting. Gives the credit of earlier ones, and whether later ones wait.
+    fn start_request(&self, pe: usize) -> (usize, bool) {
+        let mut backlogs = self.backlogs.lock();
+        let RequestBacklog { waiting, credit } = backlogs.remove(&pe).expect("counted on arrival");
+        if waiting > 1 {
+            backlogs.insert(pe, RequestBacklog { waiting: waiting - 1, credit: 0 });
+        }
+        (credit, waiting > 1)
+    }
+
+    /// Returns `credit` to `pe`, or leaves that to a request of its that waits.
+    fn return_credit(&self, pe: usize, credit: usize) -> Result<()> {
+        if let Some(backlog) = self.backlogs.lock().get_mut(&pe).filter(|_| credit < CREDIT_HELD) {
+            backlog.credit = credit;
+            return Ok(());
+        }
+        Ok(self.job.messenger.consume(pe, &MessageHeader { credit, ..REQUESTS.header(0) }, WINDOW)?)
+    }
+
     /// Runs the handler that a request or a reply names.
-    pub(super) fn handle(&self, Message { source, header, payload }: Message) {
+    fn handle(&self, Message { source, header, payload }: Message) {
         let handler = self.active.lock().get(&header.tag).cloned().unwrap_or_else(|| {
             let value = format!("{}, which is not registered", header.tag);
             let way_out = format!("register it on every PE, with a barrier before PE {source} names it");
             exit::fail("active message", Error::bad_argument("the handler", value, way_out))
         });
-        let mut reply = Reply {
-            job: self.job,
-            owed: (header.queue == REQUESTS).then_some(Requester { pe: source, credit: header.credit }),
-        };
+        let mut reply = Reply { job: self.job, owed: None, flush_policy: FlushPolicy::Now };
+        if header.queue == REQUESTS {
+            let (earlier, has_more) = self.start_request(source);
+            reply.owed = Some(Requester { pe: source, credit: earlier + header.credit });
+            if has_more {
+                reply.flush_policy = batched(self.job, source, FlushPolicy::Later);
+            }
+        }
         IN_HANDLER.set(true);
         hooks::tell(|hooks| hooks.message_taken(Some(source)));
         handler(source, &payload, &mut reply);
@@ -98,8 +150,8 @@ impl Extensions {
         if header.queue == REPLIES {
             self.job.messenger.refund(source, REQUESTS, header.words[0] as usize);
             self.job.node.wake_flags().mail.notify();
-        } else if reply.owed.is_some()
-            && let Err(error) = self.job.messenger.consume(source, &header, WINDOW)
+        } else if let Some(Requester { credit, .. }) = reply.owed
+            && let Err(error) = self.return_credit(source, credit)
         {
             exit::fail("answering a message", error);
         }
@@ -133,7 +185,7 @@ impl Extensions {
         job.wait(job.for_message(None), || job.messenger.has_credit(pe, REQUESTS, WINDOW).then_some(()));
         let header = MessageHeader { credit: payload.len() + CREDIT_PER_REQUEST, ..REQUESTS.header(id) };
         hooks::tell(|hooks| hooks.message_leaves(pe));
-        Ok(job.messenger.send(pe, header, payload)?)
+        Ok(job.messenger.send_with(pe, header, payload, batched(job, pe, FlushPolicy::UnlessInBurst))?)
     }
 
     /// Waits until all of this PE's requests have been handled, and so have their replies. Local.

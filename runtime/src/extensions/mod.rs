@@ -37,6 +37,8 @@ static EXTENSIONS: OnceLock<Extensions> = OnceLock::new();
 pub struct Extensions {
     job: &'static Job,
     active: Mutex<FxHashMap<u64, ActiveHandler>>,
+    /// Of the PEs whose requests wait to be handled.
+    backlogs: Mutex<FxHashMap<usize, active::RequestBacklog>>,
     triggers: Mutex<trigger::Triggers>,
     /// How many objects each team has named.
     named: Mutex<FxHashMap<u64, u64>>,
@@ -53,6 +55,7 @@ impl Extensions {
             job,
 
             active: Mutex::default(),
+            backlogs: Mutex::default(),
             triggers: Mutex::default(),
             named: Mutex::default(),
             context: Mutex::default(),
@@ -60,8 +63,7 @@ impl Extensions {
             watcher: Worker::default(),
         });
         for number in [HandlerNumber::ActiveRequest, HandlerNumber::ActiveReply] {
-            job.messenger
-                .register(number as u8, |message| this.handlers.push(Box::new(|| this.handle(message))));
+            job.messenger.register(number as u8, |message| this.take_in(message));
         }
         this
     }

@@ -49,10 +49,21 @@ impl PacketWriter<'_> {
 impl MessageEndpoint {
     /// Sends a message of any length. Those from one PE to another arrive in order.
     pub fn send(&self, pe: usize, header: MessageHeader, payload: &[u8]) -> Result<()> {
+        self.send_with(pe, header, payload, FlushPolicy::Now)
+    }
+
+    /// As [`MessageEndpoint::send`], but the message may wait for others to share its packet.
+    pub fn send_with(
+        &self,
+        pe: usize,
+        header: MessageHeader,
+        payload: &[u8],
+        flush_policy: FlushPolicy,
+    ) -> Result<()> {
         let mut left = payload;
         loop {
             let mut is_done = false;
-            let issued = self.try_issue(pe, FlushPolicy::Now, |writer| {
+            let issued = self.try_issue(pe, flush_policy, |writer| {
                 if left.len() == payload.len() && writer.channel.is_mid_message {
                     return;
                 }

@@ -19,7 +19,7 @@ use self::matching::Matcher;
 pub use self::matching::{PostedReceive, Selector};
 use self::rendezvous::Rendezvous;
 pub use self::rendezvous::{Completion, OfferId};
-use crate::endpoint::{MessageEndpoint, MessageHandler};
+use crate::endpoint::{FlushPolicy, MessageEndpoint, MessageHandler};
 use crate::wire::Protocol;
 pub use crate::wire::{MessageHeader, QueueId};
 use crate::{Error, Remote, Result};
@@ -122,10 +122,24 @@ impl Messenger {
 
     /// Sends a copy of `payload`. It spends the header's credit whether or not there [is any](Self::has_credit).
     pub fn send(&self, pe: usize, header: MessageHeader, payload: &[u8]) -> Result<()> {
+        self.send_with(pe, header, payload, FlushPolicy::Now)
+    }
+
+    /// As [`Messenger::send`], but the message may wait for others to share its packet.
+    pub fn send_with(
+        &self,
+        pe: usize,
+        header: MessageHeader,
+        payload: &[u8],
+        flush_policy: FlushPolicy,
+    ) -> Result<()> {
         if header.credit > 0 {
             self.credit.lock().spend(header.queue, pe, header.credit);
         }
-        self.post(pe, MessageHeader { protocol: Protocol::Eager, ..header }, payload)
+        self.host().note_send();
+        self.host()
+            .endpoint_to(pe)
+            .send_with(pe, MessageHeader { protocol: Protocol::Eager, ..header }, payload, flush_policy)
             .inspect_err(|_| self.refund(pe, header.queue, header.credit))
     }
 
