@@ -20,6 +20,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         #[allow(unused_variables, reason = "no reduction needs its `pWrk`")]
         #[allow(unused_unsafe, reason = "some calls ask nothing of their caller")]
+        #[allow(clippy::redundant_closure, reason = "every body is stamped alike")]
         unsafe extern $abi fn $name($($param: $kind),*) $(-> $result)? {
             // SAFETY: the C caller keeps the standard's rules for these arguments, which is all that the
             // functions of `calls` ask. The shim's extra pointers are to its own locals.
