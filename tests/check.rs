@@ -42,11 +42,11 @@ fn judge(name: &str, outcome: &Outcome) {
     }
 }
 
-/// Stale data takes luck, and on a loaded machine more tries than one run has.
 fn shows_stale_data(settings: Variables) {
     for name in gallery(|name| name.starts_with("stale_")) {
         let job = checked(exhibit(&name).build(), settings);
-        let failure = (0..30).map(|_| job.run()).find(|outcome| !outcome.status.success());
+        // It takes luck, which a machine that is loaded enough can still spoil.
+        let failure = (0..5).map(|_| job.run()).find(|outcome| !outcome.status.success());
         judge(&name, &failure.unwrap_or_else(|| panic!("{name} never saw stale data")));
         job.args(["mended"]).run().succeeded();
     }
@@ -166,4 +166,28 @@ fn the_seed_is_fresh_unless_it_is_given() {
     let first = seed(&job);
     assert_ne!(seed(&job), first);
     assert_eq!(seed(&job.env("SHMEM_CHAOS", &first)), first);
+}
+
+fn catches_a_store_past_a_block(job: Job, complaint: &str) {
+    let job =
+        job.envs(&[("SHMEM_CHECK", "1"), ("SHMEM_SYMMETRIC_SIZE", "1M"), ("ASAN_OPTIONS", "detect_leaks=0")]);
+    job.run().succeeded();
+    let outcome = job.args(["wrong"]).run();
+    let names = |text| outcome.stderr.contains(text);
+    assert!(!outcome.status.success() && names(complaint) && names("store_past_block.c:12"), "{outcome}");
+}
+
+#[test]
+fn memory_checkers_catch_a_store_past_a_block() {
+    let program = || Program::new("tests/c/store_past_block.c").flag("-g");
+    if tools::have("AddressSanitizer", "echo 'int main(){}' | cc -fsanitize=address -x c - -o /dev/null") {
+        catches_a_store_past_a_block(
+            Job::new(program().flag("-fsanitize=address").build()),
+            "WRITE of size 8",
+        );
+    }
+    if tools::have("valgrind", "valgrind --version") {
+        let job = Job::new(program().build()).launcher(["valgrind", "-q", "--error-exitcode=9"]);
+        catches_a_store_past_a_block(job, "Invalid write of size 8");
+    }
 }

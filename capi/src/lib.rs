@@ -47,3 +47,9 @@ unsafe extern "C" fn shmemx_rust_entry_v1(call: &mut oneside::HostCall) {
     // SAFETY: only the crate's own code knows the name, and it passes a call that it has just made.
     unsafe { call.serve() }
 }
+
+/// Through this, the code that `oshcc --races` links in reaches the race detector. It is not for programs.
+#[unsafe(no_mangle)]
+extern "C" fn shmemx_races_entry_v1() -> &'static oneside_tools::RaceInterface {
+    oneside_tools::race_interface()
+}

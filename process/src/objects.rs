@@ -93,7 +93,8 @@ impl Object<'_> {
         self.holds(thread_local_bytes as *const () as usize)
     }
 
-    pub(crate) fn holds(&self, address: usize) -> bool {
+    /// Whether `address` is in one of its loaded segments.
+    pub fn holds(&self, address: usize) -> bool {
         self.spans(libc::PT_LOAD).any(|span| span.contains(&address))
     }
 

@@ -1,6 +1,6 @@
 /* PE 0 waits for three arrivals, of which there are two.
  *
- * Expect: deadlock
+ * Expect: look for the call that one of them has skipped
  * Expect: PE 0: shmem_long_wait_until (until 0x
  * Expect:  == 3; it is 2) at
  * Expect: PEs 1-2: shmem_barrier_all at

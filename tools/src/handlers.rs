@@ -13,6 +13,14 @@ pub enum ToolHandler {
     /// A message that the self-test checks, and one that it only times.
     Selftest,
     SelftestTimed,
+    /// The race detector's events, and their answer.
+    RaceEvents,
+    RaceAnswer,
+    /// The clocks of a collective, with a queue for each team.
+    RaceClocks,
+    /// A race on its way to PE 0, and how far a PE has come with those.
+    RaceReport,
+    RaceProgress,
 }
 
 impl ToolHandler {

@@ -162,9 +162,14 @@ impl Job {
         }
     }
 
+    /// Takes in the messages that near PEs have sent.
+    pub fn poll_ring(&self) {
+        self.ring.advance();
+    }
+
     /// As [`Job::assist_polling`], for a program that polls for what a message brings.
     pub fn poll_messages(&self) {
-        self.ring.advance();
+        self.poll_ring();
         self.assist_polling(true);
     }
 }

@@ -119,6 +119,8 @@ table! {
     OFI_LIBRARY: Text("a path"), Pe, "The libfabric to load, in place of the `libfabric.so.1` that the loader finds.";
     CHECK: Switch, "off", Job,
         "Looks for bugs: weak delivery, bounds per allocation, agreement of collectives, and deadlock.";
+    RACES: Switch, "off", Job, "Reports data races, and then ends the job with status 1. `oshrun --races` sets it.";
+    RACES_SUPPRESS: Text("a path"), Pe, "A file that names the races that are meant. PE 0 reads it.";
     CHAOS: Seed, Pe,
         "Delays and reorders operations as far as the standard allows, at random from this seed. \
          `SHMEM_CHECK` does that too, and prints its seed.";

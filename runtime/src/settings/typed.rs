@@ -60,6 +60,8 @@ pub struct Settings {
     pub is_peer_timeout_given: bool,
     pub ofi: OfiSettings,
     pub check: bool,
+    pub races: bool,
+    pub races_suppress: Option<PathBuf>,
     pub chaos: Option<u64>,
     pub faults: Option<Faults>,
     pub profile: Option<PathBuf>,
@@ -121,6 +123,8 @@ impl Settings {
             is_peer_timeout_given: given.is_given(PEER_TIMEOUT),
             ofi,
             check: given.is_on(CHECK),
+            races: given.is_on(RACES),
+            races_suppress: given.text(RACES_SUPPRESS).map(PathBuf::from),
             chaos: given.number(CHAOS),
             faults: given.text(FAULTS).map(faults).transpose()?,
             // A folder's name is taken as it is, spaces, quotes and all.

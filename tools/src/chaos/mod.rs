@@ -16,19 +16,22 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use oneside_process::thread;
 use oneside_runtime::Tool;
-use oneside_runtime::hooks::{Hooks, ToolNeeds};
+use oneside_runtime::hooks::{CollectiveCall, Hooks, ToolNeeds};
 use oneside_runtime::job::{Job, exit};
 use oneside_runtime::settings::Settings;
 use oneside_transports::{Amo, ContextOps, Error, Failures, Mode, Remote, Result, Shape, SignalUpdate};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::queue::DelayQueue;
+pub use self::queue::has_reordered;
 
 const TICK: Duration = Duration::from_micros(250);
 /// A straggler is 1 µs late, doubled up to this many times.
 const DOUBLINGS: u32 = 8;
 /// How much straggling a PE can save up, for the first tries of each phase of a program.
 const SAVED_NANOS: u64 = 5_000_000;
+/// A PE that shares its core can take this long to act on what has overtaken a straggler.
+const TIME_SLICES: Duration = Duration::from_millis(12);
 /// A long write is held in parts of this size, so that little of it is held at once.
 const LONGEST_PART: usize = 64 << 10;
 
@@ -55,6 +58,7 @@ impl Tool for ChaosTool {
             exposed: RwLock::new(vec![job.pe]),
             start: Instant::now(),
             recovered_at: AtomicU64::new(0),
+            chances: AtomicU64::new(0),
         });
         let timer = thread::spawn("chaos", || chaos.keep_moving()).map_err(Error::no_thread)?;
         chaos.timer.get_or_init(|| timer.thread().clone());
@@ -85,6 +89,8 @@ struct Chaos {
     start: Instant,
     /// When the budget will have recovered from the straggling so far, in nanoseconds from `start`.
     recovered_at: AtomicU64,
+    /// How often a straggler could have been overtaken.
+    chances: AtomicU64,
 }
 
 impl Hooks for Chaos {
@@ -96,6 +102,12 @@ impl Hooks for Chaos {
         }
         queues.push(Arc::downgrade(&queue));
         Box::new(ChaosOps { chaos: CHAOS.get().expect("this is it"), queue })
+    }
+
+    fn collective(&self, _: &CollectiveCall<'_>) -> oneside_runtime::Result<bool> {
+        let Some(busy) = self.busy.try_read() else { return Ok(false) };
+        busy.iter().filter_map(|queue| queue.try_lock()).for_each(|queue| queue.note_overtaken());
+        Ok(false)
     }
 
     fn pointer_taken(&self, pe: usize) {
@@ -130,14 +142,31 @@ impl Chaos {
     /// The PE is waiting, perhaps for the answer to something that is held: lets go all but stragglers.
     fn run_delayed(&self) {
         let Some(busy) = self.busy.try_read() else { return };
+        let holders =
+            || busy.iter().filter(|queue| queue.try_lock().is_some_and(|queue| queue.is_holding())).count();
+        let has_rivals = busy.len() > 1 && holders() > 1;
         for mut queue in busy.iter().filter_map(|ops| ops.try_lock()) {
-            self.or_fail(queue.run_delayed(|random| self.straggle(random)));
+            if has_rivals {
+                queue.note_overtaken();
+            }
+            self.or_fail(
+                queue.run_delayed(|random, is_overtaken| self.straggle(random, is_overtaken || has_rivals)),
+            );
         }
     }
 
     /// Until when an operation may straggle, if at all. The PEs of a small job together do so for half of
     /// the time at most, which bounds the slowdown however short the program's steps are.
-    fn straggle(&self, random: &mut Rng) -> Option<Instant> {
+    ///
+    /// That is too short for a PE that has to wait for a core. So one that `is_overtaken` may stay behind for
+    /// some time slices: often at first, and then so seldom that the sum grows with the logarithm of the run.
+    fn straggle(&self, random: &mut Rng, is_overtaken: bool) -> Option<Instant> {
+        if is_overtaken {
+            let odds = (self.chances.fetch_add(1, Ordering::Relaxed) + 8) * self.job.npes.max(3) as u64;
+            if random.u64(..odds) < 12 {
+                return Some(Instant::now() + TIME_SLICES);
+            }
+        }
         let nanos = 1000 << random.u32(..=DOUBLINGS);
         if random.bool() {
             return None;
@@ -195,8 +224,9 @@ impl ChaosOps {
     fn overtake(&self, pe: usize, operation: impl FnOnce(&dyn ContextOps) -> Result<()>) -> Result<()> {
         let mut queue = self.queue.lock();
         queue.make_way(|target| target == pe)?;
+        queue.note_overtaken();
         operation(queue.inner())?;
-        queue.run_delayed(|random| self.chaos.straggle(random))
+        queue.run_delayed(|random, is_overtaken| self.chaos.straggle(random, is_overtaken))
     }
 }
 

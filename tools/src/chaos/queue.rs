@@ -3,16 +3,24 @@
 //! None is let go before one that a fence puts ahead of it on the same PE. Holding allocates nothing once
 //! the buffers have grown, and letting go takes one pass over a short list.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use fastrand::Rng;
-use oneside_transports::{Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate, copy};
+use oneside_transports::{Amo, AmoOp, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate, copy};
 
 use super::sources::{PutSource, PutSources};
 
 /// When more than this is held, all of it goes. The count varies, so that no pair of calls is always cut apart.
 const MOST_HELD: std::ops::Range<usize> = 32..96;
 const MOST_BYTES: usize = 256 << 10;
+
+static HAS_REORDERED: AtomicBool = AtomicBool::new(false);
+
+/// Whether anything of this PE's has taken effect ahead of an earlier operation, where a program could notice.
+pub fn has_reordered() -> bool {
+    HAS_REORDERED.load(Ordering::Relaxed)
+}
 
 #[derive(Clone, Copy)]
 enum HeldOperation {
@@ -85,6 +93,17 @@ impl DelayQueue {
     pub fn failures(&self) -> Failures {
         let Failures { count, last } = self.inner.failures();
         Failures { count: count + self.failures.count, last: self.failures.last.clone().or(last) }
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Something that is not held is about to go ahead of what is.
+    pub fn note_overtaken(&self) {
+        if self.is_holding() {
+            HAS_REORDERED.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Whether the caller has to put it on the timer's list.
@@ -166,6 +185,11 @@ impl DelayQueue {
         let (mut outcome, mut failed) = (Ok(()), Vec::new());
         for run in order.chunk_by_mut(|&a, &b| held[a].fences == held[b].fences) {
             self.random.shuffle(run);
+            // Sums come out the same in any order.
+            let stores = |&index: &usize| !matches!(held[index].operation, HeldOperation::Atomic { amo, .. } if amo.op == AmoOp::Add);
+            if !has_reordered() && !run.is_sorted() && run.iter().any(stores) {
+                HAS_REORDERED.store(true, Ordering::Relaxed);
+            }
             let (fenced, barred) = (self.pass_fences(held[run[0]].fences), failed.len());
             for one in run.iter().map(|&index| &held[index]) {
                 // Nothing follows a failed operation past a fence. All else goes on.
@@ -251,18 +275,26 @@ impl DelayQueue {
     }
 
     /// Lets everything go, except for one straggler and what must follow it, if `straggle` gives it time.
-    pub fn run_delayed(&mut self, straggle: impl FnOnce(&mut Rng) -> Option<Instant>) -> Result<()> {
+    /// That is told whether anything would overtake it.
+    pub fn run_delayed(&mut self, straggle: impl FnOnce(&mut Rng, bool) -> Option<Instant>) -> Result<()> {
         if self.held.is_empty() || self.straggles_until.is_some_and(|until| Instant::now() < until) {
             return Ok(());
-        }
-        self.straggles_until = if self.straggles_until.is_none() { straggle(&mut self.random) } else { None };
-        if self.straggles_until.is_none() {
-            return self.release(|_, _| true);
         }
         // The last has nothing to be overtaken by.
         let straggler = self.random.usize(..(self.held.len() - 1).max(1));
         let Held { at, fences, .. } = self.held[straggler];
-        self.release(|index, held| index != straggler && (held.at.pe != at.pe || held.fences <= fences))
+        let goes =
+            move |index, held: &Held| index != straggler && (held.at.pe != at.pe || held.fences <= fences);
+        let is_overtaken = (straggler..self.held.len()).any(|index| goes(index, &self.held[index]));
+        self.straggles_until =
+            if self.straggles_until.is_none() { straggle(&mut self.random, is_overtaken) } else { None };
+        if self.straggles_until.is_none() {
+            return self.release(|_, _| true);
+        }
+        if is_overtaken {
+            self.note_overtaken();
+        }
+        self.release(goes)
     }
 
     /// Delivers all that is held, and gives the number of operations that ever were.

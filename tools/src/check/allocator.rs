@@ -10,6 +10,8 @@ use oneside_runtime::hooks::BlockAllocator;
 use oneside_symheap::Allocator;
 use parking_lot::RwLock;
 
+use super::poison::set_forbidden;
+
 /// The least that is left unused after each block.
 const GAP: usize = 64;
 /// The most freed blocks, and bytes of them, that are kept out of use. The latest always is.
@@ -37,6 +39,8 @@ pub struct TrackedBlock {
 /// A process has one at a time.
 pub struct CheckedAllocator {
     allocator: Allocator,
+    /// The heap's address.
+    base: usize,
 
     /// Oldest first.
     freed: VecDeque<usize>,
@@ -44,10 +48,19 @@ pub struct CheckedAllocator {
 }
 
 impl CheckedAllocator {
-    pub fn new(capacity: usize) -> Self {
-        BLOCKS.write().clear();
+    pub fn new(base: usize, capacity: usize) -> Self {
+        for block in std::mem::take(&mut *BLOCKS.write()).values() {
+            let end = block.offset + block.len;
+            set_forbidden(base + end..base + capacity.min(end + GAP), false);
+        }
         VERSION.fetch_add(1, Ordering::Release);
-        Self { allocator: Allocator::new(capacity), freed: VecDeque::new(), freed_bytes: 0 }
+        Self { allocator: Allocator::new(capacity), base, freed: VecDeque::new(), freed_bytes: 0 }
+    }
+
+    /// Forbids the gap after the block of `len` bytes at `offset`, if it has one, or allows it again.
+    fn guard(&self, offset: usize, len: usize, is_on: bool) {
+        let taken = self.allocator.len_of(offset).unwrap_or(len);
+        set_forbidden(self.base + offset + len..self.base + offset + taken, is_on);
     }
 
     fn reuse_all_but(&mut self, latest: usize) {
@@ -67,11 +80,13 @@ unsafe impl BlockAllocator for CheckedAllocator {
             self.allocator.allocate(padded, align).or_else(|| self.allocator.allocate(len, align))
         })?;
         BLOCKS.write().insert(offset, TrackedBlock { offset, len, freed: false });
+        self.guard(offset, len, true);
         Some(offset)
     }
 
     fn free(&mut self, offset: usize) -> Option<usize> {
         let len = self.len_of(offset)?;
+        self.guard(offset, len, false);
         BLOCKS.write().insert(offset, TrackedBlock { offset, len, freed: true });
         VERSION.fetch_add(1, Ordering::Release);
         self.freed.push_back(offset);
@@ -83,6 +98,8 @@ unsafe impl BlockAllocator for CheckedAllocator {
     }
 
     fn resize(&mut self, offset: usize, len: usize) -> bool {
+        let Some(old_len) = self.len_of(offset) else { return false };
+        self.guard(offset, old_len, false);
         let mut resized = self.allocator.resize(offset, len.saturating_add(GAP));
         if !resized && self.allocator.largest_gap() < len {
             self.reuse_all_but(0);
@@ -93,6 +110,7 @@ unsafe impl BlockAllocator for CheckedAllocator {
             BLOCKS.write().insert(offset, TrackedBlock { offset, len, freed: false });
             VERSION.fetch_add(1, Ordering::Release);
         }
+        self.guard(offset, if resized { len } else { old_len }, true);
         resized
     }
 

@@ -51,15 +51,18 @@ pub(super) fn waits() -> Option<String> {
 
 /// Ends the job if it is deadlocked.
 pub(super) fn patrol(job: &Job) {
-    if let Some(waits) = find(job) {
-        exit::fail(
-            "deadlock",
-            format!(
-                "every thread of every PE is waiting, and nothing is in flight; look for the call that one of them has skipped{}",
-                table(&waits)
-            ),
-        );
-    }
+    let Some(waits) = find(job) else { return };
+    let answers = query::ask(job, 0..job.npes, Topic::Reordered, 0).unwrap_or_default();
+    let advice = if answers.iter().any(|answer| answer.parse() == Ok(true)) {
+        "weak delivery has reordered operations, so look for a missing fence or quiet first, with `oshrun --races`"
+    } else {
+        "look for the call that one of them has skipped"
+    };
+    let table = table(&waits);
+    exit::fail(
+        "deadlock",
+        format!("every thread of every PE is waiting, and nothing is in flight; {advice}{table}"),
+    );
 }
 
 fn find(job: &Job) -> Option<Vec<String>> {

@@ -6,8 +6,9 @@ mod agreement;
 mod allocator;
 mod bounds;
 mod deadlock;
-mod line;
+pub(crate) mod line;
 mod long_wait;
+mod poison;
 mod query;
 mod threads;
 
@@ -17,6 +18,8 @@ use oneside_runtime::hooks::{
 use oneside_runtime::job::Job;
 use oneside_runtime::settings::Settings;
 use oneside_runtime::{Result, Tool};
+
+use oneside_symheap::HEAP;
 
 use self::allocator::CheckedAllocator;
 use self::long_wait::WaitWatch;
@@ -45,7 +48,7 @@ struct Checker(&'static Job);
 
 impl Hooks for Checker {
     fn allocator(&self, capacity: usize) -> Option<Box<dyn BlockAllocator>> {
-        Some(Box::new(CheckedAllocator::new(capacity)))
+        Some(Box::new(CheckedAllocator::new(self.0.segments.0[HEAP].base, capacity)))
     }
 
     fn access(&self, access: &Access) -> Result<()> {

@@ -24,6 +24,8 @@ pub(super) enum Topic {
     State,
     /// See [`deadlock::waits`].
     Waits,
+    /// Whether weak delivery has changed the order of anything.
+    Reordered,
     /// See [`agreement::call_on`].
     Collective,
 }
@@ -33,6 +35,7 @@ fn answer(job: &Job, query: &MessageHeader) -> String {
     match query.tag {
         topic if topic == Topic::State as u64 => deadlock::state(job),
         topic if topic == Topic::Waits as u64 => deadlock::waits(),
+        topic if topic == Topic::Reordered as u64 => Some(crate::chaos::has_reordered().to_string()),
         _ => agreement::call_on(query.words[0]),
     }
     .unwrap_or_default()

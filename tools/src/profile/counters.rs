@@ -27,9 +27,9 @@ pub struct ThreadCounters {
     recorder: &'static Recorder,
     thread: u64,
     traffic: FxHashMap<u64, &'static [Number; 6]>,
-    /// By the address and length of the name.
-    calls: FxHashMap<(usize, usize), &'static [Number; 7]>,
-    current: Option<&'static [Number; 7]>,
+    /// By the address and length of the name, and the site.
+    calls: FxHashMap<(usize, usize, u32), &'static [Number; 8]>,
+    current: Option<&'static [Number; 8]>,
     /// The count of events, the ring, and the next place in it.
     timeline: Option<(&'static Number, &'static [[Number; 3]], usize)>,
 }
@@ -80,10 +80,15 @@ impl ThreadCounters {
     }
 
     /// The thread starts a call.
-    pub fn enter(&mut self, name: &'static str) {
+    pub fn enter(&mut self, name: &'static str, site: u32) {
         let number = self.calls.len() as u64;
-        let call = self.calls.entry((name.as_ptr() as usize, name.len())).or_insert_with(|| {
-            self.recorder.writer.lock().add(EntryKind::Call, [0, 0, 0, 0, 0, self.thread, number], name)
+        let call = self.calls.entry((name.as_ptr() as usize, name.len(), site)).or_insert_with(|| {
+            self.recorder.unnamed_sites.lock().insert(site);
+            self.recorder.writer.lock().add(
+                EntryKind::Call,
+                [0, 0, 0, 0, 0, self.thread, number, site.into()],
+                name,
+            )
         });
         let [count, _, _, _, since, ..] = call;
         count.add(1);
@@ -100,7 +105,7 @@ impl ThreadCounters {
 
     /// The thread's call returns.
     pub fn leave(&mut self) {
-        let Some([_, time, longest, _, since, _, number]) = self.current.take() else { return };
+        let Some([_, time, longest, _, since, _, number, _]) = self.current.take() else { return };
         let start = since.get();
         let length = self.recorder.now().saturating_sub(start);
         since.set(0);

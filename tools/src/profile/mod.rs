@@ -11,6 +11,7 @@ mod report;
 mod summary;
 mod timeline;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,9 +32,13 @@ use self::folder::Folder;
 use self::ops::ProfiledOps;
 use self::record::{EntryKind, MAGIC, Number, RecordWriter};
 use crate::handlers::ToolHandler;
+use crate::sites;
 
 /// How often a PE notes the time and its rails' counts, which are all that a killed one can lose.
 const PULSE: Duration = Duration::from_millis(100);
+
+/// How many pulses pass between two namings of call sites. The first reads the debug information.
+const PULSES_PER_NAMING: u32 = 10;
 
 const RECORDS: QueueId = ToolHandler::Profile.queue(0);
 
@@ -50,6 +55,9 @@ struct Recorder {
     header: &'static [Number; 8],
     /// Each rail's counter, and its count at the last pulse. The lock covers the header too.
     rails: Mutex<Vec<(&'static Number, u64)>>,
+    unnamed_sites: Mutex<BTreeSet<u32>>,
+    /// Held while some of those are being named.
+    naming: Mutex<()>,
 }
 
 fn wall_clock() -> u64 {
@@ -75,6 +83,8 @@ impl Recorder {
             rails: Mutex::new(rails(job).into_iter().map(counter).collect()),
             timeline: job.settings.profile_timeline,
             writer: Mutex::new(writer),
+            unnamed_sites: Mutex::default(),
+            naming: Mutex::default(),
             job,
             folder,
             epoch,
@@ -90,6 +100,16 @@ impl Recorder {
 
     fn finished(&self) -> &Number {
         &self.header[7]
+    }
+
+    /// Records the place of each call site so far.
+    fn name_sites(&self) {
+        let _alone = self.naming.lock();
+        let unnamed = std::mem::take(&mut *self.unnamed_sites.lock());
+        for site in unnamed {
+            let place = sites::name(site).place;
+            self.writer.lock().add(EntryKind::Site, [site.into()], &place);
+        }
     }
 
     /// Brings the time and the rails' counts up to date.
@@ -157,6 +177,7 @@ impl Hooks for Profiler {
     fn job_aborts(&self) {
         if let Some(recorder) = RECORDER.get().filter(|recorder| recorder.finished().get() == 0) {
             recorder.pulse();
+            recorder.name_sites();
             print_summary(recorder.folder.report_from_files());
         }
     }
@@ -184,8 +205,11 @@ fn start(job: &'static Job, world: &RawTeam) -> Result<()> {
     let recorder = RECORDER.get_or_init(|| recorder);
 
     let beat = move || loop {
-        std::thread::sleep(PULSE);
-        recorder.pulse();
+        for _ in 0..PULSES_PER_NAMING {
+            std::thread::sleep(PULSE);
+            recorder.pulse();
+        }
+        recorder.name_sites();
     };
     let spawned = thread::spawn("profile", beat).map(drop);
     spawned.map_err(|why| {
@@ -204,6 +228,7 @@ fn finish(world: &RawTeam) -> Result<()> {
     leave();
     recorder.pulse();
     recorder.finished().set(1);
+    recorder.name_sites();
     if let Some(why) = recorder.writer.lock().failure.take() {
         job.say(format!("the record in {} is incomplete: {why}; make room there", recorder.folder));
     }
@@ -243,7 +268,8 @@ pub fn set_profiling(on: bool) {
 /// This thread starts a call that can wait.
 fn enter(name: &'static str) {
     if let Some(recorder) = recording() {
-        ThreadCounters::with(recorder, |counters| counters.enter(name));
+        let site = sites::here();
+        ThreadCounters::with(recorder, |counters| counters.enter(name, site));
     }
 }
 

@@ -194,6 +194,14 @@ function showWaits() {
     ["Waits least", (call) => `PE ${call.each.reduce((a, b) => (b.ns < a.ns ? b : a)).pe}`],
     ["Bytes", (call) => (call.total("bytes") ? bytes(call.total("bytes")) : "")],
   ]);
+  const named = (site) => ({ ...site, name: `${site.name} at ${site.site || "an unknown place"}` });
+  const sites = byName((pe) => (pe.call_sites ?? []).map(named)).sort((a, b) => b.total("ns") - a.total("ns"));
+  table("sites", sites, [
+    ["Call", (site) => site.name],
+    ["Calls", (site) => count(site.total("count"))],
+    ["Share", (site) => site.total("ns") / recorded, percent],
+    ["Longest", (site) => time(most(site.each, (each) => each.longest_ns))],
+  ]);
   const order = data.pes.filter((pe) => pe.barrier_ns > 0 || !pe.finished).sort((a, b) => a.barrier_ns - b.barrier_ns);
   if (order[0]?.barrier_ns < order.at(-1)?.barrier_ns) {
     const next = order.slice(1, 4).map((pe) => `PE ${pe.pe} (${time(pe.barrier_ns)})`).join(", ");

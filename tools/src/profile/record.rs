@@ -28,12 +28,14 @@ pub enum EntryKind {
     Argument,
     /// Operations, bytes, peer, [`TrafficKind`], size class, [`Route`].
     Traffic,
-    /// Count, time, longest, bytes, start if in progress, thread, number in the thread; name.
+    /// Count, time, longest, bytes, start if in progress, thread, number in the thread, site; name.
     Call,
     /// Bytes; name.
     Rail,
     /// Thread, events so far, and a ring of the last events as call number, start and length.
     Timeline,
+    /// Site; its place in the program.
+    Site,
 }
 
 /// What an operation does.

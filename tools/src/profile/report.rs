@@ -50,11 +50,25 @@ pub struct CallTotals {
     bytes: u64,
 }
 
+impl CallTotals {
+    /// Adds one thread's numbers. Its call in progress has taken `so_far`.
+    fn add(&mut self, [count, time, longest, bytes]: [u64; 4], so_far: u64) {
+        *self = Self {
+            count: sum([self.count, count]),
+            time: sum([self.time, time, so_far]),
+            longest: self.longest.max(longest).max(so_far),
+            bytes: sum([self.bytes, bytes]),
+        };
+    }
+}
+
 pub struct PeTotals {
     pub header: RecordHeader,
     /// The volume of each [`TrafficKind`](super::record::TrafficKind) towards each peer.
     pub peers: BTreeMap<u64, [Volume; 3]>,
     pub calls: BTreeMap<String, CallTotals>,
+    /// The same by name and place, which is empty if it is not known.
+    pub sites: BTreeMap<(String, String), CallTotals>,
     /// The calls that never returned.
     pub stuck: Vec<String>,
     rails: Vec<Value>,
@@ -70,6 +84,7 @@ impl PeTotals {
     fn to_json(&self) -> Value {
         let peer = |(&peer, volumes): (&u64, &[Volume; 3])| json!([&[peer], volumes.as_flattened()].concat());
         let call = |(name, call): (&String, &CallTotals)| json!({"name": name, "count": call.count, "ns": call.time, "longest_ns": call.longest, "bytes": call.bytes});
+        let site = |((name, place), call): (&(String, String), &CallTotals)| json!({"name": name, "site": place, "count": call.count, "ns": call.time, "longest_ns": call.longest});
         json!({
             "pe": self.header.pe,
             "host": self.header.host,
@@ -78,6 +93,7 @@ impl PeTotals {
             "barrier_ns": self.barrier_time(),
             "peers": Value::from_iter(self.peers.iter().map(peer)),
             "calls": Value::from_iter(self.calls.iter().map(call)),
+            "call_sites": Value::from_iter(self.sites.iter().map(site)),
             "unfinished_calls": self.stuck,
             "rails": self.rails,
         })
@@ -117,23 +133,30 @@ impl ProfileReport {
                 }
             }
         }
+        let so_far = |now: u64, since| if since == 0 { 0 } else { now.saturating_sub(since) };
         let (mut calls, mut stuck): (BTreeMap<String, CallTotals>, Vec<String>) = Default::default();
         for ([count, time, longest, bytes, since], name) in record.all(EntryKind::Call) {
-            let so_far = if since == 0 { 0 } else { header.alive.saturating_sub(since) };
             stuck.extend((since != 0).then(|| name.to_owned()));
-            let call = calls.entry(name.into()).or_default();
-            *call = CallTotals {
-                count: sum([call.count, count]),
-                time: sum([call.time, time, so_far]),
-                longest: call.longest.max(longest).max(so_far),
-                bytes: sum([call.bytes, bytes]),
-            };
+            calls
+                .entry(name.into())
+                .or_default()
+                .add([count, time, longest, bytes], so_far(header.alive, since));
             // A killed PE went on after its last pulse.
             header.recorded = header.recorded.max(time);
         }
+        let places: BTreeMap<u64, &str> =
+            record.all(EntryKind::Site).map(|([site], place)| (site, place)).collect();
+        let mut sites: BTreeMap<(String, String), CallTotals> = BTreeMap::new();
+        for ([count, time, longest, bytes, since, _, _, site], name) in record.all(EntryKind::Call) {
+            let place = places.get(&site).copied().unwrap_or_default();
+            sites
+                .entry((name.into(), place.into()))
+                .or_default()
+                .add([count, time, longest, bytes], so_far(header.alive, since));
+        }
         let rail = |([bytes], name): ([u64; 1], &str)| json!({"name": name, "bytes": bytes});
         let rails: Vec<Value> = record.all(EntryKind::Rail).map(rail).collect();
-        self.pes.insert(header.pe, PeTotals { header, peers, calls, stuck, rails });
+        self.pes.insert(header.pe, PeTotals { header, peers, calls, sites, stuck, rails });
     }
 
     pub fn to_json(&self) -> Value {

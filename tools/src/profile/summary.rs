@@ -42,6 +42,14 @@ pub fn summary(report: &ProfileReport, page: &Path) -> String {
     if !calls.is_empty() {
         lines.push(format!("waiting: {}", Vec::from_iter(calls.iter().take(3).map(share)).join(", ")));
     }
+    let mut sites: BTreeMap<&(String, String), u64> = BTreeMap::new();
+    for (site, call) in pes().flat_map(|pe| &pe.sites).filter(|((_, place), _)| !place.is_empty()) {
+        let total = sites.entry(site).or_default();
+        *total = total.saturating_add(call.time);
+    }
+    if let Some(((name, place), time)) = sites.into_iter().max_by_key(|&(_, time)| time) {
+        lines.push(format!("most at one site: {} at {place}", share(&(name, time))));
+    }
     // A PE that finished without any barrier was in none of their teams. One that did not may be holding them up.
     let takes_part = |pe: &&PeTotals| pe.barrier_time() > 0 || !pe.header.finished;
     let waits = || pes().filter(takes_part).map(|pe| (pe.barrier_time(), pe.header.pe));

@@ -1,0 +1,208 @@
+//! For each byte that has been touched, the accesses that a later one could race with.
+//!
+//! Bytes with the same history share one set. A page has one cell until part of it is touched, and then cells as
+//! small as that needs. So a long put costs a step for each page, and memory follows the pages in use.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::access::MemoryAccess;
+
+const PAGE_SHIFT: u32 = 12;
+const PAGE: usize = 1 << PAGE_SHIFT;
+/// Cells are a page, or at most a word, so that a page is split a few times at most.
+const WORD_SHIFT: u32 = 3;
+const TRANSITIONS: usize = 1 << 10;
+
+pub type History = Vec<Arc<MemoryAccess>>;
+
+/// An index into the sets. 0 is the empty one, which is never freed.
+type SetIndex = u32;
+
+#[derive(Default)]
+struct AccessSet {
+    history: History,
+    /// Changes when the index is used for another set.
+    serial: u64,
+    bytes: usize,
+}
+
+struct ShadowPage {
+    /// The logarithm of the bytes in a cell.
+    shift: u32,
+    cells: Vec<SetIndex>,
+}
+
+impl ShadowPage {
+    /// Splits the cells until `range` is made of whole ones.
+    fn refine(&mut self, range: &Range<usize>) {
+        let fits = (range.start | range.end).trailing_zeros();
+        if fits < self.shift {
+            let shift = fits.min(WORD_SHIFT);
+            self.cells = (0..PAGE >> shift).map(|cell| self.cells[cell >> (self.shift - shift)]).collect();
+            self.shift = shift;
+        }
+    }
+}
+
+/// What a change has made of a set, by their serials.
+#[derive(Clone, Copy, Default)]
+struct Transition {
+    cause: (u64, u64),
+    result: (SetIndex, u64),
+}
+
+struct AccessSets {
+    all: Vec<AccessSet>,
+    free: Vec<SetIndex>,
+    serials: u64,
+    transitions: Vec<Transition>,
+}
+
+impl AccessSets {
+    fn intern(&mut self, history: History) -> SetIndex {
+        if history.is_empty() {
+            return 0;
+        }
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.all.push(AccessSet::default());
+            (self.all.len() - 1) as SetIndex
+        });
+        self.serials += 1;
+        self.all[index as usize] = AccessSet { history, serial: self.serials, bytes: 0 };
+        index
+    }
+
+    /// Moves so many `bytes` from the set `old` to what `change` makes of it.
+    fn step(
+        &mut self,
+        old: SetIndex,
+        bytes: usize,
+        identity: Option<u64>,
+        change: impl FnOnce(&History) -> Option<History>,
+    ) -> SetIndex {
+        let cause = (self.all[old as usize].serial, identity.unwrap_or(0));
+        let slot = (cause.0.wrapping_mul(31).wrapping_add(cause.1)) as usize % TRANSITIONS;
+        let Transition { cause: known, result: (mut new, serial) } = self.transitions[slot];
+        if identity.is_none() || known != cause || self.all[new as usize].serial != serial {
+            new = change(&self.all[old as usize].history).map_or(old, |history| self.intern(history));
+            self.transitions[slot] = Transition { cause, result: (new, self.all[new as usize].serial) };
+        }
+        self.all[new as usize].bytes += bytes;
+        if old != 0 {
+            let set = &mut self.all[old as usize];
+            set.bytes -= bytes;
+            if set.bytes == 0 {
+                *set = AccessSet::default();
+                self.free.push(old);
+            }
+        }
+        new
+    }
+}
+
+pub struct Shadow {
+    pages: FxHashMap<usize, ShadowPage>,
+    sets: AccessSets,
+}
+
+impl Default for Shadow {
+    fn default() -> Self {
+        let (all, transitions) = (vec![AccessSet::default()], vec![Transition::default(); TRANSITIONS]);
+        Self {
+            pages: FxHashMap::default(),
+            sets: AccessSets { all, free: Vec::new(), serials: 0, transitions },
+        }
+    }
+}
+
+/// Each page of `range`, and the part of it that is covered.
+fn pages(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+    let numbers = if range.is_empty() { 0..0 } else { range.start / PAGE..range.end.div_ceil(PAGE) };
+    numbers.map(move |number| {
+        let base = number * PAGE;
+        (number, range.start.saturating_sub(base)..(range.end - base).min(PAGE))
+    })
+}
+
+impl Shadow {
+    /// Gives the bytes of `range` the history that `change` makes of theirs and of their address, if it makes one.
+    /// A change with an `identity`, which is not 0, may be skipped for a history that it has seen already.
+    pub fn rewrite(
+        &mut self,
+        range: Range<usize>,
+        identity: Option<u64>,
+        mut change: impl FnMut(&History, usize) -> Option<History>,
+    ) {
+        for (number, part) in pages(range) {
+            let page =
+                self.pages.entry(number).or_insert_with(|| ShadowPage { shift: PAGE_SHIFT, cells: vec![0] });
+            page.refine(&part);
+            let (shift, mut address) = (page.shift, number * PAGE + part.start);
+            let mut rest = &mut page.cells[part.start >> shift..part.end >> shift];
+            while let Some(&old) = rest.first() {
+                let equal = rest.iter().position(|&cell| cell != old).unwrap_or(rest.len());
+                let new = self.sets.step(old, equal << shift, identity, |history| change(history, address));
+                rest.split_off_mut(..equal).expect("counted in it").fill(new);
+                address += equal << shift;
+            }
+            if part.len() == PAGE
+                && shift < PAGE_SHIFT
+                && page.cells.iter().all(|&cell| cell == page.cells[0])
+            {
+                *page = ShadowPage { shift: PAGE_SHIFT, cells: vec![page.cells[0]] };
+            }
+        }
+    }
+
+    /// Drops the history of `range`.
+    pub fn forget(&mut self, range: Range<usize>) {
+        for (number, part) in pages(range) {
+            if self.pages.contains_key(&number) {
+                let base = number * PAGE;
+                self.rewrite(base + part.start..base + part.end, None, |_, _| Some(History::new()));
+                if part.len() == PAGE {
+                    self.pages.remove(&number);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::races::access::Stamp;
+
+    /// Each byte keeps its last two accesses, as a plain array says that it should.
+    #[test]
+    fn every_byte_has_its_own_history_and_nothing_leaks() {
+        const LEN: usize = 3 * PAGE;
+        let mut random = fastrand::Rng::with_seed(1);
+        let accesses: History = (0..5).map(|_| MemoryAccess::new(Stamp::default(), Arc::default())).collect();
+        let (mut shadow, mut plain) = (Shadow::default(), vec![[0; 2]; LEN]);
+        for _ in 0..300 {
+            let unit = [1, 4, 8, PAGE][random.usize(..4)];
+            let [a, b] = [(); 2].map(|()| random.usize(..=LEN / unit) * unit);
+            let (range, access) = (a.min(b)..a.max(b), &accesses[random.usize(..accesses.len())]);
+            if random.u8(..8) == 0 {
+                shadow.forget(range.clone());
+                plain[range].fill([0; 2]);
+            } else {
+                let add = |old: &History, _| Some([access].into_iter().chain(old.first()).cloned().collect());
+                shadow.rewrite(range.clone(), Some(access.serial), add);
+                plain[range].iter_mut().for_each(|byte| *byte = [access.serial, byte[0]]);
+            }
+            for at in (0..20).map(|_| random.usize(..LEN)) {
+                let page = shadow.pages.get(&(at / PAGE));
+                let set = page.map_or(0, |page| page.cells[(at % PAGE) >> page.shift]);
+                let history = &shadow.sets.all[set as usize].history;
+                assert_eq!([0, 1].map(|index| history.get(index).map_or(0, |one| one.serial)), plain[at]);
+            }
+        }
+        shadow.forget(0..LEN);
+        assert!(shadow.pages.is_empty() && accesses.iter().all(|access| Arc::strong_count(access) == 1));
+    }
+}

@@ -1,0 +1,122 @@
+//! A strand: calls and accesses that come one after another, with their clock.
+//!
+//! Each thread of an instrumented program is one. Otherwise a PE is one, as its threads may synchronise unseen.
+//! Its time moves on only where an order depends on that, so that a loop's accesses share one record.
+
+use std::sync::Arc;
+
+use super::access::{AccessEnd, MemoryAccess, Stamp};
+use super::clock::{Clock, Fact, Lane, Release};
+
+const RECENT: usize = 64;
+
+pub struct Strand {
+    lane: Lane,
+    now: u64,
+    clock: Arc<Clock>,
+    /// The site of the open operations of this time, unless anything else has happened in it.
+    repeated_site: Option<u32>,
+    /// For each context, the time of the last operation that it left open.
+    last_opened: Vec<u64>,
+    recent: [Option<Arc<MemoryAccess>>; RECENT],
+}
+
+impl Strand {
+    pub fn new(pe: u32, strand: u16) -> Self {
+        Self {
+            lane: Lane { pe, strand, context: 0 },
+            now: 1,
+            clock: Arc::default(),
+            repeated_site: None,
+            last_opened: Vec::new(),
+            recent: [const { None }; _],
+        }
+    }
+
+    pub fn clock(&self) -> &Arc<Clock> {
+        &self.clock
+    }
+
+    /// Sets what follows apart from all so far, and gives its time.
+    pub fn tick(&mut self) -> u64 {
+        self.now += 1;
+        self.repeated_site = None;
+        self.now
+    }
+
+    /// The access that `stamp` begins now.
+    pub fn begin(&mut self, mut stamp: Stamp) -> Arc<MemoryAccess> {
+        let context = usize::from(stamp.lane.context);
+        if stamp.end == AccessEnd::Return {
+            self.repeated_site = None;
+        } else if self.repeated_site != Some(stamp.site) || self.last_opened.get(context) != Some(&self.now) {
+            self.last_opened.resize(self.last_opened.len().max(context + 1), 0);
+            self.last_opened[context] = self.tick();
+            self.repeated_site = Some(stamp.site);
+        }
+        (stamp.lane, stamp.time) = (Lane { context: stamp.lane.context, ..self.lane }, self.now);
+        let slot = (stamp.site * 2 + stamp.role as u32 + stamp.target * 7) as usize % RECENT;
+        match &mut self.recent[slot] {
+            Some(access) if access.stamp == stamp && Arc::ptr_eq(&access.clock, &self.clock) => {
+                access.clone()
+            }
+            slot => slot.insert(MemoryAccess::new(stamp, self.clock.clone())).clone(),
+        }
+    }
+
+    /// The access of a write that is over on return, and that others may observe.
+    pub fn begin_release(&mut self, stamp: Stamp) -> Arc<MemoryAccess> {
+        self.tick();
+        let access = self.begin(stamp);
+        self.tick();
+        access
+    }
+
+    /// All that has happened so far, for others to acquire.
+    pub fn release(&mut self, site: u32) -> Clock {
+        let mut clock = Clock::clone(&self.clock);
+        clock.raise(Fact::time(self.lane), self.now, Release { site, is_flag: 0 });
+        self.tick();
+        clock
+    }
+
+    pub fn acquire(&mut self, clock: &Clock) {
+        if !clock.is_empty() {
+            self.learn(self.clock.joined(clock));
+        }
+    }
+
+    fn learn(&mut self, clock: Clock) {
+        if clock != *self.clock {
+            self.clock = Arc::new(clock);
+            self.repeated_site = None;
+        }
+    }
+
+    fn raise(&mut self, facts: Vec<(Fact, u64)>) {
+        if facts.iter().any(|&(fact, time)| self.clock.get(fact) < time) {
+            let mut clock = Clock::clone(&self.clock);
+            facts.into_iter().for_each(|(fact, time)| clock.raise(fact, time, Release::default()));
+            clock.prune();
+            self.learn(clock);
+        }
+    }
+
+    /// A fence or a quiet: `fact` now holds of the operations on `context` that came before it. Those of other
+    /// strands count if they are among its `users`, and were known here.
+    pub fn order(&mut self, context: u16, users: impl Fn(u16) -> bool, fact: impl Fn(Lane) -> Fact) {
+        let known = self.clock.of_pe(self.lane.pe).iter().filter(|entry| {
+            let lane = entry.fact.lane;
+            entry.fact == Fact::time(lane) && lane != self.lane && users(lane.strand)
+        });
+        let own = self.last_opened.get(usize::from(context)).map(|&time| (self.lane, time));
+        let lanes = known.map(|entry| (entry.fact.lane, entry.time)).chain(own);
+        self.raise(lanes.map(|(lane, time)| (fact(Lane { context, ..lane }), time)).collect());
+        self.repeated_site = None;
+    }
+
+    /// An operation on `context` has reached `target`, and so have all that a fence put before it.
+    pub fn reached(&mut self, context: u16, target: u32) {
+        self.raise(self.clock.deliveries(Lane { context, ..self.lane }, target).collect());
+    }
+}

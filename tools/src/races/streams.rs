@@ -1,0 +1,234 @@
+//! One ordered stream of events to each PE, and this PE's end of the others' streams.
+//!
+//! Events wait in a batch until it is full, a thread waits, or a timer comes by. Whoever takes a batch in carries
+//! it out at once. That thread may not send, so it leaves the answer to one that is waiting, or to the timer's.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread::Thread;
+use std::time::Duration;
+
+use oneside_runtime::job::{Job, exit};
+use oneside_transports::message::{Message, MessageHeader};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::event::{EventBatch, EventSource};
+use super::memory::OwnMemory;
+use crate::handlers::ToolHandler;
+
+const FULL: usize = 16 << 10;
+const TICK: Duration = Duration::from_micros(500);
+
+thread_local!(static WILL_ANSWER: Cell<bool> = const { Cell::new(false) });
+
+/// How soon events must leave.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dispatch {
+    /// They only tell of an access, so no quiet waits for them.
+    Notice,
+    /// They write.
+    Held,
+    /// They write something that a PE is likely to be waiting for.
+    Now,
+}
+
+#[derive(Default)]
+struct EventStream {
+    batch: Mutex<EventBatch>,
+    is_held: AtomicBool,
+    /// How often events were posted; that count at the last write; and the most that is known to be carried out.
+    posted: AtomicU64,
+    written: AtomicU64,
+    applied: AtomicU64,
+}
+
+/// An answer that is on its way, or that this PE has given itself.
+#[must_use]
+pub struct Question {
+    pe: usize,
+    key: u64,
+    posted: u64,
+    own_answer: Option<Vec<u8>>,
+}
+
+pub struct EventStreams {
+    job: &'static Job,
+    outgoing: Vec<EventStream>,
+    incoming: Mutex<Vec<EventSource>>,
+    memory: Mutex<OwnMemory>,
+    /// Grows before a word can be seen to have changed.
+    version: AtomicU64,
+    questions: AtomicU64,
+    answers: Mutex<Vec<(usize, u64, Vec<u8>)>>,
+    has_work: AtomicBool,
+    timer: OnceLock<Thread>,
+    is_ticking: AtomicBool,
+}
+
+/// A PE that cannot reach another has no verdict to give.
+pub fn or_fail<T>(outcome: Result<T, impl std::fmt::Display>) -> T {
+    outcome.unwrap_or_else(|error| exit::fail("looking for races", error))
+}
+
+impl EventStreams {
+    pub fn start(job: &'static Job, memory: OwnMemory) -> std::io::Result<&'static Self> {
+        let streams: &'static Self = Box::leak(Box::new(Self {
+            job,
+            outgoing: (0..job.npes).map(|_| EventStream::default()).collect(),
+            incoming: Mutex::new(vec![EventSource::default(); job.npes]),
+            memory: Mutex::new(memory),
+            version: AtomicU64::new(0),
+            questions: AtomicU64::new(1),
+            answers: Mutex::default(),
+            has_work: AtomicBool::new(false),
+            timer: OnceLock::new(),
+            is_ticking: AtomicBool::new(false),
+        }));
+        let timer = oneside_process::thread::spawn("races", || streams.keep_moving())?;
+        streams.timer.get_or_init(|| timer.thread().clone());
+        job.messenger.register(ToolHandler::RaceEvents.queue(0).handler, |message| streams.arrive(message));
+        Ok(streams)
+    }
+
+    /// Nothing may be sent while this is held.
+    pub fn memory(&self) -> MutexGuard<'_, OwnMemory> {
+        self.memory.lock()
+    }
+
+    /// While this stays the same, no word has anything new to tell.
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::SeqCst)
+    }
+
+    /// A word is about to change. The caller holds the memory until it has recorded that.
+    pub fn outdate(&self) {
+        self.version.fetch_add(1, Ordering::SeqCst);
+    }
+
+    fn apply(&self, pe: usize, batch: &[u8]) -> Vec<u8> {
+        let (mut incoming, mut memory) = (self.incoming.lock(), self.memory());
+        self.outdate();
+        incoming[pe].apply(self.job, &mut memory, pe, batch)
+    }
+
+    fn arrive(&self, Message { source, header, payload }: Message) {
+        let answer = self.apply(source, &payload);
+        if header.tag != 0 {
+            self.answers.lock().push((source, header.tag, answer));
+            self.has_work.store(true, Ordering::SeqCst);
+            if !WILL_ANSWER.get() {
+                self.wake_timer();
+            }
+        }
+    }
+
+    fn wake_timer(&self) {
+        self.timer.get().expect("set at the start").unpark();
+    }
+
+    /// Sends the batch, as the question `key` unless that is 0. This PE answers itself at once.
+    fn send(&self, pe: usize, batch: &mut EventBatch, key: u64) -> Option<Vec<u8>> {
+        let own_answer = (pe == self.job.pe).then(|| self.apply(pe, &batch.bytes));
+        if own_answer.is_none() {
+            let header: MessageHeader = ToolHandler::RaceEvents.queue(0).header(key);
+            or_fail(self.job.messenger.send(pe, header, &batch.bytes));
+        }
+        batch.bytes.clear();
+        self.outgoing[pe].is_held.store(false, Ordering::Relaxed);
+        own_answer
+    }
+
+    /// Has `fill` add events for `pe`.
+    #[inline]
+    pub fn post(&self, pe: usize, dispatch: Dispatch, fill: impl FnOnce(&mut EventBatch)) {
+        let stream = &self.outgoing[pe];
+        let mut batch = stream.batch.lock();
+        fill(&mut batch);
+        let posted = stream.posted.load(Ordering::Relaxed) + 1;
+        stream.posted.store(posted, Ordering::Relaxed);
+        if dispatch != Dispatch::Notice {
+            stream.written.store(posted, Ordering::Relaxed);
+        }
+        if dispatch == Dispatch::Now || batch.bytes.len() >= FULL {
+            self.send(pe, &mut batch, 0);
+        } else if !stream.is_held.load(Ordering::Relaxed) {
+            stream.is_held.store(true, Ordering::SeqCst);
+            self.has_work.store(true, Ordering::SeqCst);
+            if !self.is_ticking.load(Ordering::SeqCst) {
+                self.wake_timer();
+            }
+        }
+    }
+
+    /// Sends all so far, and the events of `fill`, and asks for an answer.
+    pub fn ask(&self, pe: usize, fill: impl FnOnce(&mut EventBatch)) -> Question {
+        let (stream, key) = (&self.outgoing[pe], self.questions.fetch_add(1, Ordering::Relaxed));
+        let mut batch = stream.batch.lock();
+        fill(&mut batch);
+        let posted = stream.posted.load(Ordering::Relaxed);
+        Question { pe, key, posted, own_answer: self.send(pe, &mut batch, key) }
+    }
+
+    /// Waits until the question's events have been carried out.
+    pub fn answer(&self, Question { pe, key, posted, own_answer }: Question) -> Vec<u8> {
+        let answer =
+            own_answer.unwrap_or_else(|| self.job.receive(pe, ToolHandler::RaceAnswer.queue(key)).payload);
+        self.outgoing[pe].applied.fetch_max(posted, Ordering::AcqRel);
+        answer
+    }
+
+    /// Waits until `pes` have carried out the writes so far, and with `notices` all other events too.
+    pub fn complete(&self, pes: impl Iterator<Item = usize>, notices: bool) {
+        let is_behind = |&pe: &usize| {
+            let stream = &self.outgoing[pe];
+            let wanted = if notices { &stream.posted } else { &stream.written };
+            stream.applied.load(Ordering::Acquire) < wanted.load(Ordering::Relaxed)
+        };
+        let questions: Vec<_> = pes.filter(is_behind).map(|pe| self.ask(pe, |_| ())).collect();
+        questions.into_iter().for_each(|question| drop(self.answer(question)));
+    }
+
+    /// Sends the answers that are due, and the batches that are held. False if there were none.
+    fn dispatch(&self) -> bool {
+        if !self.has_work.load(Ordering::SeqCst) || !self.has_work.swap(false, Ordering::SeqCst) {
+            return false;
+        }
+        let answers = std::mem::take(&mut *self.answers.lock());
+        for (pe, key, answer) in answers {
+            // A broken link is reported by whoever depends on it.
+            let _ = self.job.send(pe, ToolHandler::RaceAnswer.queue(key), &answer);
+        }
+        for (pe, stream) in self.outgoing.iter().enumerate() {
+            if stream.is_held.load(Ordering::SeqCst) {
+                let mut batch = stream.batch.lock();
+                if !batch.bytes.is_empty() {
+                    self.send(pe, &mut batch, 0);
+                }
+            }
+        }
+        true
+    }
+
+    /// This thread is waiting, perhaps for something that is held on either side.
+    pub fn idle(&self) {
+        WILL_ANSWER.set(true);
+        self.job.poll_ring();
+        WILL_ANSWER.set(false);
+        self.dispatch();
+    }
+
+    fn keep_moving(&self) {
+        loop {
+            self.is_ticking.store(true, Ordering::SeqCst);
+            std::thread::park_timeout(TICK);
+            if !self.dispatch() {
+                self.is_ticking.store(false, Ordering::SeqCst);
+                if !self.has_work.load(Ordering::SeqCst) {
+                    std::thread::park();
+                    self.dispatch();
+                }
+            }
+        }
+    }
+}

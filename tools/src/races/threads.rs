@@ -1,0 +1,289 @@
+//! What the detector keeps for each thread of the program, and the accesses that a thread makes itself.
+//!
+//! Loads and stores gather in [`AccessRun`]s, which are recorded before their strand's clock next changes.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use bytemuck::bytes_of;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::Detector;
+use super::access::{AccessEnd, AccessRole, Extent, MemoryAccess, Stamp};
+use super::clock::{Clock, Fact};
+use super::event::{EventKind, token_of};
+use super::instrumentation::{self, AccessRun, RunTable, SPAWN};
+use super::memory::SyncObject;
+use super::strand::Strand;
+use super::streams::Dispatch;
+use super::watch::Home;
+use crate::sites;
+
+/// A new thread takes over the strand of one that has ended only past this many, as that orders the two.
+const MOST_STRANDS: usize = 64;
+
+type SharedStrand = &'static Mutex<Strand>;
+
+thread_local!(static CURRENT: Cell<*const RefCell<ProgramThread>> = const { Cell::new(std::ptr::null()) });
+
+/// The strands of a PE.
+pub struct Strands {
+    /// That of the thread that started the library, of the library's threads, and of all without instrumentation.
+    first: SharedStrand,
+    /// How many there are, and those whose threads have ended, oldest first.
+    others: Mutex<(usize, VecDeque<SharedStrand>)>,
+    threads: AtomicU32,
+}
+
+impl Strands {
+    pub fn new(pe: usize) -> Self {
+        let first = Box::leak(Box::new(Mutex::new(Strand::new(pe as u32, 0))));
+        Self { first, others: Mutex::default(), threads: AtomicU32::new(0) }
+    }
+
+    fn take(&self, pe: usize) -> SharedStrand {
+        let (count, ended) = &mut *self.others.lock();
+        let reused = if *count >= MOST_STRANDS { ended.pop_front() } else { None };
+        reused.unwrap_or_else(|| {
+            *count += 1;
+            Box::leak(Box::new(Mutex::new(Strand::new(pe as u32, *count as u16))))
+        })
+    }
+}
+
+pub struct ProgramThread {
+    detector: &'static Detector,
+    number: u32,
+    pub strand: SharedStrand,
+    runs: RunTable,
+    sites: FxHashMap<usize, u32>,
+    /// The last word that it observed, what it found it equal to, and the memory's version then.
+    last_observed: (usize, Option<u64>, u64),
+    /// A word that it was about to load when it was last heard of, and the site of that.
+    loading: Option<(Range<usize>, u32)>,
+    /// How it entered the collective whose buffers are still to be told.
+    pub collective: Option<Arc<MemoryAccess>>,
+}
+
+impl Detector {
+    /// Runs `body` for the calling thread, unless that is inside the detector already, as in a signal handler.
+    #[inline]
+    pub fn with_thread<R>(&'static self, body: impl FnOnce(&mut ProgramThread) -> R) -> Option<R> {
+        if CURRENT.get().is_null() {
+            self.adopt_thread();
+        }
+        // SAFETY: it is this thread's box, which only its key's destructor frees, and that clears the pointer.
+        let mut thread = unsafe { &*CURRENT.get() }.try_borrow_mut().ok()?;
+        if let Some((word, site)) = thread.loading.take() {
+            thread.observe_flag(word, site, false);
+        }
+        Some(body(&mut thread))
+    }
+
+    #[cold]
+    fn adopt_thread(&'static self) {
+        /// A key's destructor, unlike a thread-local's, leaves the first thread's state for the exit handlers.
+        static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
+        extern "C" fn end(state: *mut c_void) {
+            // SAFETY: it is the box that was leaked below, and the thread has left the detector for good.
+            let state = unsafe { Box::from_raw(state.cast::<RefCell<ProgramThread>>()) };
+            let _ = state.try_borrow_mut().map(|mut thread| thread.end());
+            CURRENT.set(std::ptr::null());
+        }
+        let is_ours = oneside_process::thread::is_ours();
+        let number = if is_ours { 0 } else { self.strands.threads.fetch_add(1, Ordering::Relaxed) };
+        let is_apart = number > 0 && instrumentation::is_linked();
+        let strand = if is_apart { self.strands.take(self.job.pe) } else { self.strands.first };
+        if is_apart {
+            self.watch.all_private();
+            let spawned = self.streams.memory().acquire(SyncObject::Threads(SPAWN));
+            strand.lock().acquire(&spawned);
+        }
+        let state = Box::into_raw(Box::new(RefCell::new(ProgramThread {
+            detector: self,
+            number,
+            strand,
+            runs: RunTable::default(),
+            sites: FxHashMap::default(),
+            last_observed: (0, None, 0),
+            loading: None,
+            collective: None,
+        })));
+        CURRENT.set(state);
+        // SAFETY: `end` takes what is stored here, and the library is never unloaded.
+        unsafe {
+            let key = KEY.get_or_init(|| {
+                let mut key = libc::pthread_key_t::MAX;
+                libc::pthread_key_create(&mut key, Some(end));
+                key
+            });
+            libc::pthread_setspecific(*key, state.cast());
+        }
+    }
+}
+
+impl ProgramThread {
+    fn end(&mut self) {
+        let Detector { streams, strands, .. } = self.detector;
+        if !self.detector.is_running() || std::ptr::eq(self.strand, strands.first) && self.number > 0 {
+            return;
+        }
+        // SAFETY: always allowed.
+        self.release(SyncObject::Threads(unsafe { libc::pthread_self() } as usize), 0);
+        streams.memory().forget(sites::stack());
+        if !std::ptr::eq(self.strand, strands.first) {
+            strands.others.lock().1.push_back(self.strand);
+        }
+    }
+
+    /// The start of a stamp, for this thread's own memory.
+    #[inline]
+    pub fn stamp(&self, role: AccessRole, site: u32) -> Stamp {
+        Stamp { thread: self.number, site, role, target: self.detector.job.pe as u32, ..Stamp::default() }
+    }
+
+    /// The site of the instruction before `pc`, which this thread is executing.
+    pub fn site_at(&mut self, pc: usize) -> u32 {
+        *self.sites.entry(pc).or_insert_with(|| sites::at(pc))
+    }
+
+    /// Adds a load or a store to its run, or begins one. The instrumentation keeps the runs' address in `cache`.
+    ///
+    /// # Safety
+    /// `cache` is a variable of this thread's.
+    pub unsafe fn gather(
+        &mut self,
+        cache: *mut *mut AccessRun,
+        word: Range<usize>,
+        role: AccessRole,
+        pc: usize,
+    ) {
+        // SAFETY: the variable lasts as long as the thread.
+        unsafe { self.runs.lend(cache) };
+        if !self.runs.widen(pc, word.start) {
+            let site = self.runs.site_of(pc).unwrap_or_else(|| self.site_at(pc));
+            if let Some((extent, role, site)) = self.runs.restart(pc, word, role, site) {
+                self.touch(extent, self.stamp(role, site));
+            }
+        }
+    }
+
+    /// Records the runs. It comes before anything else that the strand does.
+    #[inline]
+    pub fn commit(&mut self) {
+        while let Some((extent, role, site)) = self.runs.pop() {
+            self.touch(extent, self.stamp(role, site));
+        }
+    }
+
+    /// Records an access to memory that this process has mapped, if it could race.
+    #[inline]
+    pub fn touch(&self, extent: Extent, stamp: Stamp) {
+        let Detector { streams, watch, .. } = self.detector;
+        if stamp.end != AccessEnd::Return {
+            watch.lend(extent.hull(), stamp.lane.context);
+        }
+        let begin = |stamp: Stamp| match stamp.role {
+            AccessRole::FlagStore => self.strand.lock().begin_release(stamp),
+            _ => self.strand.lock().begin(stamp),
+        };
+        match watch.home(extent.hull()) {
+            Home::Unwatched => {}
+            Home::Own => {
+                let (access, mut memory) = (begin(stamp), streams.memory());
+                if stamp.role == AccessRole::FlagStore {
+                    streams.outdate();
+                }
+                memory.record(extent, &access);
+            }
+            Home::Peer(pe, mut place) => {
+                place.offset += extent.start - extent.hull().start;
+                let access =
+                    begin(if stamp.role.is_direct() { Stamp { target: pe as u32, ..stamp } } else { stamp });
+                streams.post(pe, Dispatch::Notice, |batch| batch.by(&access).touch(place, extent));
+                if stamp.role == AccessRole::FlagStore {
+                    streams.complete([pe].into_iter(), true);
+                }
+            }
+            Home::Mixed if extent.count == 1 => {}
+            Home::Mixed => {
+                let starts = (0..extent.count)
+                    .map(|index| extent.start.wrapping_add_signed(index as isize * extent.stride));
+                starts.for_each(|start| self.touch(Extent::bytes(start, extent.len), stamp));
+            }
+        }
+    }
+
+    /// Learns what this PE's `word` has to tell. False if that can be nothing new.
+    pub fn observe(&mut self, word: Range<usize>, equal: Option<u64>) -> bool {
+        let Detector { job, streams, .. } = self.detector;
+        if self.last_observed == (word.start, equal, streams.version()) {
+            return false;
+        }
+        self.commit();
+        let token = job.segments.locate(word.start, 1).map_or(Fact::token(word.start as u64), token_of);
+        let known = self.strand.lock().clock().clone();
+        let mut memory = streams.memory();
+        self.last_observed = (word.start, equal, streams.version());
+        let gained = memory.observe(word, token, equal, &known);
+        drop(memory);
+        self.strand.lock().acquire(&gained);
+        true
+    }
+
+    /// A volatile or atomic load of `word`. One that is `still_to_come` may see more than is there now.
+    pub fn load_flag(&mut self, word: Range<usize>, site: u32, still_to_come: bool) {
+        self.commit();
+        self.touch(Extent::bytes(word.start, word.len()), self.stamp(AccessRole::FlagLoad, site));
+        self.observe_flag(word.clone(), site, true);
+        self.loading = still_to_come.then_some((word, site));
+    }
+
+    fn observe_flag(&mut self, word: Range<usize>, site: u32, may_poll: bool) {
+        let Detector { streams, watch, .. } = self.detector;
+        match watch.home(word.clone()) {
+            Home::Own if !self.observe(word.clone(), None) && may_poll => streams.idle(),
+            Home::Peer(pe, place) => {
+                let access = self.strand.lock().begin(self.stamp(AccessRole::FlagLoad, site));
+                let len = word.len();
+                let question = streams
+                    .ask(pe, |batch| batch.by(&access).push(EventKind::Observe, place, bytes_of(&len)));
+                let gained = Clock::from_bytes(&streams.answer(question));
+                self.strand.lock().acquire(&gained);
+            }
+            _ => {}
+        }
+    }
+
+    /// The private bytes are about to be freed.
+    pub fn forget(&mut self, range: Range<usize>) {
+        self.commit();
+        self.detector.streams.memory().forget(range);
+    }
+
+    /// All that this thread has done, for others to acquire.
+    pub fn released(&mut self, site: u32) -> Clock {
+        self.commit();
+        self.strand.lock().release(site)
+    }
+
+    pub fn learn(&mut self, clock: &Clock) {
+        self.commit();
+        self.strand.lock().acquire(clock);
+    }
+
+    pub fn release(&mut self, object: SyncObject, site: u32) {
+        let clock = self.released(site);
+        self.detector.streams.memory().release(object, &clock);
+    }
+
+    pub fn acquire(&mut self, object: SyncObject) {
+        let clock = self.detector.streams.memory().acquire(object);
+        self.learn(&clock);
+    }
+}
