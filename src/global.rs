@@ -276,6 +276,17 @@ impl<'vector, T: Pod> Global<'vector, T> {
             context.scope(|_| {
                 runs.try_for_each(|StridedRun { pe, at, first, block, count }| {
                     let source = self.vector.address(at, block * count)?;
+                    if count == 1 {
+                        // SAFETY: the block is in the slice, which is borrowed until the scope ends, and in no other run.
+                        return unsafe {
+                            context.get(
+                                std::slice::from_raw_parts_mut(dest.add(first), block),
+                                source,
+                                pe,
+                                Mode::Nbi,
+                            )
+                        };
+                    }
                     let strides = Strides { dest: round, source: block as isize, block, count };
                     // SAFETY: the blocks are in the vector and in the slice, which is borrowed until the scope ends.
                     unsafe { context.get_strided(dest.add(first), source, strides, pe, Mode::Nbi) }

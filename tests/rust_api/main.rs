@@ -5,6 +5,7 @@
 mod cases;
 mod disagreement;
 mod files;
+mod packets;
 
 use oneside::testing::Launch;
 use oneside_test_kit::{SHM, TCP, can_run};
@@ -59,4 +60,9 @@ fn atomics_in_the_provider() {
             .envs(&settings)
             .run(|world| cases::at_length(world, 300));
     }
+}
+
+#[test]
+fn the_containers_have_no_races() {
+    Launch::new(3).env("SHMEM_SYMMETRIC_SIZE", "32M").env("SHMEM_RACES", "1").run(cases::run_containers);
 }

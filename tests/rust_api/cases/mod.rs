@@ -33,24 +33,25 @@ fn scramble(value: usize) -> usize {
     round(round(value + 1)) >> 16
 }
 
-pub fn run_all(world: &World) -> std::result::Result<(), String> {
-    let cases = [
-        access::CASES,
-        patterns::CASES,
-        contexts::CASES,
-        collectives::CASES,
-        batches::CASES,
-        irregular::CASES,
-        maps::CASES,
-        arrays::CASES,
-        lifetime::CASES,
-    ];
+const CONTAINERS: [&[NamedCase]; 4] = [batches::CASES, irregular::CASES, maps::CASES, arrays::CASES];
+
+fn run(world: &World, cases: &[&[NamedCase]]) -> std::result::Result<(), String> {
     cases.concat().into_iter().try_for_each(|(name, case)| {
         if world.pe() == 0 {
             println!("{name}");
         }
         case(world).map(|()| world.barrier()).map_err(|error| format!("{name}: {error}"))
     })
+}
+
+pub fn run_all(world: &World) -> std::result::Result<(), String> {
+    run(world, &[access::CASES, patterns::CASES, contexts::CASES, collectives::CASES])?;
+    run_containers(world)?;
+    run(world, &[lifetime::CASES])
+}
+
+pub fn run_containers(world: &World) -> std::result::Result<(), String> {
+    run(world, &CONTAINERS)
 }
 
 /// The cases whose work grows with a `count` of elements.

@@ -188,9 +188,14 @@ fn failed_saves(world: &World) -> CaseResult {
 
 #[test]
 fn saves_and_loads() {
-    for (pes, settings) in
-        [(1, SHM), (7, SHM), (3, &[("SHMEM_CHAOS", "1")]), (2, &[("SHMEM_CHECK", "1")]), (3, TCP)]
-    {
+    for (pes, settings) in [
+        (1, SHM),
+        (7, SHM),
+        (3, &[("SHMEM_CHAOS", "1")]),
+        (2, &[("SHMEM_CHECK", "1")]),
+        (3, &[("SHMEM_RACES", "1")]),
+        (3, TCP),
+    ] {
         if can_run(settings) {
             Launch::new(pes).env("SHMEM_SYMMETRIC_SIZE", "32M").envs(settings).run(|world| {
                 [between_distributions, what_numpy_wrote, bad_files, failed_saves]
