@@ -5,7 +5,7 @@ use oneside_runtime::{AmoOp, ErrorKind, Mode, Result, Word};
 use oneside_transports::Action;
 
 use crate::atomic::{add_op, max_op, min_op};
-use crate::backend::{BatchCall, Single, outcome};
+use crate::backend::{BatchCall, ElementOp, outcome};
 use crate::caller::{AtCaller, at_caller};
 use crate::{Global, Integer};
 
@@ -42,7 +42,7 @@ impl<T: Pod> Global<'_, T> {
         at: &[usize],
         operands: &[T],
         out: &mut [T],
-        single: Single<'_, T>,
+        single: ElementOp<'_, T>,
     ) -> Result<()> {
         let npes = self.check(action, at, operands.len(), out.len())?;
         let (context, start, len) = (self.vector.context, self.vector.start, self.vector.len());

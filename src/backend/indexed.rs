@@ -17,7 +17,7 @@ const SMALLEST_CHUNK: usize = 512 << 10;
 const LARGEST_CHUNK: usize = 16 << 20;
 
 /// Starts the action on one element, given its address, its PE, its operands, and the room for what it fetches.
-pub type Single<'a, T> = &'a dyn Fn(*mut T, usize, &[T], *mut T) -> Result<()>;
+pub type ElementOp<'a, T> = &'a dyn Fn(*mut T, usize, &[T], *mut T) -> Result<()>;
 
 /// An action on elements of the first `len` at `start`, on the first `npes` PEs.
 pub struct BatchCall<'a, T> {
@@ -29,7 +29,7 @@ pub struct BatchCall<'a, T> {
     /// This PE.
     pub own: usize,
     pub action: Action,
-    pub single: Single<'a, T>,
+    pub single: ElementOp<'a, T>,
 }
 
 /// A chunk, sorted by PE.

@@ -22,7 +22,7 @@ use oneside_runtime::{
 use oneside_transports::Amo;
 
 pub use self::context::{ContextRef, OwnedContext, outcome};
-pub use self::indexed::{BatchCall, Single};
+pub use self::indexed::{BatchCall, ElementOp};
 
 /// A zeroed block of the symmetric heap.
 pub struct HeapBlock {

@@ -81,13 +81,13 @@ pub(super) struct MapBatches<K, V> {
 }
 
 /// One call's hold on the open batches.
-pub(super) struct RecordWriter<'a, K, V> {
+pub(super) struct BatchWriter<'a, K, V> {
     map: &'a MapBatches<K, V>,
     call: &'static str,
     unsent: &'a mut Unsent,
 }
 
-impl<K: Pod + Send, V: Pod + Send> RecordWriter<'_, K, V> {
+impl<K: Pod + Send, V: Pod + Send> BatchWriter<'_, K, V> {
     /// Adds the record that `encode` appends, whose answer has at most `answer_len` bytes.
     #[inline(always)]
     pub fn push(&mut self, pe: usize, answer_len: usize, encode: impl FnOnce(&mut Vec<u8>)) {
@@ -154,15 +154,15 @@ impl<K: Pod + Send, V: Pod + Send> MapBatches<K, V> {
 
     /// Has `write` add records that fetch nothing.
     #[inline(always)]
-    pub fn post(&self, call: &'static str, write: impl FnOnce(&mut RecordWriter<'_, K, V>)) {
-        write(&mut RecordWriter { map: self, call, unsent: &mut self.unsent.lock() });
+    pub fn post(&self, call: &'static str, write: impl FnOnce(&mut BatchWriter<'_, K, V>)) {
+        write(&mut BatchWriter { map: self, call, unsent: &mut self.unsent.lock() });
     }
 
     /// Has `write` add records, and gives their answers once they and all earlier ones have been carried out.
-    pub fn fetch(&self, call: &'static str, write: impl FnOnce(&mut RecordWriter<'_, K, V>)) -> Answers {
+    pub fn fetch(&self, call: &'static str, write: impl FnOnce(&mut BatchWriter<'_, K, V>)) -> Answers {
         let mut unsent = self.unsent.lock();
         unsent.ticket += 1;
-        let mut writer = RecordWriter { map: self, call, unsent: &mut unsent };
+        let mut writer = BatchWriter { map: self, call, unsent: &mut unsent };
         write(&mut writer);
         writer.send_all();
         let Unsent { ticket, sent, .. } = *unsent;

@@ -110,7 +110,7 @@ impl<K: Pod + Send, V: Pod + Send> DistHashMap<'_, K, V> {
         let mut old = Vec::with_capacity(keys.len());
         for keys in keys.chunks(KEYS_AT_ONCE) {
             let owners: Vec<_> = keys.iter().map(|key| self.owner(key)).collect();
-            let write = |writer: &mut batches::RecordWriter<'_, K, V>| {
+            let write = |writer: &mut batches::BatchWriter<'_, K, V>| {
                 for ((key, &owner), nth) in keys.iter().zip(&owners).zip(old.len()..) {
                     writer.push(owner, 1 + size_of::<V>(), |records| change(nth).encode(key, records));
                 }

@@ -17,7 +17,7 @@ pub struct Dumped {
 }
 
 impl Dumped {
-    /// For a heap in a [`Mapping`](crate::Mapping).
+    /// For a heap in a [`FileMapping`](crate::FileMapping).
     pub fn new(heap: Segment) -> Self {
         Self { heap, chunks: Vec::new() }
     }

@@ -13,6 +13,6 @@ pub mod statics;
 
 pub use allocator::{Allocator, GRANULE};
 pub use image::Image;
-pub use memory::{HUGE_PAGE, Mapping, discard, page_size, reserved_file, sparse_file};
+pub use memory::{FileMapping, HUGE_PAGE, discard, page_size, reserved_file, sparse_file};
 pub use pages::{Pages, Paging, collapse};
 pub use segment::{HEAP, MAX_SEGMENTS, Place, Segment, Segments};

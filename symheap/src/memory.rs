@@ -45,7 +45,7 @@ fn memory_file(name: &CStr, len: usize, flags: MemfdFlags) -> io::Result<OwnedFd
 /// `kept` is given the runs that stay: the two ends, and the neighbourhood of any page that is locked.
 ///
 /// # Safety
-/// The bytes lie in a [`Mapping`], and nobody else uses them.
+/// The bytes lie in a [`FileMapping`], and nobody else uses them.
 unsafe fn remove(address: *mut u8, len: usize, mut kept: impl FnMut(*mut u8, usize)) {
     let head = address.align_offset(page_size()).min(len);
     let (first, pages) = (address.wrapping_add(head), (len - head) / page_size() * page_size());
@@ -65,7 +65,7 @@ unsafe fn remove(address: *mut u8, len: usize, mut kept: impl FnMut(*mut u8, usi
 /// Gives back what pages it can of the `len` bytes at `address`. What the bytes then hold is not known.
 ///
 /// # Safety
-/// They lie in a [`Mapping`], and nobody else uses them.
+/// They lie in a [`FileMapping`], and nobody else uses them.
 pub unsafe fn discard(address: *mut u8, len: usize) {
     // SAFETY: the bytes lie in a mapping, and nobody else uses them.
     unsafe { remove(address, len, |_, _| ()) }
@@ -74,7 +74,7 @@ pub unsafe fn discard(address: *mut u8, len: usize) {
 /// Zeroes the `len` bytes at `address`, by giving their pages back where it can.
 ///
 /// # Safety
-/// They lie in a [`Mapping`], and nobody else uses them.
+/// They lie in a [`FileMapping`], and nobody else uses them.
 pub(crate) unsafe fn zero(address: *mut u8, len: usize) {
     // SAFETY: `remove` asks the same, and gives runs inside the range.
     unsafe { remove(address, len, |at, len| at.write_bytes(0, len)) }
@@ -82,9 +82,9 @@ pub(crate) unsafe fn zero(address: *mut u8, len: usize) {
 
 /// A shared, writable mapping of a file. Others write it, so it is never a slice.
 #[derive(Debug)]
-pub struct Mapping(Segment);
+pub struct FileMapping(Segment);
 
-impl Mapping {
+impl FileMapping {
     /// Maps `len` bytes of `file` so that the byte at `anchor` has an address that `align` divides.
     /// All three are multiples of the page size.
     pub fn new(file: impl AsFd, len: usize, anchor: usize, align: usize) -> io::Result<Self> {
@@ -140,7 +140,7 @@ impl Mapping {
     }
 }
 
-impl Drop for Mapping {
+impl Drop for FileMapping {
     fn drop(&mut self) {
         if self.0.len > 0 {
             // SAFETY: `self` owns the range, and hands out only addresses.

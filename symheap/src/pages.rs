@@ -106,7 +106,7 @@ fn advise(span: Segment, advice: c_int) -> io::Result<()> {
     }
 }
 
-/// Backs `span`, which is whole chunks of a [`Mapping`](crate::Mapping), with huge pages. It keeps what it holds.
+/// Backs `span`, which is whole chunks of a [`FileMapping`](crate::FileMapping), with huge pages. It keeps what it holds.
 pub fn collapse(span: Segment) -> io::Result<()> {
     for base in (span.base..span.end()).step_by(CHUNK) {
         // The kernel wants one page there already, and takes the huge one from that one's NUMA node. A prime
@@ -271,7 +271,7 @@ impl Pages {
     /// For an empty heap, on a node of `sharers` PEs.
     ///
     /// # Safety
-    /// The heap starts on a huge page of a [`Mapping`](crate::Mapping) that outlasts the process, and only its blocks
+    /// The heap starts on a huge page of a [`FileMapping`](crate::FileMapping) that outlasts the process, and only its blocks
     /// are ever used.
     pub unsafe fn new(heap: Segment, paging: Paging, sharers: usize) -> Self {
         let state = PageState {

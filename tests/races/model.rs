@@ -26,7 +26,7 @@ const MAIN: &str = "int main(void) {
 type Events = u128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Word {
+enum ModelWord {
     Data(usize),
     Buffer(usize),
 }
@@ -42,7 +42,7 @@ enum Touch {
 
 struct ModelEvent {
     after: Events,
-    access: Option<(Word, Touch, usize)>,
+    access: Option<(ModelWord, Touch, usize)>,
 }
 
 /// An event that a call has left behind.
@@ -79,13 +79,13 @@ impl Generator<'_> {
         self.line += 1;
     }
 
-    fn event(&mut self, after: Events, access: Option<(Word, Touch)>) -> Events {
+    fn event(&mut self, after: Events, access: Option<(ModelWord, Touch)>) -> Events {
         self.events.push(ModelEvent { after, access: access.map(|(word, touch)| (word, touch, self.line)) });
         1 << (self.events.len() - 1)
     }
 
     /// An event that `pe` waits for.
-    fn step(&mut self, pe: usize, after: Events, access: Option<(Word, Touch)>) {
+    fn step(&mut self, pe: usize, after: Events, access: Option<(ModelWord, Touch)>) {
         self.last[pe] = self.event(self.last[pe] | after, access);
     }
 
@@ -101,13 +101,13 @@ impl Generator<'_> {
     /// A write that lands some time after `after`.
     fn write(&mut self, [pe, context, target]: [usize; 3], after: Events, touch: Option<Touch>) -> Events {
         let after = self.last[pe] | after | self.fenced(pe, context, target);
-        let event = self.event(after, touch.map(|touch| (Word::Data(target), touch)));
+        let event = self.event(after, touch.map(|touch| (ModelWord::Data(target), touch)));
         self.open.push(OpenEvent { event, pe, context, target, is_write: true, is_fenced: false });
         event
     }
 
     fn put(&mut self, route @ [pe, ..]: [usize; 3], is_nbi: bool) -> Events {
-        let read = self.event(self.last[pe], Some((Word::Buffer(pe), Touch::Read)));
+        let read = self.event(self.last[pe], Some((ModelWord::Buffer(pe), Touch::Read)));
         if !is_nbi {
             self.last[pe] = read;
         }
@@ -132,7 +132,7 @@ impl Generator<'_> {
         match self.random.u8(if pe == self.owner { 0..2 } else { 1..7 }) {
             kind @ (0 | 1) => {
                 let (word, variable) =
-                    [(Word::Data(pe), "data"), (Word::Buffer(pe), "buffer")][usize::from(kind)];
+                    [(ModelWord::Data(pe), "data"), (ModelWord::Buffer(pe), "buffer")][usize::from(kind)];
                 let (touch, statement) = match self.random.bool() {
                     true => (Touch::Load, format!("use({variable})")),
                     false => (Touch::Store, format!("{variable} = 1")),
@@ -147,8 +147,8 @@ impl Generator<'_> {
             4 | 5 => {
                 self.emit(Some(pe), &format!("shmem_ctx_long_get{nbi}({name}, &buffer, &data, 1, {target})"));
                 let fenced = if is_nbi { 0 } else { self.fenced(pe, context, target) };
-                let read = self.event(self.last[pe] | fenced, Some((Word::Data(target), Touch::Read)));
-                let event = self.event(read, Some((Word::Buffer(pe), Touch::Write)));
+                let read = self.event(self.last[pe] | fenced, Some((ModelWord::Data(target), Touch::Read)));
+                let event = self.event(read, Some((ModelWord::Buffer(pe), Touch::Write)));
                 match is_nbi {
                     true => self.open.push(OpenEvent {
                         event,

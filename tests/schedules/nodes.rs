@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 
 use oneside_runtime::schedule::{
-    self, AHEAD, BundlePlan, DIRECT_RUN, MESSAGE, NodeScan, Placement, RoundProtocol, SizedGather, TeamLayout,
+    self, AHEAD, BundlePlan, DIRECT_RUN, LayoutPosition, MESSAGE, NodeScan, RoundProtocol, SizedGather,
+    TeamLayout,
 };
 
 /// What crossed between nodes.
@@ -21,13 +22,13 @@ impl Traffic {
     }
 }
 
-fn places(layout: &TeamLayout) -> impl Iterator<Item = Placement<'_>> {
+fn places(layout: &TeamLayout) -> impl Iterator<Item = LayoutPosition<'_>> {
     (0..layout.nodes()).flat_map(move |node| {
-        (0..layout.members(node).len()).map(move |index| Placement { layout, node, index })
+        (0..layout.members(node).len()).map(move |index| LayoutPosition { layout, node, index })
     })
 }
 
-fn rank_of(place: Placement<'_>) -> usize {
+fn rank_of(place: LayoutPosition<'_>) -> usize {
     place.layout.member(place.node, place.index)
 }
 
@@ -221,7 +222,7 @@ fn messages_grow_with_nodes_and_not_with_pes() {
 #[test]
 fn what_bundles_and_rows_would_not_help_goes_from_pe_to_pe() {
     let is_bundled =
-        |layout, len| BundlePlan::new(Placement { layout: &layout, node: 0, index: 0 }, len).is_some();
+        |layout, len| BundlePlan::new(LayoutPosition { layout: &layout, node: 0, index: 0 }, len).is_some();
     assert!(!is_bundled(blocks(8, 4), DIRECT_RUN) && !is_bundled(blocks(8, 1), 8));
     let scattered = TeamLayout::new((0..4096).map(|rank| element(rank, 0) as u32 % 256));
     assert!(schedule::is_too_scattered(&scattered, 1024) && !schedule::is_too_scattered(&scattered, 8));

@@ -11,18 +11,18 @@ pub use oneside_test_kit::have_program as have;
 pub const STRICT: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
 
 /// Compiler, language and standard.
-pub type Dialect = [&'static str; 3];
+pub type CompilerMode = [&'static str; 3];
 
-pub const C89: [Dialect; 2] = [["gcc", "-xc", "-std=c89"], ["clang", "-xc", "-std=c89"]];
-pub const CXX98: [Dialect; 2] = [["g++", "-xc++", "-std=c++98"], ["clang++", "-xc++", "-std=c++98"]];
-pub const C99: [Dialect; 2] = [["gcc", "-xc", "-std=c99"], ["clang", "-xc", "-std=c99"]];
-pub const C11: [Dialect; 2] = [["gcc", "-xc", "-std=c11"], ["clang", "-xc", "-std=c11"]];
-pub const C17: [Dialect; 2] = [["gcc", "-xc", "-std=c17"], ["clang", "-xc", "-std=c17"]];
-pub const CXX11: [Dialect; 2] = [["g++", "-xc++", "-std=c++11"], ["clang++", "-xc++", "-std=c++11"]];
-pub const CXX17: [Dialect; 2] = [["g++", "-xc++", "-std=c++17"], ["clang++", "-xc++", "-std=c++17"]];
+pub const C89: [CompilerMode; 2] = [["gcc", "-xc", "-std=c89"], ["clang", "-xc", "-std=c89"]];
+pub const CXX98: [CompilerMode; 2] = [["g++", "-xc++", "-std=c++98"], ["clang++", "-xc++", "-std=c++98"]];
+pub const C99: [CompilerMode; 2] = [["gcc", "-xc", "-std=c99"], ["clang", "-xc", "-std=c99"]];
+pub const C11: [CompilerMode; 2] = [["gcc", "-xc", "-std=c11"], ["clang", "-xc", "-std=c11"]];
+pub const C17: [CompilerMode; 2] = [["gcc", "-xc", "-std=c17"], ["clang", "-xc", "-std=c17"]];
+pub const CXX11: [CompilerMode; 2] = [["g++", "-xc++", "-std=c++11"], ["clang++", "-xc++", "-std=c++11"]];
+pub const CXX17: [CompilerMode; 2] = [["g++", "-xc++", "-std=c++17"], ["clang++", "-xc++", "-std=c++17"]];
 
 /// Those of the dialects whose compiler is installed.
-pub fn available(groups: &[[Dialect; 2]]) -> Vec<Dialect> {
+pub fn available(groups: &[[CompilerMode; 2]]) -> Vec<CompilerMode> {
     groups.iter().flatten().copied().filter(|dialect| have(dialect[0])).collect()
 }
 
@@ -78,7 +78,7 @@ pub fn one_pe(executable: &Path) -> Command {
 }
 
 /// A command that compiles against the staged headers, and takes any warning for an error.
-pub fn compiler(dialect: Dialect) -> Command {
+pub fn compiler(dialect: CompilerMode) -> Command {
     let mut command = Command::new(dialect[0]);
     command.args(&dialect[1..]).args(STRICT).arg("-I").arg(staged("include"));
     command

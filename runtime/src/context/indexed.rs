@@ -35,7 +35,7 @@ impl RawContext {
         let parts = (0..npes).map(|pe| table.get(pe)?.address(place)).collect::<Option<Vec<_>>>()?;
         self.queue.end_stream();
         let addresses = elements.map(|(pe, index)| parts[pe].wrapping_add(index * op.size));
-        // SAFETY: each part is mapped for `len` bytes, and the caller vouches for the elements in them.
+        // SAFETY: each part is mapped for `len` bytes, and each element is inside its part.
         unsafe { op.perform(addresses, operands, fetched) };
         if op.action.is_atomic() {
             (0..npes).filter_map(|pe| table.get(pe)?.wake_flags).for_each(|flags| flags.data.notify());
@@ -61,13 +61,14 @@ impl RawContext {
         let place = self.job.segments.locate(start as usize, len).filter(|_| !hooks::is_on())?;
         let Some((near, part)) = table.get(pe).and_then(|near| Some((near, near.address(place)?))) else {
             let pe = self.group.pe(pe).ok()?;
-            // SAFETY: the bytes are inside a segment, and the caller vouches for the elements in them.
+            // SAFETY: the bytes are inside a segment, each element is inside them, and `fetched` is lent
+            // until quiet.
             let sent =
                 unsafe { self.ops_to(pe).indexed(Remote { pe, place }, op, indices, operands, fetched) };
             return Some(sent?.map_err(Into::into));
         };
         self.queue.end_stream();
-        // SAFETY: the part is mapped for `len` bytes, and the caller vouches for the elements in them.
+        // SAFETY: the part is mapped for `len` bytes, and each element is inside it.
         unsafe {
             op.perform(indices.iter().map(|index| part.wrapping_add(index * op.size)), operands, fetched)
         };

@@ -175,7 +175,7 @@ impl Departures {
     }
 
     fn coordinate(&self) -> Result<()> {
-        let (mut pause, mut history) = (FIRST_PAUSE, History::new(self.job.network.is_none()));
+        let (mut pause, mut history) = (FIRST_PAUSE, AnswerHistory::new(self.job.network.is_none()));
         loop {
             let departed = {
                 let mut departed = self.departed.lock();
@@ -219,13 +219,13 @@ struct Loss {
 }
 
 /// The last answers, and since when they have shown the same stall.
-struct History {
+struct AnswerHistory {
     one_node: bool,
     answers: Vec<PeState>,
     since: Option<Instant>,
 }
 
-impl History {
+impl AnswerHistory {
     fn new(one_node: bool) -> Self {
         Self { one_node, answers: Vec::new(), since: None }
     }
@@ -271,7 +271,7 @@ mod tests {
 
     /// PE 1 has left. PE 0 gives `answer(round)` every 100 ms; when is the loss found, within a minute?
     fn found_after(departure: Departure, one_node: bool, answer: impl Fn(u64) -> PeState) -> Option<u64> {
-        let (mut history, start) = (History::new(one_node), Instant::now());
+        let (mut history, start) = (AnswerHistory::new(one_node), Instant::now());
         let gone =
             PeState { is_finishing: 1, collectives: 5, stall: Stall::Certain as u64, ..PeState::default() };
         (0..600).find_map(|round| {

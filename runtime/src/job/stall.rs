@@ -75,7 +75,7 @@ pub(crate) enum Stall {
 }
 
 /// What an inquiry finds on one PE.
-pub(crate) struct Finding {
+pub(crate) struct InquiryResult {
     pub stall: Stall,
     /// Stays the same for as long as the stall is the same one.
     pub digest: u64,
@@ -203,7 +203,7 @@ impl ThreadReports {
 }
 
 /// Looks at what each thread is doing, now that these PEs have `departed`. One thread at a time calls this.
-pub(crate) fn inquire(departed: Vec<usize>) -> Finding {
+pub(crate) fn inquire(departed: Vec<usize>) -> InquiryResult {
     {
         let mut reports = REPORTS.lock();
         reports.departed = departed;
@@ -211,12 +211,14 @@ pub(crate) fn inquire(departed: Vec<usize>) -> Finding {
     }
     INQUIRY.fetch_add(1, Ordering::Release);
     std::thread::sleep(REPORTING);
-    let Some(tasks) = tasks::list() else { return Finding { stall: Stall::None, digest: 0, lost: None } };
+    let Some(tasks) = tasks::list() else {
+        return InquiryResult { stall: Stall::None, digest: 0, lost: None };
+    };
     let mut reports = REPORTS.lock();
     // Workers run the program's handlers.
     let can_act = |task: &&Task| task.role.as_deref().is_none_or(|role| role == "worker");
     let states: Vec<_> = tasks.iter().filter(can_act).map(|task| reports.judge(task)).collect();
-    Finding {
+    InquiryResult {
         stall: states.iter().map(|state| state.0).min().unwrap_or(Stall::None),
         digest: fingerprint(states.iter().map(|state| state.1).collect::<Vec<_>>()),
         lost: reports.threads.values().find_map(|report| Some((report.episode, report.lost?))),

@@ -21,12 +21,12 @@ type CaseResult = Result<(), Box<dyn Error>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-struct Particle {
+struct StoredParticle {
     place: [f32; 3],
     number: u32,
 }
 
-impl NpyElement for Particle {
+impl NpyElement for StoredParticle {
     fn npy_type() -> NpyType {
         NpyType::record([("place", <[f32; 3]>::npy_type()), ("numéro", u32::npy_type())])
     }
@@ -74,7 +74,7 @@ fn what_numpy_wrote(world: &World) -> CaseResult {
     }
     load(world, &folder.join("python2"), &halves, &copy)?;
     load(world, &numpy("c64-big"), &halves.map(|half| Complex::new(half as f32, -2.0 * half as f32)), &copy)?;
-    let particles = halves.map(|half| Particle {
+    let particles = halves.map(|half| StoredParticle {
         place: [0.0, 1.0, 2.0].map(|x| x + half as f32),
         number: (2.0 * half) as u32,
     });

@@ -78,12 +78,12 @@ impl fmt::Display for Span {
 
 /// The addresses of a block.
 #[derive(Clone, Copy)]
-struct Extent {
+struct BlockExtent {
     start: usize,
     end: usize,
 }
 
-impl Extent {
+impl BlockExtent {
     const EMPTY: Self = Self { start: 0, end: 0 };
 }
 
@@ -93,7 +93,7 @@ fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> {
     thread_local! {
         static VERSION: Cell<u64> = const { Cell::new(0) };
         /// Live blocks as of that version. The latest is first.
-        static BLOCKS: [Cell<Extent>; RECENT] = const { [const { Cell::new(Extent::EMPTY) }; RECENT] };
+        static BLOCKS: [Cell<BlockExtent>; RECENT] = const { [const { Cell::new(BlockExtent::EMPTY) }; RECENT] };
     }
     let heap = job.segments.0[HEAP];
     if span.address.wrapping_sub(heap.base) >= heap.len || span.len() == 0 {
@@ -102,9 +102,9 @@ fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> {
     BLOCKS.with(|blocks| {
         let version = allocator::version();
         if VERSION.replace(version) != version {
-            blocks.iter().for_each(|block| block.set(Extent::EMPTY));
+            blocks.iter().for_each(|block| block.set(BlockExtent::EMPTY));
         }
-        let holds = |Extent { start, end }| start <= span.address && span.end() <= end;
+        let holds = |BlockExtent { start, end }| start <= span.address && span.end() <= end;
         if !blocks.iter().map(Cell::get).any(holds) {
             let found = look_up(heap, name, span, pe)?;
             blocks.iter().fold(found, |newer, slot| slot.replace(newer));
@@ -115,11 +115,11 @@ fn inside_block(job: &Job, name: &str, span: Span, pe: usize) -> Result<()> {
 
 /// The live block that holds `span`.
 #[cold]
-fn look_up(heap: Segment, name: &str, span: Span, pe: usize) -> Result<Extent> {
+fn look_up(heap: Segment, name: &str, span: Span, pe: usize) -> Result<BlockExtent> {
     let block = allocator::block_before(span.address - heap.base);
     let fault = match block.map(|block| (heap.base + block.offset, block.len, block.freed)) {
         Some((start, len, false)) if span.end() <= start + len => {
-            return Ok(Extent { start, end: start + len });
+            return Ok(BlockExtent { start, end: start + len });
         }
         Some((start, len, true)) if span.address < start + len => format!(
             "is in a freed block of {len} bytes at {start:#x}; use no block after shmem_free or shmem_realloc"

@@ -152,7 +152,7 @@ impl EventSource {
                 }
                 EventKind::Write => {
                     let start = address(payload.len());
-                    // SAFETY: the bytes are inside a segment, and the put's caller vouched that no reference covers them.
+                    // SAFETY: the bytes are inside a segment, and no reference covers the target of a put.
                     unsafe { copy::bytes(start as *mut u8, payload.as_ptr(), payload.len()) };
                     memory.record(Extent::bytes(start, payload.len()), access());
                 }

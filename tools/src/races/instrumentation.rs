@@ -108,7 +108,7 @@ impl RunTable {
 
 impl Drop for RunTable {
     fn drop(&mut self) {
-        // SAFETY: those who lent the variables vouched that they last until now.
+        // SAFETY: each variable was lent until this is dropped.
         self.caches.iter().for_each(|&(cache, before)| unsafe { cache.write(before) });
     }
 }

@@ -38,7 +38,7 @@ use self::ops::{ANNOUNCED, Announced, RaceOps};
 use self::report::Reporter;
 use self::streams::{Dispatch, EventStreams, or_fail};
 use self::threads::{ProgramThread, Strands};
-use self::watch::Watch;
+use self::watch::RaceWatch;
 use crate::handlers::ToolHandler;
 use crate::sites;
 
@@ -51,7 +51,7 @@ struct Detector {
     streams: &'static EventStreams,
     reporter: &'static Reporter,
     strands: Strands,
-    watch: Watch,
+    watch: RaceWatch,
     /// The numbers of the contexts that are open. The default one is 0.
     contexts: Mutex<BTreeSet<u16>>,
 }
@@ -86,7 +86,7 @@ impl Tool for RaceTool {
         unsafe { libc::pthread_atfork(None, None, Some(stop)) };
         let reporter = Reporter::start(job)?;
         let streams = EventStreams::start(job, OwnMemory::new(reporter)).map_err(Error::no_thread)?;
-        let (strands, watch) = (Strands::new(job.pe), Watch::new(job, &INTERFACE.windows));
+        let (strands, watch) = (Strands::new(job.pe), RaceWatch::new(job, &INTERFACE.windows));
         Ok(DETECTOR.get_or_init(|| Detector {
             job,
             streams,

@@ -131,7 +131,8 @@ impl RaceOps {
             let streams = self.detector.streams;
             streams
                 .answer(streams.ask(to.pe, |batch| batch.by(&access).touch(to.place, remote_extent(shape))));
-            // SAFETY: the caller vouched for both sides, and the put is over on return.
+            // SAFETY: the target is inside its segment, and `from` is lent until the quiet that ends the put
+            // here.
             return unsafe { self.inner.write(to, from, shape, mode) }.and(self.inner.quiet(Some(to.pe)));
         }
         self.post(to.pe, to.pe == self.detector.job.pe, |batch| {
@@ -179,7 +180,7 @@ impl Drop for RaceOps {
 // passed on to the inner lane.
 unsafe impl ContextOps for RaceOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
-        // SAFETY: the caller vouched for both sides.
+        // SAFETY: the target is inside its segment, and `from` is lent for as long as `mode` says.
         unsafe {
             let watched =
                 self.watched(to.pe, |thread, stamp| self.put(thread, stamp, (to, from), shape, mode));
@@ -201,7 +202,7 @@ unsafe impl ContextOps for RaceOps {
             }
             thread.touch(local_extent(to, shape), Stamp { role: AccessRole::Dest, ..stamp });
         });
-        // SAFETY: the caller vouched for both sides.
+        // SAFETY: the source is inside its segment, and `to` is lent for as long as `mode` says.
         unsafe { self.inner.read(from, to, shape, mode) }
     }
 
@@ -216,7 +217,7 @@ unsafe impl ContextOps for RaceOps {
         let watched = self.watched(to.pe, |thread, stamp| {
             let stamp = Stamp { token: Fact::token(thread.strand.lock().tick()), ..stamp };
             if len > 0 {
-                // SAFETY: the caller vouched for both sides.
+                // SAFETY: the target is inside its segment, and `from` is lent for as long as `mode` says.
                 unsafe { self.put(thread, stamp, (to, from), Shape::contiguous(len), mode) }?;
             }
             let (role, number) = (AccessRole::Signal, NumberKind::Unknown as u8);
@@ -227,7 +228,7 @@ unsafe impl ContextOps for RaceOps {
             });
             Ok(())
         });
-        // SAFETY: the caller vouched for both sides.
+        // SAFETY: both places are inside their segments, and `from` is lent for as long as `mode` says.
         watched.unwrap_or_else(|| unsafe { self.inner.write_signal(to, from, len, signal, mode) })
     }
 
@@ -268,7 +269,7 @@ unsafe impl ContextOps for RaceOps {
                 strand.acquire(&Clock::from_bytes(clock));
             }
         });
-        // SAFETY: the caller vouched for the word and for `fetched`.
+        // SAFETY: the word is aligned and inside its segment, and `fetched` is null or lent.
         watched.map_or_else(|| unsafe { self.inner.atomic(at, amo, fetched, mode) }, Ok)
     }
 

@@ -60,7 +60,7 @@ pub enum Home {
     Mixed,
 }
 
-pub struct Watch {
+pub struct RaceWatch {
     job: &'static Job,
     windows: &'static AddressWindows,
     /// The mappings of the PEs in `windows.peers`, each with its PE and its segment's number.
@@ -70,7 +70,7 @@ pub struct Watch {
     has_threads: AtomicBool,
 }
 
-impl Watch {
+impl RaceWatch {
     pub fn new(job: &'static Job, windows: &'static AddressWindows) -> Self {
         for (number, segment) in job.segments.0.iter().enumerate().filter(|(_, segment)| segment.len > 0) {
             if number == HEAP { &windows.heap } else { &windows.statics }.widen(segment.base..segment.end());

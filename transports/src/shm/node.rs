@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use oneside_symheap::{
-    HEAP, HUGE_PAGE, Image, Mapping, Segment, Segments, headroom, page_size, reserved_file, sparse_file,
+    FileMapping, HEAP, HUGE_PAGE, Image, Segment, Segments, headroom, page_size, reserved_file, sparse_file,
     statics,
 };
 use rustix::thread::CpuSet;
@@ -170,14 +170,15 @@ impl Node {
         let (mut base, mut heaps) = (0, 0);
         let mut take = |owner: u64, file: BorrowedFd<'_>| {
             if owner == NODE_FILE {
-                base = Mapping::new(file, layout.len, 0, page_size())?.keep();
+                base = FileMapping::new(file, layout.len, 0, page_size())?.keep();
             } else if owner == HEAPS_FILE {
-                let mapping = Mapping::new(file, layout.heaps, setup.index * layout.stride, heap_alignment)?;
+                let mapping =
+                    FileMapping::new(file, layout.heaps, setup.index * layout.stride, heap_alignment)?;
                 mapping.allow_huge_pages(setup.pages != HeapPages::Small);
                 heaps = mapping.keep();
             } else if let Some(peer) = near.get_mut(owner as usize).filter(|_| owner as usize != setup.index)
             {
-                let statics = Mapping::new(file, statics_len, 0, page_size())?.keep();
+                let statics = FileMapping::new(file, statics_len, 0, page_size())?.keep();
                 for (slot, (_, offset)) in peer.bases[HEAP + 1..].iter_mut().zip(&parts) {
                     *slot = statics + offset;
                 }

@@ -2,7 +2,7 @@
 
 use super::{CollectiveMessages, Far, node_names, work_space};
 use crate::collective::near::NodeBuffers;
-use crate::collective::schedule::{AHEAD, BundlePlan, Placement, TeamLayout};
+use crate::collective::schedule::{AHEAD, BundlePlan, LayoutPosition, TeamLayout};
 use crate::collective::{Near, Runs};
 use crate::error::Result;
 use crate::group::Group;
@@ -21,7 +21,7 @@ impl Far {
         source: Runs,
     ) -> Result<()> {
         let layout = self.layout.get_or_init(|| TeamLayout::new(node_names(group)));
-        let place = Placement { layout, node: self.node, index: near.index() };
+        let place = LayoutPosition { layout, node: self.node, index: near.index() };
         let mut messages = CollectiveMessages::new(group, tag);
         let Some(plan) = BundlePlan::new(place, source.count * source.size) else {
             // SAFETY: both buffers have a run for each PE.

@@ -4,7 +4,7 @@ use oneside_transports::copy;
 
 use super::{CollectiveMessages, Far, node_names};
 use crate::collective::near::NodeBuffers;
-use crate::collective::schedule::{self, NodeScan, Placement, TeamLayout};
+use crate::collective::schedule::{self, LayoutPosition, NodeScan, TeamLayout};
 use crate::collective::{Buffers, Near, Operator, Runs};
 use crate::error::Result;
 use crate::group::Group;
@@ -28,7 +28,7 @@ impl Far {
             // SAFETY: both slices have that many bytes, and one is borrowed mutably.
             unsafe { operator.fold(into.as_mut_ptr(), from.as_ptr(), from.len()) }
         };
-        let mut work = |place: Placement<'_>, buffers: NodeBuffers<'_>| {
+        let mut work = |place: LayoutPosition<'_>, buffers: NodeBuffers<'_>| {
             // In one sweep, the first node only sends.
             let messages = CollectiveMessages::new(group, tag).one_way(place.layout.sweeps() == 1);
             schedule::scan_pieces(place, len, operator.size).try_for_each(|piece| {
@@ -55,9 +55,12 @@ impl Far {
         let layout = self.layout.get_or_init(|| TeamLayout::new(node_names(group)));
         if schedule::is_too_scattered(layout, len) {
             let layout = self.flat_layout.get_or_init(|| TeamLayout::new(0..group.size() as u32));
-            return work(Placement { layout, node: group.rank, index: 0 }, NodeBuffers::alone(dest, source));
+            return work(
+                LayoutPosition { layout, node: group.rank, index: 0 },
+                NodeBuffers::alone(dest, source),
+            );
         }
-        let place = Placement { layout, node: self.node, index: near.index() };
+        let place = LayoutPosition { layout, node: self.node, index: near.index() };
         // SAFETY: each of the caller's buffers is one run of `len` bytes.
         unsafe { near.lend(tag, dest, source, 1, |buffers| work(place, buffers)) }
     }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::{AHEAD, MESSAGE, Placement, TeamLayout};
+use super::{AHEAD, LayoutPosition, MESSAGE, TeamLayout};
 
 /// From this many bytes in a run, each PE sends its own: packing would cost more than the messages it saves.
 pub const DIRECT_RUN: usize = 32 << 10;
@@ -38,13 +38,13 @@ impl Bundle<'_> {
 /// One PE's part. For each batch in turn, it sends its bundles and then receives its bundles.
 #[derive(Clone, Copy)]
 pub struct BundlePlan<'a> {
-    place: Placement<'a>,
+    place: LayoutPosition<'a>,
     runs_in_bundle: usize,
 }
 
 impl<'a> BundlePlan<'a> {
     /// For runs of `len` bytes. `None` on every PE if bundles would not pay.
-    pub fn new(place: Placement<'a>, len: usize) -> Option<Self> {
+    pub fn new(place: LayoutPosition<'a>, len: usize) -> Option<Self> {
         let (_, most) = place.layout.fewest_and_most();
         (most > 1 && len < DIRECT_RUN).then(|| Self { place, runs_in_bundle: MESSAGE / len.max(1) })
     }
@@ -67,7 +67,7 @@ impl<'a> BundlePlan<'a> {
     }
 
     fn bundles(self, batch: Range<usize>, is_outgoing: bool) -> impl Iterator<Item = Bundle<'a>> {
-        let Placement { layout, node, index } = self.place;
+        let LayoutPosition { layout, node, index } = self.place;
         let (count, here) = (layout.nodes(), layout.members(node).len());
         let first = batch.start + (index + here - batch.start % here) % here;
         (first..batch.end).step_by(here).filter_map(move |number| {

@@ -88,7 +88,7 @@ impl TeamLayout {
 
 /// One PE's place in a layout.
 #[derive(Clone, Copy, Debug)]
-pub struct Placement<'a> {
+pub struct LayoutPosition<'a> {
     /// The team's layout.
     pub layout: &'a TeamLayout,
     /// The PE's node.

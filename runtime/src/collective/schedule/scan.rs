@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use super::{MESSAGE, Placement, RoundPeers, RoundProtocol, TeamLayout};
+use super::{LayoutPosition, MESSAGE, RoundPeers, RoundProtocol, TeamLayout};
 
 /// Whether a scan of `len` bytes is better done with each PE as a node of its own. In a placement with no
 /// order to it, the rows are far more than a node's PEs would send by themselves.
@@ -18,7 +18,7 @@ pub fn is_too_scattered(layout: &TeamLayout, len: usize) -> bool {
 
 /// The pieces of a buffer of `len` bytes, in elements of `size`, that this PE scans for its node. The PEs at
 /// the same index on the other nodes get the same pieces.
-pub fn scan_pieces(place: Placement<'_>, len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub fn scan_pieces(place: LayoutPosition<'_>, len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     let size = size.max(1);
     let width = (MESSAGE / place.layout.sweeps() / size).max(1) * size;
     let (workers, _) = place.layout.fewest_and_most();
@@ -55,7 +55,7 @@ impl SweepRows<'_> {
 
 /// One node's part in the scan of one piece. It takes ⌈log₂ nodes⌉ rounds.
 pub struct NodeScan<'a, F> {
-    place: Placement<'a>,
+    place: LayoutPosition<'a>,
     /// The bytes of the piece.
     width: usize,
     /// Combines the elements of its second argument into those of its first.
@@ -72,13 +72,13 @@ impl<'a, F: Fn(&mut [u8], &[u8])> NodeScan<'a, F> {
     /// Takes in the node's elements. `read` copies the piece of the PE at an index. What `fold` is given starts
     /// a whole number of elements from a multiple of 16 bytes.
     pub fn new(
-        place: Placement<'a>,
+        place: LayoutPosition<'a>,
         width: usize,
         space: &'a mut Vec<u128>,
         fold: F,
         read: impl Fn(usize, &mut [u8]),
     ) -> Self {
-        let Placement { layout, node, .. } = place;
+        let LayoutPosition { layout, node, .. } = place;
         let len = layout.sweeps() * width;
         let words = len.div_ceil(16).max(1);
         if space.len() < 4 * words {
@@ -114,7 +114,8 @@ impl<'a, F: Fn(&mut [u8], &[u8])> NodeScan<'a, F> {
         read: impl Fn(usize, &mut [u8]),
         mut write: impl FnMut(usize, &[u8]),
     ) {
-        let Self { place: Placement { layout, node, .. }, width, fold, own, others, spare, input } = self;
+        let Self { place: LayoutPosition { layout, node, .. }, width, fold, own, others, spare, input } =
+            self;
         let mut sum = SweepRows { bytes: &mut spare.bytes[..width], start: width };
         let add = |sum: &mut SweepRows<'_>, part: &[u8]| match std::mem::take(&mut sum.start) {
             0 => fold(sum.bytes, part),
@@ -154,7 +155,7 @@ impl<F: Fn(&mut [u8], &[u8])> RoundProtocol for NodeScan<'_, F> {
     }
 
     fn peers(&self, round: usize) -> RoundPeers {
-        let (Placement { layout, node, index }, (distance, _)) = (self.place, self.reach(round));
+        let (LayoutPosition { layout, node, index }, (distance, _)) = (self.place, self.reach(round));
         let count = layout.nodes();
         // With one row, nothing is left of a message that moves down.
         let peer = |node: usize, wraps: bool| {

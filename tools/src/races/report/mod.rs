@@ -26,7 +26,7 @@ use self::suppressions::Suppressions;
 use super::access::MemoryAccess;
 use crate::handlers::ToolHandler;
 
-/// The tag of a finding. Any other is the key of the queue for a PE's [`Progress`].
+/// The tag of a finding. Any other is the key of the queue for a PE's [`ReportProgress`].
 const FINDING: u64 = 0;
 
 enum ReportWork {
@@ -36,7 +36,7 @@ enum ReportWork {
 }
 
 /// How many findings a PE has handled, has shown, and has suppressed.
-type Progress = [u64; 3];
+type ReportProgress = [u64; 3];
 
 /// The two sites of a race, each with its PE, and its object.
 type RaceKey = ([(u32, u32); 2], usize);
@@ -87,10 +87,12 @@ impl Reporter {
                 let _ = job.messenger.send(pe, ToolHandler::RaceReport.queue(0).header(key), &[]);
             }
             let answer = |pe| job.receive(pe, ToolHandler::RaceProgress.queue(key)).payload;
-            let all = (0..job.npes).map(|pe| bytemuck::pod_read_unaligned::<Progress>(&answer(pe)));
-            all.fold(Progress::default(), |sum, one| std::array::from_fn(|index| sum[index] + one[index]))
+            let all = (0..job.npes).map(|pe| bytemuck::pod_read_unaligned::<ReportProgress>(&answer(pe)));
+            all.fold(ReportProgress::default(), |sum, one| {
+                std::array::from_fn(|index| sum[index] + one[index])
+            })
         };
-        let mut last = Progress::default();
+        let mut last = ReportProgress::default();
         while let progress = round()
             && progress != last
         {
@@ -120,7 +122,7 @@ fn serve(job: &'static Job, queue: &Receiver<ReportWork>, suppressions: &Suppres
                 if handled > 0 {
                     job.deliver_messages();
                 }
-                let progress: Progress = [handled, shown.len() as u64, suppressed.len() as u64];
+                let progress: ReportProgress = [handled, shown.len() as u64, suppressed.len() as u64];
                 job.send(pe, ToolHandler::RaceProgress.queue(key), bytemuck::bytes_of(&progress))
             }
             ReportWork::Pass(mut finding) => {
