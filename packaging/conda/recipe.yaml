@@ -16,6 +16,7 @@ build:
 requirements:
   build:
     - ${{ compiler('c') }}
+    - ${{ stdlib('c') }}
     - make
     - rust >=1.89
   run:
