@@ -45,8 +45,8 @@ suites! {
     gni_rdm_scalable: "gni", "scalable", 2, &[];
     gni_dgram_basic: "gni", "basic", 2, &[], "SHMEM_OFI_ENDPOINT" = "dgram";
     gni_dgram_scalable: "gni", "scalable", 2, &[], "SHMEM_OFI_ENDPOINT" = "dgram";
-    gni_nic_atomics: "gni", "scalable", 2, &["amo_", "lock_"], "SHMEM_OFI_ATOMICS" = "nic";
-    gni_retransmits_up_to_the_limit: "gni", "basic", 2, PART, "STAND_IN_ERRORS" = "5";
+    gni_host_atomics: "gni", "scalable", 2, &["amo_", "lock_", "signal_"], "SHMEM_OFI_ATOMICS" = "host";
+    gni_retransmits_up_to_the_limit: "gni", "basic", 2, PART, "STAND_IN_ERRORS" = "5", "SHMEM_OFI_ATOMICS" = "host";
     cxi_basic: "cxi", "basic", 2, PART;
     cxi_scalable: "cxi", "scalable", 2, PART;
     opx: "opx", "auto", 2, PART;
@@ -83,7 +83,11 @@ fn gni_is_chosen_by_default_and_shares_transmit_contexts() {
 #[test]
 fn a_signal_on_a_private_context_is_not_overtaken() {
     for provider in ["gni", "cxi", "opx"] {
-        with(provider, &[], |env| drop(job("tests/gni/signals.c", env).run().succeeded()));
+        for atomics in ["auto", "host"] {
+            with(provider, &[("SHMEM_OFI_ATOMICS", atomics)], |env| {
+                drop(job("tests/gni/signals.c", env).run().succeeded())
+            });
+        }
     }
 }
 
@@ -96,15 +100,21 @@ fn a_private_contexts_write_goes_again_over_rails() {
 }
 
 #[test]
-fn rma_to_a_stopped_pe_completes_where_the_nic_serves_it() {
-    // On gni, the RMA events that CQ data needs are messages, which the target has to read.
-    for (provider, avoid, served) in
-        [("gni", "cq_data", true), ("gni", "", false), ("cxi", "", true), ("opx", "", false)]
-    {
+fn operations_on_a_stopped_pe_complete_where_the_nic_serves_them() {
+    let host = ("SHMEM_OFI_ATOMICS", "host");
+    for (provider, settings, operations, served) in [
+        ("gni", &[][..], "all", true),
+        ("cxi", &[], "all", true),
+        ("cxi", &[host], "all", false),
+        // The RMA events that gni's CQ data needs are messages, which the target has to read.
+        ("gni", &[host, ("SHMEM_OFI_AVOID", "cq_data")], "rma", true),
+        ("gni", &[host], "rma", false),
+        ("opx", &[], "rma", false),
+    ] {
         let (seconds, expected) =
             if served { ("20", "without the target\n") } else { ("1", "with the target\n") };
-        with(provider, &[("SHMEM_OFI_AVOID", avoid)], |env| {
-            let outcome = job("tests/c/stopped.c", env).args([seconds]).run().succeeded();
+        with(provider, settings, |env| {
+            let outcome = job("tests/c/stopped.c", env).args([seconds, operations]).run().succeeded();
             assert_eq!(outcome.stdout, expected, "{outcome}");
         });
     }

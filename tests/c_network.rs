@@ -34,6 +34,8 @@ fn each_call_uses_its_own_verb_and_segments_are_registered_once() {
         ("get", "read", "basic", "auto"),
         ("small_get", "read", "scalable", "off"),
         ("signal", "writedata", "scalable", "auto"),
+        ("small_signal", "writedata", "scalable", "off"),
+        ("small_signal", "none: it shares a packet with its payload", "scalable", "auto"),
         ("wide_signal", "write", "scalable", "auto"),
     ];
     for (call, verb, mode, batch) in cases {
@@ -249,5 +251,58 @@ fn oshinfo_shows_settings_and_what_each_provider_would_get() {
 
         let text = oshinfo.env("SHMEM_OFI_ATOMICS", "nic").run().succeeded().stdout;
         assert!(text.lines().any(|line| line.contains("unusable") && line.contains("atomics")), "{text}");
+    }
+}
+
+fn issue_job(provider: &str, args: &[&str]) -> Option<Job> {
+    let job = Job::new(Program::test("issue")).pes(2).args(args).env("SHMEM_TRANSPORT", "ofi");
+    let domain = if provider == "shm" { "" } else { "lo" };
+    tools::have_libfabric().then(|| job.env("SHMEM_OFI_PROVIDER", provider).env("SHMEM_OFI_DOMAIN", domain))
+}
+
+#[test]
+fn no_issue_path_allocates() {
+    for (provider, batch, atomics) in
+        [("tcp", "auto", "host"), ("tcp;ofi_rxm", "off", "nic"), ("shm", "off", "host")]
+    {
+        let Some(job) = issue_job(provider, &["allocations"]) else { return };
+        job.env("SHMEM_OFI_BATCH", batch).env("SHMEM_OFI_ATOMICS", atomics).run().succeeded();
+    }
+}
+
+#[test]
+fn a_barrier_of_two_completes_a_put_with_no_packet_of_its_own() {
+    let sent = |kind| {
+        let outcome = issue_job("tcp", &[kind])?.env("SHMEM_DEBUG", "1").run().succeeded();
+        let all = |name: &str| {
+            outcome
+                .stderr
+                .split([' ', '\n'])
+                .filter_map(|pair| pair.strip_prefix(name)?.parse::<u64>().ok())
+                .sum::<u64>()
+        };
+        Some(all("inject=") + all("send="))
+    };
+    let (Some(bare), Some(with_puts)) = (sent("barriers"), sent("puts_and_barriers")) else { return };
+    // Of 1,000 puts, each is a packet. An acknowledgement of each would double that.
+    assert!((900..1200).contains(&(with_puts - bare)), "{bare}, {with_puts}");
+    issue_job("tcp", &["reads_after_barriers"]).unwrap().run().succeeded();
+}
+
+#[test]
+fn signals_and_counted_puts_do_not_wait_for_a_stopped_pe() {
+    if tools::have_libfabric() {
+        for (provider, rails, batch) in
+            [("tcp", "lo", "auto"), ("tcp", "lo,lo", "auto"), ("tcp;ofi_rxm", "lo", "off")]
+        {
+            let job =
+                Job::new(Program::test("stopped")).pes(2).args(["20", "issue"]).env("SHMEM_TRANSPORT", "ofi");
+            let job = job.envs(&[
+                ("SHMEM_OFI_PROVIDER", provider),
+                ("SHMEM_OFI_DOMAIN", rails),
+                ("SHMEM_OFI_BATCH", batch),
+            ]);
+            assert_eq!(job.run().succeeded().stdout, "without the target\n");
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 /// From `<pthread.h>`; the libc crate lacks it.
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
@@ -23,18 +24,41 @@ impl NoCancel {
     #[expect(clippy::new_without_default, reason = "it has an effect")]
     #[inline]
     pub fn new() -> Self {
-        let mut before = 0;
-        // SAFETY: the state is valid, and `before` is writable.
-        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };
-        Self(before, PhantomData)
+        let mut before = MaybeUninit::uninit();
+        // SAFETY: the state is valid, so the call fills `before`.
+        unsafe {
+            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, before.as_mut_ptr());
+            Self(before.assume_init(), PhantomData)
+        }
     }
 }
 
 impl Drop for NoCancel {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: restores the state that `new` read, on the same thread.
-        unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+        // SAFETY: restores the state that `new` read, on the same thread. Linux takes null for the old one.
+        unsafe { pthread_setcancelstate(self.0, std::ptr::null_mut()) };
+    }
+}
+
+/// As [`NoCancel`], for a path on which each register counts: the old state waits in memory.
+pub struct NoCancelAt<'a>(&'a MaybeUninit<c_int>, PhantomData<*const ()>);
+
+impl<'a> NoCancelAt<'a> {
+    /// Keeps the old state in `place`.
+    #[inline(always)]
+    pub fn new(place: &'a mut MaybeUninit<c_int>) -> Self {
+        // SAFETY: the state is valid, and `place` is writable.
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, place.as_mut_ptr()) };
+        Self(place, PhantomData)
+    }
+}
+
+impl Drop for NoCancelAt<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: `new` has filled it, on this thread. Linux takes null for the old state.
+        unsafe { pthread_setcancelstate(self.0.assume_init(), std::ptr::null_mut()) };
     }
 }
 

@@ -14,5 +14,5 @@ pub mod thread;
 pub mod topology;
 pub mod tsan;
 
-pub use cancellation::{NoCancel, cancellation_point};
+pub use cancellation::{NoCancel, NoCancelAt, cancellation_point};
 pub use signals::{BlockedSignals, in_signal_handler};

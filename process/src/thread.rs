@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
 use std::sync::{Once, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -126,4 +127,24 @@ fn exit_when_alone(mask: BlockedSignals) {
     tsan::leave_for_exit();
     // SAFETY: no thread of the program is left to be exiting too.
     unsafe { libc::exit(0) }
+}
+
+/// Has the calling thread, which works in short spells, woken on time and let in ahead of one that computes.
+pub fn wake_promptly() {
+    const SLACK: Option<NonZeroU64> = NonZeroU64::new(1000);
+    /// The least that the kernel takes. One before 6.12 ignores it.
+    const SLICE_NANOS: u64 = 100_000;
+    const SIZE: u32 = size_of::<libc::sched_attr>() as u32;
+    // A refusal only leaves the thread as it was.
+    let _ = rustix::thread::set_current_timer_slack(SLACK);
+    // SAFETY: zeros are valid attributes, and both calls are given their size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, SIZE, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = SLICE_NANOS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
 }

@@ -25,6 +25,7 @@ impl Segment {
     }
 
     /// The first address past the segment.
+    #[inline]
     pub fn end(&self) -> usize {
         self.base + self.len
     }

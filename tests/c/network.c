@@ -29,6 +29,8 @@ static void verbs(const char *kind)
         if (me == 0 && same(kind, "small_get"))
             shmem_getmem(local, block, 8, 1);
         if (me == 0 && same(kind, "signal"))
+            shmem_putmem_signal(block, local, 4 * KIB, &signal_word, 1, SHMEM_SIGNAL_ADD, 1);
+        if (me == 0 && same(kind, "small_signal"))
             shmem_putmem_signal(block, local, 8, &signal_word, 1, SHMEM_SIGNAL_ADD, 1);
         if (me == 0 && same(kind, "wide_signal"))
             shmem_putmem_signal(block, local, sizeof local, &signal_word, UINT64_MAX, SHMEM_SIGNAL_SET, 1);
@@ -36,7 +38,8 @@ static void verbs(const char *kind)
             shmem_long_atomic_fetch_inc(&counter, 1);
         shmem_free(block);
     }
-    REQUIRE(me != 1 || signal_word == (same(kind, "signal") ? TIMES : same(kind, "wide_signal") ? UINT64_MAX : 0));
+    int adds = same(kind, "signal") || same(kind, "small_signal");
+    REQUIRE(me != 1 || signal_word == (adds ? TIMES : same(kind, "wide_signal") ? UINT64_MAX : 0));
 }
 
 static void *use_contexts(void *block)

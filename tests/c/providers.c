@@ -221,6 +221,8 @@ static void first_contact(void)
 {
     start(64 * KIB);
     hog_descriptors();
+    /* It needs no new connection, and PE 0 and PE 3 are not partners in it. */
+    shmem_barrier_all();
     if (me == 0)
         shmem_putmem(dest, table, 20000, 3);
     shmem_barrier_all();

@@ -1,10 +1,13 @@
-/* PE 0 puts to and gets from PE 1 while all of that PE's threads are stopped: `stopped SECONDS`.
+/* PE 0 works on PE 1 while all of that PE's threads are stopped: `stopped SECONDS OPERATIONS`.
  * It prints whether that was done without the target, or only after the target was resumed at the time limit.
+ *
+ * rma: puts and gets. all: atomics, locks and signals too. issue: only the calls that must never wait.
  */
 #include "common.h"
 
 #include <glob.h>
 #include <shmem.h>
+#include <shmemx.h>
 #include <signal.h>
 
 enum { WORDS = 1 << 17, ROUNDS = 100 };
@@ -44,11 +47,44 @@ static void put_and_get(long *remote, size_t count, long value)
     REQUIRE(memcmp(out, back, count * sizeof *out) == 0);
 }
 
+static uint64_t word, flag;
+static long locks[4];
+
+static void update(long *remote, uint64_t round)
+{
+    REQUIRE(shmem_uint64_atomic_fetch_add(&word, 1, 1) == 2 * round);
+    shmem_fence();
+    shmem_uint64_atomic_inc(&word, 1);
+    shmem_long_put_signal(remote + 1, locks, 1, &flag, round << 40, SHMEM_SIGNAL_SET, 1);
+    shmem_fence();
+    shmem_signal_add(&flag, 1, 1);
+    shmem_quiet();
+    REQUIRE(shmem_uint64_atomic_fetch(&flag, 1) == (round << 40) + 1);
+    /* Locks have their homes on every PE in turn. */
+    shmem_set_lock(&locks[round % 4]);
+    shmem_clear_lock(&locks[round % 4]);
+}
+
+static void issue(long *remote, shmem_ctx_t counting)
+{
+    static const long out[WORDS] = {ROUNDS - 1};
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        shmem_long_put_signal_nbi(remote, out, WORDS >> round % 18, &flag, round << round % 50, SHMEM_SIGNAL_SET, 1);
+        if (round % 3 == 0)
+            shmem_fence();
+    }
+    for (int round = 0; round < 10; round++)
+        shmem_ctx_long_put_nbi(counting, remote, out, 1, 1);
+    REQUIRE(shmemx_counter_read(shmemx_ctx_counter(counting, SHMEMX_COUNT_WRITES)) == 0);
+}
+
 int main(int argc, char **argv)
 {
     shmem_init();
     long *block = shmem_malloc(WORDS * sizeof *block);
-    REQUIRE(block && argc == 2 && shmem_n_pes() == 2);
+    shmem_ctx_t counting;
+    REQUIRE(block && argc == 3 && shmem_n_pes() == 2 && shmem_ctx_create(SHMEMX_CTX_COUNTING, &counting) == 0);
+    int only_issues = strcmp(argv[2], "issue") == 0;
     if (shmem_my_pe() == 1)
         shmem_int_p(&target, getpid(), 0);
     else
@@ -62,13 +98,21 @@ int main(int argc, char **argv)
             nap_us(1000);
         signal(SIGALRM, resume);
         alarm(atoi(argv[1]));
-        for (long round = 0; round < ROUNDS; round++)
+        for (long round = 0; round < ROUNDS && !only_issues; round++) {
             put_and_get(block, round % 10 ? 1 : WORDS, round);
+            if (strcmp(argv[2], "all") == 0)
+                update(block, round);
+        }
+        if (only_issues)
+            issue(block, counting);
         puts(resumed ? "with the target" : "without the target");
         resume(0);
+        if (only_issues)
+            REQUIRE(shmemx_counter_wait(shmemx_ctx_counter(counting, SHMEMX_COUNT_WRITES), 10) == SHMEMX_OK);
     }
     shmem_barrier_all();
     REQUIRE(shmem_my_pe() == 0 || *block == ROUNDS - 1);
+    REQUIRE(shmem_my_pe() == 0 || !only_issues || flag == (uint64_t)(ROUNDS - 1) << (ROUNDS - 1) % 50);
     shmem_finalize();
     return 0;
 }

@@ -1,6 +1,6 @@
 /* A libfabric whose providers lie: the real one, with one verb changed as LIE says. Give it as SHMEM_OFI_LIBRARY.
  *
- * It serves one provider that has no layers, and counts on its caller to serialise the calls of a domain. */
+ * It serves one provider that has no layers. Only the first endpoint, with the first queue, holds writes back. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -25,6 +25,7 @@ static struct {
 
 /* Any other is that of a private context, or of a second rail. */
 static struct fid_ep *first_endpoint;
+static struct fid_cq *first_queue;
 
 struct transfer {
     struct fid_ep *endpoint;
@@ -82,13 +83,14 @@ static ssize_t write_memory(struct fid_ep *endpoint, const struct fi_msg_rma *me
     }
     if (lies("vectors") && message->iov_count > 1)
         it.message.iov_count = it.message.rma_iov_count = 1;
-    if (lies("write_order") && !held.endpoint && !(flags & FI_INJECT)) {
+    if (lies("write_order") && endpoint == first_endpoint && !held.endpoint && !(flags & FI_INJECT)) {
         copy(&held, endpoint, message, flags);
         polls = 0;
         return 0;
     }
     ssize_t code = real.rma.writemsg(endpoint, &it.message, it.flags);
-    release_held();
+    if (endpoint == first_endpoint)
+        release_held();
     return code;
 }
 
@@ -130,8 +132,10 @@ static ssize_t read_queue(struct fid_cq *queue, void *entries, size_t count)
 static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **queue, void *context)
 {
     int code = real.domain.cq_open(domain, attr, queue, context);
-    if (code == 0)
+    if (code == 0 && !first_queue) {
+        first_queue = *queue;
         REPLACE((*queue)->ops, queue, read, read_queue);
+    }
     return code;
 }
 

@@ -113,7 +113,8 @@ fn is_cured_by(job: Option<Job>, words: &[&str], setting: &str) {
 
 #[test]
 fn dropped_cq_data() {
-    let words = ["FAILED: put_signal_nbi of 8 bytes", "by PE 1 (", ") on PE 0 (", "the signal has not come"];
+    let words =
+        ["FAILED: put_signal_nbi of 16384 bytes", "by PE 1 (", ") on PE 0 (", "the signal has not come"];
     is_cured_by(lied_to("cq_data"), &words, "SHMEM_OFI_AVOID=cq_data");
 }
 

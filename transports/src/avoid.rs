@@ -45,6 +45,7 @@ impl Avoid {
             max_pieces: if self.vectors { 1 } else { limits.max_pieces },
             data_bits: if self.cq_data || self.writes { 0 } else { limits.data_bits },
             ordered_writes: if self.write_order { 0 } else { limits.ordered_writes },
+            packets_follow: if self.write_order { 0 } else { limits.packets_follow },
             fence: limits.fence && !self.write_order,
             ..limits
         }

@@ -185,6 +185,11 @@ pub unsafe trait ContextOps: Send + Sync {
     /// Completes all earlier operations on `pe`, or on every PE.
     fn quiet(&self, pe: Option<usize>) -> Result<()>;
 
+    /// As much of a quiet as a barrier of the whole job needs, which follows by messages.
+    fn quiet_for_barrier(&self) -> Result<()> {
+        self.quiet(None)
+    }
+
     /// Its failures so far.
     fn failures(&self) -> Failures {
         Failures::default()

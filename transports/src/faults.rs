@@ -228,7 +228,7 @@ impl FaultyRma {
 unsafe impl RmaEndpoint for FaultyRma {
     fn limits(&self) -> RmaLimits {
         // A write lands although the one before it failed.
-        RmaLimits { ordered_writes: 0, fence: false, ..self.rma.limits() }
+        RmaLimits { ordered_writes: 0, packets_follow: 0, fence: false, ..self.rma.limits() }
     }
 
     unsafe fn write(
@@ -256,11 +256,12 @@ unsafe impl RmaEndpoint for FaultyRma {
         place: Place,
         amo: Amo,
         fetched: *mut u8,
+        fence: bool,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         // SAFETY: `fetched` is lent until `completions` settles, which is no sooner than the atomic ends.
         self.start("atomic", pe, completions, |completions| unsafe {
-            self.rma.atomic(pe, place, amo, fetched, completions)
+            self.rma.atomic(pe, place, amo, fetched, fence, completions)
         })
     }
 }

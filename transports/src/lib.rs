@@ -11,8 +11,10 @@ pub mod copy;
 pub mod endpoint;
 mod error;
 pub mod faults;
+pub mod in_flight;
 mod indexed;
 pub mod message;
+mod mutex;
 pub mod ofi;
 pub mod ops;
 pub mod rails;
@@ -27,6 +29,7 @@ pub use avoid::Avoid;
 pub use context_ops::{ContextOps, Failures, Mode, Remote, Shape, SignalUpdate};
 pub use error::{Error, Result};
 pub use indexed::{Action, IndexedOp};
+pub use signal_code::SignalPacker;
 
 /// Bytes from the system's random source, fit for keys and secrets.
 pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {

@@ -6,27 +6,47 @@ use oneside_symheap::{MAX_SEGMENTS, Place, Segment, Segments};
 
 use crate::SignalUpdate;
 
-const SEGMENT_BITS: u32 = MAX_SEGMENTS.ilog2();
+/// The operator and the segment take the bits that are 0 in the offset of a word.
+const INDEX_SHIFT: u32 = 3;
+static_assertions::const_assert_eq!(1 + MAX_SEGMENTS.ilog2(), INDEX_SHIFT);
 
-/// Enough bits for the index of any word in `segment`, whose length is the same on every PE.
-fn index_bits(segment: &Segment) -> u32 {
-    (segment.len / 8).next_power_of_two().ilog2()
+/// Where the value starts, above the index of any word in `segment`, whose length is the same on every PE.
+fn value_shift(segment: &Segment) -> u32 {
+    INDEX_SHIFT + (segment.len / 8).next_power_of_two().ilog2()
 }
 
-/// The data word for `signal`, if it fits in `bits`.
-pub fn pack(signal: SignalUpdate, segments: &Segments, bits: u32) -> Option<u64> {
-    let value_shift = 1 + SEGMENT_BITS + index_bits(&segments.0[signal.place.segment]);
-    let word = u128::from(signal.add)
-        | (signal.place.segment as u128) << 1
-        | (signal.place.offset as u128 / 8) << (1 + SEGMENT_BITS)
-        | u128::from(signal.value) << value_shift;
-    (value_shift <= bits && word >> bits == 0).then_some(word as u64)
+/// Packs signals into data words of a given width. By default it packs none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SignalPacker {
+    shifts: [u32; MAX_SEGMENTS],
+    /// For each segment, the first value that does not fit.
+    bounds: [u64; MAX_SEGMENTS],
+}
+
+impl SignalPacker {
+    /// For signals in `segments`, and words of which `bits` arrive.
+    pub fn new(segments: &Segments, bits: u32) -> Self {
+        let shifts = segments.0.each_ref().map(value_shift);
+        Self { shifts, bounds: shifts.map(|shift| bits.checked_sub(shift).map_or(0, |left| 1 << left)) }
+    }
+
+    /// The data word for `signal`, which is aligned and inside its segment, if it fits.
+    #[inline(always)]
+    pub fn pack(
+        &self,
+        SignalUpdate { place: Place { segment, offset }, add, value }: SignalUpdate,
+    ) -> Option<u64> {
+        (value < self.bounds[segment])
+            .then(|| u64::from(add) | (segment << 1 | offset) as u64 | value << self.shifts[segment])
+    }
 }
 
 /// The signal in a data word from anywhere, and the address of its word if that exists.
+#[inline]
 pub fn unpack(word: u64, segments: &Segments) -> Option<(SignalUpdate, *mut u8)> {
     let segment = (word >> 1) as usize % MAX_SEGMENTS;
-    let (rest, bits) = (word >> (1 + SEGMENT_BITS), index_bits(&segments.0[segment]));
-    let place = Place { segment, offset: (rest & ((1 << bits) - 1)) as usize * 8 };
-    Some((SignalUpdate { place, add: word & 1 != 0, value: rest >> bits }, segments.address(place, 8)?))
+    let shift = value_shift(&segments.0[segment]);
+    let place =
+        Place { segment, offset: ((word & ((1 << shift) - 1)) >> INDEX_SHIFT << INDEX_SHIFT) as usize };
+    Some((SignalUpdate { place, add: word & 1 != 0, value: word >> shift }, segments.address(place, 8)?))
 }

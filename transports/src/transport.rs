@@ -3,11 +3,13 @@
 //! A link knows nothing of commands, order, credits or signals, and never waits: where it has no
 //! room it says [`Post::Busy`], and the caller polls and tries again.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::{Amo, Error, Result};
+use crate::in_flight::InFlight;
+use crate::{Amo, Error, Mode, Remote, Result};
 
 /// See [`Transport::probe`].
 pub const PROBE_INTERVAL: Duration = Duration::from_millis(250);
@@ -95,7 +97,7 @@ pub unsafe trait Rail: Transport {
 }
 
 /// What a [`RmaEndpoint`] can do.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct RmaLimits {
     /// Whether lanes may write.
     pub writes: bool,
@@ -111,7 +113,9 @@ pub struct RmaLimits {
     pub data_bits: u32,
     /// Writes to one PE land in order if each has at most this many bytes; 0 if they never do.
     pub ordered_writes: usize,
-    /// Whether [`Write::fence`] is honoured.
+    /// A packet arrives after the earlier writes of at most this many bytes, and after their data words.
+    pub packets_follow: usize,
+    /// Whether [`Write::fence`] is honoured, and that of an atomic.
     pub fence: bool,
     /// Whether [`RmaEndpoint::atomic`] has every [`AmoOp`](crate::AmoOp) in both widths.
     pub atomics: bool,
@@ -130,12 +134,25 @@ pub struct CompletionCounter {
 }
 
 impl CompletionCounter {
+    /// One on which an operation has begun.
+    pub fn begun() -> Self {
+        Self { pending: 1.into(), ..Self::default() }
+    }
+
+    /// Whether any of its operations has failed.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
     /// The port has accepted an operation. Call it before the operation can complete.
+    #[inline]
     pub fn begin(&self) {
         self.pending.fetch_add(1, Ordering::Relaxed);
     }
 
     /// The operation is complete, and what it fetched is in place.
+    #[inline]
     pub fn end(&self) {
         self.pending.fetch_sub(1, Ordering::Release);
     }
@@ -167,11 +184,13 @@ impl CompletionCounter {
     }
 
     /// How many operations are not over.
+    #[inline]
     pub fn pending(&self) -> usize {
         self.pending.load(Ordering::Acquire)
     }
 
     /// Whether every operation is over, well or badly.
+    #[inline]
     pub fn is_settled(&self) -> bool {
         self.pending() == 0
     }
@@ -208,6 +227,8 @@ pub struct Write {
     pub data: Option<u64>,
     /// Start only when this port's earlier operations on the same PE are complete.
     pub fence: bool,
+    /// It may count as complete once its source is free. A later write that is kept in order shows that it landed.
+    pub until_sent: bool,
 }
 
 /// One context's way to remote memory. Dropped only when its operations are complete.
@@ -221,6 +242,16 @@ pub struct Write {
 pub unsafe trait RmaEndpoint: Send + Sync {
     /// What it can do.
     fn limits(&self) -> RmaLimits;
+
+    /// Its short path, if it has one. Call it once at most.
+    fn open_short(&self) -> Option<Arc<dyn ShortRma>> {
+        None
+    }
+
+    /// Takes its completions, if it has a queue of its own. [`Transport::poll`] does so too, but seldom.
+    fn poll(&self) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Writes remote memory. Complete means visible at the target.
     ///
@@ -250,6 +281,67 @@ pub unsafe trait RmaEndpoint: Send + Sync {
         place: oneside_symheap::Place,
         amo: Amo,
         fetched: *mut u8,
+        fence: bool,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post>;
+}
+
+/// What came of an operation on the short path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Short {
+    /// It is on its way.
+    Posted,
+    /// Nothing was done. After a poll there may be room.
+    Full,
+    /// Nothing was done, as another thread is in the transmit context. See [`ShortRma::await_turn`].
+    Locked,
+    /// Nothing was done, and it is for the general path.
+    Declined,
+}
+
+/// The verbs of an [`RmaEndpoint`] for one small contiguous block, counted for the whole context and in order with
+/// its other verbs. It starts only what its [`InFlight`] admits.
+///
+/// Its `unsafe` methods also require that the remote bytes are inside their segment, that there is at least one, and
+/// that no reference on the target covers those that they change.
+///
+/// # Safety
+/// An implementation counts each operation that it posts until it has let go of the caller's memory and, on success,
+/// written all that it fetches. Then it ends the `waiter`, if one was given, on which the caller has begun it.
+pub unsafe trait ShortRma: Any + Send + Sync {
+    /// What it has in flight.
+    fn in_flight(&self) -> &InFlight;
+
+    /// Writes remote memory, with a data word or without.
+    ///
+    /// # Safety
+    /// `from` is readable for as long as `mode` says.
+    unsafe fn write(&self, to: Remote, from: *const u8, len: usize, data: Option<u64>, mode: Mode) -> Short;
+
+    /// Reads remote memory.
+    ///
+    /// # Safety
+    /// `to` is writable, and the `waiter` stays, until completion.
+    unsafe fn read(&self, from: Remote, to: *mut u8, len: usize, waiter: Option<&CompletionCounter>)
+    -> Short;
+
+    /// As [`RmaEndpoint::atomic`].
+    ///
+    /// # Safety
+    /// The provider has atomics. `fetched` is null or writable, and the `waiter` stays, until completion.
+    unsafe fn atomic(
+        &self,
+        at: Remote,
+        amo: Amo,
+        fetched: *mut u8,
+        waiter: Option<&CompletionCounter>,
+        fence: bool,
+    ) -> Short;
+
+    /// Returns once the thread that made it say [`Short::Locked`] has left.
+    fn await_turn(&self) {}
+
+    /// The PEs to which it has operations in flight.
+    fn targets(&self) -> Vec<usize>;
 }

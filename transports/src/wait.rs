@@ -34,6 +34,11 @@ impl WakeFlag {
         }
     }
 
+    /// Whether a thread may be asleep on it.
+    pub fn has_sleeper(&self) -> bool {
+        self.0.load(Ordering::Relaxed) != 0
+    }
+
     /// Sleeps until it is notified or `timeout` passes, unless `ready` holds. False if the time ran out.
     pub fn sleep(&self, timeout: Duration, ready: impl FnOnce() -> bool) -> bool {
         self.0.store(1, Ordering::Relaxed);
@@ -63,11 +68,24 @@ pub struct WakeFlags {
 
 /// What a waiting thread does for the transports.
 pub trait Progress {
-    /// Sends what is held back, and polls once. Returns whether anything happened.
+    /// The thread begins to wait, or has woken. Sends what is held back.
+    fn enter(&self);
+
+    /// Polls once. Returns whether anything happened.
     fn advance(&self) -> bool;
 
-    /// The thread is about to sleep, so a service thread should take over now.
-    fn hand_over(&self);
+    /// The wait is over, or the thread `sleeps` and a service thread should take over now.
+    fn leave(&self, sleeps: bool);
+}
+
+/// A thread's stay inside a wait, which ends even if the thread is unwound.
+struct Attending<'a>(Option<&'a dyn Progress>);
+
+impl Drop for Attending<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.inspect(|progress| progress.leave(false));
+    }
 }
 
 /// Until when yielding is known to lose time slices. It works between processes, and zeros are a valid one.
@@ -130,6 +148,7 @@ pub struct Backoff {
     spins: u32,
     is_notified: bool,
     is_sleeping: bool,
+    is_sleepless: bool,
     /// The node's, if it is not this PE's own. Rust 1.89 lets no constant refer to that.
     contention: Option<&'static Contention>,
 }
@@ -146,11 +165,23 @@ static OWN_CONTENTION: Contention = Contention { until: AtomicU64::new(0), spell
 
 impl Backoff {
     /// With a core for each PE.
-    pub const ALONE: Self = Self { spins: 400, is_notified: false, is_sleeping: false, contention: None };
+    pub const ALONE: Self =
+        Self { spins: 400, is_notified: false, is_sleeping: false, is_sleepless: false, contention: None };
 
     /// Where PEs outnumber cores, spinning only delays the awaited PE, and a slice that one loses holds up all.
     pub fn crowded(contention: &'static Contention) -> Self {
-        Self { spins: 0, is_notified: false, is_sleeping: false, contention: Some(contention) }
+        Self {
+            spins: 0,
+            is_notified: false,
+            is_sleeping: false,
+            is_sleepless: false,
+            contention: Some(contention),
+        }
+    }
+
+    /// For a wait that looks this often before it gives its core away.
+    pub fn spinning(self, spins: u32) -> Self {
+        Self { spins, ..self }
     }
 
     /// For a wait that is sure to be notified, or not.
@@ -161,6 +192,11 @@ impl Backoff {
     /// For a thread that sleeps whenever it has nothing to do, or not.
     pub fn sleeping(self, is_sleeping: bool) -> Self {
         Self { is_sleeping, ..self }
+    }
+
+    /// For a PE that has a core to itself, and whose peers need it to poll with nothing to wake it. Or not.
+    pub fn sleepless(self, is_sleepless: bool) -> Self {
+        Self { is_sleepless, ..self }
     }
 
     /// The start of a wait with nothing to drive: what `ready` gives within the time that is worth spinning.
@@ -183,6 +219,8 @@ impl Backoff {
         progress: Option<&dyn Progress>,
         ready: &mut dyn FnMut() -> bool,
     ) {
+        progress.inspect(|progress| progress.enter());
+        let _attending = Attending(progress);
         let advance = || progress.is_some_and(|progress| progress.advance());
         // A poll costs a system call or so, and an answer over a network takes up to hundreds of them.
         let polls = if progress.is_some() { 1 + self.spins } else { 0 };
@@ -198,7 +236,7 @@ impl Backoff {
         let start = clock();
         let (mut now, mut awake_until) = (start, start + AWAKE);
         loop {
-            if now < awake_until
+            if (now < awake_until || self.is_sleepless && progress.is_some())
                 && !self.is_sleeping
                 && let Some(after) = self.contention.unwrap_or(&OWN_CONTENTION).try_yield(now)
             {
@@ -215,15 +253,14 @@ impl Backoff {
                     }
                 }
             } else {
-                if let Some(progress) = progress {
-                    progress.hand_over();
-                }
+                progress.inspect(|progress| progress.leave(true));
                 let timeout = if self.is_notified {
                     NOTIFIED_SLEEP
                 } else {
                     ((now - start) / 16).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
                 };
                 let was_notified = wake_flag.sleep(timeout, &mut *ready);
+                progress.inspect(|progress| progress.enter());
                 now = clock();
                 if was_notified {
                     awake_until = now + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };

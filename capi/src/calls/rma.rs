@@ -126,6 +126,7 @@ pub unsafe fn iget<T>(
 
 /// # Safety
 /// `ctx` is kept, and `count` elements are lent at `source`.
+#[inline(always)]
 pub unsafe fn put_signal<T>(
     call: Call,
     ctx: CtxHandle,
@@ -147,7 +148,7 @@ pub unsafe fn put_signal<T>(
     call.check(unsafe { ctx.context(call).put_signal(dest, source, count, (signal, op), rank(pe), mode) });
 }
 
-/// A put of nothing rather than an atomic: signals are always the CPU's, and atomics need not be.
+/// A put of nothing rather than an atomic: signals may be the CPU's where atomics are the provider's.
 ///
 /// # Safety
 /// `ctx` is kept.

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use oneside_transports::{Amo, AmoOp, Mode, Remote, Shape, Width, copy};
 
-use super::RawContext;
+use super::{RawContext, short};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::{self, Access, Argument, AtomicType, NumberKind};
 use crate::job::stall;
@@ -51,7 +51,7 @@ words!(Eight, u64: u64 as Unsigned, i64 as Signed, f64 as Float, Untyped<u64> as
 words!(Eight, u64: usize as Unsigned, isize as Signed);
 
 #[inline(always)]
-fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
+pub(super) fn amo<T: Word>(op: AmoOp, operand: T, compare: T) -> Amo {
     Amo { op, width: T::WIDTH, operand: operand.to_word(), compare: compare.to_word() }
 }
 
@@ -158,7 +158,17 @@ impl RawContext {
         // SAFETY: no reference covers the word.
         if unsafe { self.near_atomic(word as usize, amo(op, operand, operand), pe) }.is_none() {
             // SAFETY: no reference covers the word before the next quiet.
-            return unsafe { by_ops(word, operand, pe, op, self) };
+            return unsafe {
+                match op {
+                    _ if self.short.atomics.is_none() => by_ops(word, operand, pe, op, self),
+                    AmoOp::Set => short::update::<T, { AmoOp::Set as usize }>(word, operand, pe, self),
+                    AmoOp::Add => short::update::<T, { AmoOp::Add as usize }>(word, operand, pe, self),
+                    AmoOp::And => short::update::<T, { AmoOp::And as usize }>(word, operand, pe, self),
+                    AmoOp::Or => short::update::<T, { AmoOp::Or as usize }>(word, operand, pe, self),
+                    AmoOp::Xor => short::update::<T, { AmoOp::Xor as usize }>(word, operand, pe, self),
+                    _ => by_ops(word, operand, pe, op, self),
+                }
+            };
         }
         // Stores overlap by themselves.
         if op != AmoOp::Set {
@@ -199,7 +209,7 @@ impl RawContext {
     /// Until the operation is complete, no plain reference covers the word on `rank`, and `fetched` is null
     /// or lent.
     #[inline(never)]
-    unsafe fn ops_atomic(
+    pub(super) unsafe fn ops_atomic(
         &self,
         address: usize,
         number: NumberKind,

@@ -8,6 +8,7 @@ mod atomic;
 mod counting;
 mod indexed;
 mod rma;
+mod short;
 mod signal;
 mod strides;
 
@@ -19,8 +20,9 @@ use oneside_transports::atomic_queue::AtomicQueue;
 use oneside_transports::ops::{NearPe, NearTable};
 use oneside_transports::{ContextOps, Failures};
 
+use self::short::ShortRoute;
 use crate::error::Result;
-use crate::group::Group;
+use crate::group::{Group, Members};
 use crate::hooks;
 use crate::job::Job;
 
@@ -37,6 +39,8 @@ pub struct RawContext {
     /// Empty where every operation has to go through the lane.
     near: NearTable,
     near_atomics: NearTable,
+    near_signals: NearTable,
+    short: ShortRoute,
     /// On one node it is opened only if needed.
     ops: OnceLock<Box<dyn ContextOps>>,
     pub(crate) job: &'static Job,
@@ -50,36 +54,39 @@ impl RawContext {
         let job = group.job;
         let by_ops = hooks::is_on();
         let near = if by_ops { NearTable::default() } else { group.near().clone() };
+        let routed = (job.network.is_some() || by_ops).then(|| job.open_routed(private)).transpose()?;
+        let is_plain = !by_ops && group.members == Members::all(job.npes);
         Ok(Self {
+            short: routed
+                .as_ref()
+                .filter(|_| is_plain)
+                .and_then(|ops| ShortRoute::of(ops, &job.segments))
+                .unwrap_or_default(),
+            near_signals: if job.nic_signals() { NearTable::default() } else { near.clone() },
             segments: job.segments,
             queue: AtomicQueue::new([HEAP, HEAP + 1].map(|segment| job.segments.0[segment].len)),
             near_atomics: if job.nic_atomics() { NearTable::default() } else { near.clone() },
             near,
-            ops: if job.network.is_some() || by_ops {
-                job.open_ops(private)?.into()
-            } else {
-                OnceLock::new()
-            },
+            ops: routed.map(Job::under_tools).map_or_else(OnceLock::new, OnceLock::from),
             job,
             group: Arc::clone(group),
             counters: None,
         })
     }
 
-    /// Sends every operation through the lane that `wrap` makes of its own, which keeps `counters`.
-    fn counted_by(
-        mut self,
-        counters: Arc<Counters>,
-        wrap: impl FnOnce(Box<dyn ContextOps>) -> Box<dyn ContextOps>,
-    ) -> Self {
-        self.ops();
-        let ops: OnceLock<Box<dyn ContextOps>> = wrap(self.ops.take().expect("opened above")).into();
+    /// A context that sends every operation through `ops`, which keep `counters`.
+    fn counted_by(group: &Arc<Group>, ops: Box<dyn ContextOps>, counters: Arc<Counters>) -> Self {
         Self {
+            segments: group.job.segments,
+            queue: AtomicQueue::new([0; 2]),
             near: NearTable::default(),
             near_atomics: NearTable::default(),
-            ops,
+            near_signals: NearTable::default(),
+            short: ShortRoute::default(),
+            ops: ops.into(),
+            job: group.job,
+            group: Arc::clone(group),
             counters: Some(counters),
-            ..self
         }
     }
 
@@ -156,6 +163,17 @@ impl RawContext {
         #[inline(never)]
         fn quiet(ops: &dyn ContextOps) -> Result<()> {
             Ok(ops.quiet(None)?)
+        }
+        self.queue.end_stream();
+        self.ops.get().map_or(Ok(()), |ops| quiet(&**ops))
+    }
+
+    /// The same, before a barrier of the whole job.
+    #[inline(always)]
+    pub(crate) fn complete_for_barrier(&self) -> Result<()> {
+        #[inline(never)]
+        fn quiet(ops: &dyn ContextOps) -> Result<()> {
+            Ok(ops.quiet_for_barrier()?)
         }
         self.queue.end_stream();
         self.ops.get().map_or(Ok(()), |ops| quiet(&**ops))

@@ -1,11 +1,12 @@
 //! Puts and gets.
 
+use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
 
 use oneside_symheap::Place;
 use oneside_transports::{Mode, Remote, Shape, copy};
 
-use super::{RawContext, Strides};
+use super::{RawContext, Strides, short};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hooks::{self, Access, Argument};
 
@@ -24,26 +25,16 @@ impl RawContext {
     /// No plain reference covers `dest` on `pe`.
     #[inline(always)]
     pub unsafe fn put_one<T: Copy>(&self, dest: *mut T, value: T, pe: usize) -> Result<()> {
-        #[inline(never)]
-        unsafe fn by_ops<T: Copy>(dest: *mut T, value: T, pe: usize, context: &RawContext) -> Result<()> {
-            // SAFETY: the caller's promise, and `value` is copied before this returns.
-            unsafe {
-                context.write(
-                    dest as usize,
-                    (&raw const value).cast(),
-                    &Strides::contiguous(1),
-                    size_of::<T>(),
-                    pe,
-                    Mode::Blocking,
-                )
+        match self.reach(&self.near, dest as usize, size_of::<T>(), pe) {
+            // SAFETY: `reach` gives a mapped address with room for a `T`, which no reference covers.
+            Some((_, near)) => unsafe { copy::store(near.cast(), value) },
+
+            None if const { size_of::<T>() <= 8 } && self.near.get(pe).is_none() => {
+                // SAFETY: `pe` is not near, and no reference covers `dest`.
+                return unsafe { short::put_word(dest, value, pe, self) };
             }
-        }
-        // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
-        unsafe {
-            let Some((_, near)) = self.reach(&self.near, dest as usize, size_of::<T>(), pe) else {
-                return by_ops(dest, value, pe, self);
-            };
-            copy::store(near.cast(), value);
+            // SAFETY: no reference covers `dest`.
+            None => return unsafe { short::put_value(dest, value, pe, self) },
         }
         Ok(())
     }
@@ -54,29 +45,24 @@ impl RawContext {
     /// Any bits are a valid `T`.
     #[inline(always)]
     pub unsafe fn get_one<T: Copy>(&self, source: *const T, pe: usize) -> Result<T> {
+        /// # Safety
+        /// Any bits are a valid `T`.
         #[inline(never)]
         unsafe fn by_ops<T: Copy>(source: *const T, pe: usize, context: &RawContext) -> Result<T> {
-            let mut value: std::mem::MaybeUninit<T> = std::mem::MaybeUninit::uninit();
-            // SAFETY: a blocking read fills `value`, and any bits will do.
+            let mut value = MaybeUninit::uninit();
+            // SAFETY: the value is this function's until the read has returned.
             unsafe {
-                context.read(
-                    value.as_mut_ptr().cast(),
-                    source as usize,
-                    &Strides::contiguous(1),
-                    size_of::<T>(),
-                    pe,
-                    Mode::Blocking,
-                )?;
-                Ok(value.assume_init())
-            }
+                context.get_strided(value.as_mut_ptr(), source, Strides::contiguous(1), pe, Mode::Blocking)
+            }?;
+            // SAFETY: a blocking read has filled it, and any bits will do.
+            Ok(unsafe { value.assume_init() })
         }
-        // SAFETY: `reach` gives a mapped address with room for a `T`; the rest is the caller's promise.
-        let value = unsafe {
-            let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe) else {
-                return by_ops(source, pe, self);
-            };
-            copy::load(near.cast())
+        let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe) else {
+            // SAFETY: any bits are a valid `T`.
+            return unsafe { by_ops(source, pe, self) };
         };
+        // SAFETY: `reach` gives a mapped address with room for a `T`, and any bits will do.
+        let value = unsafe { copy::load(near.cast()) };
         fence(Ordering::Acquire);
         Ok(value)
     }
@@ -95,21 +81,13 @@ impl RawContext {
         mode: Mode,
     ) -> Result<()> {
         let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
-        unsafe {
-            match self.reach(&self.near, dest as usize, len, pe) {
-                Some((_, near)) if !source.is_null() => copy::bytes(near, source.cast(), len),
-                _ => {
-                    return self.write(
-                        dest as usize,
-                        source.cast(),
-                        &Strides::contiguous(count),
-                        size_of::<T>(),
-                        pe,
-                        mode,
-                    );
-                }
-            }
+        match self.reach(&self.near, dest as usize, len, pe) {
+            // SAFETY: `reach` gives a mapped address with room for the `len` bytes that are readable at `source`.
+            Some((_, near)) if !source.is_null() => unsafe { copy::bytes(near, source.cast(), len) },
+            // SAFETY: the source is lent until quiet, and no reference covers `dest`.
+            _ if mode == Mode::Nbi => return unsafe { short::put::<T, true>(dest, source, count, pe, self) },
+            // SAFETY: the source is readable during the call, and no reference covers `dest`.
+            _ => return unsafe { short::put::<T, false>(dest, source, count, pe, self) },
         }
         Ok(())
     }
@@ -127,22 +105,18 @@ impl RawContext {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
+        if mode == Mode::Nbi && self.near.get(pe).is_none() {
+            // SAFETY: `pe` is not near, and `dest` is lent until quiet.
+            return unsafe { short::get_far_nbi(dest, source, count, pe, self) };
+        }
         let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: `reach` gives a mapped address with room for `len` bytes; the rest is the caller's promise.
-        unsafe {
-            match self.reach(&self.near, source as usize, len, pe) {
-                Some((_, near)) if !dest.is_null() => copy::fetch(dest.cast(), near, len),
-                _ => {
-                    return self.read(
-                        dest.cast(),
-                        source as usize,
-                        &Strides::contiguous(count),
-                        size_of::<T>(),
-                        pe,
-                        mode,
-                    );
-                }
-            }
+        match self.reach(&self.near, source as usize, len, pe) {
+            // SAFETY: `reach` gives a mapped address with the `len` bytes for which `dest` has room.
+            Some((_, near)) if !dest.is_null() => unsafe { copy::fetch(dest.cast(), near, len) },
+            // SAFETY: `dest` is lent until quiet.
+            _ if mode == Mode::Nbi => return unsafe { short::get_nbi(dest, source, count, pe, self) },
+            // SAFETY: `dest` is writable during the call.
+            _ => return unsafe { self.get_strided(dest, source, Strides::contiguous(count), pe, mode) },
         }
         fence(Ordering::Acquire);
         Ok(())
@@ -161,7 +135,7 @@ impl RawContext {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the source is lent as `mode` says, and no reference covers the blocks at `dest`.
         unsafe { self.write(dest as usize, source.cast(), &strides, size_of::<T>(), pe, mode) }
     }
 
@@ -178,7 +152,7 @@ impl RawContext {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the blocks at `dest` are lent as `mode` says.
         unsafe { self.read(dest.cast(), source as usize, &strides, size_of::<T>(), pe, mode) }
     }
 
@@ -202,6 +176,8 @@ impl RawContext {
         }
     }
 
+    /// # Safety
+    /// As for [`RawContext::put`].
     #[inline(never)]
     unsafe fn write(
         &self,
@@ -226,10 +202,12 @@ impl RawContext {
                 atomic: None,
             })?;
         }
-        // SAFETY: the remote blocks were checked; the rest is the caller's promise.
+        // SAFETY: the remote blocks were checked, and the source is lent as `mode` says.
         Ok(unsafe { self.ops_to(pe).write(Remote { pe, place }, source, shape, mode) }?)
     }
 
+    /// # Safety
+    /// As for [`RawContext::get`].
     #[inline(never)]
     unsafe fn read(
         &self,
@@ -254,8 +232,8 @@ impl RawContext {
             })?;
         }
         let Shape { block, count, local_stride, remote_stride } = shape;
-        // SAFETY: the remote blocks are checked, or are constants that this PE has too; the rest is the
-        // caller's promise.
+        // SAFETY: the remote blocks are checked, or are constants that this PE has too, and `dest` is lent as
+        // `mode` says.
         unsafe {
             match self.locate_blocks(source, shape, size) {
                 Ok(place) => self.ops_to(pe).read(Remote { pe, place }, dest, shape, mode)?,

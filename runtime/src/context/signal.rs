@@ -3,8 +3,8 @@
 use oneside_symheap::Place;
 use oneside_transports::{Mode, Remote, SignalUpdate, copy};
 
-use super::RawContext;
 use super::rma::check_local;
+use super::{RawContext, short};
 use crate::error::Result;
 use crate::hooks::{self, Access, Argument};
 
@@ -20,7 +20,7 @@ pub enum SignalOp {
 
 impl SignalOp {
     #[inline(always)]
-    fn at(self, place: Place) -> SignalUpdate {
+    pub(super) fn at(self, place: Place) -> SignalUpdate {
         let (Self::Set(value) | Self::Add(value)) = self;
         SignalUpdate { place, add: matches!(self, Self::Add(_)), value }
     }
@@ -41,21 +41,30 @@ impl RawContext {
         pe: usize,
         mode: Mode,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        let word = signal as usize;
+        // SAFETY: the source is lent as `mode` says, and no reference covers what is written.
         unsafe {
-            self.write_signal(
-                dest as usize,
-                source.cast(),
-                (count, size_of::<T>()),
-                (signal as usize, op),
-                pe,
-                mode,
-            )
+            match (&self.short.path, mode) {
+                (None, _) => self.write_signal(
+                    dest as usize,
+                    source.cast(),
+                    (count, size_of::<T>()),
+                    (word, op),
+                    pe,
+                    mode,
+                ),
+                (_, Mode::Nbi) => short::put_signal::<T, true>(dest, source, count, (word, pe), op, self),
+                (_, Mode::Blocking) => {
+                    short::put_signal::<T, false>(dest, source, count, (word, pe), op, self)
+                }
+            }
         }
     }
 
+    /// # Safety
+    /// As for [`RawContext::put`].
     #[inline(never)]
-    unsafe fn write_signal(
+    pub(super) unsafe fn write_signal(
         &self,
         dest: usize,
         source: *const u8,
@@ -70,10 +79,10 @@ impl RawContext {
             place = self.job.locate(dest, count, size)?;
             check_local("source", source)?;
         }
-        // SAFETY: both places were checked; the rest is the caller's promise. The update has release
+        // SAFETY: both places were checked, and the source is lent as `mode` says. The update has release
         // order, so the payload is seen first.
         unsafe {
-            if let Some(near) = self.near.get(pe)
+            if let Some(near) = self.near_signals.get(pe)
                 && let (Some(payload), Some(word)) = (near.address(place), near.address(signal.place))
             {
                 self.queue.end_stream();

@@ -309,7 +309,11 @@ impl Runtime {
         if exit::is_leaving() {
             return Ok(());
         }
-        self.context.complete()?;
+        if team.size() == self.context.job.npes {
+            self.context.complete_for_barrier()
+        } else {
+            self.context.complete()
+        }?;
         team.sync()
     }
 

@@ -270,9 +270,9 @@ impl Job {
         let transport = network::with_faults(unsafe { node.ring_transport() }, &settings, pe);
         // SAFETY: the segments are mapped for good, only the job's PEs have the secret, and a failure exits.
         let ring = Arc::new(unsafe { MessageEndpoint::new(transport, setup.clone()) });
-        ring.serve("ring", ProgressConfig { batches: false, peer_timeout: None })?;
+        ring.serve("ring", ProgressConfig { batches: false, lingers: false, peer_timeout: None })?;
         let network =
-            opened.map(|opened| Network::connect(opened, setup, &settings, launcher)).transpose()?;
+            opened.map(|opened| Network::connect(opened, setup, crowded, &settings, launcher)).transpose()?;
         let near: Vec<(usize, NearPe)> = node.pes().filter(|&(other, _)| !all_far || other == pe).collect();
         let job: &Self = Box::leak(Box::new(Self {
             pe,
@@ -288,7 +288,7 @@ impl Job {
             node_leaders: if all_far { (0..npes as u32).collect() } else { leaders },
             scratch: Scratch::new(&node),
             node,
-            backoff,
+            backoff: network.as_ref().map_or(backoff, |network| network.backoff),
             seed,
             transfers: Worker::default(),
             generation: 0.into(),

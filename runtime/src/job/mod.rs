@@ -29,7 +29,7 @@ use oneside_symheap::{HEAP, Image, Paging, Place, Segment, Segments};
 use oneside_transports::ContextOps;
 use oneside_transports::endpoint::MessageEndpoint;
 use oneside_transports::message::Messenger;
-use oneside_transports::ops::{Batching, DirectOps, NearTable, Policy, RoutedOps, TransportOps};
+use oneside_transports::ops::{DirectOps, NearTable, Policy, RoutedOps, TransportOps};
 use oneside_transports::shm::Node;
 use oneside_transports::wait::Backoff;
 
@@ -148,23 +148,30 @@ impl Job {
 
     /// Opens the operations of one context.
     pub(crate) fn open_ops(&self, private: bool) -> Result<Box<dyn ContextOps>> {
+        self.open_routed(private).map(Self::under_tools)
+    }
+
+    pub(crate) fn under_tools(ops: RoutedOps) -> Box<dyn ContextOps> {
+        hooks::all().fold(Box::new(ops), |ops, hooks| hooks.wrap(ops))
+    }
+
+    /// The same, with no tool around them.
+    pub(crate) fn open_routed(&self, private: bool) -> Result<RoutedOps> {
         // A provider may open descriptors and start threads for it.
         let _guards =
             self.network.as_ref().map(|_| (NoCancel::new(), StdioReserved::new(), OwnThreads::mark()));
         let ring = Arc::clone(&self.ring);
         let open_ring = move || {
-            let policy = Policy { batching: Batching::Off, nic_atomics: false };
-            TransportOps::open(Arc::clone(&ring), policy, false)
+            TransportOps::open(Arc::clone(&ring), Policy::PLAIN, false)
                 .expect("a ring has no RMA endpoints to run out of")
         };
         let far = self.network.as_ref().map(|network| network.open_ops(private)).transpose()?;
-        let ops: Box<dyn ContextOps> = Box::new(RoutedOps::new(
-            DirectOps(self.near.clone()),
-            Box::new(open_ring),
-            far,
-            self.nic_atomics(),
-        ));
-        Ok(hooks::all().fold(ops, |ops, hooks| hooks.wrap(ops)))
+        Ok(RoutedOps::new(DirectOps(self.near.clone()), Box::new(open_ring), far))
+    }
+
+    /// Whether signals are the provider's atomics, even on near PEs.
+    pub fn nic_signals(&self) -> bool {
+        self.network.as_ref().is_some_and(|network| network.policy.nic_signals)
     }
 
     /// Whether atomics go through the provider, even to near PEs.

@@ -8,10 +8,11 @@ use oneside_launch::bootstrap::Bootstrap;
 use oneside_symheap::Image;
 use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, ProgressConfig};
 use oneside_transports::faults::{Faulty, Injector};
-use oneside_transports::ofi::{Config, EndpointKind, Fabric};
+use oneside_transports::ofi::{AtomicsMode, Config, EndpointKind, Fabric};
 use oneside_transports::ops::{Policy, TransportOps};
 use oneside_transports::rails::{self, MAX_RAILS, Rails};
 use oneside_transports::transport::{Rail, Transport};
+use oneside_transports::wait::Backoff;
 
 use super::join::PINNED_HEAP;
 use super::provider::{self, Opened, Plan};
@@ -31,8 +32,12 @@ pub fn config(settings: &Settings, npes: usize, one_node: bool) -> Config {
         avoid: ofi.avoid,
         stx_max: ofi.stx_max,
         retransmits: ofi.retransmits,
-        // Only a command can be sent again over another rail.
-        nic_atomics: ofi.nic_atomics && ofi.domains.len() < 2,
+        // Only a command can be sent again, over another rail or the same.
+        atomics: match ofi.atomics {
+            _ if ofi.domains.len() > 1 => AtomicsMode::Host,
+            AtomicsMode::Auto if settings.faults.is_some() || ofi.are_retransmits_given => AtomicsMode::Host,
+            asked => asked,
+        },
         one_node,
         npes,
         heap: if settings.is_size_given { settings.symmetric_size } else { PINNED_HEAP },
@@ -78,11 +83,15 @@ impl Network {
     /// Learns the others' addresses, after the fence. Collective.
     pub(super) fn connect(
         opened: Opened,
-        setup: EndpointSetup,
+        mut setup: EndpointSetup,
+        is_crowded: bool,
         settings: &Settings,
         launcher: &mut dyn Bootstrap,
     ) -> Result<Self> {
         let fabrics: Vec<_> = opened.connect(launcher)?.into_iter().map(Arc::new).collect();
+        let selection = fabrics[0].selection().clone();
+        setup.backoff = setup.backoff.sleepless(selection.must_be_polled && !is_crowded);
+        let backoff = setup.backoff;
         let injector = injector(settings, setup.pe);
         // Sending a write again costs every write an id and its order, so one rail does it only on request.
         let retransmits = settings.ofi.are_retransmits_given && !fabrics[0].selection().retransmits;
@@ -95,9 +104,17 @@ impl Network {
 
         // SAFETY: the segments are mapped for good, only the job's PEs have the secret and keys, and a failure exits.
         let endpoint = Arc::new(unsafe { MessageEndpoint::new(transport, setup) });
-        endpoint.serve("network", ProgressConfig { batches: true, peer_timeout: settings.peer_timeout })?;
+        endpoint.serve(
+            "network",
+            ProgressConfig { batches: true, lingers: !is_crowded, peer_timeout: settings.peer_timeout },
+        )?;
         Ok(Self {
-            policy: Policy { batching: settings.ofi.batching, nic_atomics: fabrics[0].selection().atomics },
+            policy: Policy {
+                batching: settings.ofi.batching,
+                nic_atomics: selection.atomics,
+                nic_signals: selection.signals,
+            },
+            backoff,
             fabrics,
             rails,
             injector,
@@ -141,6 +158,8 @@ pub struct Network {
     injector: Option<Arc<Injector>>,
     pub(super) endpoint: Arc<MessageEndpoint>,
     pub(super) policy: Policy,
+    /// How the PE has to wait, on this provider.
+    pub(super) backoff: Backoff,
 }
 
 impl Network {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_symheap::Segments;
-use oneside_transports::ofi::{self, Config, Fabric, Found, Identity};
+use oneside_transports::ofi::{self, AtomicsMode, Config, Fabric, Found, Identity};
 
 use super::nics::{self, Nic};
 use crate::error::{Error, ErrorKind, Result};
@@ -45,7 +45,7 @@ impl Plan {
         let devices = nics::devices();
         config.nearest = devices.iter().map(|device| device.name.clone()).collect();
         config.rails = match named.len() {
-            0 if config.nic_atomics => 1,
+            0 if config.atomics == AtomicsMode::Nic => 1,
             0 => devices.first().map_or(1, |first| nics::as_near_as(first, &devices).count()),
             count => count,
         };
@@ -156,7 +156,7 @@ impl Opened {
         }
         if named.is_empty()
             && !selection.software
-            && !config.nic_atomics
+            && !selection.atomics
             && let Some(first) = devices.iter().find(|device| selection.is_on(&device.name))
         {
             // A rail that nobody named is used if it opens.

@@ -66,8 +66,12 @@ impl Progress for Polled<'_> {
         self.0.iter().flatten().fold(false, |any, endpoint| endpoint.advance() | any)
     }
 
-    fn hand_over(&self) {
-        self.0.iter().flatten().for_each(|endpoint| endpoint.hand_over());
+    fn enter(&self) {
+        self.0.iter().flatten().for_each(|endpoint| endpoint.enter());
+    }
+
+    fn leave(&self, sleeps: bool) {
+        self.0.iter().flatten().for_each(|endpoint| endpoint.leave(sleeps));
     }
 }
 
@@ -155,7 +159,7 @@ impl Job {
         exit::leave_if_asked();
         if on_own_memory {
             hooks::all().for_each(Hooks::idle);
-            self.network.as_ref().map(|network| network.endpoint.advance());
+            self.network.as_ref().map(|network| network.endpoint.assist());
         }
         if self.crowded && POLLS.replace(POLLS.get().wrapping_add(1)).is_multiple_of(64) {
             std::thread::yield_now();
@@ -164,7 +168,7 @@ impl Job {
 
     /// Takes in the messages that near PEs have sent.
     pub fn poll_ring(&self) {
-        self.ring.advance();
+        self.ring.assist();
     }
 
     /// As [`Job::assist_polling`], for a program that polls for what a message brings.

@@ -107,8 +107,8 @@ table! {
     OFI_MR_MODE: Word(&["auto", "basic", "scalable"]), "auto", Job, "How registered memory is named.";
     OFI_ENDPOINT: Word(&["rdm", "dgram"]), "rdm", Job, "The type of endpoint. `dgram` needs a provider with RMA on it.";
     OFI_STX_MAX: Number(1, 1024), "4", Pe, "The most transmit contexts that a PE opens. Contexts share them.";
-    OFI_ATOMICS: Word(&["host", "nic"]), "host", Job,
-        "Who performs atomics: the target's CPU, or the provider, even between the PEs of a node.";
+    OFI_ATOMICS: Word(&["auto", "host", "nic"]), "auto", Job,
+        "Who performs atomics: the target's CPU, or the provider, even between the PEs of a node. `auto` takes the provider on `cxi` and `gni`.";
     OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,
         "Whether small operations share packets. `auto` is on for software providers and in BATCH sessions.";
     OFI_AVOID: Words(oneside_transports::Avoid::NAMES), Job,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use oneside_transports::Avoid;
 use oneside_transports::faults::Faults;
-use oneside_transports::ofi::{EndpointKind, MrMode};
+use oneside_transports::ofi::{AtomicsMode, EndpointKind, MrMode};
 use oneside_transports::ops::Batching;
 use oneside_transports::shm::HeapPages;
 
@@ -35,7 +35,7 @@ pub struct OfiSettings {
     pub mr_mode: MrMode,
     pub endpoint: EndpointKind,
     pub stx_max: usize,
-    pub nic_atomics: bool,
+    pub atomics: AtomicsMode,
     pub batching: Batching,
     pub avoid: Avoid,
     pub retransmits: u32,
@@ -96,7 +96,7 @@ impl Settings {
             mr_mode: given.word(OFI_MR_MODE, &[MrMode::Auto, MrMode::Basic, MrMode::Scalable]),
             endpoint: given.word(OFI_ENDPOINT, &[EndpointKind::Rdm, EndpointKind::Dgram]),
             stx_max: count(OFI_STX_MAX).unwrap_or(1),
-            nic_atomics: given.word(OFI_ATOMICS, &[false, true]),
+            atomics: given.word(OFI_ATOMICS, &[AtomicsMode::Auto, AtomicsMode::Host, AtomicsMode::Nic]),
             batching: given.word(OFI_BATCH, &[Batching::Auto, Batching::On, Batching::Off]),
             avoid: Avoid::those(|name| given.lists(OFI_AVOID, name)),
             retransmits: count(OFI_RETRANSMITS).unwrap_or_default() as u32,

@@ -1,6 +1,9 @@
 /* What a NIC does without its host's CPU: the initiator reaches into the target's process by itself. */
 #include "provider.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
@@ -25,6 +28,47 @@ int open_window(struct region *region, char *base, size_t len)
     return 0;
 }
 
+/* What an atomic on integers leaves in a word that holds `old`. */
+static uint64_t outcome(struct operation *atomic, uint64_t old)
+{
+    switch (atomic->op) {
+    case FI_SUM:
+        return old + atomic->operand;
+    case FI_BOR:
+        return old | atomic->operand;
+    case FI_BAND:
+        return old & atomic->operand;
+    case FI_BXOR:
+        return old ^ atomic->operand;
+    case FI_CSWAP:
+        return old == atomic->comparand ? atomic->operand : old;
+    case FI_ATOMIC_WRITE:
+        return atomic->operand;
+    case FI_ATOMIC_READ:
+        return old;
+    default:
+        abort();
+    }
+}
+
+/* As a NIC's atomics do, these exclude each other and not the CPU's. */
+static bool update(struct operation *atomic, pid_t pid, char *word)
+{
+    char path[32];
+    uint64_t old = 0;
+    size_t width = atomic->local.iov_len;
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    int lock = open(path, O_RDONLY | O_CLOEXEC);
+    bool done = lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0 && copy(true, pid, &old, word, width);
+    uint64_t new = outcome(atomic, old);
+    done = done && (new == old || copy(false, pid, &new, word, width));
+    flock(lock, LOCK_UN);
+    close(lock);
+    if (done && atomic->verb != UPDATE)
+        memcpy(atomic->local.iov_base, &old, width);
+    return done;
+}
+
 bool access_directly(struct operation *operation)
 {
     struct address *peer = &operation->endpoint->domain->addresses[operation->peer];
@@ -37,7 +81,9 @@ bool access_directly(struct operation *operation)
         if (window->key == operation->remote.key &&
             (window->access & (reads ? FI_REMOTE_READ : FI_REMOTE_WRITE)))
             return offset <= window->len && len <= window->len - offset &&
-                   copy(reads, peer->pid, operation->local.iov_base, window->base + offset, len);
+                   (reads || operation->verb == WRITE
+                        ? copy(reads, peer->pid, operation->local.iov_base, window->base + offset, len)
+                        : update(operation, peer->pid, window->base + offset));
     return false;
 }
 

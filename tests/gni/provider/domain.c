@@ -30,8 +30,11 @@ static int open_queue(struct fid_domain *fid, struct fi_cq_attr *attr, struct fi
         return -FI_ENOSYS;
     if (model->site_sizes_queues && attr->size)
         remark("a size for the completion queue overrides the site's");
-    *queue = &((struct domain *)fid)->queue;
-    **queue = (struct fid_cq){{FI_CLASS_CQ, context, &plain_object}, &queue_ops};
+    struct queue *made = allocate(sizeof *made);
+    made->fid = (struct fid_cq){{FI_CLASS_CQ, context, &plain_object}, &queue_ops};
+    made->domain = (struct domain *)fid;
+    TAILQ_INIT(&made->completions);
+    *queue = &made->fid;
     return 0;
 }
 
@@ -120,8 +123,8 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     TAILQ_INIT(&domain->late);
     TAILQ_INIT(&domain->receives);
     TAILQ_INIT(&domain->arrivals);
-    TAILQ_INIT(&domain->completions);
-    int code = open_inner(domain, info->caps & FI_ATOMIC);
+    pthread_mutex_init(&domain->lock, NULL);
+    int code = open_inner(domain, model->needs_target && (info->caps & FI_ATOMIC));
     if (code)
         return refuse(-code, "the inner provider did not open");
     start_receiving(domain);

@@ -24,6 +24,10 @@ static int bind_endpoint(struct fid *fid, struct fid *other, uint64_t flags)
     (void)flags;
     if (endpoint->enabled)
         return refuse(FI_EOPBADSTATE, "nothing is bound to an enabled endpoint");
+    if (other->fclass == FI_CLASS_CQ) {
+        endpoint->queue = (struct queue *)other;
+        endpoint->domain->queue = endpoint->domain->queue ?: endpoint->queue;
+    }
     if (other->fclass != FI_CLASS_STX_CTX)
         return 0;
     if (((struct stx *)other)->domain != endpoint->domain)

@@ -101,6 +101,7 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
     info->fabric_attr->name = strdup("stand-in");
     info->domain_attr->name = strdup("stand-in");
     info->domain_attr->mr_mode = mr_mode(hints ? hints->domain_attr->mr_mode : ~FI_MR_BASIC);
+    info->domain_attr->threading = FI_THREAD_SAFE;
     info->domain_attr->mr_key_size = sizeof(uint64_t);
     info->domain_attr->cq_data_size = model->data_size;
     info->ep_attr->type = hints && hints->ep_attr->type ? hints->ep_attr->type : FI_EP_RDM;

@@ -64,7 +64,7 @@ static void report(struct operation *operation, struct fi_cq_err_entry entry)
     if ((model->mode & FI_CONTEXT2) && memcmp(operation->context, &mark, sizeof mark) != 0)
         entry.err = -refuse(FI_EINVAL, "a context was changed before its completion");
     entry.op_context = operation->context;
-    add_event(&operation->endpoint->domain->completions, entry, 0);
+    add_event(&operation->endpoint->queue->completions, entry, 0);
 }
 
 static bool is_rma(struct operation *operation)
@@ -83,6 +83,7 @@ static void finish(struct operation *operation, int error, int code)
     static const uint64_t flags[] = {[SEND] = FI_MSG | FI_SEND,
                                      [WRITE] = FI_RMA | FI_WRITE,
                                      [READ] = FI_RMA | FI_READ,
+                                     [UPDATE] = FI_ATOMIC | FI_WRITE,
                                      [FETCH] = FI_ATOMIC | FI_READ,
                                      [COMPARE] = FI_ATOMIC | FI_READ};
     struct endpoint *endpoint = operation->endpoint;
@@ -122,9 +123,10 @@ static ssize_t forward(struct fid_ep *inner, struct operation *it)
         return fi_writemsg(inner, &rma, FI_COMPLETION | FI_DELIVERY_COMPLETE);
     case READ:
         return fi_readmsg(inner, &rma, FI_COMPLETION);
+    case UPDATE:
     case FETCH:
-        return fi_fetch_atomic(inner, &it->operand, 1, NULL, bytes, NULL, it->peer, it->remote.addr,
-                               it->remote.key, it->datatype, it->op, it);
+        return fi_fetch_atomic(inner, &it->operand, 1, NULL, it->verb == FETCH ? bytes : it->injected, NULL,
+                               it->peer, it->remote.addr, it->remote.key, it->datatype, it->op, it);
     case COMPARE:
         return fi_compare_atomic(inner, &it->operand, 1, NULL, &it->comparand, NULL, bytes, NULL, it->peer,
                                  it->remote.addr, it->remote.key, it->datatype, it->op, it);
@@ -152,7 +154,7 @@ static void launch(struct domain *domain)
     while ((next = TAILQ_FIRST(&domain->late)) && next->due <= domain->polls)
         move(next, &domain->late, &domain->ready, false);
     while ((next = next_ready(domain))) {
-        bool rma = is_rma(next), atomic = next->verb == FETCH || next->verb == COMPARE;
+        bool rma = is_rma(next), atomic = next->verb == UPDATE || next->verb == FETCH || next->verb == COMPARE;
         if (next->verb == READ && domain->failing_reads > 0) {
             domain->failing_reads--;
             TAILQ_REMOVE(&domain->ready, next, link);
@@ -160,7 +162,7 @@ static void launch(struct domain *domain)
             continue;
         }
         bool fails = (rma || atomic) && next->failures < domain->injected_errors;
-        if (rma && !fails && !model->needs_target) {
+        if ((rma || atomic) && !fails && !model->needs_target) {
             bool done = access_directly(next);
             TAILQ_REMOVE(&domain->ready, next, link);
             finish(next, done ? 0 : FI_ECANCELED, done ? 0 : TRANSACTION_ERROR);
@@ -258,7 +260,7 @@ static void match(struct domain *domain)
     struct event *arrival;
     while ((arrival = TAILQ_FIRST(&domain->arrivals))) {
         if (arrival->entry.flags & FI_REMOTE_CQ_DATA)
-            add_event(&domain->completions, arrival->entry, 0);
+            add_event(&domain->queue->completions, arrival->entry, 0);
         else if (TAILQ_EMPTY(&domain->receives))
             return;
         else
@@ -269,37 +271,45 @@ static void match(struct domain *domain)
 }
 
 /* Takes the next completion, if it is of the kind that is asked for. */
-static bool take(struct domain *domain, bool failure, void *entry, size_t size)
+static bool take(struct queue *queue, bool failure, void *entry, size_t size)
 {
-    struct event *event = TAILQ_FIRST(&domain->completions);
+    struct event *event = TAILQ_FIRST(&queue->completions);
     if (!event || (event->entry.err != 0) != failure)
         return false;
     memcpy(entry, &event->entry, size);
-    TAILQ_REMOVE(&domain->completions, event, link);
+    TAILQ_REMOVE(&queue->completions, event, link);
     free(event);
     return true;
 }
 
-static ssize_t read_queue(struct fid_cq *queue, void *entries, size_t room)
+static ssize_t read_queue(struct fid_cq *fid, void *entries, size_t room)
 {
-    struct domain *domain = container_of(queue, struct domain, queue);
+    struct queue *queue = (struct queue *)fid;
+    struct domain *domain = queue->domain;
     struct fi_cq_data_entry *entry = entries;
     size_t count = 0;
+    pthread_mutex_lock(&domain->lock);
     domain->polls++;
     launch(domain);
     collect(domain);
     launch(domain);
     match(domain);
     /* An error entry begins as a data entry does. */
-    while (count < room && take(domain, false, entry + count, sizeof *entry))
+    while (count < room && take(queue, false, entry + count, sizeof *entry))
         count++;
-    return count ? (ssize_t)count : TAILQ_EMPTY(&domain->completions) ? -FI_EAGAIN : -FI_EAVAIL;
+    ssize_t code = count ? (ssize_t)count : TAILQ_EMPTY(&queue->completions) ? -FI_EAGAIN : -FI_EAVAIL;
+    pthread_mutex_unlock(&domain->lock);
+    return code;
 }
 
-static ssize_t read_failure(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t flags)
+static ssize_t read_failure(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
+    struct queue *queue = (struct queue *)fid;
     (void)flags;
-    return take(container_of(queue, struct domain, queue), true, entry, sizeof *entry) ? 1 : -FI_EAGAIN;
+    pthread_mutex_lock(&queue->domain->lock);
+    bool found = take(queue, true, entry, sizeof *entry);
+    pthread_mutex_unlock(&queue->domain->lock);
+    return found ? 1 : -FI_EAGAIN;
 }
 
 struct fi_ops_cq queue_ops = {.size = sizeof queue_ops, .read = read_queue, .readerr = read_failure};

@@ -2,19 +2,20 @@
  *
  * It is gni of libfabric 1.20.2, or what STAND_IN_FOR names: cxi or opx. It refuses or drops what that
  * provider would, and uses each freedom that the provider has against its caller. It shows that a caller
- * keeps the rules, and nothing about hardware. Messages and atomics go over tcp on loopback, and so do opx's
- * reads and writes; the others' need no help from the target. STAND_IN_ERRORS presets gni's count of injected
+ * keeps the rules, and nothing about hardware. Messages go over tcp on loopback, and so does all of
+ * opx's; the others' reads, writes and atomics need no help from the target. STAND_IN_ERRORS presets gni's count of injected
  * errors, and STAND_IN_FAILING_READS fails that many reads. With STAND_IN_TRACE it says what a caller asks
  * for that would cost speed.
  *
- * Its own limits: a domain has one completion queue, one address vector and one list of receives; only the
- * `*msg` forms of the verbs exist; the caller serialises all calls; closed objects are not freed. */
+ * Its own limits: a domain has one address vector, one list of receives and one lock; only the `*msg` forms of
+ * the verbs exist; closed objects are not freed. */
 #ifndef GNI_PROVIDER_H
 #define GNI_PROVIDER_H
 
 #define _GNU_SOURCE
 
 #include <netinet/in.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,7 @@ struct model {
     bool orders_writes;
     /* The site chooses the size of a completion queue, unless the caller does. */
     bool site_sizes_queues;
-    /* Reads and writes need the target's CPU. */
+    /* Reads, writes and atomics need the target's CPU. */
     bool needs_target;
     bool refuses_write_data;
     /* The version of libfabric before which it drops a write's CQ data. */
@@ -85,7 +86,7 @@ struct notice {
     uint64_t *credits;
 };
 
-enum verb { SEND, WRITE, READ, FETCH, COMPARE, NOTICE, RECEIVE };
+enum verb { SEND, WRITE, READ, UPDATE, FETCH, COMPARE, NOTICE, RECEIVE };
 
 struct operation {
     struct fi_context2 inner_context;
@@ -117,6 +118,7 @@ struct connection {
 struct endpoint {
     struct fid_ep fid;
     struct domain *domain;
+    struct queue *queue;
     uint64_t caps;
     size_t number, min_multi_recv;
     bool ordered, datagram, wants_stx, has_stx, enabled;
@@ -143,9 +145,16 @@ struct event {
 };
 TAILQ_HEAD(events, event);
 
+struct queue {
+    struct fid_cq fid;
+    struct domain *domain;
+    struct events completions;
+};
+
 struct domain {
     struct fid_domain fid;
-    struct fid_cq queue;
+    /* Held while an operation is posted or a queue is read. */
+    pthread_mutex_t lock;
     struct fid_av table;
     int mr_mode;
     uint32_t max_tries, injected_errors, failing_reads;
@@ -155,7 +164,9 @@ struct domain {
     struct window windows[MAX_WINDOWS];
     LIST_HEAD(, region) regions;
     struct operations ready, late, receives;
-    struct events arrivals, completions;
+    /* The queue of the first endpoint, which is the one that peers address. */
+    struct queue *queue;
+    struct events arrivals;
     struct {
         struct fid_fabric *fabric;
         struct fid_domain *domain;
@@ -185,7 +196,7 @@ bool is_writable(void *base, size_t len);
 struct fi_rma_iov translate(struct domain *domain, fi_addr_t peer, struct fi_rma_iov remote);
 
 int open_window(struct region *region, char *base, size_t len);
-/* Performs a read or write, if the peer's regions allow it. */
+/* Performs a read, a write or an atomic, if the peer's regions allow it. */
 bool access_directly(struct operation *operation);
 void return_credit(struct notice *notice);
 

@@ -4,7 +4,8 @@
 static int admit(struct fid_ep *fid, struct operation wanted, size_t pieces, void **descriptors)
 {
     static const uint64_t access[] = {[SEND] = FI_SEND,  [WRITE] = FI_WRITE,  [READ] = FI_READ,
-                                      [FETCH] = FI_READ, [COMPARE] = FI_READ, [RECEIVE] = FI_RECV};
+                                      [FETCH] = FI_READ, [COMPARE] = FI_READ, [RECEIVE] = FI_RECV,
+                                      [UPDATE] = FI_WRITE};
     struct endpoint *endpoint = (struct endpoint *)fid;
     struct domain *domain = endpoint->domain;
     bool inject = (wanted.flags & FI_INJECT) && (wanted.verb == SEND || wanted.verb == WRITE);
@@ -41,7 +42,9 @@ static int admit(struct fid_ep *fid, struct operation wanted, size_t pieces, voi
     operation->data &= UINT64_MAX >> (64 - 8 * model->data_size);
     if (wanted.verb != SEND && wanted.verb != RECEIVE)
         operation->remote = translate(domain, wanted.peer, wanted.remote);
+    pthread_mutex_lock(&domain->lock);
     submit(operation);
+    pthread_mutex_unlock(&domain->lock);
     return 0;
 }
 
@@ -119,10 +122,11 @@ static ssize_t compare_atomic(struct fid_ep *fid, const struct fi_msg_atomic *me
     size_t width = atomic_width(message->datatype, message->op), count;
     if (atomic_valid(fid, message->datatype, message->op, &count))
         return refuse(FI_EOPNOTSUPP, "there is no such atomic");
-    if (message->msg_iov->count != 1 || message->rma_iov->addr % width || (uintptr_t)result->addr % width)
+    void *local = (result ?: message->msg_iov)->addr;
+    if (message->msg_iov->count != 1 || message->rma_iov->addr % width || (uintptr_t)local % width)
         return refuse(FI_EINVAL, "an atomic has one aligned element");
-    struct operation wanted = {OPERATION(comparand ? COMPARE : FETCH, message),
-                               .local = {result->addr, width},
+    struct operation wanted = {OPERATION(comparand ? COMPARE : result ? FETCH : UPDATE, message),
+                               .local = {local, width},
                                .remote = {message->rma_iov->addr, width, message->rma_iov->key},
                                .datatype = message->datatype, .op = message->op};
     if (message->op != FI_ATOMIC_READ)
@@ -139,10 +143,16 @@ static ssize_t fetch_atomic(struct fid_ep *fid, const struct fi_msg_atomic *mess
     return compare_atomic(fid, message, NULL, NULL, 1, result, descriptors, results, flags);
 }
 
+static ssize_t update_atomic(struct fid_ep *fid, const struct fi_msg_atomic *message, uint64_t flags)
+{
+    return fetch_atomic(fid, message, NULL, message->desc, 1, flags);
+}
+
 struct fi_ops_msg message_verbs = {
     .size = sizeof message_verbs, .sendmsg = send_message, .recvmsg = post_receive};
 struct fi_ops_rma rma_verbs = {.size = sizeof rma_verbs, .writemsg = write_memory, .readmsg = read_memory};
 struct fi_ops_atomic atomic_verbs = {.size = sizeof atomic_verbs,
+                                     .writemsg = update_atomic,
                                      .readwritemsg = fetch_atomic,
                                      .compwritemsg = compare_atomic,
                                      .readwritevalid = atomic_valid,

@@ -64,10 +64,25 @@ fn signal_uses(bench: &Bench, len: usize, op: SignalOp, mode: Mode) -> Features 
     let (SignalOp::Set(value) | SignalOp::Add(value)) = op;
     let by_data =
         ops.signal_data(len, SignalUpdate { place, add: matches!(op, SignalOp::Add(_)), value }).is_some();
+    let (is_ordered, follows, max_copy) = bench.limits().map_or((false, false, 0), |limits| {
+        (
+            limits.ordered_writes > 0,
+            limits.packets_follow >= len || limits.fence && bench.job().nic_signals(),
+            limits.max_copy,
+        )
+    });
+    // A signal that travels apart follows its payload, and a data word rides on the last part of a long blocking put.
+    let by_order = if by_data {
+        is_ordered && mode == Mode::Blocking && len > max_copy
+    } else {
+        follows && ops.payload_by_rma(len)
+    };
     bench
         .base()
+        .with(Feature::WriteOrder, by_order)
         .with(Feature::Writes, by_data || ops.payload_by_rma(len))
         .with(Feature::CqData, by_data)
+        .with(Feature::NicAtomics, bench.job().nic_signals())
         .with(Feature::Inject, by_data && mode == Mode::Blocking && bench.may_inject(len))
 }
 
@@ -242,10 +257,11 @@ impl Case for Ordered {
     fn uses(&self, bench: &Bench) -> Features {
         let (first, second) = (self.first.uses(bench), self.second.uses(bench));
         let is_trusted = bench.limits().is_some_and(|limits| limits.ordered_writes > 0 || limits.fence);
-        // After a signal in CQ data, and before anything but a write, the library waits.
-        let by_provider =
-            !self.by_quiet && is_trusted && second.has(Feature::Writes) && !first.has(Feature::CqData);
-        let by_provider = by_provider && (first.has(Feature::Writes) || first.has(Feature::NicAtomics));
+        let packets_follow = bench.limits().is_some_and(|limits| limits.packets_follow > 0);
+        // After a signal in CQ data, a write goes as commands or waits.
+        let is_rma = |uses: Features| uses.has(Feature::Writes) || uses.has(Feature::NicAtomics);
+        let by_rma = is_trusted && is_rma(first) && is_rma(second) && !first.has(Feature::CqData);
+        let by_provider = !self.by_quiet && (by_rma || packets_follow && first.has(Feature::Writes));
         let both = first.union(second).with(Feature::WriteOrder, by_provider);
         // Inject has been tried alone. If it passed, it is not what breaks an order.
         if bench.diagnosis.culprits().contains(&Feature::Inject) {

@@ -4,10 +4,10 @@
 //! There is no clock and no I/O here: the caller hands in what arrives, and a closure that sends.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
+use super::batch::{Batch, PendingReply};
 use crate::Result;
-use crate::transport::{Activity, CompletionCounter, Post};
+use crate::transport::{Activity, Post};
 use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, PacketHeader};
 
 /// The window: what may be unacknowledged, or asked for and unanswered, before a caller has to wait.
@@ -16,22 +16,8 @@ const WINDOW_PACKETS: usize = 64;
 /// A receiver acknowledges unasked after this much, well before the window is full.
 const ACK_BYTES: usize = WINDOW_BYTES / 4;
 const ACK_PACKETS: usize = WINDOW_PACKETS / 4;
-const SPARE_BUFFERS: usize = 2;
-
-/// Where the answer to a get or a fetching atomic goes.
-#[derive(Debug)]
-pub struct PendingReply {
-    /// The address of the first block.
-    pub to: usize,
-    /// The bytes in a block.
-    pub block: usize,
-    /// The number of blocks.
-    pub count: usize,
-    /// The bytes from one block to the next.
-    pub stride: isize,
-    /// Ended once the answer is in place.
-    pub completions: Arc<CompletionCounter>,
-}
+/// The memory of acknowledged packets that is kept for later ones.
+const SPARE_BYTES: usize = WINDOW_BYTES / 2;
 
 #[derive(Debug)]
 struct SealedPacket {
@@ -48,13 +34,13 @@ pub(super) struct Channel {
     posted: usize,
     unacked_bytes: usize,
     spare: Vec<Vec<u8>>,
+    spare_bytes: usize,
     pub acked: u64,
     /// The last packet that asked to be acknowledged at once.
     pub asked: u64,
-    /// An operation has left alone since the last flush, so those that follow are batched.
+
+    /// A message has left alone since the last flush, so those that follow may wait in the open packet.
     pub in_burst: bool,
-    /// Somebody has asked for an acknowledgement since the last operation that left alone.
-    awaited: bool,
 
     /// Replies come in the order of their requests.
     requests: VecDeque<PendingReply>,
@@ -101,7 +87,7 @@ impl Channel {
     }
 
     fn start_packet(&mut self) {
-        self.open = self.spare.pop().unwrap_or_default();
+        self.open = self.take_buffer();
         self.open.resize(HEADER_LEN, 0);
     }
 
@@ -113,19 +99,29 @@ impl Channel {
         }
     }
 
-    /// Closes the packet of a lone operation. If a quiet followed the last one, another is likely, and asking
-    /// now spares it a packet of its own.
-    pub fn seal_alone(&mut self) {
-        if self.awaited {
-            self.ask(self.newest());
-        }
+    /// Makes `batch` the next packet, which `asks` to be acknowledged at once or not.
+    #[inline]
+    pub fn push(&mut self, batch: &mut Batch, asks: bool) {
         self.seal();
-        self.awaited = false;
+        self.requested_bytes += std::mem::take(&mut batch.requested);
+        self.requests.extend(batch.requests.drain(..));
+        self.unacked_bytes += batch.bytes.len();
+        let flags = if asks { ACK_NOW } else { 0 };
+        self.unacked.push_back(SealedPacket { bytes: std::mem::take(&mut batch.bytes), flags });
+        if asks {
+            self.asked = self.newest();
+        }
+    }
+
+    /// An empty buffer: that of an acknowledged packet, if there is one.
+    pub fn take_buffer(&mut self) -> Vec<u8> {
+        let buffer = self.spare.pop().unwrap_or_default();
+        self.spare_bytes -= buffer.capacity();
+        buffer
     }
 
     /// Sees to it that packet `sequence` will be acknowledged promptly. One past the newest makes a new one.
     pub fn ask(&mut self, sequence: u64) {
-        self.awaited = true;
         if sequence <= self.asked.max(self.acked) {
             return;
         }
@@ -205,7 +201,8 @@ impl Channel {
             self.acked += 1;
             self.posted = self.posted.saturating_sub(1);
             self.unacked_bytes -= bytes.len();
-            if self.spare.len() < SPARE_BUFFERS {
+            if self.spare_bytes + bytes.capacity() <= SPARE_BYTES {
+                self.spare_bytes += bytes.capacity();
                 bytes.clear();
                 self.spare.push(bytes);
             }
@@ -221,12 +218,6 @@ impl Channel {
             header.flags & ACK_NOW != 0 || self.owed_packets >= ACK_PACKETS || self.owed_bytes >= ACK_BYTES;
     }
 
-    pub fn expect(&mut self, request: PendingReply) {
-        request.completions.begin();
-        self.requested_bytes += request.block * request.count + size_of::<PendingReply>();
-        self.requests.push_back(request);
-    }
-
     /// The lengths of the replies that are awaited, oldest first.
     pub fn awaited(&self) -> impl Iterator<Item = usize> {
         self.requests.iter().map(|request| request.block * request.count)
@@ -234,7 +225,7 @@ impl Channel {
 
     pub fn oldest_request(&mut self) -> Option<PendingReply> {
         let request = self.requests.pop_front()?;
-        self.requested_bytes -= request.block * request.count + size_of::<PendingReply>();
+        self.requested_bytes -= request.weight();
         Some(request)
     }
 }

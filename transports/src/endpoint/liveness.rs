@@ -5,8 +5,8 @@
 //! [`MessageEndpoint::keep_awake`] puts between its pieces. The other direction may be idle, so whoever sees such
 //! traffic sends a heartbeat at each check.
 
+use std::sync::Weak;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::{MessageEndpoint, PeerChannel, payload_of};
@@ -25,13 +25,6 @@ const SLOWEST_HARDWARE: f64 = (1 << 20) as f64;
 const RECOVERY: Duration = Duration::from_millis(1500);
 const SMALLEST_PIECE: usize = 16 << 10;
 const LARGEST_PIECE: usize = 32 << 20;
-
-/// Books that may hold a failure which no call comes to collect, as when a PE waits for the answer to a put
-/// that failed.
-pub trait Audit: Send + Sync {
-    /// The error, if the last audit found one too.
-    fn audit(&self) -> Result<()>;
-}
 
 /// When the transport last probed, and when the peers were last checked.
 pub(super) struct LivenessClock {
@@ -54,15 +47,6 @@ fn is_due(last: &mut Instant, now: Instant, interval: Duration) -> bool {
 }
 
 impl MessageEndpoint {
-    /// Has `books` audited at each health check, for as long as they exist.
-    pub fn add_audit(&self, books: Weak<dyn Audit>) {
-        let mut audits = self.audits.lock();
-        if audits.len() == audits.capacity() {
-            audits.retain(|each| each.strong_count() > 0);
-        }
-        audits.push(books);
-    }
-
     pub(super) fn set_peer_timeout(&self, timeout: Duration) {
         self.peer_timeout.get_or_init(|| timeout);
         let max_packet = self.max_packet().min(self.largest_piece(true));
@@ -102,8 +86,8 @@ impl MessageEndpoint {
             return Ok(());
         }
         if timeout.is_some() {
-            let audits: Vec<Arc<dyn Audit>> = self.audits.lock().iter().filter_map(Weak::upgrade).collect();
-            audits.iter().try_for_each(|books| books.audit())?;
+            let audits: Vec<_> = self.audits.lock().iter().filter_map(Weak::upgrade).collect();
+            audits.iter().try_for_each(|context| context.audit())?;
             let next = (self.header.source as usize + 1) % self.peers.len();
             self.peer(next).watched.store(true, Ordering::Relaxed);
         }

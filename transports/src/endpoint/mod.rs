@@ -2,7 +2,10 @@
 //!
 //! All contexts share one courier per link. No lock is held while a thread waits.
 
+mod attendance;
+mod batch;
 mod channel;
+mod held;
 mod liveness;
 mod peer;
 mod receive;
@@ -14,16 +17,16 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use oneside_symheap::Segments;
-use parking_lot::Mutex;
 
+use self::attendance::Attendance;
+pub use self::batch::{Batch, PendingReply};
 use self::channel::Channel;
-pub use self::channel::PendingReply;
-pub use self::liveness::Audit;
-use self::peer::{PeList, PeerChannel};
+pub use self::held::{BurstEnd, Holder};
+use self::peer::{PeerChannel, WorkList};
 pub use self::service::ProgressConfig;
-pub use self::writer::PacketWriter;
+use crate::mutex::Mutex;
 use crate::transport::Transport;
-use crate::wait::{Backoff, Progress, WakeFlag, WakeFlags};
+use crate::wait::{Backoff, Progress, WakeFlags};
 use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, MessageHeader, PacketHeader, PacketRules};
 use crate::{Error, Result};
 
@@ -66,6 +69,15 @@ pub enum FlushPolicy {
     Later,
 }
 
+/// What a poll has brought.
+#[derive(Clone, Copy, Default)]
+struct Harvest {
+    has_happened: bool,
+    /// Commands, messages or signals, and not only completions and acknowledgements.
+    has_arrivals: bool,
+    has_answered: bool,
+}
+
 /// One PE's end of the command protocol on one link.
 pub struct MessageEndpoint {
     transport: Arc<dyn Transport>,
@@ -80,19 +92,21 @@ pub struct MessageEndpoint {
     peers: Box<[OnceLock<Box<PeerChannel>>]>,
     /// Held by the one thread that polls. The list is its scratch space.
     poller: Mutex<Vec<usize>>,
-    in_burst: PeList,
+    /// The contexts that are in a burst, and those that have deferred operations.
+    bursting: WorkList<Arc<dyn Holder>>,
+    deferring: WorkList<Arc<dyn Holder>>,
+    /// The peers whose channels are in one.
+    bursts_of_messages: WorkList<usize>,
     /// Peers for which the link was busy.
-    stalled: PeList,
+    stalled: WorkList<usize>,
     /// Peers that have served RMA since the last tick.
-    passive: PeList,
-    /// A thread of the program has polled since the service thread last looked.
-    polled: AtomicBool,
-    service_nap: WakeFlag,
+    passive: WorkList<usize>,
+    attendance: Attendance,
     /// Between finalize and init peers may exit, so nothing counts as a failure.
     finalized: AtomicBool,
     peer_timeout: OnceLock<Duration>,
     foreign_packets: AtomicU64,
-    audits: Mutex<Vec<Weak<dyn Audit>>>,
+    audits: Mutex<Vec<Weak<dyn Holder>>>,
 }
 
 fn payload_of(max_packet: usize) -> usize {
@@ -125,11 +139,12 @@ impl MessageEndpoint {
             backoff,
             peers: (0..npes).map(|_| OnceLock::new()).collect(),
             poller: Mutex::default(),
-            in_burst: PeList::default(),
-            stalled: PeList::default(),
-            passive: PeList::default(),
-            polled: AtomicBool::new(false),
-            service_nap: WakeFlag::default(),
+            bursting: WorkList::default(),
+            deferring: WorkList::default(),
+            bursts_of_messages: WorkList::default(),
+            stalled: WorkList::default(),
+            passive: WorkList::default(),
+            attendance: Attendance::default(),
             finalized: AtomicBool::new(false),
             peer_timeout: OnceLock::new(),
             foreign_packets: AtomicU64::new(0),
@@ -148,11 +163,14 @@ impl MessageEndpoint {
     }
 
     /// The most bytes that one command may carry or ask for.
+    #[inline]
     pub fn max_payload(&self) -> usize {
         self.max_payload.load(Ordering::Relaxed)
     }
 
-    fn max_packet(&self) -> usize {
+    /// The most bytes in a packet that this PE sends.
+    #[inline]
+    pub fn max_packet(&self) -> usize {
         self.max_packet.load(Ordering::Relaxed)
     }
 
@@ -170,45 +188,32 @@ impl MessageEndpoint {
         self.peers.iter().enumerate().filter_map(|(pe, peer)| Some((pe, &**peer.get()?)))
     }
 
-    /// Queues the commands that `write` makes, one after another, and gives the number of the packet that
-    /// holds the last. `None`, without calling it, if the window is full: see [`MessageEndpoint::await_room`].
-    #[inline(always)]
-    pub fn try_issue(
-        &self,
-        pe: usize,
-        flush_policy: FlushPolicy,
-        write: impl FnOnce(&mut PacketWriter<'_>),
-    ) -> Result<Option<u64>> {
-        let channel = &mut self.peer(pe).channel.lock();
-        if !channel.has_room() {
-            return Ok(None);
-        }
-        let was_stalled = channel.has_backlog();
-        write(&mut PacketWriter { channel, max_packet: self.max_packet() });
-        match flush_policy {
-            FlushPolicy::Now => channel.seal(),
-            FlushPolicy::UnlessInBurst if !channel.in_burst => channel.seal_alone(),
-            _ => {}
-        }
-        if flush_policy != FlushPolicy::Now && !channel.in_burst {
-            channel.in_burst = true;
-            self.in_burst.add(pe);
-        }
-        if !was_stalled && channel.has_backlog() {
-            self.post(pe, channel)?;
-        }
-        Ok(Some(channel.newest()))
-    }
-
-    /// Waits until the window to `pe` has room.
-    pub fn await_room(&self, pe: usize) {
-        self.wait_on(pe, || self.peer(pe).channel.lock().has_room());
+    /// Whether the window to `pe` has room for another packet.
+    #[inline]
+    pub fn has_room(&self, pe: usize) -> bool {
+        self.peers[pe].get().is_none_or(|peer| !peer.is_full.load(Ordering::Relaxed))
     }
 
     /// The last packet that `pe` has carried out.
     #[inline]
     pub fn acked(&self, pe: usize) -> u64 {
         self.peers[pe].get().map_or(0, |peer| peer.acked.load(Ordering::Acquire))
+    }
+
+    /// The last packet that `pe` must have carried out before any RMA on it starts, whatever the context.
+    #[inline]
+    pub fn fenced(&self, pe: usize) -> u64 {
+        self.peers[pe].get().map_or(0, |peer| peer.fenced.load(Ordering::Acquire))
+    }
+
+    /// Keeps all later RMA on `pe` behind `packet`.
+    pub fn fence(&self, pe: usize, packet: u64) {
+        self.peer(pe).fenced.fetch_max(packet, Ordering::AcqRel);
+    }
+
+    /// The one other PE, in a job of two.
+    pub fn only_peer(&self) -> Option<usize> {
+        (self.peers.len() == 2).then(|| 1 - self.header.source as usize)
     }
 
     /// Has `pe` acknowledge packet `sequence` promptly. With `None`, a new packet, whose number is returned.
@@ -219,24 +224,12 @@ impl MessageEndpoint {
         Ok(sequence)
     }
 
-    /// Sends every open batch.
-    #[inline]
-    pub fn flush(&self) -> Result<()> {
-        if self.in_burst.is_empty() {
-            return Ok(());
-        }
-        self.in_burst.take().into_iter().try_for_each(|pe| {
-            self.change(pe, &mut self.peer(pe).channel.lock(), |channel| {
-                channel.in_burst = false;
-                channel.seal();
-            })
-        })
-    }
-
     /// Makes a change, and posts what it adds, unless the channel already awaits its turn.
+    #[inline]
     fn change(&self, pe: usize, channel: &mut Channel, change: impl FnOnce(&mut Channel)) -> Result<()> {
         let was_stalled = channel.has_backlog();
         change(channel);
+        self.peer(pe).publish(channel);
         if was_stalled { Ok(()) } else { self.post(pe, channel) }
     }
 
@@ -251,46 +244,74 @@ impl MessageEndpoint {
 
     /// Polls the link once, unless another thread is doing so. Returns whether anything happened.
     pub fn poll(&self) -> Result<bool> {
-        let Some(mut to_post) = self.poller.try_lock() else {
-            return Ok(false);
-        };
-        let mut refused = Ok(());
+        self.harvest().map(|harvest| harvest.has_happened)
+    }
+
+    #[inline]
+    fn harvest(&self) -> Result<Harvest> {
+        let mut harvest = Harvest::default();
+        let Some(mut to_post) = self.poller.try_lock() else { return Ok(harvest) };
+        let mut outcome = Ok(());
         let polled = self.transport.poll(&mut |arrival| {
-            if let Err(error) = self.receive(arrival, &mut to_post) {
-                refused = Err(error);
+            if let Err(error) = self.receive(arrival, &mut to_post, &mut harvest) {
+                outcome = Err(error);
             }
         });
-        to_post.extend(self.stalled.take());
-        to_post.sort_unstable();
-        to_post.dedup();
-        let posted = to_post
-            .drain(..)
-            .map(|pe| self.post(pe, &mut self.peer(pe).channel.lock()))
-            .fold(Ok(()), Result::and);
-        let happened = refused.and(posted).and(polled)?;
-        if happened {
+        self.stalled.move_to(&mut to_post);
+        if !to_post.is_empty() {
+            to_post.sort_unstable();
+            to_post.dedup();
+            outcome = to_post
+                .drain(..)
+                .map(|pe| self.post(pe, &mut self.peer(pe).channel.lock()))
+                .fold(outcome, Result::and);
+        }
+        let had_deferred = !self.deferring.is_empty();
+        harvest.has_happened =
+            outcome.and(self.resume_deferred()).and(polled)? || had_deferred && self.deferring.is_empty();
+        if harvest.has_happened {
             self.wake_flags.mail.notify();
             self.wake_flags.data.notify();
         }
-        Ok(happened)
+        Ok(harvest)
     }
 
     /// Waits until `ready`, which depends on `pe`. If that PE falls silent meanwhile, the job ends.
+    #[inline]
     pub fn wait_on(&self, pe: usize, mut ready: impl FnMut() -> bool) {
+        self.wait(|| {
+            ready() || {
+                self.watch(pe);
+                false
+            }
+        });
+    }
+
+    /// Waits until `ready`, which is not called again once it has held.
+    #[inline]
+    pub fn wait(&self, mut ready: impl FnMut() -> bool) {
         let mut is_ready = ready();
         if !is_ready {
             self.backoff.wait(&self.wake_flags.mail, Some(self), &mut || {
-                self.watch(pe);
                 is_ready = is_ready || ready();
                 is_ready
             });
         }
     }
 
+    /// Does once what a wait does, for a program that polls in a loop of its own. Returns whether anything happened.
+    pub fn assist(&self) -> bool {
+        self.attendance.count_poll(false);
+        self.or_fail(self.flush().and_then(|()| self.poll()))
+    }
+
     /// Something waits for `pe`, so the next liveness check asks it for a sign of life.
     #[inline]
     pub fn watch(&self, pe: usize) {
-        self.peer(pe).watched.store(true, Ordering::Relaxed);
+        let watched = &self.peer(pe).watched;
+        if !watched.load(Ordering::Relaxed) {
+            watched.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Says whether peers may exit. While they may, nothing counts as a failure.
@@ -302,6 +323,7 @@ impl MessageEndpoint {
     /// everything may exit before its last acknowledgement gets through.
     pub fn drain(&self, patience: Duration) {
         let deadline = Instant::now() + patience;
+        self.or_fail(self.flush());
         let asked: Vec<(usize, u64)> = self
             .known_peers()
             .filter_map(|(pe, peer)| {
@@ -315,7 +337,8 @@ impl MessageEndpoint {
     }
 
     /// Ends the job over a failure that no caller can be told of.
-    fn or_fail<T: Default>(&self, outcome: Result<T>) -> T {
+    #[inline]
+    pub(crate) fn or_fail<T: Default>(&self, outcome: Result<T>) -> T {
         match outcome {
             Ok(value) => value,
             Err(_) if self.finalized.load(Ordering::SeqCst) => T::default(),
@@ -325,14 +348,20 @@ impl MessageEndpoint {
 }
 
 impl Progress for MessageEndpoint {
-    fn advance(&self) -> bool {
-        self.polled.store(true, Ordering::Relaxed);
-        self.or_fail(self.flush().and_then(|()| self.poll()))
+    #[inline]
+    fn enter(&self) {
+        self.attendance.enter();
+        self.or_fail(self.flush());
     }
 
-    fn hand_over(&self) {
-        if self.polled.swap(false, Ordering::Relaxed) {
-            self.service_nap.notify();
-        }
+    #[inline]
+    fn advance(&self) -> bool {
+        self.attendance.count_poll(true);
+        self.or_fail(self.poll())
+    }
+
+    #[inline]
+    fn leave(&self, sleeps: bool) {
+        self.attendance.leave(sleeps);
     }
 }

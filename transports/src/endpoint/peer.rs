@@ -2,15 +2,18 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
-
 use super::channel::Channel;
+use crate::Result;
+use crate::mutex::Mutex;
 
 #[derive(Default)]
 pub(super) struct PeerChannel {
     pub channel: Mutex<Channel>,
-    /// A copy of the channel's, for waiting without its lock.
+    /// Copies of the channel's, for looking without its lock.
     pub acked: AtomicU64,
+    pub is_full: AtomicBool,
+    /// See [`MessageEndpoint::fenced`](super::MessageEndpoint::fenced).
+    pub fenced: AtomicU64,
     /// Something other than a command depends on this peer.
     pub watched: AtomicBool,
     /// Whether it is in the list of those to keep awake.
@@ -21,30 +24,63 @@ pub(super) struct PeerChannel {
     pub silence: AtomicU32,
 }
 
-/// A list of PEs that can be seen to be empty without its lock.
-#[derive(Default)]
-pub(super) struct PeList {
-    any: AtomicBool,
-    pes: Mutex<Vec<usize>>,
+impl PeerChannel {
+    /// Shows the state of its window.
+    #[inline]
+    pub fn publish(&self, channel: &Channel) {
+        self.is_full.store(!channel.has_room(), Ordering::Relaxed);
+        self.acked.store(channel.acked, Ordering::Release);
+    }
 }
 
-impl PeList {
-    pub fn add(&self, pe: usize) {
-        let mut pes = self.pes.lock();
-        pes.push(pe);
+/// A list that can be seen to be empty without its lock.
+pub(super) struct WorkList<T> {
+    any: AtomicBool,
+    items: Mutex<Vec<T>>,
+    /// Those that a thread is going through, which holds this lock.
+    taken: Mutex<Vec<T>>,
+}
+
+impl<T> Default for WorkList<T> {
+    fn default() -> Self {
+        Self { any: false.into(), items: Mutex::default(), taken: Mutex::default() }
+    }
+}
+
+impl<T> WorkList<T> {
+    pub fn add(&self, item: T) {
+        let mut items = self.items.lock();
+        items.push(item);
         self.any.store(true, Ordering::Release);
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         !self.any.load(Ordering::Acquire)
     }
 
-    pub fn take(&self) -> Vec<usize> {
-        if self.is_empty() {
-            return Vec::new();
+    /// Moves all to the end of `to`.
+    #[inline]
+    pub fn move_to(&self, to: &mut Vec<T>) {
+        if !self.is_empty() {
+            let mut items = self.items.lock();
+            self.any.store(false, Ordering::Release);
+            to.append(&mut items);
         }
-        let mut pes = self.pes.lock();
-        self.any.store(false, Ordering::Release);
-        std::mem::take(&mut *pes)
+    }
+
+    /// Keeps those for which `keep` says so or fails, and gives the last error. Others may be added meanwhile.
+    #[inline]
+    pub fn retain(&self, mut keep: impl FnMut(&T) -> Result<bool>) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let (mut taken, mut outcome) = (self.taken.lock(), Ok(()));
+        taken.append(&mut self.items.lock());
+        taken.retain(|item| keep(item).map_err(|error| outcome = Err(error)).unwrap_or(true));
+        let mut items = self.items.lock();
+        items.append(&mut taken);
+        self.any.store(!items.is_empty(), Ordering::Release);
+        outcome
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering;
 
-use super::MessageEndpoint;
-use super::channel::{Channel, PendingReply};
+use super::batch::PendingReply;
+use super::channel::Channel;
+use super::{Harvest, MessageEndpoint};
 use crate::transport::Arrival;
 use crate::wire::{ACK_NOW, Blocks, Command, Commands, PacketHeader, Refusal};
 use crate::{Error, Result, copy, indexed, signal_code};
@@ -13,11 +14,17 @@ const FURTHEST_AHEAD: u64 = 1 << 20;
 
 impl MessageEndpoint {
     /// Takes one arrival. Peers that now have something to be sent are added to `to_post`.
-    pub(super) fn receive(&self, arrival: Arrival<'_>, to_post: &mut Vec<usize>) -> Result<()> {
+    pub(super) fn receive(
+        &self,
+        arrival: Arrival<'_>,
+        to_post: &mut Vec<usize>,
+        harvest: &mut Harvest,
+    ) -> Result<()> {
         let outcome = match arrival {
-            Arrival::Packet(packet) => self.receive_packet(packet, to_post),
+            Arrival::Packet(packet) => self.receive_packet(packet, to_post, harvest),
             Arrival::Data(word) => signal_code::unpack(word, &self.rules.segments)
                 .map(|(signal, word)| {
+                    harvest.has_arrivals = true;
                     // SAFETY: `unpack` found the word inside a segment, on an 8-byte boundary.
                     unsafe { signal.amo().apply(word) };
                 })
@@ -42,7 +49,12 @@ impl MessageEndpoint {
         }
     }
 
-    fn receive_packet(&self, packet: &[u8], to_post: &mut Vec<usize>) -> std::result::Result<(), Refusal> {
+    fn receive_packet(
+        &self,
+        packet: &[u8],
+        to_post: &mut Vec<usize>,
+        harvest: &mut Harvest,
+    ) -> std::result::Result<(), Refusal> {
         let (header, commands) = self.rules.vet(packet)?;
         let pe = header.source as usize;
         let peer = self.peer(pe);
@@ -52,6 +64,7 @@ impl MessageEndpoint {
         }
         peer.silence.store(0, Ordering::Relaxed);
         if header.sequence == channel.received + 1 {
+            harvest.has_arrivals = true;
             self.carry_out(channel, &header, commands)?;
             while let Some(next) = channel.early.remove(&(channel.received + 1)) {
                 let (header, commands) = self.rules.vet(&next)?;
@@ -64,8 +77,9 @@ impl MessageEndpoint {
             channel.ack_due |= header.sequence != 0 || header.flags & ACK_NOW != 0;
         }
         channel.acknowledge(header.ack);
-        peer.acked.store(channel.acked, Ordering::Release);
+        peer.publish(channel);
         if channel.has_backlog() && to_post.last() != Some(&pe) {
+            harvest.has_answered = true;
             to_post.push(pe);
         }
         Ok(())

@@ -10,13 +10,16 @@ use std::time::{Duration, Instant};
 use oneside_process::thread;
 
 use super::liveness::LivenessClock;
-use super::{MessageEndpoint, PeerChannel};
+use super::{BurstEnd, MessageEndpoint, PeerChannel};
 use crate::{Error, Result};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
 const TICK: Duration = Duration::from_millis(1);
 /// The longest sleep on a link that holds no batches, and that can be woken.
 const IDLE: Duration = Duration::from_secs(1);
+
+/// After an answer it polls for this long, as the next question is likely.
+const LINGER: Duration = Duration::from_micros(60);
 
 const MOST_NUDGED: usize = 4;
 /// A thread that streams keeps its core from the service thread, so it raises events itself.
@@ -27,6 +30,8 @@ const BYTES_PER_EVENT: usize = 2 << 20;
 pub struct ProgressConfig {
     /// Whether commands are ever batched on this link.
     pub batches: bool,
+    /// Whether it may keep a core from the program for a moment.
+    pub lingers: bool,
     /// How long a peer may be silent. `None` for ever.
     pub peer_timeout: Option<Duration>,
 }
@@ -45,6 +50,8 @@ impl MessageEndpoint {
         let (mut flushed, mut clock) = (Instant::now(), LivenessClock::new(Instant::now()));
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
         let is_network = config.batches || config.peer_timeout.is_some();
+        let (mut looked, mut awake_until) = (flushed, flushed);
+        thread::wake_promptly();
         loop {
             let now = Instant::now();
             if now - flushed >= TICK / 2 {
@@ -54,10 +61,19 @@ impl MessageEndpoint {
             if is_network {
                 self.or_fail(self.check_liveness(&mut clock, now));
             }
-            if self.polled.swap(false, Ordering::Relaxed) {
-                self.service_nap.sleep(TICK, || false);
-            } else if !self.or_fail(self.poll()) {
-                self.transport.sleep(if config.batches || !self.stalled.is_empty() { TICK } else { IDLE });
+            if self.attendance.stand_back(now - std::mem::replace(&mut looked, now), TICK) {
+                continue;
+            }
+            let harvest = self.or_fail(self.harvest());
+            if harvest.has_arrivals {
+                self.attendance.served();
+                self.or_fail(self.end_bursts(BurstEnd::Idle));
+                awake_until =
+                    if harvest.has_answered && config.lingers { Instant::now() + LINGER } else { now };
+            }
+            if !harvest.has_happened && now >= awake_until {
+                let has_work = config.batches || !self.stalled.is_empty() || !self.deferring.is_empty();
+                self.transport.sleep(if has_work { TICK } else { IDLE });
             }
         }
     }
@@ -83,7 +99,8 @@ impl MessageEndpoint {
     /// Sends such peers an event, or a thread that waits there would see nothing to stay awake for. Where
     /// they are many, each is served too seldom to repay it.
     fn nudge(&self) -> Result<()> {
-        let pes = self.passive.take();
+        let mut pes = Vec::new();
+        self.passive.move_to(&mut pes);
         pes.iter().for_each(|&pe| self.peer(pe).passive.store(false, Ordering::Relaxed));
         pes.iter().filter(|_| pes.len() <= MOST_NUDGED).try_for_each(|&pe| self.raise_event(pe))
     }

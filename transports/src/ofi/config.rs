@@ -45,6 +45,18 @@ impl fmt::Display for EndpointKind {
     }
 }
 
+/// Who performs atomics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AtomicsMode {
+    /// The provider where its hardware does, and otherwise the target's CPU.
+    Auto,
+    /// The target's CPU, on a command.
+    #[default]
+    Host,
+    /// The provider, which is refused if it cannot.
+    Nic,
+}
+
 /// The settings of one [`Fabric`](super::Fabric).
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -61,8 +73,8 @@ pub struct Config {
     pub endpoint: EndpointKind,
     /// `SHMEM_OFI_STX_MAX`: the most transmit contexts to open. One is opened in any case.
     pub stx_max: usize,
-    /// `SHMEM_OFI_ATOMICS=nic`: the provider performs atomics, and is refused if it cannot.
-    pub nic_atomics: bool,
+    /// `SHMEM_OFI_ATOMICS`.
+    pub atomics: AtomicsMode,
     /// `SHMEM_OFI_RETRANSMITS`: how often a provider that retransmits by itself (gni, on reliable endpoints)
     /// sends a failed read or write again.
     pub retransmits: u32,
@@ -97,7 +109,7 @@ impl Default for Config {
             mr_mode: MrMode::Auto,
             endpoint: EndpointKind::Rdm,
             stx_max: 4,
-            nic_atomics: false,
+            atomics: AtomicsMode::Host,
             retransmits: 5,
             avoid: crate::Avoid::default(),
             one_node: true,
@@ -147,8 +159,12 @@ pub struct Selection {
     pub stx: bool,
     /// The size of the pool.
     pub slots: usize,
-    /// Whether the provider performs atomics: only if [`Config::nic_atomics`] asked for it.
+    /// Whether the provider performs atomics.
     pub atomics: bool,
+    /// Whether it updates signals too, as its atomics need no CPU at the target.
+    pub signals: bool,
+    /// Whether nothing wakes a thread that sleeps while peers wait for it to poll.
+    pub must_be_polled: bool,
     /// Whether registering a segment makes all of it resident.
     pub pins_memory: bool,
     /// Whether the CPU does the transport's work.

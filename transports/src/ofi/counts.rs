@@ -10,6 +10,12 @@ macro_rules! counts {
             $($(#[$doc])* pub $name: u64,)*
         }
 
+        impl VerbCounts {
+            pub(super) fn plus(self, other: Self) -> Self {
+                Self { $($name: self.$name + other.$name,)* }
+            }
+        }
+
         impl fmt::Display for VerbCounts {
             fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
                 out.write_str(&[$(format!("{}={}", stringify!($name), self.$name)),*].join(" "))

@@ -1,32 +1,30 @@
-//! The open fabric and domain, with the one address vector and the one completion queue that every
-//! endpoint shares.
+//! The open fabric and domain, with the one address vector that every endpoint shares.
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
-use std::{ptr, slice};
+use std::ptr;
+use std::sync::atomic::AtomicU64;
 
 use super::config::Selection;
 use super::handle::Fid;
 use super::pinning::Pools;
 use super::provider_info::ProviderInfo;
-use super::quirks::Wake;
+
 use super::{retransmit, starvation, sys};
 use crate::{Error, Result};
 
-/// What one look at the completion queue found.
-pub enum Reading<'a> {
-    Entries(&'a [sys::fi_cq_data_entry]),
-    Failure(sys::fi_cq_err_entry),
-}
-
 /// The objects that outlive all endpoints and regions. Fields close in order.
 pub struct Domain {
-    pub queue: Fid<sys::fid_cq>,
     pub addresses: Fid<sys::fid_av>,
     pub handle: Fid<sys::fid_domain>,
     pub fabric: Fid<sys::fid_fabric>,
     pub provider_info: ProviderInfo,
+    /// How many keys local buffers have been given.
+    pub local_keys: AtomicU64,
 }
+
+// SAFETY: nothing in it changes once the PEs have connected. There is more than one transmit context, and so more
+// than one caller at a time, only where the provider has granted `FI_THREAD_COMPLETION` or more.
+unsafe impl Sync for Domain {}
 
 impl Domain {
     /// Call it under a shield.
@@ -66,50 +64,7 @@ impl Domain {
         }
         .map_err(provider_info.cannot("open an address vector"))?;
 
-        let open_queue = |wait_obj| {
-            let mut wanted = sys::fi_cq_attr {
-                size: provider_info.quirks.queue_size,
-                format: sys::FI_CQ_FORMAT_DATA,
-                wait_obj,
-                ..Default::default()
-            };
-            // SAFETY: the domain is open, and the attributes outlive the call.
-            unsafe {
-                Fid::open(|out| {
-                    call!(handle.get(), ops.cq_open(handle.get(), &mut wanted, out, ptr::null_mut()))
-                })
-            }
-        };
-        let queue = open_queue(match provider_info.quirks.wake {
-            Wake::Nap => sys::FI_WAIT_NONE,
-            Wake::Descriptor => sys::FI_WAIT_FD,
-            Wake::Sockets => sys::FI_WAIT_POLLFD,
-        })
-        .or_else(|_| open_queue(sys::FI_WAIT_NONE))
-        .map_err(provider_info.cannot("open a completion queue"))?;
-        Ok(Self { queue, addresses, handle, fabric, provider_info })
-    }
-
-    /// Advances the provider, and takes what has completed.
-    pub fn read<'a>(&self, space: &'a mut [MaybeUninit<sys::fi_cq_data_entry>]) -> Result<Reading<'a>> {
-        let queue = self.queue.get();
-        // SAFETY: the queue is open, and was given the format of `space`.
-        let mut count = unsafe { call!(queue, ops.read(queue, space.as_mut_ptr().cast(), space.len())) };
-        if count == -(sys::FI_EAVAIL as isize) {
-            // The entry grew in later versions; the second one is room for that.
-            let mut failure: [sys::fi_cq_err_entry; 2] = Default::default();
-            // SAFETY: the queue is open, and the entry is zeroed, so it lends no buffer for error data.
-            count = unsafe { call!(queue, ops.readerr(queue, failure.as_mut_ptr(), 0)) };
-            if count > 0 {
-                return Ok(Reading::Failure(failure[0]));
-            }
-        }
-        match usize::try_from(count) {
-            // SAFETY: the provider has filled that many entries.
-            Ok(count) => Ok(Reading::Entries(unsafe { slice::from_raw_parts(space.as_ptr().cast(), count) })),
-            Err(_) if count == -sys::FI_EAGAIN as isize => Ok(Reading::Entries(&[])),
-            Err(_) => Err(self.broken("read the completion queue", count as c_int)),
-        }
+        Ok(Self { addresses, handle, fabric, provider_info, local_keys: 0.into() })
     }
 
     /// The error for a failure that no one peer caused.

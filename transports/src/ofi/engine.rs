@@ -1,13 +1,11 @@
-//! All that the domain's lock covers: its objects, and the operations in flight.
+//! All that the lock of one transmit context covers: its objects, and its operations in flight.
 //!
 //! The number of operations and the memory that they hold are fixed. An operation that is not accepted
 //! leaves no trace, and one that fails ends its tally with the error.
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
+use std::{mem, ptr};
 
 use oneside_symheap::{Segment, Segments};
 use rustc_hash::FxHashSet;
@@ -16,15 +14,17 @@ use super::bounce::Bounced;
 use super::config::{EndpointKind, Identity};
 use super::contexts::Contexts;
 use super::counts::VerbCounts;
-use super::domain::{Domain, Reading};
+use super::domain::Domain;
 use super::memory::{self, Registrations};
 use super::operation::{self, MAX_PIECES, PostedOperation, RmaRequest, Verb};
 use super::peers::PeerTable;
 use super::provider_info::ProviderInfo;
 use super::quirks::PrivateMemory;
-use super::slots::{MAIN, TxContexts};
+use super::tickets::Tickets;
+use super::tx_context::TxContext;
+
 use super::staging::{BouncePool, MAX_COPY};
-use super::starvation::{self, Starvation, TxRoute};
+use super::starvation::{self, Starvation};
 use super::{pinning, sys, variables};
 use crate::transport::{CompletionCounter, Piece, Post};
 use crate::{Error, Result};
@@ -47,18 +47,24 @@ pub enum Local<'a> {
 
 /// Fields close in order: regions, endpoints, the domain, and last the memory that the provider used.
 pub struct FabricState {
-    records: Vec<Option<PostedOperation>>,
+    pub(super) records: Vec<Option<PostedOperation>>,
     pub memory: Registrations,
-    pub slots: TxContexts,
-    pub domain: Domain,
-    contexts: Contexts,
+    pub tx: TxContext,
+    pub domain: Arc<Domain>,
+    pub tickets: Tickets,
+    pub is_main: bool,
+    /// How often a failed read is posted again.
+    pub read_retries: u32,
+    /// Whether a write from a ticket's bytes is injected.
+    pub(super) injects_words: bool,
+    pub(super) contexts: Contexts,
     pub(super) staging: BouncePool,
     free: Vec<usize>,
     pub(super) bounced: Vec<Bounced>,
     pub(super) starvation: Starvation,
-    /// Where a context's own endpoint got no connection, so that it uses the main one.
-    pub(super) detours: FxHashSet<TxRoute>,
-    pub peers: PeerTable,
+    /// The peers to which this endpoint got no connection, so that its context uses the main one.
+    pub(super) detours: FxHashSet<usize>,
+    pub peers: Arc<PeerTable>,
     pub counts: VerbCounts,
     /// The last thing done was a poll that found nothing, so only the network can bring more.
     pub drained: bool,
@@ -81,40 +87,75 @@ impl FabricState {
             pinning::raise_limit();
         }
         let mut counts = VerbCounts::default();
-        let staging = BouncePool::new(&provider_info)?;
-        let domain = Domain::open(provider_info)?;
-        // SAFETY: the slots are dropped first, here and in an engine.
-        let slots = unsafe { TxContexts::open(&domain, &mut counts) }?;
+        let domain = Arc::new(Domain::open(provider_info)?);
+        // SAFETY: it is dropped before the domain, here and in the result.
+        let tx = unsafe { TxContext::open(&domain, true, &mut counts) }?;
         if domain.provider_info.selection.atomics
             // SAFETY: the endpoint is open, and the hints asked for atomics.
-            && let Some((op, width)) = unsafe { operation::missing_atomic(slots.endpoint(MAIN).get()) }
+            && let Some((op, width)) = unsafe { operation::missing_atomic(tx.endpoint.get()) }
         {
             return Err(Error::Setup(format!(
                 "provider {} lacks the {}-byte atomic {op:?}, which SHMEM_OFI_ATOMICS=nic needs; unset that",
                 domain.provider_info.selection.provider, width as u8
             )));
         }
-        // SAFETY: the caller's promise.
-        let mut memory = unsafe {
-            Registrations::register(&domain, slots.endpoint(MAIN), segments, identity.key_seed, &mut counts)
+        // SAFETY: the caller keeps the segments mapped, and the regions are dropped before the endpoint.
+        let memory = unsafe {
+            Registrations::register(&domain, &tx.endpoint, segments, identity.key_seed, &mut counts)
         }?;
-        // SAFETY: the staging area is dropped after the regions.
-        unsafe { memory.adopt(&domain, slots.endpoint(MAIN), staging.span(), &mut counts) }?;
-        Ok(Self {
+        Self::assemble(domain, tx, memory, Arc::default(), counts, true)
+    }
+
+    /// Opens another transmit context of the domain, which is to be closed before this one. Call it under a shield.
+    pub fn open_beside(&self) -> Result<Self> {
+        let mut counts = VerbCounts::default();
+        // SAFETY: it is dropped before the domain, here and in the result.
+        let tx = unsafe { TxContext::open(&self.domain, false, &mut counts) }?;
+        Self::assemble(
+            Arc::clone(&self.domain),
+            tx,
+            self.memory.alongside(),
+            Arc::clone(&self.peers),
+            counts,
+            false,
+        )
+    }
+
+    fn assemble(
+        domain: Arc<Domain>,
+        tx: TxContext,
+        memory: Registrations,
+        peers: Arc<PeerTable>,
+        counts: VerbCounts,
+        is_main: bool,
+    ) -> Result<Self> {
+        let provider_info = &domain.provider_info;
+        let is_ours =
+            provider_info.selection.endpoint == EndpointKind::Rdm && !provider_info.quirks.retransmits;
+        let mut state = Self {
             records: Vec::new(),
             memory,
-            slots,
-            contexts: Contexts::new(domain.provider_info.quirks.max_in_flight),
+            tx,
+            tickets: Tickets::none(),
+            is_main,
+            read_retries: if is_ours { provider_info.config.retransmits } else { 0 },
+            injects_words: provider_info.injects_words(),
+            contexts: Contexts::new(provider_info.quirks.max_in_flight),
+            staging: BouncePool::new(provider_info, is_main)?,
             domain,
-            staging,
             free: Vec::new(),
             bounced: Vec::new(),
             starvation: Starvation::new(),
             detours: FxHashSet::default(),
-            peers: PeerTable::default(),
+            peers,
             counts,
             drained: false,
-        })
+        };
+        // SAFETY: the staging area is dropped after the regions.
+        unsafe {
+            state.memory.adopt(&state.domain, &state.tx.endpoint, state.staging.span(), &mut state.counts)
+        }?;
+        Ok(state)
     }
 
     /// Starts an operation.
@@ -139,7 +180,7 @@ impl FabricState {
     /// As for `start`.
     pub(super) unsafe fn issue(
         &mut self,
-        mut request: RmaRequest,
+        request: RmaRequest,
         pieces: &[Piece],
         local: Local<'_>,
         completions: Option<&Arc<CompletionCounter>>,
@@ -147,9 +188,7 @@ impl FabricState {
         let Some((address, window)) = self.peers.find(request.pe, request.segment, pieces[0].offset) else {
             return Err(failed(&request, "its address is not known".into()));
         };
-        if request.slot != MAIN && self.detours.contains(&(request.slot, request.pe)) {
-            request.slot = MAIN;
-        }
+
         if !self.has_room(&request) {
             return Ok(Post::Busy);
         }
@@ -164,6 +203,7 @@ impl FabricState {
             borrowed: Vec::new(),
             completions: completions.cloned(),
             retransmits: 0,
+            plain_updates: self.domain.provider_info.quirks.plain_updates,
         };
         operation.pieces[..pieces.len()].copy_from_slice(pieces);
         // SAFETY: the caller vouches for the pieces, until completion if they are lent.
@@ -171,8 +211,13 @@ impl FabricState {
             let is_direct = matches!(local, Local::Lent) && self.describe(&mut operation);
             if let (false, Some(completions)) = (is_direct, completions)
                 && operation::total(pieces) > MAX_COPY
+                && !(matches!(local, Local::Copied) && self.staging.can_spare(operation::total(pieces)))
             {
                 drop(operation);
+                if matches!(local, Local::Copied) {
+                    return Ok(Post::Busy);
+                }
+
                 return self.bounce(request, pieces, completions);
             }
             if !is_direct && self.stage(&mut operation, local) == Post::Busy {
@@ -187,28 +232,43 @@ impl FabricState {
         self.drained = false;
         let operation = self.records[index].insert(operation);
         // SAFETY: `&mut self` is the lock. The stage and the context are held until `retire`.
-        let code =
-            unsafe { operation.post(self.slots.endpoint(request.slot).get(), self.contexts.get(index)) };
+        let code = unsafe { operation.post(self.tx.endpoint.get(), self.contexts.get(index)) };
         if code == 0 {
             // Completions are read under this lock too, so none can come before this.
             completions.inspect(|completions| completions.begin());
             *operation.counter(&mut self.counts) += 1;
             self.counts.bytes += super::operation::total(operation.pieces()) as u64;
-            self.starvation.accepted((request.slot, request.pe));
+            self.starvation.accepted(request.pe);
             return Ok(Post::Accepted);
         }
         // A provider that registers memory by itself may find that it cannot.
         let may_bounce = self.domain.provider_info.selection.pins_memory
             && operation.stage.is_none()
             && operation.descriptors[..pieces.len()].contains(&ptr::null_mut());
-        let stall =
-            (code == -sys::FI_EAGAIN as isize).then(|| self.starvation.busy((request.slot, request.pe)));
+        let stall = (code == -sys::FI_EAGAIN as isize).then(|| self.starvation.busy(request.pe));
         self.retire(index);
         match (stall, completions) {
             // SAFETY: with no stage, the pieces are lent until completion.
             (None, Some(completions)) if may_bounce => unsafe { self.bounce(request, pieces, completions) },
             _ => self.refused(&request, code as c_int, stall),
         }
+    }
+
+    /// Sends a packet with no record and no completion. False if the provider did not take it.
+    #[inline]
+    pub fn inject(&mut self, pe: usize, packet: &[u8]) -> bool {
+        let Some((address, _)) = self.peers.find(pe, 0, 0) else { return false };
+        let endpoint = self.tx.endpoint.get();
+        // SAFETY: `&mut self` is the lock, and the provider copies the packet during the call.
+        if 0 != unsafe {
+            call!(endpoint, msg.inject(endpoint, packet.as_ptr().cast(), packet.len(), address))
+        } {
+            return false;
+        }
+        self.counts.inject += 1;
+        self.counts.bytes += packet.len() as u64;
+        self.starvation.accepted(pe);
+        true
     }
 
     /// What every poll does after its completions.
@@ -254,10 +314,7 @@ impl FabricState {
                 unsafe { ptr::copy_nonoverlapping(piece.local, stage.bytes().add(at), piece.len) };
                 at += piece.len;
             }
-            if !provider_info.config.avoid.inject
-                && provider_info.quirks.inject
-                && len <= provider_info.info.tx().inject_size
-            {
+            if len <= provider_info.inject_size() {
                 operation.request.flags |= sys::FI_INJECT;
             }
         }
@@ -272,7 +329,7 @@ impl FabricState {
     /// # Safety
     /// The pieces are valid for the verb until completion.
     unsafe fn describe(&mut self, operation: &mut PostedOperation) -> bool {
-        let Self { memory, domain, slots, counts, .. } = self;
+        let Self { memory, domain, tx, counts, .. } = self;
         let access = if operation.request.verb == Verb::Read { sys::FI_READ } else { sys::FI_WRITE };
         for (piece, descriptor) in operation.pieces[..operation.count].iter().zip(&mut operation.descriptors)
         {
@@ -285,8 +342,7 @@ impl FabricState {
             }
             let span = Segment { base: piece.local as usize, len: piece.len };
             // SAFETY: the piece is lent, and the region is closed before the operation counts as complete.
-            let Ok(region) = (unsafe { memory.borrow(domain, slots.endpoint(MAIN), span, access, counts) })
-            else {
+            let Ok(region) = (unsafe { memory.borrow(domain, &tx.endpoint, span, access, counts) }) else {
                 return false;
             };
             *descriptor = memory::descriptor(&region);
@@ -295,105 +351,15 @@ impl FabricState {
         true
     }
 
-    /// Completes the operation that `context` went out with, if it is one.
-    ///
-    /// # Safety
-    /// The provider has just reported its success.
-    pub unsafe fn complete(&mut self, context: *mut c_void) {
-        let Some((index, operation)) = self.find(context) else { return };
-        // SAFETY: the provider has just reported success.
-        unsafe { operation.deliver() };
-        let pe = operation.request.pe;
-        if let Some(completions) = self.retire(index) {
-            // Packets have no tally, and their completions say nothing of the peer.
-            self.peers.set_served(pe, true);
-            completions.end();
-        }
+    pub(super) fn has_in_flight(&self, pe: usize) -> bool {
+        self.records.iter().flatten().any(|each| each.request.pe == pe)
+            || self.tickets.in_flight().any(|(each, _)| each == pe)
     }
 
-    /// Takes a failed completion. Gives the error, unless there is a tally to carry it.
-    ///
-    /// # Safety
-    /// The provider has just reported it.
-    pub unsafe fn fail(&mut self, failure: &sys::fi_cq_err_entry) -> Option<Error> {
-        let own_fault = self.own_fault(failure.err);
-        let Some((index, operation)) = self.find(failure.op_context) else {
-            // A peer that exits cancels the receives that the provider had posted for itself.
-            return (failure.err != sys::FI_ECANCELED)
-                .then(|| own_fault.unwrap_or_else(|| self.domain.broken("receive", failure.err)));
-        };
-        let provider_info = &self.domain.provider_info;
-        let why = provider_info.library.describe(failure.err);
-        let mut cause =
-            format!("{why}, code {} from {}", failure.prov_errno, provider_info.selection.provider);
-        if operation.retransmits > 0 {
-            cause += &format!(", after {} retransmissions (SHMEM_OFI_RETRANSMITS)", operation.retransmits);
-        }
-        let error = own_fault.unwrap_or_else(|| failed(&operation.request, cause));
-        self.counts.failed += 1;
-        if self.read_again(index) {
-            return None;
-        }
-        let Some(completions) = self.retire(index) else { return Some(error) };
-        completions.fail(error);
-        None
-    }
-
-    /// Posts a failed read again, within the limit. Returns whether the provider took it: one that has just
-    /// let go of it is busy only if its connection is gone.
-    ///
-    /// A write cannot go again from here. It may have landed and been overwritten since, and later writes may
-    /// count on the provider's order.
-    fn read_again(&mut self, index: usize) -> bool {
-        let provider_info = &self.domain.provider_info;
-        let is_ours =
-            provider_info.selection.endpoint == EndpointKind::Rdm && !provider_info.quirks.retransmits;
-        let Some(operation) = &mut self.records[index] else { return false };
-        if !is_ours
-            || operation.request.verb != Verb::Read
-            || operation.retransmits >= provider_info.config.retransmits
-        {
-            return false;
-        }
-        operation.retransmits += 1;
-        let endpoint = self.slots.endpoint(operation.request.slot).get();
-        // SAFETY: `&mut self` is the lock. The provider has given the context back, and the tally has not
-        // ended, so the stage and the pieces are still held.
-        let accepted = 0 == unsafe { operation.post(endpoint, self.contexts.get(index)) };
-        self.counts.read += u64::from(accepted);
-        accepted
-    }
-
-    /// Gives what is still in flight a last chance to leave. Arrivals are dropped.
-    pub fn flush(&mut self, patience: Duration) {
-        let start = Instant::now();
-        let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
-        // At least once: a provider may owe a peer an acknowledgement.
-        while let Ok(reading) = self.domain.read(&mut space) {
-            let has_lingered = start.elapsed() >= self.domain.provider_info.quirks.linger;
-            match reading {
-                Reading::Entries([]) if has_lingered && self.is_idle() => break,
-                Reading::Entries([]) => thread::sleep(Duration::from_micros(50)),
-                Reading::Entries(entries) => {
-                    // SAFETY: the queue has just given them.
-                    entries.iter().for_each(|entry| unsafe { self.complete(entry.op_context) })
-                }
-                // SAFETY: the queue has just given it.
-                Reading::Failure(failure) => drop(unsafe { self.fail(&failure) }),
-            }
-            self.advance_bounced();
-            if start.elapsed() > patience {
-                break;
-            }
-        }
-    }
-
-    pub(super) fn has_in_flight(&self, route: TxRoute) -> bool {
-        self.records.iter().flatten().any(|each| (each.request.slot, each.request.pe) == route)
-    }
-
-    fn is_idle(&self) -> bool {
-        self.records.len() == self.free.len() && self.bounced.is_empty()
+    pub fn is_idle(&self) -> bool {
+        self.records.len() == self.free.len()
+            && self.bounced.is_empty()
+            && self.tickets.in_flight().next().is_none()
     }
 
     /// Closes it. Endpoints that could crash in closing stay open and are never polled again; with the regions
@@ -405,18 +371,18 @@ impl FabricState {
         let is_safe = quirks.closes_under_traffic || self.peers.is_empty();
         let is_cached = quirks.private == PrivateMemory::Registered && !variables::cache_is_off();
         if !is_safe && (is_exiting || !is_cached) {
-            let Self { records, memory, slots, domain, contexts, .. } = self;
+            let Self { records, memory, tx, domain, contexts, tickets, .. } = self;
             drop((records, memory));
-            mem::forget((slots, domain, contexts));
+            mem::forget((tx, domain, contexts, tickets));
         }
     }
 
-    fn find(&self, context: *mut c_void) -> Option<(usize, &PostedOperation)> {
+    pub(super) fn find(&self, context: *mut c_void) -> Option<(usize, &PostedOperation)> {
         let index = self.contexts.index_of(context)?;
         Some((index, self.records.get(index)?.as_ref()?))
     }
 
-    fn retire(&mut self, index: usize) -> Option<Arc<CompletionCounter>> {
+    pub(super) fn retire(&mut self, index: usize) -> Option<Arc<CompletionCounter>> {
         let operation = self.records[index].take()?;
         self.free.push(index);
         if let Some(stage) = operation.stage {

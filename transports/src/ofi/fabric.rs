@@ -1,7 +1,7 @@
 //! One open domain, as a [`Transport`].
 //!
-//! One lock serialises every call into the provider. It is never held while sleeping or while the sink
-//! runs. The inbox has a lock of its own, which is taken first.
+//! Each transmit context has a lock, which serialises the calls into the provider on it. It is never held while
+//! sleeping or while the sink runs. The inbox has a lock of its own, which is taken first.
 
 use std::mem::MaybeUninit;
 use std::process;
@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use oneside_process::NoCancel;
 use oneside_symheap::{HEAP, Segments};
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use super::config::{Config, Identity, Selection};
 use super::counts::VerbCounts;
-use super::domain::Reading;
 use super::engine::{BATCH, FabricState, Local};
 use super::inbox::{self, ReceiveBuffers};
 use super::operation::{RmaRequest, Verb};
@@ -23,48 +23,50 @@ use super::provider_info::ProviderInfo;
 use super::rma::FabricRma;
 use super::select::Found;
 use super::signal_guard::EnvSignalGuard;
-use super::slots::MAIN;
+use super::slots::{Locked, TxPool, TxSlot};
+use super::staging::MAX_COPY;
+use super::tx_context::Reading;
 use super::wait::QueueWaiter;
 use super::{select, sys};
+use crate::mutex::Mutex;
 use crate::transport::{Activity, Arrival, Piece, Post, Rail, RmaEndpoint, RmaLimits, Transport};
 use crate::{Error, Result};
 
 /// How long closing waits for the lock, and then for operations in flight.
 const CLOSING_PATIENCE: Duration = Duration::from_millis(500);
 
-/// The right to call libfabric, in whose system calls a thread could otherwise be cancelled with its locks held.
-pub struct Locked<'a>(MappedMutexGuard<'a, FabricState>, #[expect(dead_code, reason = "a guard")] NoCancel);
+/// A poller visits the other transmit contexts this seldom. Their own threads poll them while they wait.
+const POLLS_PER_VISIT: u32 = 8;
+/// Nothing wakes a sleeper for their completions.
+const VISIT_INTERVAL: Duration = Duration::from_micros(100);
 
-impl std::ops::Deref for Locked<'_> {
-    type Target = FabricState;
-
-    fn deref(&self) -> &FabricState {
-        &self.0
-    }
+/// What `attempt` gives within [`CLOSING_PATIENCE`].
+fn patiently<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
+    const TRIES: u32 = 5000;
+    (0..TRIES).find_map(|_| {
+        attempt().or_else(|| {
+            std::thread::sleep(CLOSING_PATIENCE / TRIES);
+            None
+        })
+    })
 }
 
-impl std::ops::DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut FabricState {
-        &mut self.0
-    }
-}
-
-/// What a fabric and its ports share. The engine is dropped before the buffers that it receives into.
+/// What a fabric and its contexts share. The transmit contexts are closed before the receive buffers are dropped.
 pub struct SharedFabric {
-    /// `None` once closed.
-    engine: Mutex<Option<FabricState>>,
+    pub main: Arc<TxSlot>,
+    pub pool: Mutex<TxPool>,
     inbox: Mutex<ReceiveBuffers>,
     limits: RmaLimits,
+    /// The main transmit context has a short path.
+    pub has_short: AtomicBool,
 }
 
 impl SharedFabric {
-    pub fn engine(&self) -> Result<Locked<'_>> {
-        self.lock()
-            .ok_or_else(|| Error::Broken("libfabric has been closed, as the process is exiting".into()))
-    }
-
-    fn lock(&self) -> Option<Locked<'_>> {
-        Some(Locked(MutexGuard::try_map(self.engine.lock(), Option::as_mut).ok()?, NoCancel::new()))
+    /// The main transmit context, for a poller. It does not queue behind a short path, whose thread would have to
+    /// wake it, and polls by itself when it runs out of tickets.
+    #[inline]
+    fn to_poll(&self) -> Option<Locked<'_>> {
+        if self.has_short.load(Ordering::Relaxed) { self.main.try_lock() } else { self.main.lock() }
     }
 }
 
@@ -76,6 +78,11 @@ pub struct Fabric {
     peer_address: Vec<u8>,
     npes: usize,
     max_packet: usize,
+    /// The polls until the other transmit contexts are visited; 0 while there are none.
+    until_visit: AtomicU32,
+    /// Whether a packet may go with no completion, and how long it may then be.
+    max_injected: usize,
+    /// Those of the transmit contexts that have been closed.
     final_counts: Mutex<VerbCounts>,
     process: u32,
 }
@@ -118,31 +125,26 @@ impl Fabric {
             provider_info.config.heap.saturating_add(provider_info.config.statics).saturating_sub(registered);
         let (selection, limits, max_packet) =
             (provider_info.selection.clone(), provider_info.limits(), provider_info.max_packet());
+        let max_injected = if provider_info.quirks.loses_nothing { provider_info.inject_size() } else { 0 };
         let mut inbox = ReceiveBuffers::new(&provider_info)?;
         // SAFETY: the caller's promise.
         let mut engine = unsafe { FabricState::open(provider_info, &identity, segments) }?;
-        let waiter = QueueWaiter::new(&engine.domain);
+        let waiter = QueueWaiter::new(&engine);
         // SAFETY: the inbox outlives the engine, here and in `SharedFabric`.
         unsafe {
-            engine.memory.adopt(
-                &engine.domain,
-                engine.slots.endpoint(MAIN),
-                inbox.span(),
-                &mut engine.counts,
-            )?;
-            engine.memory.prove_room(&engine.domain, engine.slots.endpoint(MAIN), unregistered)?;
+            engine.memory.adopt(&engine.domain, &engine.tx.endpoint, inbox.span(), &mut engine.counts)?;
+            engine.memory.prove_room(&engine.domain, &engine.tx.endpoint, unregistered)?;
             inbox.post(&mut engine)?;
         }
         let provider_info = &engine.domain.provider_info;
-        let peer_address = peers::peer_address(
-            provider_info,
-            &engine.slots.address(provider_info)?,
-            engine.memory.windows().1,
-        );
+        let peer_address =
+            peers::peer_address(provider_info, &engine.tx.address(provider_info)?, engine.memory.windows().1);
         Ok(Self {
             shared: Arc::new(SharedFabric {
-                engine: Mutex::new(Some(engine)),
+                main: TxSlot::new(engine),
+                pool: Mutex::new(TxPool::new(selection.slots)),
                 inbox: Mutex::new(inbox),
+                has_short: false.into(),
                 limits,
             }),
             waiter,
@@ -150,6 +152,8 @@ impl Fabric {
             peer_address,
             npes: identity.npes,
             max_packet,
+            until_visit: 0.into(),
+            max_injected,
             final_counts: Mutex::default(),
             process: process::id(),
         })
@@ -178,7 +182,8 @@ impl Fabric {
                 self.npes
             )));
         }
-        let mut engine = self.shared.engine()?;
+        let mut pool = self.shared.pool.lock();
+        let mut engine = self.shared.main.state()?;
         if !engine.peers.is_empty() {
             return Err(Error::Setup("the fabric is already connected".into()));
         }
@@ -187,22 +192,53 @@ impl Fabric {
         let peers = unsafe {
             PeerTable::enter(&engine.domain, &self.peer_address, engine.memory.windows(), &peer_addresses)
         }?;
-        engine.slots.limit_to(peers.endpoints);
+        pool.limit_to(peers.endpoints);
         self.selection.slots = self.selection.slots.min(peers.endpoints);
-        engine.peers = peers;
+        engine.peers = Arc::new(peers);
         Ok(())
     }
 
     /// Leaves failed reads to a layer above, so that its limit is not multiplied by this one's.
     pub fn repeat_no_reads(&self) {
-        if let Some(mut engine) = self.shared.lock() {
-            engine.domain.provider_info.config.retransmits = 0;
+        if let Some(mut engine) = self.shared.main.lock() {
+            engine.read_retries = 0;
         }
     }
 
     /// The verbs used so far.
     pub fn counts(&self) -> VerbCounts {
-        self.shared.lock().map_or_else(|| *self.final_counts.lock(), |engine| engine.counts)
+        let open = self
+            .slots()
+            .iter()
+            .filter_map(|slot| Some(slot.lock()?.counts))
+            .fold(VerbCounts::default(), VerbCounts::plus);
+        open.plus(*self.final_counts.lock())
+    }
+
+    /// Every transmit context, in the order in which they close.
+    fn slots(&self) -> Vec<Arc<TxSlot>> {
+        self.shared.pool.lock().slots().chain([&self.shared.main]).cloned().collect()
+    }
+
+    fn retire(&self, engine: FabricState, is_exiting: bool) {
+        let mut counts = self.final_counts.lock();
+        *counts = counts.plus(engine.counts);
+        engine.close(is_exiting);
+    }
+
+    /// Polls the other transmit contexts, if that is due.
+    #[inline]
+    fn visit(&self) -> Result<bool> {
+        let left = self.until_visit.load(Ordering::Relaxed);
+        if left != 1 {
+            if left > 1 {
+                self.until_visit.store(left - 1, Ordering::Relaxed);
+            }
+            return Ok(false);
+        }
+        self.until_visit.store(POLLS_PER_VISIT, Ordering::Relaxed);
+        let Some(pool) = self.shared.pool.try_lock() else { return Ok(false) };
+        pool.slots().try_fold(false, |any, slot| Ok(slot.poll()? | any))
     }
 
     /// Gives operations in flight half a second to finish, and closes everything. Afterwards verbs fail and
@@ -213,11 +249,13 @@ impl Fabric {
             return;
         }
         // The holder may be this very thread, if a signal handler called `exit`.
-        let Some(mut guard) = self.shared.engine.try_lock_for(CLOSING_PATIENCE) else { return };
-        if let Some(mut engine) = guard.take() {
-            engine.flush(CLOSING_PATIENCE);
-            *self.final_counts.lock() = engine.counts;
-            engine.close(true);
+        let Some(pool) = patiently(|| self.shared.pool.try_lock()) else { return };
+        for slot in pool.slots().chain([&self.shared.main]) {
+            let Some(mut guard) = patiently(|| slot.0.try_lock()) else { return };
+            if let Some(mut engine) = guard.take() {
+                engine.flush(CLOSING_PATIENCE);
+                self.retire(engine, true);
+            }
         }
     }
 }
@@ -226,9 +264,11 @@ impl Fabric {
 unsafe impl Rail for Fabric {
     fn sever(&self) {
         let _uncancelled = NoCancel::new();
-        if let Some(engine) = self.shared.engine.lock().take() {
-            *self.final_counts.lock() = engine.counts;
-            engine.close(false);
+        let pool = self.shared.pool.lock();
+        for slot in pool.slots().chain([&self.shared.main]) {
+            if let Some(engine) = slot.0.lock().take() {
+                self.retire(engine, false);
+            }
         }
     }
 }
@@ -257,17 +297,22 @@ impl Transport for Fabric {
                 self.max_packet
             )));
         }
+        let mut engine = self.shared.main.state()?;
+        if packet.len() <= self.max_injected && engine.inject(pe, packet) {
+            return Ok(Post::Accepted);
+        }
         // Any stronger completion would cost an acknowledgement per packet.
         let flags = sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE;
-        let request = RmaRequest { verb: Verb::Send, slot: MAIN, pe, segment: HEAP, flags, data: 0 };
+        let request = RmaRequest { verb: Verb::Send, pe, segment: HEAP, flags, data: 0 };
         let piece = Piece { local: packet.as_ptr().cast_mut(), offset: 0, len: packet.len() };
         // SAFETY: the packet is within the limit, and is only read, during the call.
-        unsafe { self.shared.engine()?.start(request, &[piece], Local::Copied, None) }
+        unsafe { engine.start(request, &[piece], Local::Copied, None) }
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
+        let visited = self.visit()?;
         let mut inbox = self.shared.inbox.lock();
-        let Some(mut engine) = self.shared.lock() else { return Ok(false) };
+        let Some(mut engine) = self.shared.to_poll() else { return Ok(visited) };
         // Left until now, so that the answer to the last packet did not wait for it.
         if inbox.has_unposted() {
             // SAFETY: `SharedFabric` drops the engine first.
@@ -275,7 +320,7 @@ impl Transport for Fabric {
         }
         let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
         engine.drained = false;
-        let entries = match engine.domain.read(&mut space)? {
+        let entries = match engine.tx.read(&engine.domain, &mut space)? {
             Reading::Entries(entries) => entries,
             Reading::Failure(failure) if inbox.accept_failure(&failure) => {
                 let lost = engine.domain.broken("receive a packet, perhaps as its sender died", failure.err);
@@ -290,12 +335,11 @@ impl Transport for Fabric {
             unsafe { engine.complete(entry.op_context) };
         }
         let advanced = engine.advance();
-        // A poller comes straight back for the lock, and would starve the threads that post.
-        MappedMutexGuard::unlock_fair(engine.0);
+        engine.unlock_fair();
         if entries.is_empty() {
-            return advanced.map(|()| false);
+            return advanced.map(|()| visited);
         }
-        self.waiter.run_delayed();
+        self.waiter.expect_traffic();
         for entry in entries {
             // SAFETY: the queue has just given it.
             unsafe { inbox.accept(entry, sink) }?;
@@ -303,14 +347,26 @@ impl Transport for Fabric {
         advanced.map(|()| true)
     }
 
-    fn sleep(&self, timeout: Duration) {
+    fn sleep(&self, mut timeout: Duration) {
+        if self.until_visit.load(Ordering::Relaxed) > 0 {
+            self.until_visit.store(1, Ordering::Relaxed);
+            if self
+                .shared
+                .pool
+                .lock()
+                .slots()
+                .any(|slot| slot.try_lock().is_none_or(|engine| !engine.is_idle()))
+            {
+                timeout = timeout.min(VISIT_INTERVAL);
+            }
+        }
         // Nothing would wake a sleeper for a packet that waits for a buffer.
         if self.shared.inbox.try_lock().is_some_and(|inbox| inbox.has_unposted())
-            && self.shared.lock().is_some()
+            && self.shared.to_poll().is_some()
         {
             return;
         }
-        match self.shared.lock().map(|engine| self.waiter.arm(&engine)) {
+        match self.shared.to_poll().map(|engine| self.waiter.arm(&engine)) {
             Some(true) => self.waiter.sleep(timeout),
             Some(false) => {}
             None => self.waiter.nap(timeout),
@@ -322,28 +378,32 @@ impl Transport for Fabric {
     }
 
     fn take_activity(&self, pe: usize) -> Activity {
-        let served = self.shared.lock().is_some_and(|mut engine| engine.peers.set_served(pe, false));
+        let served = self.shared.main.lock().is_some_and(|engine| engine.peers.take_served(pe));
         if served { Activity::Served } else { Activity::None }
     }
 
     fn explain_silence(&self, silence: Error) -> Error {
-        self.shared.lock().and_then(|mut engine| engine.own_fault(0)).unwrap_or(silence)
+        self.shared.main.lock().and_then(|mut engine| engine.own_fault(0)).unwrap_or(silence)
     }
 
     fn open_rma(&self, private: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
-        let mut guard = self.shared.engine()?;
-        let engine: &mut FabricState = &mut guard;
-        // The first port is the default context's, and shares the packets' connections.
-        let alone = private && engine.counts.ports_opened > 0;
-        // SAFETY: the slots and the domain are one engine's.
-        let slot =
-            if alone { unsafe { engine.slots.take(&engine.domain, &mut engine.counts) } } else { MAIN };
-        engine.counts.ports_opened += 1;
+        let (is_first, keeps_data_ahead) = {
+            let mut engine = self.shared.main.state()?;
+            engine.counts.ports_opened += 1;
+            (engine.counts.ports_opened == 1, engine.domain.provider_info.quirks.data_precedes_completion)
+        };
+        // The first is the default context, which shares the packets' connections.
+        let own = (private && !is_first).then(|| self.shared.pool.lock().take(&self.shared.main)).flatten();
         let mut limits = self.shared.limits;
-        // Packets leave by the main slot, and must not overtake the data word of a write that has completed.
-        if slot != MAIN && !engine.domain.provider_info.quirks.data_precedes_completion {
-            limits.data_bits = 0;
+        if own.is_some() {
+            self.until_visit.store(1, Ordering::Relaxed);
+            limits.max_copy = limits.max_copy.min(MAX_COPY);
+            // Packets leave by the main slot, and must not overtake the data word of a write that has completed.
+            limits.packets_follow = 0;
+            if !keeps_data_ahead {
+                limits.data_bits = 0;
+            }
         }
-        Ok(Some(Box::new(FabricRma { shared: Arc::clone(&self.shared), slot, limits })))
+        Ok(Some(Box::new(FabricRma { shared: Arc::clone(&self.shared), own, limits })))
     }
 }

@@ -34,6 +34,7 @@ impl<T> Fid<T> {
     }
 
     /// The object, which is open while `self` lives.
+    #[inline(always)]
     pub fn get(&self) -> *mut T {
         self.0
     }

@@ -13,7 +13,7 @@ use super::contexts::Contexts;
 use super::engine::FabricState;
 use super::provider_info::ProviderInfo;
 use super::quirks::Receive;
-use super::slots::MAIN;
+
 use super::{staging, sys};
 use crate::transport::Arrival;
 use crate::{Error, Result};
@@ -83,7 +83,7 @@ impl ReceiveBuffers {
     /// # Safety
     /// `self` outlives `engine`.
     pub unsafe fn post(&mut self, engine: &mut FabricState) -> Result<()> {
-        let endpoint = engine.slots.endpoint(MAIN).get();
+        let endpoint = engine.tx.endpoint.get();
         let flags = sys::FI_COMPLETION | if self.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
         engine.drained = false;
         while let Some(&index) = self.unposted.last() {

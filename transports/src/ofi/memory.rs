@@ -5,6 +5,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::sync::atomic::Ordering;
 
 use oneside_symheap::{Segment, Segments};
 
@@ -23,13 +24,13 @@ const SEGMENT_ACCESS: u64 = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ |
 pub type MemoryRegion = Fid<sys::fid_mr>;
 
 pub struct Registrations {
-    /// The segments, and then our own buffers.
-    regions: Vec<(Segment, MemoryRegion)>,
+    regions: Vec<MemoryRegion>,
+    /// The descriptors of the segments, and then of our own buffers.
+    known: Vec<(Segment, usize)>,
     layout: RegionLayout,
     windows: Vec<Window>,
     seed: u64,
     key_mask: u64,
-    local_keys: u64,
 }
 
 impl Registrations {
@@ -48,11 +49,11 @@ impl Registrations {
         let key_bits = (8 * provider_info.info.domain().mr_key_size.clamp(1, 8) as u32).min(63);
         let mut memory = Self {
             regions: Vec::new(),
+            known: Vec::new(),
             layout: RegionLayout::new(provider_info, &segments),
             windows: Vec::new(),
             seed: seed & ((1 << key_bits.min(provider_info.quirks.key_bits)) - 1),
             key_mask: (1 << key_bits) - 1,
-            local_keys: 0,
         };
         for (segment, start, len) in memory.layout.regions(&segments).collect::<Vec<_>>() {
             let span = Segment { base: segment.base + start, len };
@@ -70,11 +71,21 @@ impl Registrations {
                     window.base = segment.base as u64;
                 }
                 counts.registrations += 1;
-                memory.regions.push((span, region));
+                memory.keep(span, region);
             }
             memory.windows.push(window);
         }
         Ok(memory)
+    }
+
+    fn keep(&mut self, span: Segment, region: MemoryRegion) {
+        self.known.push((span, descriptor(&region).expose_provenance()));
+        self.regions.push(region);
+    }
+
+    /// The same memory for another transmit context, which is closed before this one.
+    pub fn alongside(&self) -> Self {
+        Self { regions: Vec::new(), known: self.known.clone(), windows: self.windows.clone(), ..*self }
     }
 
     /// How peers name this PE's regions.
@@ -115,8 +126,8 @@ impl Registrations {
         counts: &mut VerbCounts,
     ) -> std::result::Result<MemoryRegion, c_int> {
         let first = self.windows.len() as u64;
-        let key = self.key(first + self.local_keys % (self.key_mask - first));
-        self.local_keys += 1;
+        let key =
+            self.key(first + domain.local_keys.fetch_add(1, Ordering::Relaxed) % (self.key_mask - first));
         // SAFETY: the caller's promise.
         let region = unsafe { register(domain, main, span, access, key) }?;
         counts.local_registrations += 1;
@@ -138,7 +149,7 @@ impl Registrations {
             // SAFETY: the caller's promise.
             let region = unsafe { self.borrow(domain, main, span, LOCAL_ACCESS, counts) }
                 .map_err(domain.provider_info.cannot("register its packet buffers"))?;
-            self.regions.push((span, region));
+            self.keep(span, region);
         }
         Ok(())
     }
@@ -150,22 +161,29 @@ impl Registrations {
         address: *const u8,
         len: usize,
     ) -> Option<*mut c_void> {
-        let needed = provider_info.demands(sys::FI_MR_LOCAL);
-        // Where it is optional, it still saves hardware from registering on the fly.
-        if needed || (provider_info.selection.pins_memory && !provider_info.demands(sys::FI_MR_ENDPOINT)) {
-            for (span, region) in &self.regions {
-                if span.offset_of(address as usize, len).is_some() {
-                    return Some(descriptor(region));
-                }
-            }
+        let mut known = self.known.iter().filter(|_| wants_descriptors(provider_info));
+        if let Some(&(_, found)) = known.find(|(span, _)| span.offset_of(address as usize, len).is_some()) {
+            return Some(ptr::with_exposed_provenance_mut(found));
         }
-        (!needed && provider_info.quirks.private == PrivateMemory::Passed).then_some(ptr::null_mut())
+        (!provider_info.demands(sys::FI_MR_LOCAL) && provider_info.quirks.private == PrivateMemory::Passed)
+            .then_some(ptr::null_mut())
+    }
+
+    /// The memory for which [`Registrations::descriptor`] gives one.
+    pub fn descriptors(&self, provider_info: &ProviderInfo) -> Vec<(Segment, usize)> {
+        if wants_descriptors(provider_info) { self.known.clone() } else { Vec::new() }
     }
 
     /// Distinct for distinct numbers, and the same on every PE.
     fn key(&self, number: u64) -> u64 {
         self.seed ^ number
     }
+}
+
+/// Where a descriptor is optional, it still saves hardware from registering on the fly.
+fn wants_descriptors(provider_info: &ProviderInfo) -> bool {
+    provider_info.demands(sys::FI_MR_LOCAL)
+        || provider_info.selection.pins_memory && !provider_info.demands(sys::FI_MR_ENDPOINT)
 }
 
 pub fn descriptor(region: &MemoryRegion) -> *mut c_void {

@@ -4,12 +4,14 @@
 //! segment once. The PEs exchange their [cards](Fabric::card), and after [`Fabric::connect`] the fabric
 //! is a [`Transport`](crate::transport::Transport).
 //!
-//! What differs between providers stands in the table in `profile.rs`, and nowhere else.
+//! What differs between providers stands in the table in `quirks.rs`, and nowhere else.
 
 #[macro_use]
 mod handle;
 
 mod bounce;
+mod claim;
+mod completion;
 mod config;
 mod contexts;
 mod counts;
@@ -27,6 +29,7 @@ mod quirks;
 mod retransmit;
 mod rma;
 mod select;
+mod short;
 mod signal_guard;
 mod slots;
 mod staging;
@@ -36,11 +39,14 @@ mod starvation;
 mod sys;
 #[cfg(test)]
 mod tests;
+mod tickets;
+mod tx_context;
 mod variables;
 mod wait;
 
-pub use config::{Config, EndpointKind, Identity, MrMode, Selection};
+pub use config::{AtomicsMode, Config, EndpointKind, Identity, MrMode, Selection};
 pub use counts::VerbCounts;
 pub use fabric::Fabric;
 pub use pinning::is_tight;
 pub use select::{Candidate, Found, choose, load, probe, survey};
+pub use short::ShortPath;

@@ -43,7 +43,7 @@ impl Verb {
 #[derive(Clone, Copy)]
 pub struct RmaRequest {
     pub verb: Verb,
-    pub slot: usize,
+
     pub pe: usize,
     pub segment: usize,
     pub flags: u64,
@@ -66,6 +66,8 @@ pub struct PostedOperation {
     pub completions: Option<Arc<CompletionCounter>>,
     /// How often it has been posted again.
     pub retransmits: u32,
+    /// See [`ProviderQuirks::plain_updates`](super::quirks::ProviderQuirks::plain_updates).
+    pub plain_updates: bool,
 }
 
 // SAFETY: its pointers are to memory that is lent until completion, on whichever thread that is seen.
@@ -116,17 +118,17 @@ impl PostedOperation {
                     }
                 }
             }
-            // Even one that fetches nothing takes the fetching form, whose completion proves that it was
-            // applied on every provider.
+
             Verb::Atomic(op, width) => {
-                let [operand, compare, mut result] = array::from_fn(|nth| sys::fi_ioc {
+                let mut words: [sys::fi_ioc; 3] = array::from_fn(|nth| sys::fi_ioc {
                     addr: local[0].iov_base.wrapping_byte_add(nth * WORD),
                     count: 1,
                 });
                 let word =
                     sys::fi_rma_ioc { addr: base.wrapping_add(self.pieces[0].offset as u64), count: 1, key };
+                let words = words.as_mut_ptr();
                 let message = sys::fi_msg_atomic {
-                    msg_iov: &operand,
+                    msg_iov: words,
                     desc,
                     iov_count: 1,
                     addr,
@@ -137,26 +139,16 @@ impl PostedOperation {
                     context,
                     data,
                 };
-                // SAFETY: as for a send; an atomic always has a stage of three words.
+                // SAFETY: the endpoint is open and locked, and an atomic always has a stage of three words.
                 unsafe {
-                    if op == AmoOp::CompareSwap {
-                        call!(
-                            endpoint,
-                            atomic.compwritemsg(
-                                endpoint,
-                                &message,
-                                &compare,
-                                desc,
-                                1,
-                                &mut result,
-                                desc,
-                                1,
-                                flags
-                            )
-                        )
-                    } else {
-                        call!(endpoint, atomic.readwritemsg(endpoint, &message, &mut result, desc, 1, flags))
-                    }
+                    post_atomic(
+                        endpoint,
+                        &message,
+                        op,
+                        words,
+                        !self.plain_updates || !self.pieces[0].local.is_null(),
+                        flags,
+                    )
                 }
             }
         }
@@ -191,6 +183,36 @@ impl PostedOperation {
     }
 }
 
+/// Posts an atomic with the verb that it needs. `words` are its operand, its comparand and its result.
+///
+/// # Safety
+/// `endpoint` is open and locked. The three words, which share the message's descriptor, stay valid until completion.
+#[inline(always)]
+pub unsafe fn post_atomic(
+    endpoint: *mut sys::fid_ep,
+    message: *const sys::fi_msg_atomic,
+    op: AmoOp,
+    words: *mut sys::fi_ioc,
+    fetches: bool,
+    flags: u64,
+) -> isize {
+    let (compare, result) = (words.wrapping_add(1), words.wrapping_add(2));
+    // SAFETY: the endpoint is open, and the provider copies the message during the call.
+    unsafe {
+        let desc = (*message).desc;
+        match op {
+            AmoOp::CompareSwap => call!(
+                endpoint,
+                atomic.compwritemsg(endpoint, message, compare, desc, 1, result, desc, 1, flags)
+            ),
+            _ if fetches || op == AmoOp::Fetch => {
+                call!(endpoint, atomic.readwritemsg(endpoint, message, result, desc, 1, flags))
+            }
+            _ => call!(endpoint, atomic.writemsg(endpoint, message, flags)),
+        }
+    }
+}
+
 pub fn total(pieces: &[Piece]) -> usize {
     pieces.iter().map(|piece| piece.len).sum()
 }
@@ -215,14 +237,16 @@ pub unsafe fn missing_atomic(endpoint: *mut sys::fid_ep) -> Option<(AmoOp, Width
     AmoOp::STANDARD.into_iter().flat_map(|op: AmoOp| [(op, Width::Four), (op, Width::Eight)]).find(lacks)
 }
 
-fn datatype(width: Width) -> sys::fi_datatype {
+#[inline(always)]
+pub fn datatype(width: Width) -> sys::fi_datatype {
     match width {
         Width::Four => sys::FI_UINT32,
         Width::Eight => sys::FI_UINT64,
     }
 }
 
-fn operator(op: AmoOp) -> sys::fi_op {
+#[inline(always)]
+pub fn operator(op: AmoOp) -> sys::fi_op {
     match op {
         AmoOp::Fetch => sys::FI_ATOMIC_READ,
         AmoOp::Set | AmoOp::Swap => sys::FI_ATOMIC_WRITE,

@@ -2,9 +2,11 @@
 //!
 //! A card is the terms that all PEs must share, as text, and then the PE's address, each after a byte of
 //! length. Then comes the number of endpoints for which it has room, and in basic mode its windows. In scalable
-//! mode nothing but an address is kept per peer.
+//! mode nothing but an address is exchanged.
 
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
 use oneside_symheap::{MAX_SEGMENTS, Segment, Segments};
@@ -23,6 +25,15 @@ pub struct Window {
     pub key: u64,
     /// The remote address of the segment's first byte.
     pub base: u64,
+}
+
+/// The segments that the short path reaches: the heap, and the first run of statics.
+pub const SHORT_SEGMENTS: usize = 2;
+
+/// All that the short path needs of one peer.
+pub struct PeerRoute {
+    pub address: sys::fi_addr_t,
+    pub windows: [Window; SHORT_SEGMENTS],
 }
 
 /// The regions of the segments, which are the same on every PE. Where a segment needs several, they overlap by
@@ -72,7 +83,8 @@ pub struct PeerTable {
     stride: usize,
     /// The most endpoints for which every PE has room.
     pub endpoints: usize,
-    served: Vec<bool>,
+    served: Vec<AtomicBool>,
+    routes: OnceLock<Arc<[PeerRoute]>>,
 }
 
 /// This PE's card.
@@ -194,12 +206,33 @@ impl PeerTable {
             .min()
             .filter(|&least| least < u8::MAX);
         let endpoints = endpoints.map_or(usize::MAX, usize::from);
-        Ok(Self { served: vec![false; addresses.len()], addresses, layout, windows, stride, endpoints })
+        let served = addresses.iter().map(|_| false.into()).collect();
+        Ok(Self { served, routes: OnceLock::new(), addresses, layout, windows, stride, endpoints })
     }
 
-    /// Records whether RMA on `pe` has completed lately, and gives the old value.
-    pub fn set_served(&mut self, pe: usize, served: bool) -> bool {
-        self.served.get_mut(pe).is_some_and(|flag| std::mem::replace(flag, served))
+    /// Records that RMA on `pe` has completed. Threads share the flag, so it is seldom written.
+    #[inline]
+    pub fn set_served(&self, pe: usize) {
+        if let Some(flag) = self.served.get(pe).filter(|flag| !flag.load(Ordering::Relaxed)) {
+            flag.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether that has happened since the last call for `pe`.
+    pub fn take_served(&self, pe: usize) -> bool {
+        self.served
+            .get(pe)
+            .is_some_and(|flag| flag.load(Ordering::Relaxed) && flag.swap(false, Ordering::Relaxed))
+    }
+
+    /// A route to each PE, unless a segment has several regions.
+    pub fn routes(&self) -> Option<Arc<[PeerRoute]>> {
+        let route = |(pe, &address): (usize, &sys::fi_addr_t)| PeerRoute {
+            address,
+            windows: std::array::from_fn(|segment| self.windows[pe * self.stride + segment]),
+        };
+        let all = || self.addresses.iter().enumerate().map(route).collect();
+        (self.layout.count == MAX_SEGMENTS).then(|| Arc::clone(self.routes.get_or_init(all)))
     }
 
     pub fn is_empty(&self) -> bool {

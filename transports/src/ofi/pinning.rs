@@ -93,7 +93,12 @@ impl ProviderInfo {
     fn buffers(&self, endpoints: usize) -> usize {
         // efa has registered this pool by the time that room is proved for all of them.
         let again = if self.quirks.pools == Pools::Efa { self.info.tx().size * EFA_BUFFER } else { 0 };
-        staging::size(self) + inbox::size(self) + self.pools(endpoints) + again + MARGIN
+        staging::size(self, true)
+            + (endpoints - 1) * staging::size(self, false)
+            + inbox::size(self)
+            + self.pools(endpoints)
+            + again
+            + MARGIN
     }
 
     /// Whether the limit allows `rails` like this one, with so many endpoints each.

@@ -4,11 +4,11 @@
 
 use std::ffi::c_int;
 
-use super::config::{Config, EndpointKind, MrMode, Selection};
+use super::config::{AtomicsMode, Config, EndpointKind, MrMode, Selection};
 use super::library::{Info, Library};
-use super::operation::MAX_PIECES;
+use super::operation::{MAX_PIECES, WORD};
 use super::pinning::{self, Pools};
-use super::quirks::{PROFILES, PrivateMemory, ProviderQuirks, Receive};
+use super::quirks::{PROFILES, PrivateMemory, ProviderQuirks, Receive, Wake};
 use super::staging::MAX_COPY;
 use super::{sys, variables};
 use crate::transport::RmaLimits;
@@ -41,7 +41,13 @@ impl ProviderInfo {
         provider: &str,
         config: &Config,
     ) -> Vec<Self> {
-        if (config.nic_atomics && !quirks.atomics)
+        if config.atomics == AtomicsMode::Auto {
+            let with =
+                |atomics| Self::gather(library, quirks, provider, &Config { atomics, ..config.clone() });
+            let by_nic = if quirks.hardware_atomics { with(AtomicsMode::Nic) } else { Vec::new() };
+            return if by_nic.is_empty() { with(AtomicsMode::Host) } else { by_nic };
+        }
+        if (config.atomics == AtomicsMode::Nic && !quirks.atomics)
             || (config.endpoint == EndpointKind::Dgram && !quirks.dgram)
         {
             return Vec::new();
@@ -51,6 +57,11 @@ impl ProviderInfo {
             MrMode::Auto => &[MrMode::Scalable, MrMode::Basic],
             _ => &[config.mr_mode],
         };
+        // One lock of ours covers each transmit context with its queue, so the provider needs none on that path.
+        let threadings: &[sys::fi_threading] = match config.stx_max.min(quirks.max_slots) {
+            ..=1 => &[sys::FI_THREAD_DOMAIN],
+            _ => &[quirks.threading, sys::FI_THREAD_DOMAIN],
+        };
         for &mode in modes {
             // A provider clears the basic bits if it can do without; only the old value forces them.
             // And gni takes ALLOCATED as a request for basic mode, so that is offered last.
@@ -59,13 +70,15 @@ impl ProviderInfo {
                 _ => [SCALABLE, SCALABLE | sys::FI_MR_ALLOCATED],
             };
             // Some providers report CQ data only if asked, and others refuse to be asked.
-            for (data_size, mr_bits) in [4, 0].into_iter().flat_map(|size| attempts.map(|bits| (size, bits)))
+            let offers = [4, 0].into_iter().flat_map(|size| attempts.map(|bits| (size, bits)));
+            for ((data_size, mr_bits), &threading) in
+                offers.flat_map(|offer| threadings.iter().map(move |each| (offer, each)))
             {
                 let mut hints = hints(library, quirks, provider, config);
                 // SAFETY: these are numbers.
                 let domain = unsafe { hints.domain_mut() };
                 domain.mr_mode = if quirks.echoes_modes { mr_bits & !EITHER } else { mr_bits };
-                domain.cq_data_size = data_size;
+                (domain.cq_data_size, domain.threading) = (data_size, threading);
                 let provider_infos: Vec<Self> = library
                     .query(Some(&hints), quirks.api)
                     .into_iter()
@@ -96,7 +109,8 @@ impl ProviderInfo {
         let returned = info.domain().mr_mode;
         let mr_bits = if returned & LEGACY_BASIC != 0 { returned | BASIC } else { returned };
         // A local descriptor would then serve only the endpoint that its region is bound to.
-        let max_slots = if mr_bits & EITHER == EITHER { 1 } else { quirks.max_slots };
+        let is_serial = [sys::FI_THREAD_UNSPEC, sys::FI_THREAD_DOMAIN].contains(&info.domain().threading);
+        let max_slots = if mr_bits & EITHER == EITHER || is_serial { 1 } else { quirks.max_slots };
         let selection = Selection {
             rank: quirks.rank(),
             provider: info.provider_name(),
@@ -107,7 +121,9 @@ impl ProviderInfo {
             endpoint: config.endpoint,
             stx: quirks.stx,
             slots: config.stx_max.clamp(1, max_slots),
-            atomics: config.nic_atomics,
+            atomics: config.atomics == AtomicsMode::Nic,
+            signals: signals_by_atomics(quirks, config),
+            must_be_polled: quirks.wake == Wake::Nap,
             pins_memory,
             software: quirks.software,
             retransmits: quirks.retransmits,
@@ -146,6 +162,17 @@ impl ProviderInfo {
         }
     }
 
+    /// The most bytes that the provider copies during a call; 0 if it is not to.
+    #[inline]
+    pub fn inject_size(&self) -> usize {
+        if self.quirks.inject && !self.config.avoid.inject { self.info.tx().inject_size } else { 0 }
+    }
+
+    /// Whether that is enough for any single word.
+    pub fn injects_words(&self) -> bool {
+        self.inject_size() >= WORD
+    }
+
     pub fn max_packet(&self) -> usize {
         // A packet that does not fit one of rxm's buffers takes a slower protocol.
         let buffer =
@@ -156,24 +183,48 @@ impl ProviderInfo {
             .min(buffer.max(pinning::rxm_buffer(true)))
     }
 
+    /// The most bytes that a bounce buffer holds.
+    pub fn max_copy(&self) -> usize {
+        MAX_COPY.max(self.max_packet())
+    }
+
     pub fn limits(&self) -> RmaLimits {
         let (quirks, tx, endpoint) = (self.quirks, self.info.tx(), self.info.endpoint());
         let max_transfer = quirks.max_transfer.min(endpoint.max_msg_size);
         let ordered = if tx.msg_order & sys::FI_ORDER_RMA_WAW != 0 { endpoint.max_order_waw_size } else { 0 };
-        let data_bits = if self.library.is_at_least(quirks.data_since) { quirks.data_bits } else { 0 };
+        let ordered_writes = ordered.min(quirks.ordered_writes).min(max_transfer);
+        let data_bits = if self.library.is_at_least(quirks.data_since) && !self.selection.signals {
+            quirks.data_bits
+        } else {
+            0
+        };
         self.config.avoid.restrict(RmaLimits {
             writes: true,
             reads: true,
             max_transfer,
-            max_copy: MAX_COPY.min(max_transfer),
+            max_copy: self.max_copy().min(max_transfer),
             max_pieces: quirks.max_pieces.min(tx.iov_limit).min(tx.rma_iov_limit).clamp(1, MAX_PIECES),
             data_bits: data_bits.min(8 * self.info.domain().cq_data_size.min(8) as u32),
-            ordered_writes: ordered.min(quirks.ordered_writes).min(max_transfer),
+            ordered_writes,
+            // A longer write may be bounced in parts, which a packet could get between.
+            packets_follow: match tx.msg_order & sys::FI_ORDER_SAW {
+                0 => 0,
+                _ if self.selection.pins_memory || self.demands(sys::FI_MR_LOCAL) => {
+                    quirks.packets_follow.min(MAX_COPY)
+                }
+                _ => quirks.packets_follow,
+            }
+            .min(ordered_writes),
             fence: quirks.caps & sys::FI_FENCE != 0,
             atomics: self.selection.atomics,
             software: quirks.software,
         })
     }
+}
+
+/// Whether signals are the provider's atomics. CQ data would wait for the target's CPU, and need not exclude those.
+fn signals_by_atomics(quirks: &ProviderQuirks, config: &Config) -> bool {
+    quirks.hardware_atomics && config.atomics == AtomicsMode::Nic
 }
 
 /// `name`, if that fabric of the provider's has a row to itself.
@@ -199,8 +250,8 @@ fn hints(library: Library, quirks: &ProviderQuirks, provider: &str, config: &Con
         hints.top_mut().caps = sys::FI_MSG
             | sys::FI_RMA
             // RMA events serve only CQ data, and add a message to every read and write.
-            | quirks.caps & !if config.avoid.cq_data { sys::FI_RMA_EVENT } else { 0 }
-            | if config.nic_atomics { sys::FI_ATOMIC } else { 0 }
+            | quirks.caps & !if config.avoid.cq_data || signals_by_atomics(quirks, config) { sys::FI_RMA_EVENT } else { 0 }
+            | if config.atomics == AtomicsMode::Nic { sys::FI_ATOMIC } else { 0 }
             | if quirks.receive == Receive::Plain { 0 } else { sys::FI_MULTI_RECV };
         if !quirks.echoes_modes {
             hints.top_mut().mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
@@ -211,12 +262,17 @@ fn hints(library: Library, quirks: &ProviderQuirks, provider: &str, config: &Con
         };
         hints.tx_mut().op_flags = sys::FI_DELIVERY_COMPLETE;
         if quirks.ordered_writes > 0 {
-            hints.tx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
-            hints.rx_mut().msg_order = sys::FI_ORDER_RMA_WAW;
+            // With atomics, rxm promises no order between sends and writes.
+            let order = sys::FI_ORDER_RMA_WAW
+                | if quirks.packets_follow > 0 && config.atomics != AtomicsMode::Nic {
+                    sys::FI_ORDER_SAW
+                } else {
+                    0
+                };
+            (hints.tx_mut().msg_order, hints.rx_mut().msg_order) = (order, order);
         }
         let domain = hints.domain_mut();
-        // One lock of ours covers the domain, and our caller polls, so the provider needs no locks or threads.
-        domain.threading = sys::FI_THREAD_DOMAIN;
+        // Our caller polls, so the provider needs no threads.
         domain.data_progress = sys::FI_PROGRESS_MANUAL;
         domain.resource_mgmt = sys::FI_RM_ENABLED;
     }

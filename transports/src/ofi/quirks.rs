@@ -81,8 +81,22 @@ pub struct ProviderQuirks {
     pub stx: bool,
     /// The most endpoints that work in one domain.
     pub max_slots: usize,
+    /// The threading model to ask for, so that each can be used under a lock of its own.
+    pub threading: sys::fi_threading,
     /// Its atomics work, if it offers them.
     pub atomics: bool,
+    /// One that fetches nothing may take the verb for that. Otherwise it fetches all the same, since only that
+    /// completion is sure to mean applied; shm 1.17 even crashes on the other.
+    pub plain_updates: bool,
+    /// The NIC performs them, with no help from the target's CPU.
+    pub hardware_atomics: bool,
+    /// It has no connection that could break and be made again, so an operation needs no completion to show that it
+    /// was not lost.
+    pub loses_nothing: bool,
+    /// It can take the short path's operations besides [`ProviderQuirks::max_in_flight`].
+    pub short_path: bool,
+    /// A packet does not overtake an earlier write of up to this many bytes, nor its CQ data.
+    pub packets_follow: usize,
     /// An injected operation still gets its completion.
     pub inject: bool,
     /// Capabilities to ask for beyond messages and RMA.
@@ -145,7 +159,13 @@ pub const UNKNOWN: ProviderQuirks = ProviderQuirks {
     dgram: false,
     stx: false,
     max_slots: usize::MAX,
+    threading: sys::FI_THREAD_COMPLETION,
     atomics: true,
+    plain_updates: false,
+    hardware_atomics: false,
+    loses_nothing: false,
+    short_path: true,
+    packets_follow: 0,
     inject: true,
     caps: 0,
     job_key: false,
@@ -198,6 +218,8 @@ pub static PROFILES: [ProviderQuirks; 13] = [
     ProviderQuirks {
         name: "cxi",
         providers: &["cxi"],
+        plain_updates: true,
+        hardware_atomics: true,
         prefers_basic: true,
         // It has ordered writes too, but they rule out its fast packet format and relaxed order on PCIe.
         caps: sys::FI_FENCE,
@@ -215,6 +237,8 @@ pub static PROFILES: [ProviderQuirks; 13] = [
     ProviderQuirks {
         name: "gni",
         providers: &["gni"],
+        plain_updates: true,
+        hardware_atomics: true,
         // It registers even a write's source as writable, for peers too.
         private: PrivateMemory::Bounced,
         prefers_basic: true,
@@ -264,6 +288,8 @@ pub static PROFILES: [ProviderQuirks; 13] = [
     ProviderQuirks {
         name: "verbs",
         providers: &["verbs;ofi_rxm"],
+        plain_updates: true,
+        packets_follow: usize::MAX,
         pools: Pools::Rxm,
         private: PrivateMemory::Registered,
         // rxm frees a connection, and then posts to it the buffer of any packet that came meanwhile.
@@ -290,6 +316,9 @@ pub static PROFILES: [ProviderQuirks; 13] = [
     ProviderQuirks {
         name: "tcp",
         providers: &["tcp", "net"],
+        // Under `FI_THREAD_COMPLETION` 2.6 splits the domain, and crashes in opening a queue that can be slept on.
+        threading: sys::FI_THREAD_SAFE,
+        packets_follow: usize::MAX,
         automatic: true,
         // `net` offers them, and fails each one.
         atomics: false,
@@ -304,6 +333,9 @@ pub static PROFILES: [ProviderQuirks; 13] = [
     ProviderQuirks {
         name: "tcp;ofi_rxm",
         providers: &["tcp;ofi_rxm", "net;ofi_rxm"],
+        plain_updates: true,
+        threading: sys::FI_THREAD_SAFE,
+        packets_follow: usize::MAX,
         // tcp cancels a write with CQ data that has half arrived, and rxm crashes on an error that has no context.
         closes_under_traffic: false,
         // By default each endpoint fills 70 MB with buffers.
@@ -336,6 +368,7 @@ pub static PROFILES: [ProviderQuirks; 13] = [
         max_packet: 1256,
         // It also loses data when its window of 128 fills, which the replies to a peer's reads share.
         max_in_flight: 32,
+        short_path: false,
         // A new write can overtake one that was queued while the connection was made.
         ordered_writes: 0,
         ..SOFTWARE
@@ -345,6 +378,8 @@ pub static PROFILES: [ProviderQuirks; 13] = [
         name: "shm",
         providers: &["shm"],
         leaves_node: false,
+        loses_nothing: true,
+        packets_follow: 4 << 10,
         ordered_writes: 4 << 10,
         ..SOFTWARE
     },

@@ -1,26 +1,36 @@
 //! One context's verbs, as requests to the engine.
 //!
-//! A port is only the number of a slot, so any number can be open. It refuses what exceeds its limits,
-//! since providers do not check.
+//! Any number can be open, since they may share a transmit context. Each refuses what exceeds its limits, since
+//! providers do not check.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use oneside_symheap::Place;
 
 use super::engine::Local;
 use super::fabric::SharedFabric;
 use super::operation::{self, RmaRequest, Verb, WORD};
+use super::short::ShortPath;
+use super::slots::{Locked, TxSlot};
 use super::sys;
-use crate::transport::{CompletionCounter, Piece, Post, RmaEndpoint, RmaLimits, Transfer, Write};
+use crate::transport::{CompletionCounter, Piece, Post, RmaEndpoint, RmaLimits, ShortRma, Transfer, Write};
 use crate::{Amo, Error, Result, Width};
 
 pub struct FabricRma {
     pub shared: Arc<SharedFabric>,
-    pub slot: usize,
+    /// Its own transmit context, if it has one.
+    pub own: Option<Arc<TxSlot>>,
     pub limits: RmaLimits,
 }
 
 impl FabricRma {
+    /// The transmit context by which it reaches `pe`.
+    fn state(&self, pe: usize) -> Result<Locked<'_>> {
+        let own = self.own.as_ref().map(|slot| slot.state()).transpose()?;
+        own.filter(|state| !state.detours.contains(&pe)).map_or_else(|| self.shared.main.state(), Ok)
+    }
+
     fn request(&self, verb: Verb, transfer: Transfer<'_>, max_len: usize) -> Result<RmaRequest> {
         let (count, len) = (transfer.pieces.len(), operation::total(transfer.pieces));
         let max_pieces = self.limits.max_pieces;
@@ -32,7 +42,7 @@ impl FabricRma {
         }
         Ok(RmaRequest {
             verb,
-            slot: self.slot,
+
             pe: transfer.pe,
             segment: transfer.segment,
             flags: sys::FI_COMPLETION,
@@ -47,6 +57,18 @@ unsafe impl RmaEndpoint for FabricRma {
         self.limits
     }
 
+    fn open_short(&self) -> Option<Arc<dyn ShortRma>> {
+        let slot = self.own.as_ref().unwrap_or(&self.shared.main);
+        let short = ShortPath::open(slot, &mut *slot.lock()?, &self.limits)?;
+        self.shared.has_short.fetch_or(self.own.is_none(), Ordering::Relaxed);
+        Some(Arc::new(short))
+    }
+
+    #[inline]
+    fn poll(&self) -> Result<bool> {
+        self.own.as_ref().map_or(Ok(false), |slot| slot.poll())
+    }
+
     unsafe fn write(
         &self,
         transfer: Transfer<'_>,
@@ -57,7 +79,7 @@ unsafe impl RmaEndpoint for FabricRma {
         let (local, max_len) =
             if how.copy { (Local::Copied, limits.max_copy) } else { (Local::Lent, limits.max_transfer) };
         let mut request = self.request(Verb::Write, transfer, max_len)?;
-        request.flags |= sys::FI_DELIVERY_COMPLETE;
+        request.flags |= if how.until_sent { sys::FI_INJECT_COMPLETE } else { sys::FI_DELIVERY_COMPLETE };
         if how.fence && limits.fence {
             request.flags |= sys::FI_FENCE;
         }
@@ -66,13 +88,13 @@ unsafe impl RmaEndpoint for FabricRma {
             request.data = data & (u64::MAX >> (64 - limits.data_bits));
         }
         // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
-        unsafe { self.shared.engine()?.start(request, transfer.pieces, local, Some(completions)) }
+        unsafe { self.state(transfer.pe)?.start(request, transfer.pieces, local, Some(completions)) }
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post> {
         let request = self.request(Verb::Read, transfer, self.limits.max_transfer)?;
         // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
-        unsafe { self.shared.engine()?.start(request, transfer.pieces, Local::Lent, Some(completions)) }
+        unsafe { self.state(transfer.pe)?.start(request, transfer.pieces, Local::Lent, Some(completions)) }
     }
 
     unsafe fn atomic(
@@ -81,6 +103,7 @@ unsafe impl RmaEndpoint for FabricRma {
         place: Place,
         amo: Amo,
         fetched: *mut u8,
+        fence: bool,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         if !self.limits.atomics {
@@ -96,27 +119,22 @@ unsafe impl RmaEndpoint for FabricRma {
             }
         }
         let pieces = &[Piece { local: fetched, offset: place.offset, len: amo.width as usize }];
-        let request = self.request(
+        let mut request = self.request(
             Verb::Atomic(amo.op, amo.width),
             Transfer { pe, segment: place.segment, pieces },
             WORD,
         )?;
+        request.flags |=
+            sys::FI_DELIVERY_COMPLETE | if fence && self.limits.fence { sys::FI_FENCE } else { 0 };
         // SAFETY: the caller vouches for `fetched`, which is the one piece.
         unsafe {
-            self.shared.engine()?.start(
-                request,
-                pieces,
-                Local::Words(words.as_flattened()),
-                Some(completions),
-            )
+            self.state(pe)?.start(request, pieces, Local::Words(words.as_flattened()), Some(completions))
         }
     }
 }
 
 impl Drop for FabricRma {
     fn drop(&mut self) {
-        if let Ok(mut engine) = self.shared.engine() {
-            engine.slots.give_back(self.slot);
-        }
+        self.own.as_ref().inspect(|slot| self.shared.pool.lock().give_back(slot));
     }
 }

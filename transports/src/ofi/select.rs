@@ -5,7 +5,7 @@
 
 use std::io;
 
-use super::config::{Config, EndpointKind, MrMode, Selection};
+use super::config::{AtomicsMode, Config, EndpointKind, MrMode, Selection};
 use super::fabric::Fabric;
 use super::library::Library;
 use super::provider_info::ProviderInfo;
@@ -235,7 +235,7 @@ fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<ProviderInfo>) -> 
             config.mr_mode, provider_info.selection.mr_mode
         ));
     }
-    relaxed.nic_atomics = false;
+    relaxed.atomics = AtomicsMode::Host;
     if attempt(&relaxed).is_some() {
         return Some("it has no atomics for SHMEM_OFI_ATOMICS=nic; unset that".into());
     }

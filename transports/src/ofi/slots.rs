@@ -1,52 +1,93 @@
 //! The bounded pool of transmit contexts.
 //!
-//! A slot is an endpoint, bound to an STX where the provider has them. Slot 0 is the one that peers
-//! address; it sends the packets and carries every port that has no slot to itself. The others open when a
-//! private port first needs them, and stay open, since closing one would cut its connections.
+//! A slot is an endpoint, bound to an STX where the provider has them, with a completion queue and a lock of its
+//! own. The main one is the one that peers address; it sends the packets, and carries every context that has no
+//! slot to itself. The others open when a private context first needs them, and stay open, since closing one
+//! would cut its connections.
 
-use std::ffi::{c_int, c_void};
-use std::ptr;
+use std::ops::{Deref, DerefMut};
 
-use super::counts::VerbCounts;
-use super::domain::Domain;
-use super::handle::{Fid, status};
-use super::provider_info::ProviderInfo;
-use super::quirks::Receive;
+use std::sync::Arc;
+
+use oneside_process::NoCancel;
+
+use super::engine::FabricState;
 use super::signal_guard::EnvSignalGuard;
-use super::sys;
-use crate::Result;
+use crate::mutex::{MappedMutexGuard, Mutex, MutexGuard};
+use crate::{Error, Result};
 
-/// The slot that is always open.
-pub const MAIN: usize = 0;
+/// A transmit context, until it is closed. No two share a cache line.
+#[repr(align(128))]
+pub struct TxSlot(pub Mutex<Option<FabricState>>);
 
-/// Fields close in order.
-struct TxContext {
-    endpoint: Fid<sys::fid_ep>,
-    _stx: Option<Fid<sys::fid_stx>>,
-    taken: bool,
+/// The right to call libfabric, in whose system calls a thread could otherwise be cancelled with its locks held.
+pub struct Locked<'a>(MappedMutexGuard<'a, FabricState>, #[expect(dead_code, reason = "a guard")] NoCancel);
+
+impl Locked<'_> {
+    /// For a poller, which comes straight back for the lock, and would starve the threads that post.
+    pub fn unlock_fair(self) {
+        MappedMutexGuard::unlock_fair(self.0);
+    }
 }
 
-pub struct TxContexts {
-    open: Vec<TxContext>,
+impl Deref for Locked<'_> {
+    type Target = FabricState;
+
+    fn deref(&self) -> &FabricState {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut FabricState {
+        &mut self.0
+    }
+}
+
+impl TxSlot {
+    pub fn new(state: FabricState) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Some(state))))
+    }
+
+    pub fn state(&self) -> Result<Locked<'_>> {
+        self.lock()
+            .ok_or_else(|| Error::Broken("libfabric has been closed, as the process is exiting".into()))
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Option<Locked<'_>> {
+        Self::guard(self.0.lock())
+    }
+
+    #[inline]
+    pub fn try_lock(&self) -> Option<Locked<'_>> {
+        self.0.try_lock().and_then(Self::guard)
+    }
+
+    #[inline]
+    fn guard(guard: MutexGuard<'_, Option<FabricState>>) -> Option<Locked<'_>> {
+        Some(Locked(MutexGuard::try_map(guard, Option::as_mut).ok()?, NoCancel::new()))
+    }
+
+    /// Takes the completions of a slot other than the main one, unless it is in use. Says whether there were any.
+    pub fn poll(&self) -> Result<bool> {
+        let Some(mut state) = self.try_lock() else { return Ok(false) };
+        let happened = state.reap();
+        state.unlock_fair();
+        happened
+    }
+}
+
+/// The slots besides the main one. Its lock is taken before theirs, and theirs before the main slot's.
+pub struct TxPool {
+    open: Vec<(Arc<TxSlot>, bool)>,
+    /// The most slots, the main one included.
     limit: usize,
 }
 
-impl TxContexts {
-    /// Opens the main slot. Call it under a shield.
-    ///
-    /// # Safety
-    /// The result is dropped before `domain`.
-    pub unsafe fn open(domain: &Domain, counts: &mut VerbCounts) -> Result<Self> {
-        // SAFETY: the slot is dropped with the result.
-        let main = unsafe { TxContext::open(domain, true, counts) }?;
-        Ok(Self {
-            open: vec![TxContext { taken: true, ..main }],
-            limit: domain.provider_info.selection.slots,
-        })
-    }
-
-    pub fn endpoint(&self, slot: usize) -> &Fid<sys::fid_ep> {
-        &self.open[slot].endpoint
+impl TxPool {
+    pub fn new(limit: usize) -> Self {
+        Self { open: Vec::new(), limit }
     }
 
     /// Opens no more than `most` slots.
@@ -54,87 +95,33 @@ impl TxContexts {
         self.limit = self.limit.min(most);
     }
 
-    /// A slot for one port alone, or else the main one.
-    ///
-    /// # Safety
-    /// `domain` is the one in which the main slot was opened.
-    pub unsafe fn take(&mut self, domain: &Domain, counts: &mut VerbCounts) -> usize {
-        if self.open.len() < self.limit && self.open.iter().all(|slot| slot.taken) {
-            let _shield = EnvSignalGuard::raise();
-            // SAFETY: the slot is dropped with `self`, and so before that domain.
-            match unsafe { TxContext::open(domain, false, counts) } {
-                Ok(slot) => self.open.push(slot),
-                // Hardware shares its contexts among a node's PEs, and tells of the limit only by refusing.
-                Err(_) => self.limit = self.open.len(),
-            }
-        }
-        let slot = self.open.iter().position(|slot| !slot.taken).unwrap_or(MAIN);
-        self.open[slot].taken = true;
-        slot
+    pub fn slots(&self) -> impl Iterator<Item = &Arc<TxSlot>> {
+        self.open.iter().map(|(slot, _)| slot)
     }
 
-    pub fn give_back(&mut self, slot: usize) {
-        self.open[slot].taken = slot == MAIN;
-    }
-
-    /// The address at which peers reach this PE.
-    pub fn address(&self, provider_info: &ProviderInfo) -> Result<Vec<u8>> {
-        let main = self.endpoint(MAIN);
-        let mut address: Vec<u8> = vec![0; u8::MAX.into()];
-        let mut len = address.len();
-        // SAFETY: the endpoint is open, and `len` is the room in `address`.
-        status(unsafe { call!(main.get(), cm.getname(main.fid(), address.as_mut_ptr().cast(), &mut len)) })
-            .map_err(provider_info.cannot("name its endpoint"))?;
-        address.truncate(len);
-        Ok(address)
-    }
-}
-
-impl TxContext {
-    /// # Safety
-    /// The result is dropped before `domain`.
-    unsafe fn open(domain: &Domain, main: bool, counts: &mut VerbCounts) -> Result<Self> {
-        let provider_info = &domain.provider_info;
-        let parent = domain.handle.get();
-        let mut info = provider_info.info.clone();
-        let mut stx: Option<Fid<sys::fid_stx>> = None;
-        if provider_info.selection.stx {
-            // SAFETY: the domain is open, and the attributes outlive the call. The one that is set is a count.
-            let opened = unsafe {
-                // `FI_SHARED_CONTEXT`, which bindgen cannot evaluate.
-                info.endpoint_mut().tx_ctx_cnt = usize::MAX;
-                Fid::open(|out| call!(parent, ops.stx_ctx(parent, info.tx_mut(), out, ptr::null_mut())))
+    /// A slot for one context alone, if any is left.
+    pub fn take(&mut self, main: &TxSlot) -> Option<Arc<TxSlot>> {
+        if 1 + self.open.len() < self.limit && self.open.iter().all(|&(_, is_taken)| is_taken) {
+            let opened = {
+                // Not every provider lets an endpoint open while others are in use.
+                let _idle: Vec<_> = self.slots().map(|slot| slot.lock()).collect();
+                let _shield = EnvSignalGuard::raise();
+                main.lock()?.open_beside()
             };
-            stx = Some(opened.map_err(provider_info.cannot("open a shared transmit context"))?);
-        }
-        // SAFETY: the domain is open, and `info` is a copy of the one that it was opened from.
-        let endpoint =
-            unsafe { Fid::open(|out| call!(parent, ops.endpoint(parent, info.raw(), out, ptr::null_mut()))) }
-                .map_err(provider_info.cannot("open an endpoint"))?;
-        // SAFETY: all are the domain's, which outlives the slot, and a slot closes its endpoint before its STX.
-        unsafe {
-            if let Some(stx) = &stx {
-                endpoint.bind(stx, 0).map_err(provider_info.cannot("bind a shared transmit context"))?;
+            match opened {
+                Ok(state) => self.open.push((TxSlot::new(state), false)),
+                // Hardware shares its contexts among a node's PEs, and tells of the limit only by refusing.
+                Err(_) => self.limit = 1 + self.open.len(),
             }
-            endpoint.bind(&domain.addresses, 0).map_err(provider_info.cannot("bind the address vector"))?;
-            endpoint
-                .bind(&domain.queue, sys::FI_SEND | sys::FI_RECV)
-                .map_err(provider_info.cannot("bind the completion queue"))?;
         }
-        if main && provider_info.receive() != Receive::Plain {
-            // With less room than a packet may need, providers write past the end of the buffer.
-            let room = provider_info.max_packet();
-            let (level, option) = (sys::FI_OPT_ENDPOINT as c_int, sys::FI_OPT_MIN_MULTI_RECV as c_int);
-            let value: *const c_void = (&raw const room).cast();
-            // SAFETY: the endpoint is open, and this option is a `size_t`.
-            status(unsafe {
-                call!(endpoint.get(), ops.setopt(endpoint.fid(), level, option, value, size_of::<usize>()))
-            })
-            .map_err(provider_info.cannot("set the least room in a receive buffer"))?;
+        let (slot, is_taken) = self.open.iter_mut().find(|(_, is_taken)| !is_taken)?;
+        *is_taken = true;
+        Some(Arc::clone(slot))
+    }
+
+    pub fn give_back(&mut self, slot: &Arc<TxSlot>) {
+        for (_, is_taken) in self.open.iter_mut().filter(|(each, _)| Arc::ptr_eq(each, slot)) {
+            *is_taken = false;
         }
-        endpoint.enable().map_err(provider_info.cannot("enable an endpoint"))?;
-        counts.stx_opened += u64::from(stx.is_some());
-        counts.endpoints_opened += 1;
-        Ok(Self { endpoint, _stx: stx, taken: false })
     }
 }

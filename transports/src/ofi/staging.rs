@@ -6,6 +6,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use oneside_symheap::Segment;
 
 use super::provider_info::ProviderInfo;
+use super::tickets::{TICKET_BYTES, TICKETS};
 use crate::{Error, Result};
 
 /// The most bytes in a write that is copied.
@@ -35,8 +36,8 @@ pub struct BouncePool {
 }
 
 /// The size and number of each class. Where they are pinned, even those that are never used cost memory.
-fn classes(provider_info: &ProviderInfo) -> [(usize, usize); 4] {
-    let counts = match (provider_info.selection.pins_memory, provider_info.config.frugal) {
+fn classes(provider_info: &ProviderInfo, is_main: bool) -> [(usize, usize); 4] {
+    let counts = match (provider_info.selection.pins_memory, provider_info.config.frugal || !is_main) {
         (false, _) => [1024, 128, 64],
         (true, false) => [512, 64, 64],
         (true, true) => [256, 32, 32],
@@ -46,23 +47,29 @@ fn classes(provider_info: &ProviderInfo) -> [(usize, usize); 4] {
         (256, counts[0]),
         (4 << 10, counts[1]),
         (MAX_COPY, counts[2]),
-        (packet, if packet > MAX_COPY { 32 } else { 0 }),
+        (packet, if is_main && packet > MAX_COPY { 32 } else { 0 }),
     ]
 }
 
-/// The bytes of all the buffers.
-pub fn size(provider_info: &ProviderInfo) -> usize {
-    classes(provider_info).iter().map(|(size, count)| size * count).sum()
+/// The bytes of all the buffers of one transmit context.
+pub fn size(provider_info: &ProviderInfo, is_main: bool) -> usize {
+    TICKETS * TICKET_BYTES
+        + classes(provider_info, is_main).iter().map(|(size, count)| size * count).sum::<usize>()
 }
 
 impl BouncePool {
-    pub fn new(provider_info: &ProviderInfo) -> Result<Self> {
-        let mut end = 0;
-        let classes = classes(provider_info).map(|(size, count)| {
+    pub fn new(provider_info: &ProviderInfo, is_main: bool) -> Result<Self> {
+        let mut end = TICKETS * TICKET_BYTES;
+        let classes = classes(provider_info, is_main).map(|(size, count)| {
             end += size * count;
             Class { size, count, free: (1..=count).map(|nth| end - nth * size).collect() }
         });
         Ok(Self { mapping: map(end)?, classes })
+    }
+
+    /// The bytes of all the tickets, which are never lent.
+    pub fn ticket_bytes(&self) -> *mut u8 {
+        self.mapping.as_mut_ptr()
     }
 
     pub fn span(&self) -> Segment {

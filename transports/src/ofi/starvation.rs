@@ -13,7 +13,7 @@ use rustix::process::{Resource, getrlimit};
 use super::engine::{FabricState, failed};
 use super::operation::RmaRequest;
 use super::provider_info::ProviderInfo;
-use super::slots::MAIN;
+
 use crate::transport::Post;
 use crate::{Error, Result};
 
@@ -22,10 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// How long a context waits for a connection of its own.
 const CONNECTING: Duration = Duration::from_secs(2);
 
-/// An endpoint's slot, and a peer.
-pub type TxRoute = (usize, usize);
-
-/// Why a route has been busy.
+/// Why a connection has been busy.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum BusyCause {
     /// Not for long.
@@ -37,8 +34,8 @@ pub enum BusyCause {
 }
 
 pub struct Starvation {
-    /// Since when each route has been busy, and for want of what.
-    busy: FxHashMap<TxRoute, (Instant, Option<c_int>)>,
+    /// Since when each peer has been busy, and for want of what.
+    busy: FxHashMap<usize, (Instant, Option<c_int>)>,
     refusals: u32,
     /// The first and the last of the latest run of refused descriptors.
     refused: Option<(Instant, Instant)>,
@@ -50,18 +47,18 @@ impl Starvation {
     }
 
     #[inline]
-    pub fn accepted(&mut self, route: TxRoute) {
+    pub fn accepted(&mut self, pe: usize) {
         if !self.busy.is_empty() {
-            self.busy.remove(&route);
+            self.busy.remove(&pe);
         }
     }
 
     /// The provider has just said that it is busy. `errno` still has the reason, if a system call gave one.
-    pub fn busy(&mut self, route: TxRoute) -> BusyCause {
+    pub fn busy(&mut self, pe: usize) -> BusyCause {
         // SAFETY: it is this thread's own.
         let errno = Some(unsafe { libc::__errno_location().replace(0) }).filter(|&errno| is_shortage(errno));
         let now = Instant::now();
-        let entry = self.busy.entry(route).or_insert((now, errno));
+        let entry = self.busy.entry(pe).or_insert((now, errno));
         if entry.1 != errno {
             *entry = (now, errno);
         }
@@ -100,13 +97,14 @@ impl FabricState {
         code: c_int,
         stall: Option<BusyCause>,
     ) -> Result<Post> {
-        let route = (request.slot, request.pe);
-        // With nothing in flight on the route, a change of endpoint keeps the order.
-        if request.slot != MAIN && stall != Some(BusyCause::Brief) && !self.has_in_flight(route) {
-            self.starvation.accepted(route);
-            self.detours.insert(route);
+        let pe = request.pe;
+        // With nothing in flight to the peer, a change of endpoint keeps the order.
+        if !self.is_main && stall != Some(BusyCause::Brief) && !self.has_in_flight(pe) {
+            self.starvation.accepted(pe);
+            self.detours.insert(pe);
+            self.tickets.withdraw();
         } else if let Some(BusyCause::Starved { errno, is_lasting: true }) = stall
-            && !self.has_in_flight(route)
+            && !self.has_in_flight(pe)
         {
             return Err(error(&self.domain.provider_info, errno));
         } else if stall.is_none() {

@@ -30,6 +30,7 @@ pub const FI_MR_ALLOCATED: i32 = 32;
 pub const FI_MR_PROV_KEY: i32 = 64;
 pub const FI_MR_MMU_NOTIFY: i32 = 128;
 pub const FI_MR_ENDPOINT: i32 = 512;
+pub const FI_ORDER_SAW: u64 = 128;
 pub const FI_ORDER_RMA_WAW: u64 = 34359738368;
 pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_RX_CQ_DATA: u64 = 72057594037927936;

@@ -55,8 +55,8 @@ impl Alone {
             [0, 1].map(|nth| Piece { local: base.wrapping_add(nth * half), offset: nth * offset, len: half });
         for pieces in pieces.chunks(self.port.limits().max_pieces) {
             let transfer = Transfer { pe: 0, segment: HEAP, pieces };
-            // SAFETY: the buffer is borrowed until the tally has settled.
             self.post(|| {
+                // SAFETY: the buffer is borrowed until the counter has settled.
                 unsafe {
                     if writing {
                         self.port.write(transfer, Write::default(), &completions)
@@ -123,8 +123,8 @@ fn a_bounced_write_lands_whole_before_its_data_word_and_before_later_writes() {
     let write = |bytes: &mut [u8], offset, data| {
         let pieces = &[Piece { local: bytes.as_mut_ptr(), offset, len: bytes.len() }];
         let how = Write { data, ..Write::default() };
-        // SAFETY: the buffers outlive the tally.
         pe.post(|| {
+            // SAFETY: the buffers outlive the counter.
             unsafe { pe.port.write(Transfer { pe: 0, segment: HEAP, pieces }, how, &completions) }.unwrap()
         });
     };

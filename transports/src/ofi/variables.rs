@@ -8,7 +8,7 @@ use std::path::Path;
 
 use oneside_process::environment;
 
-use super::config::Config;
+use super::config::{AtomicsMode, Config};
 use super::library::Library;
 use super::pinning::{self, Pools};
 use super::quirks::ProviderQuirks;
@@ -27,7 +27,7 @@ pub fn prepare(library: Library, profiles: &[&ProviderQuirks], config: &Config) 
     if profiles.iter().any(|quirks| quirks.pools == Pools::Rxm) {
         // rxm's queue has room for this many connections, and the default is more than some devices allow. With
         // atomics, a peer's other endpoints fill it too.
-        let connections = config.npes * if config.nic_atomics { config.stx_max } else { 1 };
+        let connections = config.npes * if config.atomics == AtomicsMode::Nic { config.stx_max } else { 1 };
         environment::set_default("FI_UNIVERSE_SIZE", &connections.clamp(4, 8192).to_string());
         environment::set_default(RXM_BUFFER, &pinning::rxm_buffer(config.frugal).to_string());
         // The cache lets peers write all that it holds, keeps it pinned, and patches the C library's `munmap`.

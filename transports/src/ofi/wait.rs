@@ -5,27 +5,29 @@
 
 use std::ffi::c_int;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
-use std::{ptr, thread};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::fs::{FileType, Stat};
 
-use super::domain::Domain;
 use super::engine::FabricState;
+use super::handle::Fid;
 use super::quirks::Wake;
 use super::sys;
+use crate::wait::WakeFlag;
 
-const SHORTEST_NAP_MICROS: u64 = 16;
+const SHORTEST_NAP_MICROS: u64 = 4;
 const LONGEST_NAP_MICROS: u64 = 1000;
 /// Bounds what a lost wake-up costs, and how long a sleeper takes to notice that the fabric has closed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 pub struct QueueWaiter {
     descriptor: Option<OwnedFd>,
-    /// Lets another thread end a sleep. A nap is too short to need it.
+    /// Let another thread end a sleep, and a nap.
     alarm: Option<OwnedFd>,
+    napping: WakeFlag,
     sleeping: AtomicBool,
     woken: AtomicBool,
     nap_micros: AtomicU64,
@@ -33,12 +35,13 @@ pub struct QueueWaiter {
 
 impl QueueWaiter {
     /// Call it before any endpoint can have a completion.
-    pub fn new(domain: &Domain) -> Self {
-        let descriptor = match domain.provider_info.quirks.wake {
+    pub fn new(engine: &FabricState) -> Self {
+        let queue = &engine.tx.queue;
+        let descriptor = match engine.domain.provider_info.quirks.wake {
             Wake::Nap => None,
-            Wake::Descriptor => wait_descriptor(domain),
+            Wake::Descriptor => wait_descriptor(queue),
             // On a busy node the short wait in `socket_set` can expire before it has begun.
-            Wake::Sockets => (0..8).find_map(|_| socket_set(domain)),
+            Wake::Sockets => (0..8).find_map(|_| socket_set(queue)),
         };
         let alarm = descriptor
             .as_ref()
@@ -46,6 +49,7 @@ impl QueueWaiter {
         Self {
             descriptor,
             alarm,
+            napping: WakeFlag::default(),
             sleeping: AtomicBool::new(false),
             woken: AtomicBool::new(false),
             nap_micros: AtomicU64::new(SHORTEST_NAP_MICROS),
@@ -54,7 +58,7 @@ impl QueueWaiter {
 
     /// Whether a sleep would be woken by whatever comes next.
     pub fn arm(&self, engine: &FabricState) -> bool {
-        let (fabric, mut queue) = (engine.domain.fabric.get(), engine.domain.queue.fid());
+        let (fabric, mut queue) = (engine.domain.fabric.get(), engine.tx.queue.fid());
         match engine.domain.provider_info.quirks.wake {
             _ if self.descriptor.is_none() => true,
             // SAFETY: the queue is open, and belongs to this fabric.
@@ -64,7 +68,7 @@ impl QueueWaiter {
     }
 
     /// There is traffic, so more is likely soon.
-    pub fn run_delayed(&self) {
+    pub fn expect_traffic(&self) {
         self.nap_micros.store(SHORTEST_NAP_MICROS, Ordering::Relaxed);
     }
 
@@ -89,6 +93,8 @@ impl QueueWaiter {
     /// Ends the present sleep, and the next. Makes a system call only if there is a sleeper.
     pub fn wake(&self) {
         self.woken.store(true, Ordering::SeqCst);
+        self.expect_traffic();
+        self.napping.notify();
         if let Some(alarm) = &self.alarm
             && self.sleeping.swap(false, Ordering::SeqCst)
         {
@@ -101,29 +107,30 @@ impl QueueWaiter {
     pub fn nap(&self, timeout: Duration) {
         let micros = self.nap_micros.load(Ordering::Relaxed);
         self.nap_micros.store(LONGEST_NAP_MICROS.min(micros + micros / 4), Ordering::Relaxed);
-        thread::sleep(timeout.min(Duration::from_micros(micros)));
+        self.napping
+            .sleep(timeout.min(Duration::from_micros(micros)), || self.woken.swap(false, Ordering::SeqCst));
     }
 }
 
-fn wait_descriptor(domain: &Domain) -> Option<OwnedFd> {
+fn wait_descriptor(queue: &Fid<sys::fid_cq>) -> Option<OwnedFd> {
     let mut descriptor: c_int = -1;
     // SAFETY: for a queue with `FI_WAIT_FD` this command stores an `int`; one with no wait object refuses.
-    unsafe { domain.queue.control(sys::FI_GETWAIT, &raw mut descriptor) }.ok()?;
+    unsafe { queue.control(sys::FI_GETWAIT, &raw mut descriptor) }.ok()?;
     // SAFETY: the queue keeps it open.
     unsafe { duplicate(descriptor) }
 }
 
 /// The provider's epoll set: the one descriptor of the queue's that is not a signalling socket.
-fn socket_set(domain: &Domain) -> Option<OwnedFd> {
-    let queue = domain.queue.get();
+fn socket_set(queue: &Fid<sys::fid_cq>) -> Option<OwnedFd> {
+    let raw = queue.get();
     let mut entry = sys::fi_cq_data_entry::default();
     // The queue lists the set only once it has waited. It is empty, so this takes nothing from it.
     // SAFETY: the queue is open, and has the format of `entry`.
-    let _ = unsafe { call!(queue, ops.sread(queue, (&raw mut entry).cast(), 1, ptr::null(), 2)) };
+    let _ = unsafe { call!(raw, ops.sread(raw, (&raw mut entry).cast(), 1, ptr::null(), 2)) };
     let mut listed = [libc::pollfd { fd: -1, events: 0, revents: 0 }; 8];
     let mut list = sys::fi_wait_pollfd { change_index: 0, nfds: listed.len(), fd: listed.as_mut_ptr() };
     // SAFETY: for a queue with `FI_WAIT_POLLFD` this command fills such a list; one with no wait object refuses.
-    unsafe { domain.queue.control(sys::FI_GETWAIT, &raw mut list) }.ok()?;
+    unsafe { queue.control(sys::FI_GETWAIT, &raw mut list) }.ok()?;
     let is_set = |copy: &OwnedFd| {
         rustix::fs::fstat(copy)
             .is_ok_and(|stat: Stat| FileType::from_raw_mode(stat.st_mode) != FileType::Socket)

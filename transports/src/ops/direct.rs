@@ -75,6 +75,7 @@ impl NearTable {
     }
 
     /// Whether `pe` is near.
+    #[inline(always)]
     pub fn contains(&self, pe: usize) -> bool {
         self.get(pe).is_some_and(|near| near.wake_flags.is_some())
     }

@@ -2,8 +2,10 @@
 //! ring of a PE on this node, or the network.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{DirectOps, TransportOps};
+use super::{DirectOps, Policy, TransportOps};
+
 use crate::{Amo, ContextOps, Failures, IndexedOp, Mode, Remote, Result, Shape, SignalUpdate};
 
 /// The three lanes of a context.
@@ -13,8 +15,11 @@ pub struct RoutedOps {
     ring: OnceLock<TransportOps>,
     open_ring: Box<dyn Fn() -> TransportOps + Send + Sync>,
     far: Option<TransportOps>,
-    /// The provider's atomics need not exclude the CPU's, so all go through it or none does.
-    nic_atomics: bool,
+    /// The provider's atomics need not exclude the CPU's, so all go through it or none does. Likewise signals.
+    policy: Policy,
+    /// How many of those have gone to near PEs with no call waiting, and how many are known to be complete.
+    near_updates: AtomicU64,
+    completed_updates: AtomicU64,
 }
 
 impl RoutedOps {
@@ -23,9 +28,36 @@ impl RoutedOps {
         direct: DirectOps,
         open_ring: Box<dyn Fn() -> TransportOps + Send + Sync>,
         far: Option<TransportOps>,
-        nic_atomics: bool,
     ) -> Self {
-        Self { direct, ring: OnceLock::new(), open_ring, nic_atomics: nic_atomics && far.is_some(), far }
+        let policy = far.as_ref().map_or(Policy::PLAIN, TransportOps::policy);
+        Self {
+            direct,
+            ring: OnceLock::new(),
+            open_ring,
+            far,
+            policy,
+            near_updates: 0.into(),
+            completed_updates: 0.into(),
+        }
+    }
+
+    /// The operations by which it reaches `pe`, if that is not near.
+    pub fn far_to(&self, pe: usize) -> Option<&TransportOps> {
+        self.far.as_ref().filter(|_| !self.direct.0.contains(pe))
+    }
+
+    /// Its operations on the PEs that are not near, if there are any.
+    pub fn far(&self) -> Option<&TransportOps> {
+        self.far.as_ref()
+    }
+
+    /// Has `update` go through the provider, and notes if a store to `pe` could overtake it.
+    fn by_provider(&self, pe: usize, update: impl FnOnce(&TransportOps) -> Result<()>) -> Result<()> {
+        let outcome = update(self.far.as_ref().expect("the policy is its own"));
+        if self.direct.0.contains(pe) {
+            self.near_updates.fetch_add(1, Ordering::AcqRel);
+        }
+        outcome
     }
 
     #[inline(always)]
@@ -58,6 +90,18 @@ unsafe impl ContextOps for RoutedOps {
         signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
+        if self.policy.nic_signals {
+            let is_near = self.direct.0.contains(to.pe);
+            if is_near && len > 0 {
+                // SAFETY: the payload is inside its segment, and readable during the call.
+                unsafe { self.route(to).write(to, from, Shape::contiguous(len), Mode::Blocking) }?;
+                self.route(to).quiet(Some(to.pe))?;
+            }
+            // SAFETY: both places are inside their segments, and the source is lent as `mode` says.
+            return self.by_provider(to.pe, |far| unsafe {
+                far.write_signal(to, from, if is_near { 0 } else { len }, signal, mode)
+            });
+        }
         // If either half is not mapped, the ring carries both, in order.
         let by = if self.direct.0.address(to).is_some() { Remote { place: signal.place, ..to } } else { to };
         // SAFETY: the caller's promise.
@@ -65,12 +109,15 @@ unsafe impl ContextOps for RoutedOps {
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        let ops: &dyn ContextOps = match &self.far {
-            Some(far) if self.nic_atomics => far,
-            _ => self.route(at),
-        };
-        // SAFETY: the caller's promise.
-        unsafe { ops.atomic(at, amo, fetched, mode) }
+        // SAFETY: the word is aligned and inside its segment, and `fetched` is lent as `mode` says.
+        let perform = |ops: &dyn ContextOps| unsafe { ops.atomic(at, amo, fetched, mode) };
+        match &self.far {
+            Some(far) if self.policy.nic_atomics && mode == Mode::Blocking && !fetched.is_null() => {
+                perform(far)
+            }
+            _ if self.policy.nic_atomics => self.by_provider(at.pe, |far| perform(far)),
+            _ => perform(self.route(at)),
+        }
     }
 
     unsafe fn indexed(
@@ -81,7 +128,8 @@ unsafe impl ContextOps for RoutedOps {
         operands: *const u8,
         fetched: *mut u8,
     ) -> Option<Result<()>> {
-        let ops = if op.action.is_atomic() && self.nic_atomics { None } else { Some(self.route(start)) }?;
+        let ops =
+            if op.action.is_atomic() && self.policy.nic_atomics { None } else { Some(self.route(start)) }?;
         // SAFETY: the elements and both buffers are as the caller has promised.
         unsafe { ops.indexed(start, op, indices, operands, fetched) }
     }
@@ -91,10 +139,13 @@ unsafe impl ContextOps for RoutedOps {
         if let Some(ring) = self.ring.get() {
             ring.quiet(None)?;
         }
-        match &self.far {
-            Some(far) if self.nic_atomics => far.quiet(None)?,
-            Some(far) => far.fence()?,
-            None => {}
+        if let Some(far) = &self.far {
+            let updates = self.near_updates.load(Ordering::Acquire);
+            if updates > self.completed_updates.load(Ordering::Acquire) {
+                far.quiet(None)?;
+                self.completed_updates.fetch_max(updates, Ordering::AcqRel);
+            }
+            far.fence()?;
         }
         self.direct.fence()
     }
@@ -102,6 +153,13 @@ unsafe impl ContextOps for RoutedOps {
     fn quiet(&self, pe: Option<usize>) -> Result<()> {
         let linked = self.ring.get().into_iter().chain(&self.far);
         linked.map(|ops| ops.quiet(pe)).fold(Ok(()), Result::and).and(self.direct.quiet(pe))
+    }
+
+    fn quiet_for_barrier(&self) -> Result<()> {
+        match &self.far {
+            Some(far) if self.ring.get().is_none() => far.quiet_for_barrier().and(self.direct.quiet(None)),
+            _ => self.quiet(None),
+        }
     }
 
     fn failures(&self) -> Failures {

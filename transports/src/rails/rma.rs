@@ -73,6 +73,7 @@ unsafe impl RmaEndpoint for StripedRma {
             max_pieces: MAX_PIECES,
             data_bits: 0,
             ordered_writes: 0,
+            packets_follow: 0,
             fence: false,
             atomics: self.rmas.limits.atomics && self.rmas.each.len() == 1,
             ..self.rmas.limits
@@ -104,6 +105,7 @@ unsafe impl RmaEndpoint for StripedRma {
         place: Place,
         amo: Amo,
         fetched: *mut u8,
+        fence: bool,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         if !self.limits().atomics {
@@ -111,6 +113,6 @@ unsafe impl RmaEndpoint for StripedRma {
         }
         // Never sent again: nothing can tell whether one that failed was applied.
         // SAFETY: the caller's promise.
-        unsafe { self.rmas.on(0).atomic(pe, place, amo, fetched, completions) }
+        unsafe { self.rmas.on(0).atomic(pe, place, amo, fetched, fence, completions) }
     }
 }

@@ -203,7 +203,7 @@ impl RailState {
             let id = ChunkId::new(self.shared.setup.pe, slot, path.sent[slot].wrapping_add(1));
             let transfer = Transfer { pe, segment: order.segment, pieces: &pieces };
             let data = order.rmas.name_chunks().then_some(id.0.into());
-            let how = Write { copy: !order.copy.is_empty(), data, fence: false };
+            let how = Write { copy: !order.copy.is_empty(), data, ..Write::default() };
             let completions = Arc::default();
             // SAFETY: the pieces stay valid until the order's tally ends, which waits for this operation to
             // be over or its rail severed. A copy is within the limit that the caller was given.

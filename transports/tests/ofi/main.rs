@@ -7,7 +7,7 @@ mod refusals;
 mod rma;
 
 use harness::{LibfabricBuild, Pe, pair};
-use oneside_transports::ofi::{Config, MrMode};
+use oneside_transports::ofi::{AtomicsMode, Config, MrMode};
 
 type NamedStep = (&'static str, fn(&Pe));
 
@@ -16,7 +16,8 @@ fn exercise(test: &str, library: LibfabricBuild, provider: &str, mr_mode: MrMode
     // Asking for atomics changes what else a provider offers, so each library and mode runs both ways.
     let nic_atomics = !["tcp", "udp"].contains(&provider)
         && matches!(library, LibfabricBuild::System) == (mr_mode == MrMode::Basic);
-    let config = Config { mr_mode, nic_atomics, ..config };
+    let config =
+        Config { mr_mode, atomics: if nic_atomics { AtomicsMode::Nic } else { AtomicsMode::Host }, ..config };
     pair(test, |number| {
         let before = lifetime::Surroundings::now();
         let pe = Pe::join(number, &config);

@@ -1,6 +1,6 @@
 //! Choices, and refusals that name the cause and the way out.
 
-use oneside_transports::ofi::{self, Config, EndpointKind, MrMode};
+use oneside_transports::ofi::{self, AtomicsMode, Config, EndpointKind, MrMode};
 
 use crate::harness::{LibfabricBuild, open, pair, segments};
 
@@ -49,7 +49,7 @@ fn a_setting_that_cannot_be_met_is_named(base: Config) {
         &["SHMEM_OFI_PROVIDER=pigeon", "absent", "sockets", "udp"],
     );
     refused(|c| c.domain = Some("pigeon0".into()), &["no domain pigeon0", "SHMEM_OFI_DOMAIN", " lo"]);
-    refused(|c| c.nic_atomics = true, &["SHMEM_OFI_ATOMICS=nic", "tcp;ofi_rxm"]);
+    refused(|c| c.atomics = AtomicsMode::Nic, &["SHMEM_OFI_ATOMICS=nic", "tcp;ofi_rxm"]);
     refused(|c| c.endpoint = EndpointKind::Dgram, &["SHMEM_OFI_ENDPOINT=dgram", "rdm"]);
     refused(|c| (c.provider, c.one_node) = (Some("shm".into()), false), &["cannot reach other nodes"]);
 }

@@ -14,7 +14,7 @@ use oneside_transports::{Amo, AmoOp, Result, Width};
 use crate::harness::{PATIENCE, Pe, pattern, wait};
 
 const MIB: usize = 1 << 20;
-const COPY: Write = Write { copy: true, data: None, fence: false };
+const COPY: Write = Write { copy: true, data: None, fence: false, until_sent: false };
 
 pub fn piece(bytes: &[u8], offset: usize) -> Piece {
     Piece { local: bytes.as_ptr().cast_mut(), offset, len: bytes.len() }
@@ -177,6 +177,7 @@ pub fn data_words(pe: &Pe) {
                 copy: next % 2 == 0 && len(next) <= 5000,
                 data: Some(high | next as u64),
                 fence: false,
+                until_sent: false,
             };
             match write(&*pe.rma, (pe.peer, HEAP), &[piece(&sources[next], offset(next))], how, &completions)
                 .unwrap()
@@ -224,7 +225,7 @@ pub fn order(pe: &Pe) {
 pub fn atomics(pe: &Pe) {
     let atomic = |to, offset, amo, fetched, completions: &Arc<CompletionCounter>| {
         // SAFETY: `fetched` is null, or outlives the `run` that it is passed in.
-        unsafe { pe.rma.atomic(to, Place { segment: HEAP, offset }, amo, fetched, completions) }
+        unsafe { pe.rma.atomic(to, Place { segment: HEAP, offset }, amo, fetched, false, completions) }
     };
     let add = Amo { op: AmoOp::Add, width: Width::Eight, operand: 3, compare: 0 };
     if !pe.rma.limits().atomics {
@@ -296,6 +297,6 @@ pub fn many_endpoints(pe: &Pe) {
         stop.store(true, Ordering::Relaxed);
     });
     let (counts, selection) = (pe.fabric.counts(), pe.fabric.selection());
-    assert_eq!((counts.endpoints_opened, counts.endpoints_opened), (1001, selection.slots as u64));
+    assert_eq!((counts.ports_opened, counts.endpoints_opened), (1001, selection.slots as u64));
     assert_eq!(counts.stx_opened, if selection.stx { selection.slots as u64 } else { 0 });
 }

@@ -2,7 +2,9 @@
 //!
 //! Each operation has memory of its own, so what has happened can be read off the targets after every step.
 
+mod costs;
 mod network;
+mod short;
 
 use std::sync::Arc;
 
@@ -81,6 +83,7 @@ fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
                 begin(pe, words, signal);
                 let mut source = vec![MARK; words];
                 let (from, len) = (source.as_mut_ptr().cast(), 8 * words);
+                let polls = network.polls_and_packets().0;
                 let update = SignalUpdate { place: at(pe, 0).place, add: true, value: 1 };
                 // SAFETY: the cell is in the segment, and the source is kept to the end.
                 unsafe {
@@ -91,6 +94,10 @@ fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
                     }
                 }
                 .unwrap();
+                assert!(
+                    !(signal && mode == Mode::Nbi) || network.polls_and_packets().0 == polls,
+                    "a signal held its caller"
+                );
                 if mode == Mode::Blocking {
                     source.fill(!MARK);
                 }
@@ -154,8 +161,12 @@ fn call() -> impl Strategy<Value = ContextCall> {
 fn conditions() -> impl Strategy<Value = NetworkBehaviour> {
     let sizes = (select(vec![0, 64, 2500, usize::MAX]), select(vec![64, 2500]), select(vec![4096, 1 << 20]));
     let rates = (select(vec![0.0, 0.3]), select(vec![0.0, 0.05]));
-    (any::<(u64, [bool; 3])>(), sizes, rates).prop_map(
-        |((seed, [fence, software, has_data]), (ordered_writes, max_copy, max_transfer), (busy, loss))| {
+    (any::<(u64, [bool; 6])>(), sizes, rates).prop_map(
+        |(
+            (seed, [fence, software, has_data, follows, has_short, injects]),
+            (ordered_writes, max_copy, max_transfer),
+            (busy, loss),
+        )| {
             let (writes, reads, atomics, data_bits) = (true, true, true, if has_data { 64 } else { 0 });
             let limits = RmaLimits {
                 writes,
@@ -165,18 +176,22 @@ fn conditions() -> impl Strategy<Value = NetworkBehaviour> {
                 max_pieces: 1,
                 data_bits,
                 ordered_writes,
+                packets_follow: if follows { ordered_writes.min(4096) } else { 0 },
                 fence,
                 atomics,
                 software,
             };
-            NetworkBehaviour { seed, limits, busy, loss }
+            NetworkBehaviour { seed, limits, busy, loss, has_short, injects, lockstep: false }
         },
     )
 }
 
 fn policy() -> impl Strategy<Value = Policy> {
-    (select(vec![Batching::Auto, Batching::On, Batching::Off]), any::<bool>())
-        .prop_map(|(batching, nic_atomics)| Policy { batching, nic_atomics })
+    (select(vec![Batching::Auto, Batching::On, Batching::Off]), 0..3).prop_map(|(batching, by_nic)| Policy {
+        batching,
+        nic_atomics: by_nic > 0,
+        nic_signals: by_nic > 1,
+    })
 }
 
 fn config(cases: u32) -> ProptestConfig {
@@ -184,7 +199,7 @@ fn config(cases: u32) -> ProptestConfig {
 }
 
 proptest! {
-    #![proptest_config(config(400))]
+    #![proptest_config(config(1500))]
 
     #[test]
     fn fence_orders_and_quiet_completes(conditions in conditions(), policy in policy(), calls in prop::collection::vec(call(), 1..24)) {
@@ -198,7 +213,7 @@ proptest! {
     #[test]
     fn a_stream_fills_its_window_and_no_more(conditions in conditions()) {
         let network = SimulatedNetwork::new(conditions, |_| ());
-        let policy = Policy { batching: Batching::Off, nic_atomics: false };
+        let policy = Policy::PLAIN;
         let ops = TransportOps::open(network.endpoint(0).clone(), policy, false).unwrap();
         let word = Remote { pe: 1, place: Place { segment: 0, offset: 0 } };
         let amo = Amo { op: AmoOp::Add, width: Width::Eight, operand: 1, compare: 0 };

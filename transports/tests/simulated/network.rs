@@ -10,17 +10,19 @@ use fastrand::Rng;
 use oneside_symheap::{Place, Segment, Segments};
 use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, MessageHandler};
 use oneside_transports::transport::{
-    Arrival, CompletionCounter, Post, RmaEndpoint, RmaLimits, Transfer, Transport, Write,
+    Arrival, CompletionCounter, Post, RmaEndpoint, RmaLimits, ShortRma, Transfer, Transport, Write,
 };
 use oneside_transports::wait::{Backoff, WakeFlags};
 use oneside_transports::wire::{HEADER_LEN, MessageHeader, PacketHeader};
 use oneside_transports::{Amo, Error, Result};
 use parking_lot::Mutex;
 
+use crate::short::SimulatedShort;
+
 pub const PES: usize = 3;
 pub const SEGMENT_LEN: usize = 256 << 10;
 /// No program of the tests needs nearly so many.
-const MOST_POLLS: usize = 2_000_000;
+const MOST_POLLS: usize = 500_000;
 
 /// How the network behaves.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +32,11 @@ pub struct NetworkBehaviour {
     /// The chances that a verb is refused, and that a packet is lost.
     pub busy: f64,
     pub loss: f64,
+    /// Whether there is a short path, and whether that leaves out the completions of a stream.
+    pub has_short: bool,
+    pub injects: bool,
+    /// Each poll takes all that is in flight one way, and has every peer answer.
+    pub lockstep: bool,
 }
 
 enum QueuedArrival {
@@ -38,7 +45,7 @@ enum QueuedArrival {
     Loss,
 }
 
-enum SimulatedVerb {
+pub enum SimulatedVerb {
     /// The source is read as late as possible, unless it was copied.
     Write {
         pieces: Vec<(usize, usize, usize)>,
@@ -52,13 +59,16 @@ enum SimulatedVerb {
         offset: usize,
         amo: Amo,
         fetched: usize,
+        fence: bool,
     },
 }
 
+pub type Completion = Box<dyn FnOnce() + Send>;
+
 enum Event {
     Packet { to: usize, bytes: Vec<u8> },
-    Rma { pe: usize, verb: SimulatedVerb, counter: Arc<CompletionCounter> },
-    Completion(Arc<CompletionCounter>),
+    Rma { pe: usize, verb: SimulatedVerb, done: Completion },
+    Completion(Completion),
 }
 
 struct State {
@@ -72,6 +82,7 @@ struct State {
     /// Who has lost a packet. As with a time-out, that is noticed once all else has arrived.
     has_lost: [bool; PES],
     polls: usize,
+    packets: usize,
 }
 
 pub struct SimulatedNetwork {
@@ -106,6 +117,7 @@ impl SimulatedNetwork {
                 most_unacked: 0,
                 has_lost: [false; PES],
                 polls: 0,
+                packets: 0,
             }),
             endpoints: OnceLock::new(),
             observer: Box::new(observer),
@@ -114,7 +126,8 @@ impl SimulatedNetwork {
             let (endpoint, mut segments) =
                 (Arc::new(SimulatedEndpoint(Arc::downgrade(&network), pe)), Segments::default());
             segments.0[0] = Segment { base: network.bases[pe], len: size_of_val(&network.memory[pe][..]) };
-            let (wake_flags, backoff, handler) = (&*WAKE_FLAGS, Backoff::ALONE, endpoint.clone());
+            let (wake_flags, backoff, handler) =
+                (&*WAKE_FLAGS, Backoff::ALONE.spinning(MOST_POLLS as u32), endpoint.clone());
             let setup = EndpointSetup { pe, npes: PES, secret: 7, segments, wake_flags, backoff, handler };
             // SAFETY: the network owns the memory and the endpoints, and after a failed assertion nothing polls.
             Arc::new(unsafe { MessageEndpoint::new(endpoint, setup) })
@@ -147,37 +160,62 @@ impl SimulatedNetwork {
         self.state.lock().most_unacked
     }
 
+    /// How often PE 0 has polled, and how many packets all PEs have sent.
+    pub fn polls_and_packets(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        (state.polls, state.packets)
+    }
+
     /// Whether the provider's rules let the event at `index` happen before those ahead of it.
     fn may_overtake(&self, in_flight: &[Event], index: usize) -> bool {
-        let is_ordered = |verb: &SimulatedVerb| {
-            matches!(verb, SimulatedVerb::Write { pieces, .. }
-            if pieces.iter().map(|piece| piece.2).sum::<usize>() <= self.conditions.limits.ordered_writes)
+        let limits = self.conditions.limits;
+        let is_within = |verb: &SimulatedVerb, most| matches!(verb, SimulatedVerb::Write { pieces, .. } if pieces.iter().map(|piece| piece.2).sum::<usize>() <= most);
+        let stays_behind = |target, before: &SimulatedVerb| match &in_flight[index] {
+            Event::Packet { to, .. } => *to == target && is_within(before, limits.packets_follow),
+            Event::Rma { pe, verb, .. } => {
+                let is_fenced = matches!(
+                    verb,
+                    SimulatedVerb::Write { how: Write { fence: true, .. }, .. }
+                        | SimulatedVerb::Atomic { fence: true, .. }
+                );
+                *pe == target
+                    && (limits.fence && is_fenced
+                        || [verb, before].iter().all(|each| is_within(each, limits.ordered_writes)))
+            }
+            Event::Completion(_) => false,
         };
-        let Event::Rma { pe, verb, .. } = &in_flight[index] else { return true };
-        let is_fenced =
-            self.conditions.limits.fence && matches!(verb, SimulatedVerb::Write { how, .. } if how.fence);
-        !in_flight[..index].iter().any(|earlier| {
-            matches!(earlier, Event::Rma { pe: other, verb: before, .. }
-                if other == pe && (is_fenced || is_ordered(verb) && is_ordered(before)))
-        })
+        !in_flight[..index]
+            .iter()
+            .any(|earlier| matches!(earlier, Event::Rma { pe, verb, .. } if stays_behind(*pe, verb)))
     }
 
     fn step(&self) {
         let state = &mut *self.state.lock();
-        let index = state.random.usize(..=state.in_flight.len());
-        if index == state.in_flight.len() || !self.may_overtake(&state.in_flight, index) {
-            return;
+        if self.conditions.lockstep {
+            return (0..state.in_flight.len()).for_each(|_| self.happen(state, 0));
         }
+        let index = state.random.usize(..=state.in_flight.len());
+        if index < state.in_flight.len() && self.may_overtake(&state.in_flight, index) {
+            self.happen(state, index);
+        }
+    }
+
+    fn happen(&self, state: &mut State, index: usize) {
         match state.in_flight.remove(index) {
             Event::Packet { to, bytes } => state.queues[to].push_back(QueuedArrival::Packet(bytes)),
-            Event::Completion(counter) => counter.end(),
-            Event::Rma { pe, verb, counter } => {
+            Event::Completion(done) => done(),
+            Event::Rma { pe, verb, done } => {
                 // SAFETY: the memory of an operation is lent until its completion.
                 let data = unsafe { self.perform(pe, verb) };
                 state.queues[pe].extend(data.map(QueuedArrival::Data));
-                state.in_flight.push(Event::Completion(counter));
+                state.in_flight.push(Event::Completion(done));
             }
         }
+    }
+
+    /// Takes `verb` unless it is refused. `begin` counts it, and gives what ends it.
+    pub fn start(&self, pe: usize, verb: SimulatedVerb, begin: impl FnOnce() -> Completion) -> Post {
+        self.begin(|_| Some(Event::Rma { pe, verb, done: begin() })).unwrap()
     }
 
     /// Gives the data word, if it has one.
@@ -200,7 +238,7 @@ impl SimulatedNetwork {
                     unsafe { self.address(pe, offset).copy_to(local as *mut u8, len) };
                 }
             }
-            SimulatedVerb::Atomic { offset, amo, fetched } => {
+            SimulatedVerb::Atomic { offset, amo, fetched, .. } => {
                 // SAFETY: the word is aligned and in the segment.
                 let old = unsafe { amo.apply(self.address(pe, offset)) };
                 if fetched != 0 {
@@ -224,22 +262,52 @@ impl SimulatedNetwork {
     }
 }
 
-fn gather(pieces: &[(usize, usize, usize)]) -> Vec<u8> {
+pub fn gather(pieces: &[(usize, usize, usize)]) -> Vec<u8> {
     // SAFETY: it is called only while the source of a write is lent.
     let piece = |&(local, _, len)| unsafe { std::slice::from_raw_parts(local as *const u8, len) };
     pieces.iter().map(piece).collect::<Vec<_>>().concat()
 }
 
 impl SimulatedEndpoint {
+    /// Whether there was something for `sink`.
+    fn deliver_one(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> bool {
+        let network = self.network();
+        let delivery = {
+            let state = &mut *network.state.lock();
+            let is_idle = state.in_flight.is_empty() && state.queues.iter().all(VecDeque::is_empty);
+            if is_idle && std::mem::take(&mut state.has_lost[self.1]) {
+                Some(QueuedArrival::Loss)
+            } else {
+                state.queues[self.1].pop_front()
+            }
+        };
+        match delivery {
+            Some(QueuedArrival::Packet(bytes)) => {
+                if let (0, PacketHeader { source, ack, .. }) = (self.1, header(&bytes)) {
+                    let acked = &mut network.state.lock().acked[source as usize];
+                    *acked = ack.max(*acked);
+                }
+                sink(Arrival::Packet(&bytes));
+            }
+            Some(QueuedArrival::Data(word)) => sink(Arrival::Data(word)),
+            Some(QueuedArrival::Loss) => sink(Arrival::Loss),
+            None => return false,
+        }
+        true
+    }
+
     fn network(&self) -> Arc<SimulatedNetwork> {
         self.0.upgrade().unwrap()
     }
 
     fn rma(&self, pe: usize, verb: SimulatedVerb, counter: &Arc<CompletionCounter>) -> Result<Post> {
-        self.network().begin(|_| {
-            counter.begin();
-            Some(Event::Rma { pe, verb, counter: counter.clone() })
-        })
+        // As early as it may be.
+        let is_over = matches!(verb, SimulatedVerb::Write { how: Write { until_sent: true, .. }, .. });
+        let counter = (!is_over).then(|| counter.clone());
+        Ok(self.network().start(pe, verb, || {
+            counter.as_ref().inspect(|counter| counter.begin());
+            Box::new(move || _ = counter.inspect(|counter| counter.end()))
+        }))
     }
 }
 
@@ -261,6 +329,7 @@ impl Transport for SimulatedEndpoint {
     fn send(&self, to: usize, packet: &[u8]) -> Result<Post> {
         let network = self.network();
         network.begin(|state| {
+            state.packets += 1;
             if self.1 == 0 {
                 state.most_unacked =
                     state.most_unacked.max(header(packet).sequence.saturating_sub(state.acked[to]));
@@ -285,33 +354,13 @@ impl Transport for SimulatedEndpoint {
                 // The peers are slow, so that data words and packets stay queued behind completions.
                 state.random.usize(1..4 * PES)
             };
-            if peer < PES {
+            for peer in (1..PES).filter(|&each| each == peer || network.conditions.lockstep) {
                 network.endpoint(peer).poll()?;
                 (network.observer)(&network);
             }
         }
-        let delivery = {
-            let state = &mut *network.state.lock();
-            let is_idle = state.in_flight.is_empty() && state.queues.iter().all(VecDeque::is_empty);
-            if is_idle && std::mem::take(&mut state.has_lost[self.1]) {
-                Some(QueuedArrival::Loss)
-            } else {
-                state.queues[self.1].pop_front()
-            }
-        };
-        match delivery {
-            Some(QueuedArrival::Packet(bytes)) => {
-                if let (0, PacketHeader { source, ack, .. }) = (self.1, header(&bytes)) {
-                    let acked = &mut network.state.lock().acked[source as usize];
-                    *acked = ack.max(*acked);
-                }
-                sink(Arrival::Packet(&bytes));
-            }
-            Some(QueuedArrival::Data(word)) => sink(Arrival::Data(word)),
-            Some(QueuedArrival::Loss) => sink(Arrival::Loss),
-            None => {}
-        }
-        // Or a wait would sleep, and time stands still unless it polls.
+        while self.deliver_one(sink) && network.conditions.lockstep {}
+
         Ok(true)
     }
 
@@ -332,6 +381,11 @@ unsafe impl RmaEndpoint for SimulatedEndpoint {
         self.network().conditions.limits
     }
 
+    fn open_short(&self) -> Option<Arc<dyn ShortRma>> {
+        let behaviour = self.network().conditions;
+        behaviour.has_short.then(|| Arc::new(SimulatedShort::new(self.0.clone(), behaviour)) as _)
+    }
+
     unsafe fn write(
         &self,
         transfer: Transfer<'_>,
@@ -341,7 +395,7 @@ unsafe impl RmaEndpoint for SimulatedEndpoint {
         let pieces = pieces(transfer);
         self.rma(
             transfer.pe,
-            SimulatedVerb::Write { copy: how.copy.then(|| gather(&pieces)), pieces, how },
+            SimulatedVerb::Write { copy: (how.copy || how.until_sent).then(|| gather(&pieces)), pieces, how },
             counter,
         )
     }
@@ -356,8 +410,13 @@ unsafe impl RmaEndpoint for SimulatedEndpoint {
         place: Place,
         amo: Amo,
         fetched: *mut u8,
+        fence: bool,
         counter: &Arc<CompletionCounter>,
     ) -> Result<Post> {
-        self.rma(pe, SimulatedVerb::Atomic { offset: place.offset, amo, fetched: fetched as usize }, counter)
+        self.rma(
+            pe,
+            SimulatedVerb::Atomic { offset: place.offset, amo, fetched: fetched as usize, fence },
+            counter,
+        )
     }
 }

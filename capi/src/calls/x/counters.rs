@@ -36,25 +36,36 @@ unsafe fn counter<'a>(call: Call, counter: *const RawCounter) -> &'a RawCounter 
     unsafe { &*counter }
 }
 
+/// The same, once it has counted the blocking calls so far.
+///
+/// # Safety
+/// The counter is lent for `'a`.
+unsafe fn caught_up<'a>(call: Call, at: *const RawCounter) -> &'a RawCounter {
+    // SAFETY: the counter is lent for that long.
+    let counter = unsafe { counter(call, at) };
+    counter.catch_up(call.runtime().job());
+    counter
+}
+
 /// # Safety
 /// The counter is lent.
 pub unsafe fn counter_read(call: Call, at: *const RawCounter) -> u64 {
     // SAFETY: the counter is lent for this call.
-    unsafe { counter(call, at) }.read(call.runtime().extensions())
+    unsafe { caught_up(call, at) }.read(call.runtime().extensions())
 }
 
 /// # Safety
 /// The counter is lent.
 pub unsafe fn counter_failures(call: Call, at: *const RawCounter) -> u64 {
     // SAFETY: the counter is lent for this call.
-    unsafe { counter(call, at) }.failures()
+    unsafe { caught_up(call, at) }.failures()
 }
 
 /// # Safety
 /// The counter is lent.
 pub unsafe fn counter_reset(call: Call, at: *mut RawCounter) {
     // SAFETY: the counter is lent for this call.
-    unsafe { counter(call, at) }.reset(call.runtime().extensions());
+    unsafe { caught_up(call, at) }.reset(call.runtime().extensions());
 }
 
 /// # Safety

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::TransportOps;
+use super::Initiator;
 use crate::endpoint::PendingReply;
 use crate::wire::Command;
 use crate::{IndexedOp, Remote, Result};
 
-impl TransportOps {
+impl Initiator {
     /// # Safety
     /// As for [`ContextOps::indexed`](crate::ContextOps::indexed).
     pub(super) unsafe fn indexed_commands(
@@ -25,11 +25,11 @@ impl TransportOps {
             return None;
         }
         Some(indices.chunks(most).zip((0..).step_by(most)).try_for_each(|(indices, first)| {
-            self.issue(pe, self.flush_policy(), |writer, completions| {
-                let count = indices.len();
+            let count = indices.len();
+            self.issue(pe, (count * (8 + operand_len), self.flush_policy()), |batch, completions| {
                 let command = Command::Indexed { segment: place.segment, op, count };
                 // SAFETY: the caller vouches for the elements, and an answer is expected just below.
-                let room = unsafe { writer.command(command, count * (8 + operand_len)) };
+                let room = unsafe { batch.command(command, count * (8 + operand_len)) };
                 for (nth, index) in indices.iter().enumerate() {
                     // SAFETY: `command` made room for an offset for each element.
                     unsafe { room.cast::<usize>().add(nth).write_unaligned(place.offset + index * op.size) };
@@ -42,7 +42,7 @@ impl TransportOps {
                     let reply =
                         PendingReply { to, block: count * fetched_len, count: 1, stride: 0, completions };
                     // SAFETY: the command asks for that much, and the caller lends `fetched` until quiet.
-                    unsafe { writer.expect(reply) };
+                    unsafe { batch.expect(reply) };
                 }
             })
         }))

@@ -1,23 +1,31 @@
-//! A context's lane over a link: chooses between RMA and commands, and keeps fence and quiet across both.
+//! A context's operations over a transport: chooses among the short path, RMA and commands, and keeps fence and
+//! quiet across them.
 
+mod choice;
+mod commands;
+mod contiguous;
+mod counted;
+mod deferred;
+mod general;
 mod indexed;
 mod order;
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use self::counted::Watched;
+pub use self::counted::{CountedOp, OnCompletion};
+use self::deferred::DeferredWrite;
+use super::outstanding::{Outstanding, PeerOutstanding};
+use crate::endpoint::{Batch, BurstEnd, Holder, MessageEndpoint};
+use crate::in_flight::InFlight;
+use crate::mutex::{Mutex, MutexGuard};
+use crate::transport::{CompletionCounter, RmaEndpoint, RmaLimits, Short, ShortRma};
+use crate::{Amo, ContextOps, Failures, IndexedOp, Mode, Remote, Result, Shape, SignalPacker, SignalUpdate};
 
-use super::outstanding::{Outstanding, RmaKind, STREAM_PIECE, is_stream};
-use crate::endpoint::{FlushPolicy, MessageEndpoint, PendingReply};
-use crate::transport::{Piece, RmaEndpoint, RmaLimits, Transfer, Write};
-use crate::wire::{Blocks, Command};
-use crate::{
-    Amo, ContextOps, Failures, IndexedOp, Mode, Remote, Result, Shape, SignalUpdate, copy, signal_code,
-};
-
-/// Blocks up to this size travel as commands where commands are batched.
-const SMALL: usize = 2048;
+/// A short path that has no room is polled for this often, before the general path looks into why.
+const SHORT_TRIES: usize = 256;
 
 /// When small operations are packed into shared packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,303 +38,289 @@ pub enum Batching {
     Off,
 }
 
-/// The choices that hold for every lane of a job.
+/// The choices that hold for every context of a job.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
     /// When to batch.
     pub batching: Batching,
     /// Whether atomics go through the provider, rather than as commands.
     pub nic_atomics: bool,
+    /// Whether signals are such atomics.
+    pub nic_signals: bool,
 }
 
-/// The lane of one context over one courier's link.
-pub struct TransportOps {
-    endpoint: Arc<MessageEndpoint>,
-    rma: Option<(Box<dyn RmaEndpoint>, RmaLimits)>,
-    policy: Policy,
-    in_session: AtomicBool,
-    outstanding: Arc<Mutex<Outstanding>>,
+impl Policy {
+    /// Each operation leaves at once, and the target's CPU performs atomics.
+    pub const PLAIN: Self = Self { batching: Batching::Off, nic_atomics: false, nic_signals: false };
 }
+
+/// What a context holds back for one peer.
+#[derive(Default)]
+struct Held {
+    batch: Batch,
+    /// An operation has left alone since the last flush, so those that follow are batched.
+    in_burst: bool,
+    /// A quiet has followed the last operation that left alone.
+    awaited: bool,
+    deferred: VecDeque<DeferredWrite>,
+    watched: VecDeque<Watched>,
+}
+
+type PeerState = PeerOutstanding<Held>;
+
+/// What a context holds back for all peers.
+#[derive(Default)]
+struct Backlog {
+    /// The buffer of the next batch.
+    spare: Vec<u8>,
+    /// The buffers and counters of deferred writes that are over.
+    spare_writes: Vec<(Vec<u8>, Arc<CompletionCounter>)>,
+    /// The peers that are in a burst, and those that have deferred or watched operations.
+    bursting: Vec<usize>,
+    deferring: Vec<usize>,
+    /// Whether the endpoint has the context in its list of each.
+    is_bursting: bool,
+    is_deferring: bool,
+    /// The deferred and watched operations.
+    len: usize,
+    /// The fences since the endpoint last ended the bursts.
+    fences: u32,
+}
+
+#[derive(Default)]
+struct ContextState {
+    outstanding: Outstanding<Held>,
+    backlog: Backlog,
+}
+
+/// No two contexts share a cache line.
+#[repr(align(128))]
+struct Initiator {
+    /// First, so that it closes before the transmit context is given back.
+    short: Option<Arc<dyn ShortRma>>,
+    endpoint: Arc<MessageEndpoint>,
+    rma: Option<Box<dyn RmaEndpoint>>,
+    /// Those of `rma`; without one, they allow nothing.
+    limits: RmaLimits,
+    policy: Policy,
+    packer: SignalPacker,
+    in_session: AtomicBool,
+    /// The general path may have something outstanding. Set under the lock, before that is so.
+    is_dirty: AtomicBool,
+    state: Mutex<ContextState>,
+    this: Weak<Self>,
+}
+
+/// The operations of one context over one endpoint's transport.
+pub struct TransportOps(Arc<Initiator>);
 
 impl TransportOps {
-    /// Opens a lane, with a transmit context of its own if it is `private` and one is left.
+    /// With a transmit context of its own if it is `private` and one is left.
     pub fn open(endpoint: Arc<MessageEndpoint>, policy: Policy, private: bool) -> Result<Self> {
-        let rma = endpoint.transport().open_rma(private)?.map(|rma| {
-            let mut limits = rma.limits();
-            // A port without a limit cuts transfers up by itself.
-            if limits.max_transfer != usize::MAX {
-                limits.max_transfer = limits.max_transfer.min(endpoint.largest_piece(limits.software));
-            }
-            (rma, limits)
+        let rma = endpoint.transport().open_rma(private)?;
+        let mut limits =
+            rma.as_ref().map_or(RmaLimits { software: true, ..RmaLimits::default() }, |rma| rma.limits());
+        // One without a limit cuts transfers up by itself.
+        if limits.max_transfer != usize::MAX {
+            limits.max_transfer = limits.max_transfer.min(endpoint.largest_piece(limits.software));
+        }
+        let is_unbatched =
+            policy.batching == Batching::Off || policy.batching == Batching::Auto && !limits.software;
+        let initiator = Arc::new_cyclic(|this| Initiator {
+            short: rma.as_ref().filter(|_| is_unbatched).and_then(|rma| rma.open_short()),
+            packer: SignalPacker::new(
+                endpoint.segments(),
+                if policy.nic_signals { 0 } else { limits.data_bits },
+            ),
+            endpoint,
+            rma,
+            limits,
+            policy,
+            in_session: false.into(),
+            is_dirty: false.into(),
+            state: Mutex::default(),
+            this: this.clone(),
         });
-        let outstanding = Arc::default();
-        if rma.is_some() {
-            endpoint.add_audit(Arc::<Mutex<Outstanding>>::downgrade(&outstanding));
+        if initiator.rma.is_some() {
+            initiator.endpoint.add_audit(initiator.this.clone());
         }
-        Ok(Self { endpoint, rma, policy, in_session: AtomicBool::new(false), outstanding })
+        Ok(Self(initiator))
     }
 
-    #[inline(always)]
-    fn flush_policy(&self) -> FlushPolicy {
-        match (self.policy.batching, &self.rma) {
-            (Batching::Off, _) => FlushPolicy::Now,
-            _ if self.in_session.load(Ordering::Relaxed) => FlushPolicy::Later,
-            (Batching::Auto, Some((_, RmaLimits { software: false, .. }))) => FlushPolicy::Now,
-            _ => FlushPolicy::UnlessInBurst,
-        }
+    /// What it was opened with.
+    pub fn policy(&self) -> Policy {
+        self.0.policy
     }
 
-    /// The port, unless blocks of this size are better off as commands, or it `may` not carry them.
-    #[inline(always)]
-    fn rma_for(
-        &self,
-        block: usize,
-        may: impl Fn(&RmaLimits) -> bool,
-    ) -> Option<&(Box<dyn RmaEndpoint>, RmaLimits)> {
-        self.rma
-            .as_ref()
-            .filter(|(_, limits)| (block > SMALL || self.flush_policy() == FlushPolicy::Now) && may(limits))
-    }
-
-    /// What its port can do, if it has one.
-    pub fn limits(&self) -> Option<RmaLimits> {
-        self.rma.as_ref().map(|&(_, limits)| limits)
-    }
-
-    /// Whether a put in blocks of this size is written, rather than sent as commands.
-    pub fn writes_by_rma(&self, block: usize) -> bool {
-        self.rma_for(block, |limits| limits.writes).is_some()
-    }
-
-    /// Whether a get in blocks of this size is read, rather than asked for by commands.
-    pub fn reads_by_rma(&self, block: usize) -> bool {
-        self.rma_for(block, |limits| limits.reads).is_some()
-    }
-
-    /// Whether a payload of `len` bytes is written, where its signal follows as a command.
-    #[inline(always)]
-    pub fn payload_by_rma(&self, len: usize) -> bool {
-        len > SMALL && self.rma.as_ref().is_some_and(|(_, limits)| limits.writes)
-    }
-
-    /// The data word in which `signal` rides on a payload of `len` bytes, if it does.
-    #[inline(always)]
-    pub fn signal_data(&self, len: usize, signal: SignalUpdate) -> Option<u64> {
-        let (_, limits) = self.rma.as_ref()?;
-        let is_one_write = (len > SMALL || len > 0 && self.flush_policy() != FlushPolicy::Later)
-            && len <= limits.max_transfer;
-        is_one_write.then(|| signal_code::pack(signal, self.endpoint.segments(), limits.data_bits))?
-    }
-
-    /// Cuts `shape` into transfers that `limits` allow, of at most `most` bytes.
-    fn transfers(
-        remote: Remote,
-        local: *mut u8,
-        shape: Shape,
-        limits: &RmaLimits,
-        most: usize,
-        mut each: impl FnMut(Transfer<'_>, usize) -> Result<()>,
-    ) -> Result<()> {
-        let most = most.min(limits.max_transfer).min(shape.block.saturating_mul(limits.max_pieces));
-        let mut pieces: Vec<Piece> = Vec::new();
-        shape.parts(most).try_for_each(|(local_at, remote_at, part)| {
-            pieces.clear();
-            pieces.extend((0..part.count as isize).map(|index| Piece {
-                local: local.wrapping_offset(local_at + index * part.local_stride),
-                offset: remote.offset(remote_at + index * part.remote_stride).place.offset,
-                len: part.block,
-            }));
-            each(Transfer { pe: remote.pe, segment: remote.place.segment, pieces: &pieces }, part.bytes())
-        })
-    }
-
-    /// Writes through the port. With `wait`, returns only when all has landed.
-    ///
-    /// # Safety
-    /// As for [`ContextOps::write`], where neither `how.copy` nor `wait` means [`Mode::Nbi`].
-    unsafe fn write_rma(
-        &self,
-        to: Remote,
-        from: *const u8,
-        shape: Shape,
-        how: Write,
-        wait: bool,
-    ) -> Result<()> {
-        let (rma, limits) = self.rma.as_ref().expect("chosen because there is one");
-        let most = match how {
-            Write { copy: true, .. } => limits.max_copy,
-            Write { data: None, .. } if is_stream(limits) => STREAM_PIECE,
-            _ => usize::MAX,
-        };
-        self.run(to.pe, wait, |own| {
-            Self::transfers(to, from.cast_mut(), shape, limits, most, |transfer, bytes| {
-                let verb = RmaKind::Write { bytes, signals: how.data.is_some() };
-                // SAFETY: the source is copied, or waited for, or lent by the caller until quiet.
-                self.post(to.pe, verb, limits, own, |completions, fence| unsafe {
-                    rma.write(transfer, Write { fence, ..how }, completions)
-                })
-            })
-        })?;
-        // Only now, or another thread's quiet could vouch for the signal while its write is in flight.
-        if wait && how.data.is_some() {
-            self.outstanding.lock().peer(to.pe).count_signal();
-        }
-        Ok(())
-    }
-
-    /// Sends the blocks as commands.
-    ///
-    /// # Safety
-    /// As for [`ContextOps::write`].
-    #[inline(always)]
-    unsafe fn write_commands(
-        &self,
-        to: Remote,
-        from: *const u8,
-        shape: Shape,
-        flush_policy: FlushPolicy,
-    ) -> Result<()> {
-        let put = |local_at, remote_at, part| {
-            self.issue(to.pe, flush_policy, |writer, _| {
-                let command = Command::Put(Blocks::new(to.offset(remote_at).place, part));
-                // SAFETY: the caller vouches for the remote blocks.
-                let room = unsafe { writer.command(command, part.bytes()) };
-                let from = from.wrapping_offset(local_at);
-                // SAFETY: the caller's promise, and `command` made room for the packed blocks.
-                unsafe {
-                    copy::strided(room, part.block as isize, from, part.local_stride, part.block, part.count)
-                };
-            })
-        };
-        if shape.bytes() <= self.endpoint.max_payload() {
-            return put(0, 0, shape);
-        }
-        shape
-            .parts(self.endpoint.max_payload())
-            .try_for_each(|(local, remote, part)| put(local, remote, part))
+    /// Its short path, which a caller may try before it comes here: for atomics and data words only as the
+    /// [`Policy`] says.
+    pub fn short(&self) -> Option<&Arc<dyn ShortRma>> {
+        self.0.short.as_ref()
     }
 }
 
-// SAFETY: each operation that holds the caller's memory is in a tally, for which the call or quiet waits.
+impl Initiator {
+    /// The lock, for an operation of the general path.
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, ContextState> {
+        let state = self.state.lock();
+        if !self.is_dirty.load(Ordering::Relaxed) {
+            self.is_dirty.store(true, Ordering::SeqCst);
+        }
+        state
+    }
+
+    #[inline(always)]
+    fn in_flight(&self) -> Option<&InFlight> {
+        self.short.as_deref().map(ShortRma::in_flight)
+    }
+
+    fn as_holder(&self) -> Arc<dyn Holder> {
+        self.this.upgrade().expect("it is being called")
+    }
+
+    /// Posts an operation on the short path, if that takes it.
+    #[inline(always)]
+    fn try_short(&self, pe: usize, post: impl Fn(&dyn ShortRma) -> Short) -> bool {
+        let Some(short) = self.short.as_deref() else { return false };
+        let post = |short| in_turn(short, &post);
+        let mut outcome = post(short);
+        if outcome == Short::Declined && self.is_dirty.load(Ordering::Relaxed) && self.reopen() {
+            outcome = post(short);
+        }
+        if outcome == Short::Full {
+            let mut tries = 0..SHORT_TRIES;
+            self.wait_on(pe, || {
+                outcome = post(short);
+                outcome != Short::Full || tries.next().is_none()
+            });
+        }
+        outcome == Short::Posted
+    }
+
+    /// As [`Initiator::try_short`], for an operation that fetches. Unless `mode` says otherwise, waits for that.
+    #[inline(always)]
+    fn try_short_fetch(
+        &self,
+        pe: usize,
+        mode: Mode,
+        post: impl Fn(&dyn ShortRma, Option<&CompletionCounter>) -> Short,
+    ) -> Option<Result<()>> {
+        if mode == Mode::Nbi {
+            return self.try_short(pe, |short| post(short, None)).then_some(Ok(()));
+        }
+        let waiter = CompletionCounter::begun();
+        self.try_short(pe, |short| post(short, Some(&waiter))).then(|| {
+            self.wait_for_rma(pe, || waiter.is_settled());
+            waiter.outcome()
+        })
+    }
+}
+
+/// What `post` gives once no other thread is in the transmit context.
+#[inline(always)]
+fn in_turn(short: &dyn ShortRma, post: impl Fn(&dyn ShortRma) -> Short) -> Short {
+    loop {
+        match post(short) {
+            Short::Locked => short.await_turn(),
+            outcome => return outcome,
+        }
+    }
+}
+
+impl Holder for Initiator {
+    fn end_bursts(&self, which: BurstEnd) -> Result<bool> {
+        let state = &mut *self.state.lock();
+        state.backlog.fences = 0;
+        let sent = self.release(state, which);
+        state.backlog.is_bursting = !state.backlog.bursting.is_empty();
+        sent.map(|()| state.backlog.is_bursting)
+    }
+
+    fn resume(&self) -> Result<bool> {
+        let Some(mut state) = self.state.try_lock() else { return Ok(true) };
+        let resumed = self.resume_all(&mut state);
+        state.backlog.is_deferring = !state.backlog.deferring.is_empty();
+        resumed.map(|()| state.backlog.is_deferring)
+    }
+
+    fn audit(&self) -> Result<()> {
+        self.state.lock().outstanding.audit(self.in_flight())
+    }
+}
+
+// SAFETY: each operation that holds the caller's memory is in a counter, for which the call or quiet waits.
 unsafe impl ContextOps for TransportOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
-        let Some((_, limits)) = self.rma_for(shape.block, |limits| limits.writes) else {
-            // SAFETY: the caller's promise.
-            return unsafe { self.write_commands(to, from, shape, self.flush_policy()) };
-        };
-        let blocking = mode == Mode::Blocking;
-        let copy = blocking && shape.block <= limits.max_copy;
-        // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
-        unsafe { self.write_rma(to, from, shape, Write { copy, ..Write::default() }, blocking && !copy) }
+        // SAFETY: the one block is inside its segment, and the caller lends it as `mode` says.
+        let post = |short: &dyn ShortRma| unsafe { short.write(to, from, shape.block, None, mode) };
+        if shape.count == 1 && self.0.try_short(to.pe, post) {
+            return Ok(());
+        }
+        // SAFETY: the shape is inside its segment, and the caller lends it as `mode` says.
+        unsafe { self.0.write(to, from, shape, mode, None) }
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
-        let blocking = mode == Mode::Blocking;
-        let rma = self.rma_for(shape.block, |limits| limits.reads);
-        self.run(from.pe, blocking, |own| match rma {
-            Some((rma, limits)) => {
-                Self::transfers(from, to, shape, limits, usize::MAX, |transfer, _| {
-                    // SAFETY: the caller lends the blocks until this returns, or until quiet.
-                    self.post(from.pe, RmaKind::Read, limits, own, |completions, _| unsafe {
-                        rma.read(transfer, completions)
-                    })
-                })
-            }
-            None => shape.parts(self.endpoint.max_payload()).try_for_each(|(local, remote, part)| {
-                let flush_policy = if blocking { FlushPolicy::Now } else { self.flush_policy() };
-                self.issue(from.pe, flush_policy, |writer, shared| {
-                    let (to, completions) =
-                        (to.wrapping_offset(local) as usize, Arc::clone(own.unwrap_or(shared)));
-                    let request = PendingReply {
-                        to,
-                        block: part.block,
-                        count: part.count,
-                        stride: part.local_stride,
-                        completions,
-                    };
-                    // SAFETY: the caller lends the blocks until this returns, or until quiet.
-                    unsafe {
-                        writer.request(Command::Get(Blocks::new(from.offset(remote).place, part)), request)
-                    };
-                })
-            }),
-        })
+        // SAFETY: the one block is inside its segment, and the caller lends it as `mode` says.
+        let post =
+            |short: &dyn ShortRma, waiter: Option<&_>| unsafe { short.read(from, to, shape.block, waiter) };
+        let outcome = (shape.count == 1).then(|| self.0.try_short_fetch(from.pe, mode, post)).flatten();
+        // SAFETY: the shape is inside its segment, and the caller lends it as `mode` says.
+        outcome.unwrap_or_else(|| unsafe { self.0.read(from, to, shape, mode, None) })
     }
 
     unsafe fn write_signal(
         &self,
         to: Remote,
         from: *const u8,
-        len: usize,
+        mut len: usize,
         signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
-        let (shape, flush_policy) = (Shape::contiguous(len), self.flush_policy());
-        if let (data @ Some(_), Some((_, limits))) = (self.signal_data(len, signal), &self.rma) {
-            let copy = mode == Mode::Blocking && len <= limits.max_copy;
-            let (how, wait) = (Write { copy, data, fence: false }, mode == Mode::Blocking && !copy);
-            // SAFETY: the caller's promise; a blocking write's source is copied or waited for.
-            return unsafe { self.write_rma(to, from, shape, how, wait) };
-        }
-        // The signal follows as a command: behind a payload of commands, or once the payload has landed.
-        // SAFETY: the caller's promise; the source is copied or waited for.
-        unsafe {
-            match len {
-                0 => {}
-                1.. if self.payload_by_rma(len) => self.write_rma(to, from, shape, Write::default(), true)?,
-                _ if len <= SMALL.min(self.endpoint.max_payload()) => {
-                    return self.issue(to.pe, flush_policy, |writer, _| {
-                        copy::bytes(
-                            writer.command(Command::Put(Blocks::new(to.place, shape)), len),
-                            from,
-                            len,
-                        );
-                        writer.command(
-                            Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false },
-                            0,
-                        );
-                    });
+        let initiator = &*self.0;
+        // Only a call that may wait polls for room.
+        let try_short = |post: &dyn Fn(&dyn ShortRma) -> Short| match mode {
+            Mode::Blocking => initiator.try_short(to.pe, post),
+            Mode::Nbi => {
+                initiator.short.as_deref().is_some_and(|short| in_turn(short, post) == Short::Posted)
+            }
+        };
+        if !initiator.policy.nic_signals {
+            let data = initiator.short.as_ref().and_then(|_| initiator.signal_data(len, signal));
+            // SAFETY: the payload is inside its segment, and the caller lends it as `mode` says.
+            if data.is_some() && try_short(&|short| unsafe { short.write(to, from, len, data, mode) }) {
+                return Ok(());
+            }
+        } else if len == 0 || initiator.limits.fence {
+            let (word, fence) = (Remote { place: signal.place, ..to }, len > 0);
+            // SAFETY: the payload is inside its segment, and the caller lends it as `mode` says.
+            if len == 0 || try_short(&|short| unsafe { short.write(to, from, len, None, mode) }) {
+                // SAFETY: signals are the provider's atomics, and this one's word is inside its segment.
+                if try_short(&|short| unsafe {
+                    short.atomic(word, signal.amo(), std::ptr::null_mut(), None, fence)
+                }) {
+                    return Ok(());
                 }
-                _ => self.write_commands(to, from, shape, flush_policy)?,
+                // The payload has left, so the signal has to stay behind it.
+                if std::mem::take(&mut len) > 0 {
+                    initiator.fence()?;
+                }
             }
         }
-        self.issue(to.pe, flush_policy, |writer, _| {
-            // SAFETY: the caller vouches for the signal's word.
-            unsafe {
-                writer.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0)
-            };
-        })
+        // SAFETY: payload and signal are inside their segments, and the caller lends the source as `mode` says.
+        unsafe { initiator.write_signal(to, from, len, signal, mode, None) }
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        let fetch = !fetched.is_null();
-        let wait = fetch && mode == Mode::Blocking;
-        self.run(at.pe, wait, |own| {
-            if let Some((rma, limits)) = self.rma.as_ref().filter(|_| self.policy.nic_atomics) {
-                // SAFETY: the caller lends `fetched` until this returns, or until quiet.
-                return self.post(at.pe, RmaKind::Atomic, limits, own, |completions, _| unsafe {
-                    rma.atomic(at.pe, at.place, amo, fetched, completions)
-                });
-            }
-            let command = Command::Atomic { place: at.place, amo, fetch };
-            self.issue(at.pe, if wait { FlushPolicy::Now } else { self.flush_policy() }, |writer, shared| {
-                if fetch {
-                    let completions = Arc::clone(own.unwrap_or(shared));
-                    let request = PendingReply {
-                        to: fetched as usize,
-                        block: amo.width as usize,
-                        count: 1,
-                        stride: 0,
-                        completions,
-                    };
-                    // SAFETY: the caller lends `fetched` until this returns, or until quiet.
-                    unsafe { writer.request(command, request) };
-                } else {
-                    // SAFETY: the caller vouches for the word, and nothing is fetched.
-                    unsafe { writer.command(command, 0) };
-                }
-            })
-        })
+        let mode = if fetched.is_null() { Mode::Nbi } else { mode };
+        // SAFETY: the provider has atomics, the word is inside its segment, and `fetched` is lent as `mode` says.
+        let post = |short: &dyn ShortRma, waiter: Option<&_>| unsafe {
+            short.atomic(at, amo, fetched, waiter, false)
+        };
+        let outcome = self.0.policy.nic_atomics.then(|| self.0.try_short_fetch(at.pe, mode, post)).flatten();
+        // SAFETY: the word is inside its segment, and `fetched` is lent as `mode` says.
+        outcome.unwrap_or_else(|| unsafe { self.0.atomic(at, amo, fetched, mode, None) })
     }
 
     unsafe fn indexed(
@@ -337,25 +331,34 @@ unsafe impl ContextOps for TransportOps {
         operands: *const u8,
         fetched: *mut u8,
     ) -> Option<Result<()>> {
-        // SAFETY: the elements and both buffers are as the caller has promised.
-        unsafe { self.indexed_commands(start, op, indices, operands, fetched) }
+        // SAFETY: the elements are inside their segment, `operands` is readable, and `fetched` is lent until quiet.
+        unsafe { self.0.indexed_commands(start, op, indices, operands, fetched) }
     }
 
     fn fence(&self) -> Result<()> {
-        self.outstanding.lock().fence();
-        if self.in_session.load(Ordering::Relaxed) { Ok(()) } else { self.endpoint.flush() }
+        self.0.fence()
     }
 
     fn quiet(&self, only: Option<usize>) -> Result<()> {
-        self.complete(only)
+        self.0.quiet(only)
+    }
+
+    fn quiet_for_barrier(&self) -> Result<()> {
+        if self.0.leave_to_barrier()? { Ok(()) } else { self.0.quiet(None) }
     }
 
     fn failures(&self) -> Failures {
-        self.outstanding.lock().failures.clone()
+        self.0.state.lock().outstanding.failures.clone()
     }
 
     fn set_batching(&self, on: bool) -> Result<()> {
-        self.in_session.store(on, Ordering::Relaxed);
-        if on { Ok(()) } else { self.endpoint.flush() }
+        let initiator = &*self.0;
+        let state = &mut *initiator.state.lock();
+        if initiator.in_session.swap(on, Ordering::Relaxed) != on
+            && initiator.policy.batching != Batching::Off
+        {
+            initiator.hold_short(state, on);
+        }
+        if on { Ok(()) } else { initiator.release(state, BurstEnd::All) }
     }
 }

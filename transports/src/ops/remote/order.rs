@@ -1,46 +1,46 @@
-//! Carries out what [`Outstanding`] decides: posts, asks for acknowledgements, and waits.
+//! Carries out what [`Outstanding`] decides: posts, asks for acknowledgements,
+//! and waits.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
-
-use super::TransportOps;
+use super::general::Own;
+use super::{ContextState, Held, Initiator, PeerState};
 use crate::Result;
-use crate::endpoint::{Audit, FlushPolicy, PacketWriter};
+use crate::endpoint::BurstEnd;
+use crate::in_flight::InFlight;
 use crate::ops::outstanding::{NextStep, Outstanding, PendingWait, RmaKind};
-use crate::transport::{CompletionCounter, Post, RmaLimits};
+use crate::transport::{CompletionCounter, Post};
 
-impl Audit for Mutex<Outstanding> {
-    fn audit(&self) -> Result<()> {
-        self.lock().audit()
+/// So many fences send what is held back, as a flag behind one may be awaited. More are taken for a stream.
+const FLUSHING_FENCES: u32 = 4;
+/// A quiet polls this often before it shuts the short path, which other threads might keep from ever draining.
+const HOPEFUL_POLLS: usize = 256;
+
+impl Initiator {
+    /// Waits until `ready`, which depends on `pe`.
+    #[inline]
+    pub(super) fn wait_on(&self, pe: usize, mut ready: impl FnMut() -> bool) {
+        self.endpoint.wait_on(pe, || ready() || self.poll_own() && ready());
     }
-}
 
-impl TransportOps {
-    /// Queues commands, once no fenced write can be overtaken. `write` gets the counter for replies.
-    #[inline(always)]
-    pub(super) fn issue(
-        &self,
-        pe: usize,
-        flush_policy: FlushPolicy,
-        mut write: impl FnMut(&mut PacketWriter<'_>, &Arc<CompletionCounter>),
-    ) -> Result<()> {
-        loop {
-            let mut outstanding = self.outstanding.lock();
-            let peer = outstanding.peer(pe);
-            if let Some(wait) = peer.before_command() {
-                drop(outstanding);
-                self.wait_for(&mut [wait])?;
-            } else if let Some(packet) = self
-                .endpoint
-                .try_issue(pe, flush_policy, |writer| write(writer, peer.counter(RmaKind::Read)))?
-            {
-                peer.command_issued(packet);
-                return Ok(());
-            } else {
-                drop(outstanding);
-                self.endpoint.await_room(pe);
-            }
+    /// The same, where `pe` may have to serve RMA of which it has had no notice.
+    pub(super) fn wait_for_rma(&self, pe: usize, ready: impl FnMut() -> bool) {
+        self.endpoint.or_fail(self.keep_awake(pe, 0));
+        self.wait_on(pe, ready);
+    }
+
+    #[inline]
+    fn poll_own(&self) -> bool {
+        self.rma.as_ref().is_some_and(|rma| self.endpoint.or_fail(rma.poll()))
+    }
+
+    #[inline]
+    pub(super) fn keep_awake(&self, pe: usize, written: usize) -> Result<()> {
+        if self.limits.software {
+            self.endpoint.keep_awake(pe, written, self.limits.max_transfer)
+        } else {
+            Ok(())
         }
     }
 
@@ -50,27 +50,23 @@ impl TransportOps {
         &self,
         pe: usize,
         kind: RmaKind,
-        limits: &RmaLimits,
-        own: Option<&Arc<CompletionCounter>>,
+        (own, is_awaited): (Own<'_>, bool),
         mut post: impl FnMut(&Arc<CompletionCounter>, bool) -> Result<Post>,
     ) -> Result<()> {
-        if limits.software {
-            let written = if let RmaKind::Write { bytes, .. } = kind { bytes } else { 0 };
-            self.endpoint.keep_awake(pe, written, limits.max_transfer)?;
-        }
+        self.keep_awake(pe, if let RmaKind::Write { bytes, .. } = kind { bytes } else { 0 })?;
         loop {
             let mut outcome = Ok(None);
             // The lock is held from decision to post, so that a concurrent quiet sees all of the operation or none.
-            self.endpoint.wait_on(pe, || {
-                let mut outstanding = self.outstanding.lock();
-                let peer = outstanding.peer(pe);
-                outcome = match peer.before_rma(kind, limits, own, self.endpoint.acked(pe)) {
-                    NextStep::WaitFor(wait) => Ok(Some(wait)),
+            self.wait_on(pe, || {
+                let ContextState { outstanding, backlog } = &mut *self.lock();
+                let peer = self.for_rma(outstanding, pe);
+                outcome = match peer.before_rma(kind, &self.limits, own, self.endpoint.acked(pe)) {
+                    NextStep::Wait => self.submit(peer, backlog, true).map(|()| Some(peer.fenced(false))),
                     NextStep::Retry => return false,
                     NextStep::Post { fence } => match post(own.unwrap_or(peer.counter(kind)), fence) {
                         Ok(Post::Busy) => return false,
                         posted => {
-                            peer.rma_issued(kind, limits, own.is_some());
+                            peer.rma_issued(kind, &self.limits, is_awaited);
                             posted.map(|_| None)
                         }
                     },
@@ -84,61 +80,154 @@ impl TransportOps {
         }
     }
 
+    /// The state of `pe`, for one more operation that may be RMA.
+    #[inline(always)]
+    pub(super) fn for_rma<'a>(&self, outstanding: &'a mut Outstanding<Held>, pe: usize) -> &'a mut PeerState {
+        let peer = outstanding.peer(pe, self.in_flight());
+        peer.fenced_command = peer.fenced_command.max(self.endpoint.fenced(pe));
+        peer
+    }
+
+    /// Whether a barrier's own message completes what is outstanding, so that no acknowledgement is needed.
+    ///
+    /// That message comes behind the commands, and later RMA of every context is kept behind them too. A third PE
+    /// could not be, and nor could a short path.
+    pub(super) fn leave_to_barrier(&self) -> Result<bool> {
+        let Some(pe) = self
+            .endpoint
+            .only_peer()
+            .filter(|_| self.short.is_none() && self.is_dirty.load(Ordering::SeqCst))
+        else {
+            return Ok(false);
+        };
+        let state = &mut *self.state.lock();
+        if !state.outstanding.has_only_commands(pe) {
+            return Ok(false);
+        }
+        self.release(state, BurstEnd::All)?;
+        self.endpoint.fence(pe, state.outstanding.known(pe).last_command);
+        Ok(true)
+    }
+
+    /// Keeps the short path shut, or lets go of it.
+    pub(super) fn hold_short(&self, state: &mut ContextState, holds: bool) {
+        let outstanding = &mut state.outstanding;
+        outstanding.holds = if holds { outstanding.holds + 1 } else { outstanding.holds - 1 };
+        self.in_flight().inspect(|short| outstanding.publish(short));
+    }
+
+    /// Opens the short path again, if it was shut by a fence that has no more to do.
+    pub(super) fn reopen(&self) -> bool {
+        let Some(short) = self.in_flight() else { return false };
+        self.state.lock().outstanding.reopen(short, |pe| self.endpoint.acked(pe))
+    }
+
+    /// Waits for the short path's operations on `only`, or on every PE.
+    #[inline]
+    fn drain_short(&self, only: Option<usize>) -> Result<()> {
+        let Some(short) = self.short.as_deref() else { return Ok(()) };
+        let in_flight = short.in_flight();
+        let is_over = || only.map_or_else(|| in_flight.is_settled(), |pe| !in_flight.has_to(pe));
+        let mut polls = 0..HOPEFUL_POLLS;
+        self.endpoint.wait(|| is_over() || self.poll_own() && is_over() || polls.next().is_none());
+        if polls.is_empty() && !is_over() {
+            self.hold_short(&mut self.state.lock(), true);
+            for pe in only.map_or_else(|| short.targets(), |pe| vec![pe]) {
+                self.wait_for_rma(pe, || !in_flight.has_to(pe));
+            }
+            self.hold_short(&mut self.state.lock(), false);
+        }
+        if in_flight.has_failed() { self.report(in_flight) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn report(&self, in_flight: &InFlight) -> Result<()> {
+        let outstanding = &mut self.state.lock().outstanding;
+        let failure = in_flight.take_failure().inspect(|error| outstanding.failures.note(error));
+        outstanding.publish(in_flight);
+        failure.map_or(Ok(()), Err)
+    }
+
     /// Waits on all the peers at once.
-    fn wait_for(&self, waits: &mut [PendingWait]) -> Result<()> {
+    pub(super) fn wait_for(&self, waits: &mut [PendingWait]) -> Result<()> {
         let is_acked = |wait: &PendingWait| self.endpoint.acked(wait.pe) >= wait.packet;
-        for wait in waits.iter().filter(|wait| !is_acked(wait)) {
-            self.endpoint.ask(wait.pe, Some(wait.packet))?;
+        for wait in waits.iter_mut() {
+            wait.follows &= !wait.short || self.limits.packets_follow > 0;
+            if wait.signals.is_some() && wait.follows {
+                wait.packet = self.endpoint.ask(wait.pe, None)?;
+            } else if !is_acked(wait) {
+                self.endpoint.ask(wait.pe, Some(wait.packet))?;
+            }
         }
         // A failure waits its turn: the other operations still hold the caller's memory.
         let mut outcome = Ok(());
         for wait in waits.iter_mut() {
             for counter in &wait.counters {
-                self.endpoint.wait_on(wait.pe, || counter.is_settled());
+                self.wait_on(wait.pe, || counter.is_settled());
                 if let Some(error) = counter.unreported() {
-                    self.outstanding.lock().failures.note(error);
+                    self.state.lock().outstanding.failures.note(error);
                 }
                 outcome = outcome.and(counter.outcome());
             }
-            if wait.signals.is_some() {
+            if wait.short {
+                outcome = outcome.and(self.drain_short(Some(wait.pe)));
+            }
+            if wait.signals.is_some() && !wait.follows {
+                // A deferred write ends under the lock, just before its commands are submitted.
+                drop(self.state.lock());
                 wait.packet = self.endpoint.ask(wait.pe, None)?;
             }
         }
         for wait in waits.iter() {
-            self.endpoint.wait_on(wait.pe, || is_acked(wait));
+            self.wait_on(wait.pe, || is_acked(wait));
             if let Some(signals) = wait.signals {
-                self.outstanding.lock().signals_applied(wait.pe, signals);
+                self.state.lock().outstanding.signals_applied(wait.pe, signals);
             }
         }
         outcome
     }
 
-    /// Runs `start`, with a counter of its own if `wait`, and then waits for that.
-    #[inline(always)]
-    pub(super) fn run(
-        &self,
-        pe: usize,
-        wait: bool,
-        start: impl FnOnce(Option<&Arc<CompletionCounter>>) -> Result<()>,
-    ) -> Result<()> {
-        if !wait {
-            return start(None);
+    pub(super) fn fence(&self) -> Result<()> {
+        let state = &mut *self.lock();
+        state.outstanding.fence(self.in_flight(), self.limits.ordered_writes > 0);
+        let backlog = &mut state.backlog;
+        if !backlog.is_bursting
+            || backlog.fences == FLUSHING_FENCES
+            || self.in_session.load(Ordering::Relaxed)
+        {
+            return Ok(());
         }
-        let own = Arc::default();
-        // Even after a failure the caller's memory is lent until what did start is over.
-        let started = start(Some(&own));
-        self.endpoint.wait_on(pe, || own.is_settled());
-        started.and(own.outcome())
+        backlog.fences += 1;
+        self.release(state, BurstEnd::All)
     }
 
     /// Waits for all earlier operations on `only`, or on every PE.
-    pub(super) fn complete(&self, only: Option<usize>) -> Result<()> {
-        let mut waits = self.outstanding.lock().begin_quiet(only);
-        if waits.is_empty() {
-            return Ok(());
+    #[inline]
+    pub(super) fn quiet(&self, only: Option<usize>) -> Result<()> {
+        let needs_confirming =
+            |short: &InFlight| !short.signalled.is_empty() || !short.unconfirmed.is_empty();
+        // In this order, since a thread that empties those sets has marked the context first.
+        if !self.in_flight().is_some_and(needs_confirming) && !self.is_dirty.load(Ordering::SeqCst) {
+            return self.drain_short(only);
         }
-        self.wait_for(&mut waits)?;
-        self.outstanding.lock().end_quiet(only, &waits);
-        self.endpoint.flush()
+        let mut submitted = Ok(());
+        let mut waits = {
+            let ContextState { outstanding, backlog } = &mut *self.lock();
+            outstanding.begin_quiet(only, self.in_flight(), |peer| {
+                peer.extra.awaited |=
+                    !peer.extra.batch.is_empty() || self.endpoint.acked(peer.pe) < peer.last_command;
+                if let Err(error) = self.submit(peer, backlog, true) {
+                    submitted = Err(error);
+                }
+            })
+        };
+        submitted?;
+        self.wait_for(&mut waits).and(self.drain_short(only))?;
+        let state = &mut *self.state.lock();
+        state.outstanding.end_quiet(only, &waits);
+        self.in_flight().inspect(|short| _ = state.outstanding.reopen(short, |pe| self.endpoint.acked(pe)));
+        self.is_dirty.store(!state.outstanding.is_clean(), Ordering::SeqCst);
+        state.backlog.fences = 0;
+        self.release(state, BurstEnd::All)
     }
 }

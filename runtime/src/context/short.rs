@@ -1,0 +1,316 @@
+//! The way from a call that the near path does not serve to its context's short path, with no dynamic dispatch.
+//!
+//! Whatever is not posted there takes the way through the context's operations, which can do everything.
+
+use std::any::Any;
+use std::ptr;
+use std::sync::Arc;
+
+use oneside_symheap::{HEAP, Place, Segment, Segments};
+use oneside_transports::ofi::ShortPath;
+use oneside_transports::ops::RoutedOps;
+use oneside_transports::transport::{Short, ShortRma};
+use oneside_transports::{AmoOp, Mode, Remote, SignalPacker};
+
+use super::atomic::amo;
+use super::{RawContext, SignalOp, Strides, Word};
+use crate::error::Result;
+
+/// More than the short path ever takes, and too few to overflow.
+const MOST_BYTES: usize = 1 << 20;
+const WORD: usize = 8;
+
+/// A context's short path, and what may take it.
+#[derive(Default)]
+pub(super) struct ShortRoute {
+    pub path: Option<Arc<ShortPath>>,
+    /// The same, if each write has a completion, and if atomics are the provider's.
+    words: Option<Arc<ShortPath>>,
+    pub atomics: Option<Arc<ShortPath>>,
+    /// The part of each segment in which a word may start.
+    spans: [Segment; 2],
+    packer: SignalPacker,
+}
+
+impl ShortRoute {
+    /// For a context that numbers PEs as the job does, and has no tool around `ops`.
+    pub fn of(ops: &RoutedOps, segments: &Segments) -> Option<Self> {
+        let far = ops.far()?;
+        let short: Arc<dyn Any + Send + Sync> = far.short()?.clone();
+        let path = short.downcast::<ShortPath>().ok();
+        Some(Self {
+            words: path.clone().filter(|path| !path.injects_streams()),
+            atomics: path.clone().filter(|path| far.policy().nic_atomics && path.has_plain_updates()),
+            path,
+            spans: [HEAP, HEAP + 1].map(|each| Segment {
+                len: segments.0[each].len.saturating_sub(WORD - 1),
+                ..segments.0[each]
+            }),
+            packer: far.packer(),
+        })
+    }
+}
+
+/// An argument, read again for the other way. It then waits on the stack, where holding a register across the
+/// provider's call would cost three instructions.
+#[inline(always)]
+fn kept<T: Copy>(argument: &T) -> T {
+    // SAFETY: a reference is valid for reads.
+    unsafe { ptr::read_volatile(argument) }
+}
+
+#[inline(always)]
+const fn mode(is_nbi: bool) -> Mode {
+    if is_nbi { Mode::Nbi } else { Mode::Blocking }
+}
+
+/// Evaluates `$post` with the short path as `$path`, and the remote place and its length as `$at`. Returns from the
+/// function if that has posted the operation, or with what `$again` gives once another thread is out of the way.
+/// There, and afterwards, the arguments are to be read through [`kept`].
+macro_rules! try_short {
+    ($context:ident.$route:ident as $path:ident, $at:ident = ($remote:ident, $len:expr, $pe:ident), $post:expr, $again:expr) => {
+        if let Some($path) = &$context.short.$route
+            && let Some(len) = $len
+        {
+            // Apart, so that each has its segment as a constant.
+            let outcome = if let Some(place) = $context.short.place(HEAP, $remote.addr(), len) {
+                let $at = (Remote { pe: $pe, place }, len);
+                $post
+            } else if let Some(place) = $context.short.place(HEAP + 1, $remote.addr(), len) {
+                let $at = (Remote { pe: $pe, place }, len);
+                $post
+            } else {
+                Short::Declined
+            };
+            if outcome == Short::Posted {
+                return Ok(());
+            } else if outcome == Short::Locked {
+                kept(&$context).short.await_turn();
+                return $again;
+            }
+        }
+    };
+}
+
+impl ShortRoute {
+    /// The place of the `len` bytes at `address`, if they are in `segment`. They are no more than [`MOST_BYTES`].
+    #[inline(always)]
+    fn place(&self, segment: usize, address: usize, len: usize) -> Option<Place> {
+        let (span, offset) = (&self.spans[segment], address.wrapping_sub(self.spans[segment].base));
+        if offset >= span.len || len > WORD && offset + len - WORD >= span.len {
+            None
+        } else {
+            Some(Place { segment, offset })
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn await_turn(&self) {
+        self.path.as_ref().inspect(|path| path.await_turn());
+    }
+
+    /// The data word for an update of the signal at `address`, if it has one.
+    #[inline(always)]
+    fn data_word(&self, address: usize, op: SignalOp) -> Option<u64> {
+        let place = self.place(HEAP, address, WORD).or_else(|| self.place(HEAP + 1, address, WORD))?;
+        if address.is_multiple_of(WORD) { self.packer.pack(op.at(place)) } else { None }
+    }
+}
+
+/// The bytes of `count` elements in a `local` buffer, if there are any and they may be short.
+#[inline(always)]
+fn short_len<T>(local: *const T, count: usize) -> Option<usize> {
+    if local.is_null() || size_of::<T>() == 0 || count.wrapping_sub(1) >= MOST_BYTES / size_of::<T>() {
+        None
+    } else {
+        Some(count * size_of::<T>())
+    }
+}
+
+/// Writes a `value` of at most 8 bytes.
+///
+/// # Safety
+/// `pe` is not near, and no plain reference covers `dest` there.
+#[inline(never)]
+pub(super) unsafe fn put_word<T: Copy>(
+    dest: *mut T,
+    value: T,
+    pe: usize,
+    context: &RawContext,
+) -> Result<()> {
+    // SAFETY: the value's bytes are inside a segment, and no reference covers them.
+    unsafe {
+        try_short!(
+            context.words as path,
+            at = (dest, Some(size_of::<T>()), pe),
+            path.write_word(at.0, value),
+            put_word(kept(&dest), kept(&value), kept(&pe), kept(&context))
+        )
+    };
+    // SAFETY: no reference covers `dest`.
+    unsafe { put_value(kept(&dest), kept(&value), kept(&pe), kept(&context)) }
+}
+
+/// # Safety
+/// No plain reference covers `dest` on `pe`.
+#[inline(never)]
+pub(super) unsafe fn put_value<T: Copy>(
+    dest: *mut T,
+    value: T,
+    pe: usize,
+    context: &RawContext,
+) -> Result<()> {
+    // SAFETY: no reference covers `dest`, and `value` is copied before this returns.
+    unsafe { put::<T, false>(dest, &raw const value, 1, pe, context) }
+}
+
+/// # Safety
+/// As for [`RawContext::put`].
+#[inline(never)]
+pub(super) unsafe fn put<T, const NBI: bool>(
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    pe: usize,
+    context: &RawContext,
+) -> Result<()> {
+    if !context.near.contains(pe) {
+        // SAFETY: the bytes are inside a segment, and the source is lent as the mode says.
+        unsafe {
+            try_short!(
+                context.path as path,
+                at = (dest, short_len(source, count), pe),
+                path.write(at.0, source.cast(), at.1, None, mode(NBI)),
+                put::<T, NBI>(kept(&dest), kept(&source), kept(&count), kept(&pe), kept(&context))
+            )
+        };
+    }
+    // SAFETY: the source is lent as the mode says, and no reference covers `dest`.
+    unsafe {
+        kept(&context).put_strided(
+            kept(&dest),
+            kept(&source),
+            Strides::contiguous(kept(&count)),
+            kept(&pe),
+            mode(NBI),
+        )
+    }
+}
+
+/// # Safety
+/// `pe` is not near. `dest` is writable, and left alone, until the next quiet.
+#[inline(never)]
+pub(super) unsafe fn get_far_nbi<T>(
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    pe: usize,
+    context: &RawContext,
+) -> Result<()> {
+    // SAFETY: the bytes are inside a segment, and `dest` is lent until quiet.
+    unsafe {
+        try_short!(
+            context.path as path,
+            at = (source, short_len(dest, count), pe),
+            path.read(at.0, dest.cast(), at.1, None),
+            get_far_nbi(kept(&dest), kept(&source), kept(&count), kept(&pe), kept(&context))
+        )
+    };
+    // SAFETY: `dest` is lent until quiet.
+    unsafe {
+        kept(&context).get_strided(
+            kept(&dest),
+            kept(&source),
+            Strides::contiguous(kept(&count)),
+            kept(&pe),
+            Mode::Nbi,
+        )
+    }
+}
+
+/// # Safety
+/// `dest` is writable, and left alone, until the next quiet.
+#[inline(never)]
+pub(super) unsafe fn get_nbi<T>(
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    pe: usize,
+    context: &RawContext,
+) -> Result<()> {
+    if context.near.contains(pe) {
+        // SAFETY: `dest` is lent until quiet.
+        unsafe { context.get_strided(dest, source, Strides::contiguous(count), pe, Mode::Nbi) }
+    } else {
+        // SAFETY: `pe` is not near, and `dest` is lent until quiet.
+        unsafe { get_far_nbi(dest, source, count, pe, context) }
+    }
+}
+
+/// Performs the standard operation with the number `OP`.
+///
+/// # Safety
+/// No plain reference covers `word` on `pe` before the next quiet.
+#[inline(never)]
+pub(super) unsafe fn update<T: Word, const OP: usize>(
+    word: *const T,
+    operand: T,
+    pe: usize,
+    context: &RawContext,
+) -> Result<()> {
+    let op = const { AmoOp::STANDARD[OP] };
+    if word.addr().is_multiple_of(size_of::<T>()) && !context.near.contains(pe) {
+        // SAFETY: the provider has atomics, and the word is aligned and inside a segment.
+        unsafe {
+            try_short!(
+                context.atomics as path,
+                at = (word, Some(size_of::<T>()), pe),
+                path.update(at.0, amo(op, operand, operand)),
+                update::<T, OP>(kept(&word), kept(&operand), kept(&pe), kept(&context))
+            )
+        };
+    }
+    let (amo, word) = (amo(op, kept(&operand), kept(&operand)), kept(&word) as usize);
+    // SAFETY: no reference covers the word before the next quiet, and nothing is fetched.
+    unsafe { kept(&context).ops_atomic(word, T::NUMBER, amo, ptr::null_mut(), kept(&pe), Mode::Blocking) }
+}
+
+/// # Safety
+/// As for [`RawContext::put_signal`].
+#[inline(never)]
+pub(super) unsafe fn put_signal<T, const NBI: bool>(
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    (word, pe): (usize, usize),
+    op: SignalOp,
+    context: &RawContext,
+) -> Result<()> {
+    if !context.near.contains(pe)
+        && let Some(data) = context.short.data_word(word, op)
+    {
+        // SAFETY: payload and signal are inside their segments, and the source is lent as the mode says.
+        unsafe {
+            try_short!(
+                context.path as path,
+                at = (dest, short_len(source, count), pe),
+                path.write(at.0, source.cast(), at.1, Some(data), mode(NBI)),
+                put_signal::<T, NBI>(
+                    kept(&dest),
+                    kept(&source),
+                    kept(&count),
+                    (kept(&word), kept(&pe)),
+                    kept(&op),
+                    kept(&context)
+                )
+            )
+        };
+    }
+    let (dest, source, elements) =
+        (kept(&dest) as usize, kept(&source).cast(), (kept(&count), size_of::<T>()));
+    // SAFETY: the source is lent as the mode says, and no reference covers what is written.
+    unsafe {
+        kept(&context).write_signal(dest, source, elements, (kept(&word), kept(&op)), kept(&pe), mode(NBI))
+    }
+}

@@ -1,0 +1,189 @@
+//! Gathers a context's commands into batches, and decides when each leaves.
+
+use std::sync::Arc;
+
+use super::{Backlog, ContextState, Initiator, PeerState};
+use crate::endpoint::{Batch, BurstEnd, FlushPolicy};
+use crate::transport::CompletionCounter;
+use crate::wire::{Blocks, COMMAND_OVERHEAD, Command};
+use crate::{Remote, Result, Shape, SignalUpdate, copy};
+
+/// Appends a put of the blocks at `from`.
+///
+/// # Safety
+/// The batch has been started. The blocks are readable, and inside their remote segment.
+#[inline(always)]
+pub(super) unsafe fn put(batch: &mut Batch, to: Remote, from: *const u8, shape: Shape) {
+    // SAFETY: the remote blocks are the caller's to write.
+    let room = unsafe { batch.command(Command::Put(Blocks::new(to.place, shape)), shape.bytes()) };
+    // SAFETY: the blocks are readable, and `command` made room for them, packed.
+    unsafe {
+        match shape.count {
+            1 => copy::bytes(room, from, shape.block),
+            _ => {
+                copy::strided(room, shape.block as isize, from, shape.local_stride, shape.block, shape.count)
+            }
+        }
+    }
+}
+
+/// Appends the update of a signal.
+///
+/// # Safety
+/// The batch has been started, and the signal is inside its segment.
+#[inline(always)]
+pub(super) unsafe fn signal(batch: &mut Batch, signal: SignalUpdate) {
+    // SAFETY: the word is the caller's to update, and nothing is fetched.
+    unsafe { batch.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0) };
+}
+
+impl Initiator {
+    /// The longest payload that shares a packet with its signal.
+    #[inline]
+    pub(super) fn max_signalled(&self) -> usize {
+        self.endpoint.max_payload() - COMMAND_OVERHEAD
+    }
+
+    /// Makes room for a command with this payload in the peer's batch. False if its window is full.
+    #[inline(always)]
+    pub(super) fn make_room(
+        &self,
+        peer: &mut PeerState,
+        backlog: &mut Backlog,
+        payload: usize,
+    ) -> Result<bool> {
+        if !peer.extra.batch.has_room(payload, self.endpoint.max_packet()) {
+            self.submit(peer, backlog, false)?;
+            if !self.endpoint.has_room(peer.pe) {
+                return Ok(false);
+            }
+            peer.extra.batch.start(std::mem::take(&mut backlog.spare));
+        }
+        peer.command_issued();
+        Ok(true)
+    }
+
+    /// Hands the peer's batch, if it has one, to the endpoint.
+    #[inline]
+    pub(super) fn submit(&self, peer: &mut PeerState, backlog: &mut Backlog, asks: bool) -> Result<()> {
+        if peer.extra.batch.is_empty() {
+            return Ok(());
+        }
+        let (packet, posted) = self.endpoint.submit(peer.pe, &mut peer.extra.batch, asks, &mut backlog.spare);
+        peer.batch_submitted(packet);
+        posted
+    }
+
+    /// Sends or holds the batch to which a command has just been added.
+    #[inline(always)]
+    pub(super) fn dispatch(
+        &self,
+        peer: &mut PeerState,
+        backlog: &mut Backlog,
+        flush_policy: FlushPolicy,
+    ) -> Result<()> {
+        if flush_policy != FlushPolicy::Now && peer.extra.in_burst {
+            return Ok(());
+        }
+        if flush_policy != FlushPolicy::Now {
+            peer.extra.in_burst = true;
+            backlog.bursting.push(peer.pe);
+            if !std::mem::replace(&mut backlog.is_bursting, true) {
+                self.endpoint.add_bursting(self.as_holder());
+            }
+        }
+        if flush_policy == FlushPolicy::Later {
+            return Ok(());
+        }
+        // If a quiet followed the last lone operation another is likely, and asking now spares it a packet.
+        let asks = std::mem::take(&mut peer.extra.awaited);
+        self.submit(peer, backlog, asks)
+    }
+
+    /// Ends the context's bursts.
+    pub(super) fn release(
+        &self,
+        ContextState { outstanding, backlog }: &mut ContextState,
+        which: BurstEnd,
+    ) -> Result<()> {
+        let (mut pes, mut sent) = (std::mem::take(&mut backlog.bursting), Ok(()));
+        pes.retain(|&pe| {
+            let peer = outstanding.known(pe);
+            peer.extra.in_burst = which == BurstEnd::Idle && !peer.extra.batch.is_empty();
+            if !peer.extra.in_burst
+                && let Err(error) = self.submit(peer, backlog, false)
+            {
+                sent = Err(error);
+            }
+            peer.extra.in_burst
+        });
+        backlog.bursting = pes;
+        sent
+    }
+
+    /// Has `write` add its commands, which take no more room than one with this `payload`, unless they could overtake
+    /// a fenced write or the window is full. It gets the counter for replies.
+    #[inline(always)]
+    pub(super) fn try_issue(
+        &self,
+        (peer, backlog): (&mut PeerState, &mut Backlog),
+        (payload, flush_policy): (usize, FlushPolicy),
+        write: impl FnOnce(&mut Batch, &Arc<CompletionCounter>),
+    ) -> Result<bool> {
+        if !peer.admits_command(self.limits.packets_follow) || !self.make_room(peer, backlog, payload)? {
+            return Ok(false);
+        }
+        write(&mut peer.extra.batch, &peer.reads.current);
+        self.dispatch(peer, backlog, flush_policy).map(|()| true)
+    }
+
+    /// As [`Initiator::try_issue`], waiting for as long as that takes.
+    #[inline(always)]
+    pub(super) fn issue(
+        &self,
+        pe: usize,
+        (payload, flush_policy): (usize, FlushPolicy),
+        mut write: impl FnMut(&mut Batch, &Arc<CompletionCounter>),
+    ) -> Result<()> {
+        loop {
+            let mut state = self.lock();
+            let ContextState { outstanding, backlog } = &mut *state;
+            let peer = outstanding.peer(pe, self.in_flight());
+            if self.try_issue((peer, backlog), (payload, flush_policy), &mut write)? {
+                return Ok(());
+            }
+            let fenced = (!peer.admits_command(self.limits.packets_follow)).then(|| peer.fenced(true));
+            drop(state);
+            match fenced {
+                Some(wait) => self.wait_for(&mut [wait])?,
+                None => self.wait_on(pe, || self.endpoint.has_room(pe)),
+            }
+        }
+    }
+
+    /// Sends the blocks as commands.
+    ///
+    /// # Safety
+    /// They are readable, and inside their remote segment.
+    #[inline(always)]
+    pub(super) unsafe fn write_commands(
+        &self,
+        to: Remote,
+        from: *const u8,
+        shape: Shape,
+        flush_policy: FlushPolicy,
+    ) -> Result<()> {
+        let put = |local: isize, remote, part: Shape| {
+            // SAFETY: `issue` has started the batch, and a part lies within the shape.
+            self.issue(to.pe, (part.bytes(), flush_policy), |batch, _| unsafe {
+                put(batch, to.offset(remote), from.wrapping_offset(local), part)
+            })
+        };
+        if shape.bytes() <= self.endpoint.max_payload() {
+            return put(0, 0, shape);
+        }
+        shape
+            .parts(self.endpoint.max_payload())
+            .try_for_each(|(local, remote, part)| put(local, remote, part))
+    }
+}

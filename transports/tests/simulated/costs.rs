@@ -1,0 +1,160 @@
+//! What patterns of calls cost in trips over a network that takes one poll each way, on each kind of provider.
+
+use std::sync::Arc;
+
+use oneside_symheap::Place;
+use oneside_transports::ops::{Batching, Policy, TransportOps};
+use oneside_transports::transport::RmaLimits;
+use oneside_transports::{ContextOps, Mode, Remote, Shape, SignalUpdate};
+
+use crate::network::{NetworkBehaviour, SimulatedNetwork};
+
+const ROUND_TRIP: usize = 2;
+const SIZES: [usize; 4] = [8, 900, 4096, 100_000];
+static SOURCE: [u8; 100_000] = [7; 100_000];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum ProviderKind {
+    /// Software that keeps everything in order, as tcp does.
+    Stream,
+    /// Hardware that keeps writes in order, as verbs does.
+    Ordered,
+    /// Hardware with a fence and atomics, as cxi has.
+    Fencing,
+    /// Hardware with neither, as efa has.
+    Unordered,
+}
+
+const KINDS: [ProviderKind; 4] =
+    [ProviderKind::Stream, ProviderKind::Ordered, ProviderKind::Fencing, ProviderKind::Unordered];
+
+struct Probe {
+    ops: TransportOps,
+    network: Arc<SimulatedNetwork>,
+}
+
+impl Probe {
+    fn new(kind: ProviderKind) -> Self {
+        let order = if matches!(kind, ProviderKind::Stream | ProviderKind::Ordered) { usize::MAX } else { 0 };
+        let (software, fence) = (kind == ProviderKind::Stream, kind == ProviderKind::Fencing);
+        let limits = RmaLimits {
+            writes: true,
+            reads: true,
+            max_transfer: 1 << 20,
+            max_copy: 16 << 10,
+            max_pieces: 1,
+            data_bits: if fence { 0 } else { 32 },
+            ordered_writes: order,
+            packets_follow: order,
+            fence,
+            atomics: fence,
+            software,
+        };
+        let behaviour = NetworkBehaviour {
+            seed: 0,
+            limits,
+            busy: 0.0,
+            loss: 0.0,
+            has_short: true,
+            injects: false,
+            lockstep: true,
+        };
+        let network = SimulatedNetwork::new(behaviour, |_| ());
+        let policy = Policy { batching: Batching::Auto, nic_atomics: fence, nic_signals: fence };
+        Self { ops: TransportOps::open(network.endpoint(0).clone(), policy, false).unwrap(), network }
+    }
+
+    fn put(&self, len: usize) {
+        let to = Remote { pe: 1, place: Place { segment: 0, offset: 8 } };
+        // SAFETY: the bytes are in the segment, and the source is a constant.
+        unsafe { self.ops.write(to, SOURCE.as_ptr(), Shape::contiguous(len), Mode::Blocking) }.unwrap();
+    }
+
+    fn put_signal_nbi(&self, len: usize, value: u64) {
+        let [word, payload] = [0, 8].map(|offset| Place { segment: 0, offset });
+        let signal = SignalUpdate { place: word, add: false, value };
+        // SAFETY: the bytes and the word are in the segment, and the source is a constant.
+        unsafe {
+            self.ops.write_signal(Remote { pe: 1, place: payload }, SOURCE.as_ptr(), len, signal, Mode::Nbi)
+        }
+        .unwrap();
+    }
+
+    /// The one-way trips for which `calls` wait.
+    fn trips(&self, calls: impl FnOnce()) -> usize {
+        let before = self.network.polls_and_packets().0;
+        calls();
+        self.network.polls_and_packets().0 - before
+    }
+}
+
+#[test]
+fn put_signal_nbi_never_waits_and_the_last_value_stays() {
+    for kind in KINDS {
+        let probe = Probe::new(kind);
+        let trips = probe.trips(|| {
+            for (round, len) in (1..=400).zip(SIZES.into_iter().cycle()) {
+                probe.put_signal_nbi(len, if round % 3 == 0 { round } else { round << 40 });
+                if round % 7 == 0 {
+                    probe.ops.fence().unwrap();
+                }
+            }
+        });
+        probe.ops.quiet(None).unwrap();
+        assert_eq!((trips, probe.network.word(1, 0)), (0, 400 << 40), "{kind:?}");
+    }
+}
+
+#[test]
+fn put_signal_and_quiet_are_one_round_trip_where_a_signal_can_follow() {
+    for (kind, len, value) in KINDS
+        .into_iter()
+        .flat_map(|kind| SIZES.map(|len| [1, 1 << 40].map(|value| (kind, len, value))))
+        .flatten()
+    {
+        let probe = Probe::new(kind);
+        let trips = probe.trips(|| {
+            probe.put_signal_nbi(len, value);
+            probe.ops.quiet(None).unwrap();
+        });
+        let most = if kind == ProviderKind::Unordered { 2 * ROUND_TRIP } else { ROUND_TRIP };
+        assert!(
+            trips <= most && probe.network.word(1, 0) == value,
+            "{kind:?}, {len} bytes, {value}: {trips}"
+        );
+    }
+}
+
+#[test]
+fn put_fence_put_waits_for_nothing() {
+    for (kind, first) in KINDS.into_iter().flat_map(|kind| [8, 4096].map(|first| (kind, first))) {
+        let probe = Probe::new(kind);
+        let trips = probe.trips(|| {
+            probe.put(first);
+            probe.ops.fence().unwrap();
+            probe.put(8);
+        });
+        probe.ops.quiet(None).unwrap();
+        assert_eq!(trips, 0, "{kind:?}, {first} bytes");
+    }
+}
+
+#[test]
+fn a_blocking_put_into_a_stream_waits_only_for_its_source() {
+    let probe = Probe::new(ProviderKind::Stream);
+    assert_eq!(probe.trips(|| SIZES.into_iter().for_each(|len| probe.put(len))), 0);
+    assert_eq!(probe.trips(|| probe.ops.quiet(None).unwrap()), ROUND_TRIP);
+}
+
+#[test]
+fn small_signals_and_fenced_puts_share_packets() {
+    let probe = Probe::new(ProviderKind::Stream);
+    for value in 1..=300 {
+        probe.put_signal_nbi(8, value);
+        probe.ops.fence().unwrap();
+        probe.put(8);
+    }
+    probe.ops.quiet(None).unwrap();
+    // A packet here holds 13 such pairs.
+    assert!(probe.network.polls_and_packets().1 < 40);
+}
