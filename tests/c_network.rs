@@ -214,8 +214,9 @@ fn levels(nodes: usize, each: usize, pes: usize, args: &[&str]) -> Option<Job> {
 
 #[test]
 fn collectives_are_right_however_ranks_are_placed() {
-    for (each, pes, share_statics) in [(3, 9, "on"), (1, 10, "off"), (2, 9, "on")] {
-        let Some(job) = levels(3, each, pes, &["check"]) else { return };
+    // In blocks, round-robin, and in blocks that go round again, on nodes full enough to need several bundles.
+    for (nodes, each, pes, share_statics) in [(3, 3, 9, "on"), (3, 1, 10, "off"), (2, 4, 11, "on")] {
+        let Some(job) = levels(nodes, each, pes, &["check"]) else { return };
         job.env("SHMEM_SHARE_STATICS", share_statics).run().succeeded();
     }
 }

@@ -70,7 +70,7 @@ static void collect(shmem_team_t team, struct buffers b, size_t count, size_t st
 
 static void check_team(shmem_team_t team, struct buffers b)
 {
-    static const size_t scans[] = {0, 1, 40, 40000}, runs[] = {0, 1, 300, 1500, 5000};
+    static const size_t scans[] = {0, 1, 40, 40000}, runs[] = {0, 1, 1000, 1500};
     static const size_t collects[][2] = {{0, 0}, {1, 0}, {50, 0}, {17000, 0}, {0, 1}, {30, 7}, {0, 9000}};
     for (size_t i = 0; i < COUNT_OF(scans); i++)
         for (int inclusive = 0; inclusive < 2; inclusive++) {

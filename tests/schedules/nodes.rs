@@ -192,7 +192,7 @@ fn strided_teams_of_larger_jobs_are_right() {
                 [TeamLayout::new(pes.clone()), TeamLayout::new(Vec::from_iter(pes).into_iter().rev())]
             {
                 if layout.nodes() > 1 {
-                    check(&layout, counts, &[0, 8, DIRECT_RUN / 2]);
+                    check(&layout, counts, &[0, 8, DIRECT_RUN - 1]);
                 }
             }
         }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::{AHEAD, LayoutPosition, MESSAGE, TeamLayout};
 
 /// From this many bytes in a run, each PE sends its own: packing would cost more than the messages it saves.
-pub const DIRECT_RUN: usize = 32 << 10;
+pub const DIRECT_RUN: usize = 8 << 10;
 
 /// Runs that travel in one message.
 pub struct Bundle<'a> {
