@@ -138,15 +138,24 @@ pub unsafe fn strided(
             (to, from) = (to.wrapping_offset(to_stride), from.wrapping_offset(from_stride));
         }
     };
+    let bits = to.addr() | from.addr() | (to_stride | from_stride) as usize;
     // Each arm is compiled for its own constant.
     match block {
+        4 if bits.is_multiple_of(4) => each(word::<u32>, 4),
+        8 if bits.is_multiple_of(8) => each(word::<u64>, 8),
         1 => each(bytes, 1),
         2 => each(bytes, 2),
-        4 => each(bytes, 4),
-        8 => each(bytes, 8),
         16 => each(pair, 16),
         _ => each(bytes, block),
     }
+}
+
+/// # Safety
+/// As for [`bytes`], with those of one `T`, for which both addresses are aligned.
+#[inline(always)]
+unsafe fn word<T: Copy>(to: *mut u8, from: *const u8, _: usize) {
+    // SAFETY: `from` is readable and `to` writable for a `T`, and both are aligned.
+    unsafe { to.cast::<T>().write_volatile(from.cast::<T>().read_volatile()) }
 }
 
 /// # Safety

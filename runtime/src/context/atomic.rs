@@ -72,7 +72,24 @@ impl RawContext {
         Some(unsafe { near.atomic(word, amo) })
     }
 
-    /// Adds `amo` to the stream, if its word is aligned and mapped here.
+    /// As [`RawContext::near_atomic`] for one that fetches nothing, unless the queue wants to see it.
+    ///
+    /// # Safety
+    /// No plain reference covers the word on `pe`.
+    #[inline(always)]
+    unsafe fn near_update(&self, address: usize, amo: Amo, pe: usize) -> Option<u64> {
+        let width = amo.width as usize;
+        let table = Some(&self.near_atomics).filter(|_| address.is_multiple_of(width))?;
+        let (near, word) = self.reach(table, address, width, pe)?;
+        // Stores overlap by themselves.
+        if amo.op != AmoOp::Set && self.queue.is_sample_due(address) {
+            return None;
+        }
+        // SAFETY: the word is aligned, and `reach` found it inside a segment.
+        Some(unsafe { near.atomic(word, amo) })
+    }
+
+    /// Gives `amo` to the queue, if its word is aligned and mapped here.
     ///
     /// # Safety
     /// No plain reference covers the word on `pe` before the next quiet.
@@ -81,8 +98,7 @@ impl RawContext {
         let (near, width) = (self.near_atomics.get(pe)?, amo.width as usize);
         let place = self.job.segments.locate(address, width).filter(|_| address.is_multiple_of(width))?;
         // SAFETY: the word is aligned and inside a segment, and a quiet ends the stream.
-        unsafe { self.queue.push(near.address(place)?, amo, near.wake_flags?) };
-        self.queue.count(address);
+        unsafe { self.queue.push(address, near.address(place)?, amo, near.wake_flags?) };
         Some(())
     }
 
@@ -149,16 +165,17 @@ impl RawContext {
         ) -> Result<()> {
             let (word, amo) = (word as usize, amo(op, operand, operand));
             // SAFETY: no reference covers the word before the next quiet.
-            if context.queue.is_streaming() && unsafe { context.enqueue(word, amo, pe) }.is_some() {
+            if unsafe { context.enqueue(word, amo, pe) }.is_some() {
                 return Ok(());
             }
             // SAFETY: no reference covers the word before the next quiet, and nothing is fetched.
             unsafe { context.ops_atomic(word, T::NUMBER, amo, std::ptr::null_mut(), pe, Mode::Blocking) }
         }
         // SAFETY: no reference covers the word.
-        if unsafe { self.near_atomic(word as usize, amo(op, operand, operand), pe) }.is_none() {
+        match unsafe { self.near_update(word as usize, amo(op, operand, operand), pe) } {
+            Some(_) => Ok(()),
             // SAFETY: no reference covers the word before the next quiet.
-            return unsafe {
+            None => unsafe {
                 match op {
                     _ if self.short.atomics.is_none() => by_ops(word, operand, pe, op, self),
                     AmoOp::Set => short::update::<T, { AmoOp::Set as usize }>(word, operand, pe, self),
@@ -168,13 +185,8 @@ impl RawContext {
                     AmoOp::Xor => short::update::<T, { AmoOp::Xor as usize }>(word, operand, pe, self),
                     _ => by_ops(word, operand, pe, op, self),
                 }
-            };
+            },
         }
-        // Stores overlap by themselves.
-        if op != AmoOp::Set {
-            self.queue.count(word as usize);
-        }
-        Ok(())
     }
 
     /// As [`RawContext::atomic`], but the old value is in `fetched` only after the next quiet.

@@ -301,18 +301,20 @@ impl AtomicQueue {
         });
     }
 
-    /// A non-fetching atomic has been issued on this PE's symmetric `address`.
+    /// Counts a non-fetching atomic on this PE's symmetric `address`. One that is to be sampled is not counted,
+    /// and has to go through [`AtomicQueue::push`]. So the near path has nothing left to do after its atomic.
     #[inline(always)]
-    pub fn count(&self, address: usize) {
+    pub fn is_sample_due(&self, address: usize) -> bool {
         if address.wrapping_sub(LARGE_OBJECTS[0].load(Ordering::Relaxed))
             < LARGE_OBJECTS[1].load(Ordering::Relaxed)
         {
             match self.countdown.load(Ordering::Relaxed) {
                 0 => {}
-                1 => _ = if_lockable(|| self.sample(address)),
+                1 => return true,
                 left => self.countdown.store(left - 1, Ordering::Relaxed),
             }
         }
+        false
     }
 
     #[cold]
@@ -353,11 +355,12 @@ impl AtomicQueue {
     }
 
     /// Performs `amo` on `word` after those that are queued, now or later, and then notifies `wake_flags`.
+    /// The word is at `address` on this PE.
     ///
     /// # Safety
     /// As for [`Amo::apply`], until the next [`AtomicQueue::end_stream`].
     #[inline(always)]
-    pub unsafe fn push(&self, word: *mut u8, amo: Amo, wake_flags: &'static WakeFlags) {
+    pub unsafe fn push(&self, address: usize, word: *mut u8, amo: Amo, wake_flags: &'static WakeFlags) {
         let update =
             Update { word: word as usize, operand: amo.operand, op: amo.op, width: amo.width, wake_flags };
         match self.stream.get().filter(|stream| stream.push(update)) {
@@ -368,6 +371,9 @@ impl AtomicQueue {
                 self.end_stream();
                 update.perform();
             }
+        }
+        if self.is_sample_due(address) {
+            if_lockable(|| self.sample(address));
         }
     }
 
