@@ -49,8 +49,9 @@ fn the_soft_limit_on_open_files_is_raised() {
 
 #[test]
 fn a_hard_limit_on_open_files_is_named() {
-    for low in [0, 11] {
-        let script = format!("[ $PMI_RANK != {low} ] || ulimit -n 12; exec \"$@\"");
+    // A node's first PE takes two descriptors from each other one, and may run out at either.
+    for (low, limit) in [(0, 12), (0, 13), (11, 12)] {
+        let script = format!("[ $PMI_RANK != {low} ] || ulimit -n {limit}; exec \"$@\"");
         let outcome = wrapped(&script, "few_descriptors").pes(12).run();
         let names_it = |line: &str| line.contains(&format!("PE {low}: ")) && line.contains("ulimit -Hn");
         assert!(outcome.failed_cleanly() && outcome.only_error().is_some_and(names_it), "{outcome}");

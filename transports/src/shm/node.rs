@@ -156,6 +156,7 @@ impl Node {
                 _ if cause.raw_os_error() == Some(libc::EMFILE) => {
                     "raise `ulimit -Hn`, or run fewer PEs on a node"
                 }
+                io::ErrorKind::UnexpectedEof => "see its message, or the launcher's, for the cause",
                 io::ErrorKind::FileTooLarge => "raise `ulimit -f`, which counts shared memory too",
                 _ => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -v` and `ulimit -f`",
             };

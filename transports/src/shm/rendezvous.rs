@@ -86,7 +86,7 @@ fn receive(socket: &OwnedFd) -> io::Result<(Vec<u64>, Vec<OwnedFd>)> {
     if message.flags.contains(ReturnFlags::CTRUNC) {
         return Err(Errno::MFILE.into());
     } else if message.bytes < 8 {
-        return Err(io::Error::other("another PE of this node has gone"));
+        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "another PE of this node has gone"));
     }
     words.truncate(message.bytes / 8);
     Ok((words, files))
@@ -120,13 +120,17 @@ impl NodeRendezvous {
         while sockets.len() < guests {
             let guest = retry_on_intr(|| rustix::net::accept_with(&self.listener, SocketFlags::CLOEXEC))?;
             set_socket_timeout(&guest, Timeout::Recv, Some(PATIENCE))?;
-            if is_same_user(&guest)?
-                && let (words, mut files) = receive(&guest)?
+            // Kept even on a failure: hanging up would have the guest report that before this PE reports the cause.
+            sockets.push(guest);
+            let guest = &sockets[sockets.len() - 1];
+            if is_same_user(guest)?
+                && let (words, mut files) = receive(guest)?
                 && let [shown, index] = words[..]
                 && shown == secret
             {
                 statics.extend(files.pop().map(|file| (index, file)));
-                sockets.push(guest);
+            } else {
+                sockets.pop();
             }
         }
         let theirs = statics.iter().map(|(index, file)| (*index, file.as_fd()));
