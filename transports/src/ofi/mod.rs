@@ -1,7 +1,7 @@
-//! The link over libfabric, which is loaded at run time.
+//! The transport over libfabric, which is loaded at run time.
 //!
 //! [`Fabric::open`] opens the best provider and domain that it can, and registers each
-//! segment once. The PEs exchange their [cards](Fabric::card), and after [`Fabric::connect`] the fabric
+//! segment once. The PEs exchange their [addresses](Fabric::peer_address), and after [`Fabric::connect`] the fabric
 //! is a [`Transport`](crate::transport::Transport).
 //!
 //! What differs between providers stands in the table in `quirks.rs`, and nowhere else.
@@ -40,6 +40,8 @@ mod sys;
 #[cfg(test)]
 mod tests;
 mod tickets;
+#[cfg(test)]
+mod truncation;
 mod tx_context;
 mod variables;
 mod wait;
