@@ -3,14 +3,13 @@
 //! That holds if the root alone has depth 0, every other vertex of the tree has an edge from a parent one
 //! level up, and no edge skips a level or leaves the tree.
 
-use oneside::extensions::{Outbox, Sender};
 use oneside::{World, op};
 
 use crate::graph::{Edge, Graph, Kronecker};
 use crate::{Tree, UNREACHED};
 
 /// An edge, and the depth of its first end once that has been looked up.
-type Probe = [u32; 3];
+type ParentProbe = [u32; 3];
 const UNKNOWN: u32 = UNREACHED - 1;
 
 /// The number of faults, and of edges in the component. Collective.
@@ -27,13 +26,13 @@ pub fn check(
         has_parent[graph.index(root)] = true;
         faults += usize::from((tree.parent[graph.index(root)], tree.depth[graph.index(root)]) != (root, 0));
     }
-    world.mailbox::<Probe>()?.round(
-        |sender: &mut Sender<'_, Probe>| {
+    world.mailbox::<ParentProbe>()?.round(
+        |sender| {
             edges
                 .share(world)
                 .try_for_each(|[from, to]: Edge| sender.send(graph.owner(from), [from, to, UNKNOWN]))
         },
-        |[from, to, above]: Probe, _: usize, outbox: &mut Outbox<'_, Probe>| {
+        |[from, to, above], _, outbox| {
             if above == UNKNOWN {
                 return outbox.send(graph.owner(to), [from, to, tree.depth[graph.index(from)]]);
             }

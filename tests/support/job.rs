@@ -113,7 +113,7 @@ impl Job {
     }
 
     /// Starts the job.
-    pub fn spawn(&self) -> Running {
+    pub fn spawn(&self) -> RunningJob {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let mut command = Command::new("timeout");
         command.args(["-k", "2", &self.timeout.as_secs_f64().to_string()]);
@@ -131,7 +131,7 @@ impl Job {
             .stderr(stderr.as_file().try_clone().unwrap())
             .spawn()
             .expect("cannot run `timeout`");
-        Running { child, stdout, stderr, described }
+        RunningJob { child, stdout, stderr, described }
     }
 
     /// Runs the job to its end.
@@ -142,7 +142,7 @@ impl Job {
 }
 
 /// A job in progress. Dropping it ends the job.
-pub struct Running {
+pub struct RunningJob {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
@@ -153,7 +153,7 @@ fn text(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()
 }
 
-impl Running {
+impl RunningJob {
     /// What the job has printed so far.
     pub fn stdout(&self) -> String {
         text(&self.stdout)
@@ -176,7 +176,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningJob {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
             // `timeout` passes the signal on, and follows it with SIGKILL.

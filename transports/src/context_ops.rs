@@ -1,6 +1,6 @@
 //! The upper seam: one context's operations on other PEs, whatever carries them.
 //!
-//! Callers have checked every place against its segment. Lanes that route, delay or count wrap other lanes.
+//! Callers have checked every place against its segment. Those that route, delay or count wrap others.
 
 use oneside_symheap::Place;
 
@@ -105,8 +105,8 @@ impl SignalUpdate {
     }
 }
 
-/// The operations of a lane that failed after their calls had returned. Each error goes to whichever call
-/// meets it first, so where threads share a lane, only this shows that none was missed.
+/// The operations of a context that failed after their calls had returned. Each error goes to whichever call
+/// finds it first, so where threads share a context, only this shows that none was missed.
 #[derive(Clone, Debug, Default)]
 pub struct Failures {
     /// Grows before any call is given such an error.

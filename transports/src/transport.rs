@@ -1,6 +1,6 @@
 //! The lower seam: the bare verbs of one transport.
 //!
-//! A link knows nothing of commands, order, credits or signals, and never waits: where it has no
+//! A transport knows nothing of commands, order, credits or signals, and never waits: where it has no
 //! room it says [`Post::Busy`], and the caller polls and tries again.
 
 use std::any::Any;
@@ -35,13 +35,13 @@ pub enum Arrival<'a> {
     Loss,
 }
 
-/// What a link has seen of a peer, besides the packets that it has handed over.
+/// What a transport has seen of a peer, besides the packets that it has handed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activity {
     /// Nothing.
     #[default]
     None,
-    /// It has answered the link's own heartbeats.
+    /// It has answered the transport's own heartbeats.
     Answered,
     /// A read, write or atomic on it has completed. It may have seen nothing of that.
     Served,
@@ -55,16 +55,16 @@ pub trait Transport: Send + Sync {
     /// Sends a copy of `packet`. It arrives once, in any order among others, unless [`Arrival::Loss`] follows.
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post>;
 
-    /// Advances the link and all its ports, and hands `sink` what has arrived, in the order in which
+    /// Advances the transport and all its RMA endpoints, and hands `sink` what has arrived, in the order in which
     /// it did. Returns whether anything happened. One thread polls at a time, while others may call
-    /// the other verbs; `sink` does not call the link.
+    /// the other verbs; `sink` does not call the transport.
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool>;
 
     /// Blocks until `poll` may have work, or for `timeout`. May return early, and holds up no other
-    /// thread. A link that cannot be woken naps briefly.
+    /// thread. A transport that cannot be woken naps briefly.
     fn sleep(&self, timeout: Duration);
 
-    /// Cuts a long [`Transport::sleep`] short, on a link that is given long ones.
+    /// Cuts a long [`Transport::sleep`] short, on a transport that is given long ones.
     fn wake(&self) {}
 
     /// The liveness check calls this every [`PROBE_INTERVAL`], for a transport that tests its own paths. The next
@@ -76,20 +76,20 @@ pub trait Transport: Send + Sync {
         Activity::None
     }
 
-    /// Adds what the link knows to the error about a silent peer.
+    /// Adds what the transport knows to the error about a silent peer.
     fn explain_silence(&self, silence: Error) -> Error {
         silence
     }
 
-    /// Opens a port for one context, or gives `None` if the link has no RMA. A `private` port has a
-    /// transmit context to itself while the pool has one left. Any number can be open.
+    /// Opens an RMA endpoint for one context, or gives `None` if the transport has no RMA. A `private` RMA endpoint
+    /// has a transmit context to itself while the pool has one left. Any number can be open.
     fn open_rma(&self, private: bool) -> Result<Option<Box<dyn RmaEndpoint>>>;
 }
 
-/// A link that can be given up while the job goes on.
+/// A transport that can be given up while the job goes on.
 ///
 /// # Safety
-/// [`Rail::sever`] does what it says, for the ports that it has opened too: their memory is then reused.
+/// [`Rail::sever`] does what it says, for the RMA endpoints that it has opened too: their memory is then reused.
 pub unsafe trait Rail: Transport {
     /// Closes it at once. Afterwards nothing arrives or lands, verbs fail, and the operations that were in
     /// flight touch no memory and never end.
@@ -99,11 +99,11 @@ pub unsafe trait Rail: Transport {
 /// What a [`RmaEndpoint`] can do.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RmaLimits {
-    /// Whether lanes may write.
+    /// Whether contexts may write.
     pub writes: bool,
-    /// Whether lanes may read.
+    /// Whether contexts may read.
     pub reads: bool,
-    /// The most bytes in one write or read; `usize::MAX` if the port cuts them into short chunks by itself.
+    /// The most bytes in one write or read; `usize::MAX` if the RMA endpoint cuts them into short chunks by itself.
     pub max_transfer: usize,
     /// The most bytes in one write with [`Write::copy`].
     pub max_copy: usize,
@@ -123,7 +123,7 @@ pub struct RmaLimits {
     pub software: bool,
 }
 
-/// Counts the operations that a port has accepted and not yet completed.
+/// Counts the operations that an RMA endpoint has accepted and not yet completed.
 ///
 /// An operation that fails is over too, and leaves its error here for whoever waits.
 #[derive(Debug, Default)]
@@ -145,7 +145,7 @@ impl CompletionCounter {
         self.failure.get().is_some()
     }
 
-    /// The port has accepted an operation. Call it before the operation can complete.
+    /// The RMA endpoint has accepted an operation. Call it before the operation can complete.
     #[inline]
     pub fn begin(&self) {
         self.pending.fetch_add(1, Ordering::Relaxed);
@@ -214,7 +214,7 @@ pub struct Transfer<'a> {
     pub pe: usize,
     /// The target's segment.
     pub segment: usize,
-    /// At least one, within the port's limits.
+    /// At least one, within the RMA endpoint's limits.
     pub pieces: &'a [Piece],
 }
 
@@ -225,7 +225,7 @@ pub struct Write {
     pub copy: bool,
     /// A word that the target gets as [`Arrival::Data`] once the payload has landed.
     pub data: Option<u64>,
-    /// Start only when this port's earlier operations on the same PE are complete.
+    /// Start only when this RMA endpoint's earlier operations on the same PE are complete.
     pub fence: bool,
     /// It may count as complete once its source is free. A later write that is kept in order shows that it landed.
     pub until_sent: bool,
@@ -233,11 +233,11 @@ pub struct Write {
 
 /// One context's way to remote memory. Dropped only when its operations are complete.
 ///
-/// Its `unsafe` methods also require that nothing else ends the operation on its tally, and that no reference on
+/// Its `unsafe` methods also require that nothing else ends the operation on its counter, and that no reference on
 /// the target covers the bytes that they change.
 ///
 /// # Safety
-/// An implementation counts each operation that it accepts in the tally, until it has let go of the caller's
+/// An implementation counts each operation that it accepts in the counter, until it has let go of the caller's
 /// memory and, on success, written all that it fetches. It keeps nothing of one that it does not accept.
 pub unsafe trait RmaEndpoint: Send + Sync {
     /// What it can do.

@@ -1,8 +1,8 @@
 //! Contexts: streams of operations that are ordered and completed apart from each other.
 //!
-//! A context holds a base pointer for each PE that it reaches by load and store, and one lane for the
+//! A context holds a base pointer for each PE that it reaches by load and store, and one `ContextOps` for the
 //! rest. The near path is a range check and a store: no lock, no allocation and no dynamic dispatch.
-//! Whatever misses it, errors included, takes the path through the lane, which can do everything.
+//! Whatever misses it, errors included, takes the path through that, which can do everything.
 
 mod atomic;
 mod counting;
@@ -36,7 +36,7 @@ pub use self::strides::Strides;
 pub struct RawContext {
     segments: Segments,
     queue: AtomicQueue,
-    /// Empty where every operation has to go through the lane.
+    /// Empty where every operation has to go through `ops`.
     near: NearTable,
     near_atomics: NearTable,
     near_signals: NearTable,
@@ -115,7 +115,7 @@ impl RawContext {
         pe: usize,
     ) -> Option<(&'a NearPe, *mut u8)> {
         let near = table.get(pe)?;
-        // A second run of statics is rare enough for the lane.
+        // A second run of statics is rare enough for `ops`.
         let inside = |segment: usize| {
             let offset = address.wrapping_sub(self.segments.0[segment].base);
             (offset.checked_add(len)? <= self.queue.open_len(segment)).then_some(Place { segment, offset })
@@ -126,7 +126,7 @@ impl RawContext {
         Some((near, near.address(inside(HEAP + 1)?)?))
     }
 
-    /// The lane, for an operation on the job's PE `pe`. It overtakes no queued atomic.
+    /// The path for an operation on the job's PE `pe`. It overtakes no queued atomic.
     #[inline]
     fn ops_to(&self, pe: usize) -> &dyn ContextOps {
         if self.queue.is_streaming() && self.job.near.contains(pe) {
@@ -136,7 +136,7 @@ impl RawContext {
     }
 
     fn ops(&self) -> &dyn ContextOps {
-        &**self.ops.get_or_init(|| self.job.open_ops(false).expect("only a network can refuse a lane"))
+        &**self.ops.get_or_init(|| self.job.open_ops(false).expect("only a network can refuse a context"))
     }
 
     /// Orders the earlier puts, atomics and stores to each PE before the later ones.

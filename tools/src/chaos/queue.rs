@@ -31,7 +31,7 @@ enum HeldOperation {
 }
 
 #[derive(Clone, Copy)]
-struct Held {
+struct DelayedOperation {
     at: Remote,
     /// The number of fences before it.
     fences: u64,
@@ -51,7 +51,7 @@ pub struct DelayQueue {
     /// The `fences` of the operation that was let go last.
     released_fences: u64,
     /// In the order of their calls.
-    held: Vec<Held>,
+    held: Vec<DelayedOperation>,
     most_held: usize,
     /// The packed payloads of the held writes.
     data: Vec<u8>,
@@ -170,12 +170,12 @@ impl DelayQueue {
     #[inline]
     fn hold(&mut self, at: Remote, operation: HeldOperation) {
         self.count += 1;
-        self.held.push(Held { at, fences: self.fences, operation });
+        self.held.push(DelayedOperation { at, fences: self.fences, operation });
     }
 
     /// Lets go, in a random order, what `wanted` accepts by its index. That must include whatever a fence
     /// puts before any of it.
-    fn release(&mut self, wanted: impl Fn(usize, &Held) -> bool) -> Result<()> {
+    fn release(&mut self, wanted: impl Fn(usize, &DelayedOperation) -> bool) -> Result<()> {
         if self.held.is_empty() {
             return Ok(());
         }
@@ -218,7 +218,7 @@ impl DelayQueue {
     }
 
     #[inline]
-    fn perform(&mut self, &Held { at, fences, operation }: &Held) -> Result<()> {
+    fn perform(&mut self, &DelayedOperation { at, fences, operation }: &DelayedOperation) -> Result<()> {
         match operation {
             HeldOperation::Write { data, source, shape, signal } => {
                 let data = &self.data[data..][..shape.bytes()];
@@ -282,9 +282,10 @@ impl DelayQueue {
         }
         // The last has nothing to be overtaken by.
         let straggler = self.random.usize(..(self.held.len() - 1).max(1));
-        let Held { at, fences, .. } = self.held[straggler];
-        let goes =
-            move |index, held: &Held| index != straggler && (held.at.pe != at.pe || held.fences <= fences);
+        let DelayedOperation { at, fences, .. } = self.held[straggler];
+        let goes = move |index, held: &DelayedOperation| {
+            index != straggler && (held.at.pe != at.pe || held.fences <= fences)
+        };
         let is_overtaken = (straggler..self.held.len()).any(|index| goes(index, &self.held[index]));
         self.straggles_until =
             if self.straggles_until.is_none() { straggle(&mut self.random, is_overtaken) } else { None };

@@ -29,7 +29,7 @@ struct SealedPacket {
 pub(super) struct Channel {
     /// The packet being filled, or empty.
     open: Vec<u8>,
-    /// Packets `acked + 1` and on, of which the link has taken the first `posted`.
+    /// Packets `acked + 1` and on, of which the transport has taken the first `posted`.
     unacked: VecDeque<SealedPacket>,
     posted: usize,
     unacked_bytes: usize,
@@ -136,7 +136,7 @@ impl Channel {
         }
     }
 
-    /// Hands the link all that is sealed, or else an acknowledgement that is due, until it is busy.
+    /// Hands the transport all that is sealed, or else an acknowledgement that is due, until it is busy.
     pub fn post(
         &mut self,
         template: PacketHeader,
@@ -182,7 +182,7 @@ impl Channel {
         Ok(())
     }
 
-    /// The link may have lost packets: all that are unacknowledged go again. The peer drops repeats.
+    /// The transport may have lost packets: all that are unacknowledged go again. The peer drops repeats.
     pub fn rewind(&mut self) {
         self.posted = 0;
         self.ask(self.newest());

@@ -92,7 +92,7 @@ impl MessageEndpoint {
             self.peer(next).watched.store(true, Ordering::Relaxed);
         }
         (0..self.peers.len()).try_for_each(|pe| {
-            // A port may have carried RMA to a peer that has never been sent a packet.
+            // An RMA endpoint may have carried RMA to a peer that has never been sent a packet.
             let activity = self.transport.take_activity(pe);
             if activity != Activity::Served && self.peers[pe].get().is_none() {
                 return Ok(());

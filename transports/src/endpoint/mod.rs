@@ -1,6 +1,6 @@
 //! The command protocol over any [`Transport`]: order, batching, credits, replies and messages.
 //!
-//! All contexts share one courier per link. No lock is held while a thread waits.
+//! All contexts share one message endpoint per transport. No lock is held while a thread waits.
 
 mod attendance;
 mod batch;
@@ -32,14 +32,14 @@ use crate::{Error, Result};
 
 /// The layer above an endpoint.
 pub trait MessageHandler: Send + Sync {
-    /// A whole message has come. Must not wait, nor call the courier.
+    /// A whole message has come. Must not wait, nor call the message endpoint.
     fn deliver(&self, source: usize, header: MessageHeader, payload: Vec<u8>);
 
-    /// The link has failed, or a peer has, with no call to report it to. Ends the job.
+    /// The transport has failed, or a peer has, with no call to report it to. Ends the job.
     fn fail(&self, error: Error) -> !;
 }
 
-/// What a courier needs to know of its PE and its job.
+/// What a message endpoint needs to know of its PE and its job.
 #[derive(Clone)]
 pub struct EndpointSetup {
     /// This PE.
@@ -50,7 +50,7 @@ pub struct EndpointSetup {
     pub secret: u64,
     /// The memory that peers may name. It stays mapped for good.
     pub segments: Segments,
-    /// This PE's bells.
+    /// This PE's wake flags.
     pub wake_flags: &'static WakeFlags,
     /// How to wait.
     pub backoff: Backoff,
@@ -78,7 +78,7 @@ struct Harvest {
     has_answered: bool,
 }
 
-/// One PE's end of the command protocol on one link.
+/// One PE's end of the command protocol on one transport.
 pub struct MessageEndpoint {
     transport: Arc<dyn Transport>,
     handler: Arc<dyn MessageHandler>,
@@ -97,7 +97,7 @@ pub struct MessageEndpoint {
     deferring: WorkList<Arc<dyn Holder>>,
     /// The peers whose channels are in one.
     bursts_of_messages: WorkList<usize>,
-    /// Peers for which the link was busy.
+    /// Peers for which the transport was busy.
     stalled: WorkList<usize>,
     /// Peers that have served RMA since the last tick.
     passive: WorkList<usize>,
@@ -114,12 +114,12 @@ fn payload_of(max_packet: usize) -> usize {
 }
 
 impl MessageEndpoint {
-    /// A courier that works only while some thread polls it; see [`MessageEndpoint::serve`].
+    /// A message endpoint that works only while some thread polls it; see [`MessageEndpoint::serve`].
     ///
     /// # Safety
-    /// The segments are readable and writable for as long as the courier is polled. Whatever arrives on `transport`
-    /// with the secret, or as a data word, is obeyed: it must name no bytes that a reference then covers.
-    /// Neither `transport` nor the handler unwinds, as operations may be in flight on the caller's memory.
+    /// The segments are readable and writable for as long as the message endpoint is polled. Whatever arrives on
+    /// `transport` with the secret, or as a data word, is obeyed: it must name no bytes that a reference then
+    /// covers. Neither `transport` nor the handler unwinds, as operations may be in flight on the caller's memory.
     pub unsafe fn new(transport: Arc<dyn Transport>, setup: EndpointSetup) -> Self {
         let EndpointSetup { pe, npes, secret, segments, wake_flags, backoff, handler } = setup;
         let max_packet = transport.max_packet();
@@ -152,7 +152,7 @@ impl MessageEndpoint {
         }
     }
 
-    /// The link beneath.
+    /// The transport beneath.
     pub(crate) fn transport(&self) -> &dyn Transport {
         &*self.transport
     }
@@ -242,7 +242,7 @@ impl MessageEndpoint {
         Ok(())
     }
 
-    /// Polls the link once, unless another thread is doing so. Returns whether anything happened.
+    /// Polls the transport once, unless another thread is doing so. Returns whether anything happened.
     pub fn poll(&self) -> Result<bool> {
         self.harvest().map(|harvest| harvest.has_happened)
     }

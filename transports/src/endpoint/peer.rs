@@ -1,4 +1,4 @@
-//! What a courier knows of each peer, and its lists of those that need something.
+//! What a message endpoint knows of each peer, and its lists of those that need something.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 

@@ -146,7 +146,7 @@ impl MessageEndpoint {
                 Command::Reply => {
                     let PendingReply { to, block, count, stride, completions } =
                         channel.oldest_request().expect("checked above");
-                    // SAFETY: the requester lent these blocks until its tally ends, and the lengths agree.
+                    // SAFETY: the requester lent these blocks until its counter ends, and the lengths agree.
                     unsafe {
                         copy::strided(to as *mut u8, stride, payload.as_ptr(), block as isize, block, count)
                     };

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
 const TICK: Duration = Duration::from_millis(1);
-/// The longest sleep on a link that holds no batches, and that can be woken.
+/// The longest sleep on a transport that holds no batches, and that can be woken.
 const IDLE: Duration = Duration::from_secs(1);
 
 /// After an answer it polls for this long, as the next question is likely.
@@ -28,7 +28,7 @@ const BYTES_PER_EVENT: usize = 2 << 20;
 /// What the service thread does besides polling.
 #[derive(Clone, Copy, Debug)]
 pub struct ProgressConfig {
-    /// Whether commands are ever batched on this link.
+    /// Whether commands are ever batched on this transport.
     pub batches: bool,
     /// Whether it may keep a core from the program for a moment.
     pub lingers: bool,

@@ -32,13 +32,13 @@ impl FabricState {
         unsafe { operation.deliver() };
         let pe = operation.request.pe;
         if let Some(completions) = self.retire(index) {
-            // Packets have no tally, and their completions say nothing of the peer.
+            // Packets have no counter, and their completions say nothing of the peer.
             self.peers.set_served(pe);
             completions.end();
         }
     }
 
-    /// Takes a failed completion. Gives the error, unless there is a tally to carry it.
+    /// Takes a failed completion. Gives the error, unless there is a counter to carry it.
     ///
     /// # Safety
     /// The provider has just reported it.
@@ -127,7 +127,7 @@ impl FabricState {
         }
         operation.retransmits += 1;
         let endpoint = self.tx.endpoint.get();
-        // SAFETY: `&mut self` is the lock. The provider has given the context back, and the tally has not
+        // SAFETY: `&mut self` is the lock. The provider has given the context back, and the counter has not
         // ended, so the stage and the pieces are still held.
         let accepted = 0 == unsafe { operation.post(endpoint, self.contexts.get(index)) };
         self.counts.read += u64::from(accepted);

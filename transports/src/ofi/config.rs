@@ -86,7 +86,7 @@ pub struct Config {
     pub npes: usize,
     /// Devices to try before the others, in this order.
     pub nearest: Vec<String>,
-    /// The [ranks](Choice::rank) that may be chosen. The PEs narrow them until they agree.
+    /// The [ranks](Selection::rank) that may be chosen. The PEs narrow them until they agree.
     pub ranks: RangeInclusive<usize>,
     /// How many fabrics this PE means to open. Each pins the segments again.
     pub rails: usize,

@@ -53,7 +53,7 @@ counts! {
     stx_opened,
     /// Endpoints opened.
     endpoints_opened,
-    /// Ports opened.
+    /// RMA endpoints opened.
     ports_opened,
     /// Bytes sent, written or read.
     bytes,

@@ -27,7 +27,7 @@ pub struct Domain {
 unsafe impl Sync for Domain {}
 
 impl Domain {
-    /// Call it under a shield.
+    /// Call it under an `EnvSignalGuard`.
     pub fn open(provider_info: ProviderInfo) -> Result<Self> {
         // Such a port opens, and then reaches nobody.
         if provider_info.info.is_link_local()

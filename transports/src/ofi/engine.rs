@@ -1,7 +1,7 @@
 //! All that the lock of one transmit context covers: its objects, and its operations in flight.
 //!
 //! The number of operations and the memory that they hold are fixed. An operation that is not accepted
-//! leaves no trace, and one that fails ends its tally with the error.
+//! leaves no trace, and one that fails ends its counter with the error.
 
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -71,7 +71,7 @@ pub struct FabricState {
 }
 
 impl FabricState {
-    /// Call it under a shield.
+    /// Call it under an `EnvSignalGuard`.
     ///
     /// # Safety
     /// The segments stay mapped while the result lives, and peers may write all of them.
@@ -106,7 +106,8 @@ impl FabricState {
         Self::assemble(domain, tx, memory, Arc::default(), counts, true)
     }
 
-    /// Opens another transmit context of the domain, which is to be closed before this one. Call it under a shield.
+    /// Opens another transmit context of the domain, which is to be closed before this one. Call it under an
+    /// `EnvSignalGuard`.
     pub fn open_beside(&self) -> Result<Self> {
         let mut counts = VerbCounts::default();
         // SAFETY: it is dropped before the domain, here and in the result.
@@ -172,7 +173,7 @@ impl FabricState {
         if request.verb != Verb::Send && self.is_bouncing_to(request.pe) {
             return Ok(Post::Busy);
         }
-        // SAFETY: the caller vouches for the pieces.
+        // SAFETY: the pieces are within the provider's limits, and valid for as long as `local` says.
         unsafe { self.issue(request, pieces, local, completions) }
     }
 
@@ -206,7 +207,7 @@ impl FabricState {
             plain_updates: self.domain.provider_info.quirks.plain_updates,
         };
         operation.pieces[..pieces.len()].copy_from_slice(pieces);
-        // SAFETY: the caller vouches for the pieces, until completion if they are lent.
+        // SAFETY: the pieces are valid during this call, and until completion if they are lent.
         unsafe {
             let is_direct = matches!(local, Local::Lent) && self.describe(&mut operation);
             if let (false, Some(completions)) = (is_direct, completions)

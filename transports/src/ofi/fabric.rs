@@ -100,7 +100,8 @@ impl Fabric {
         let heap = segments.0[HEAP].len.min(total.saturating_sub(config.statics));
         let statics = total - heap;
         let config = Config { npes: identity.npes, heap, statics, ..config.clone() };
-        // SAFETY: the caller vouches for the segments.
+        // SAFETY: the segments stay mapped until the fabric is dropped, and no reference covers what peers
+        // write.
         select::first(&config, |provider_info| unsafe { Self::accept(provider_info, identity, segments) })
     }
 
@@ -119,7 +120,7 @@ impl Fabric {
         identity: Identity,
         segments: Segments,
     ) -> Result<Self> {
-        let _shield = EnvSignalGuard::raise();
+        let _guard = EnvSignalGuard::raise();
         let registered: usize = segments.0.iter().map(|segment| segment.len).sum();
         let unregistered =
             provider_info.config.heap.saturating_add(provider_info.config.statics).saturating_sub(registered);
@@ -127,7 +128,8 @@ impl Fabric {
             (provider_info.selection.clone(), provider_info.limits(), provider_info.max_packet());
         let max_injected = if provider_info.quirks.loses_nothing { provider_info.inject_size() } else { 0 };
         let mut inbox = ReceiveBuffers::new(&provider_info)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the segments stay mapped until the fabric is dropped, and no reference covers what peers
+        // write.
         let mut engine = unsafe { FabricState::open(provider_info, &identity, segments) }?;
         let waiter = QueueWaiter::new(&engine);
         // SAFETY: the inbox outlives the engine, here and in `SharedFabric`.
@@ -169,11 +171,11 @@ impl Fabric {
         self.peer_address.clone()
     }
 
-    /// Learns every PE's card, this one's included, in the order of their numbers. Sends nothing:
+    /// Learns every PE's address, this one's included, in the order of their numbers. Sends nothing:
     /// connections are made on first use, during which verbs are [`Post::Busy`].
     ///
     /// # Safety
-    /// Each card is one that its PE made, for segments of the same lengths, or else is refused as garbled.
+    /// Each address is one that its PE made, for segments of the same lengths, or else is refused as garbled.
     pub unsafe fn connect(&mut self, peer_addresses: Vec<Vec<u8>>) -> Result<()> {
         if peer_addresses.len() != self.npes {
             return Err(Error::Setup(format!(
@@ -187,8 +189,8 @@ impl Fabric {
         if !engine.peers.is_empty() {
             return Err(Error::Setup("the fabric is already connected".into()));
         }
-        let _shield = EnvSignalGuard::raise();
-        // SAFETY: the caller vouches for the cards.
+        let _guard = EnvSignalGuard::raise();
+        // SAFETY: each address is one that its PE made, or fails the checks.
         let peers = unsafe {
             PeerTable::enter(&engine.domain, &self.peer_address, engine.memory.windows(), &peer_addresses)
         }?;
@@ -276,7 +278,7 @@ unsafe impl Rail for Fabric {
 impl Drop for Fabric {
     fn drop(&mut self) {
         if process::id() == self.process {
-            // Ports may outlive the fabric, and the segments need not.
+            // RMA endpoints may outlive the fabric, and the segments need not.
             self.sever();
         } else {
             std::mem::forget(Arc::clone(&self.shared));

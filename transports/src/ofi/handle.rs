@@ -58,7 +58,7 @@ impl<T> Fid<T> {
     /// # Safety
     /// `argument` is what `command` expects.
     pub unsafe fn control<A>(&self, command: u32, argument: *mut A) -> Result<(), c_int> {
-        // SAFETY: the handle is open, and the caller vouches for the argument.
+        // SAFETY: the handle is open, and the argument is what the command expects.
         status(unsafe { call!(self.fid(), ops.control(self.fid(), command as c_int, argument.cast())) })
     }
 

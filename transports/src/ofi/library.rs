@@ -20,7 +20,7 @@ const WAY_OUT: &str = "install libfabric 1.17 or later, or set SHMEM_OFI_LIBRARY
 
 /// The library's few real functions. All others are reached through objects.
 #[derive(Clone, Copy)]
-pub struct Library {
+pub struct Libfabric {
     getinfo: unsafe extern "C" fn(
         u32,
         *const c_char,
@@ -36,16 +36,16 @@ pub struct Library {
     version: unsafe extern "C" fn() -> u32,
 }
 
-impl Library {
+impl Libfabric {
     /// Loads the library at `path`, or the system's.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let path = path.unwrap_or(Path::new("libfabric.so.1"));
         let refuse = |why| Error::Setup(format!("cannot load {}: {why}; {WAY_OUT}", path.display()));
         let name =
             CString::new(path.as_os_str().as_bytes()).map_err(|_| refuse("the name holds a NUL".into()))?;
-        // The shield would undo libinfinipath's handlers, but another thread could meet them before that.
+        // The guard would undo libinfinipath's handlers, but another thread could meet them before that.
         environment::set_default("IPATH_NO_BACKTRACE", "1");
-        let _shield = EnvSignalGuard::raise();
+        let _guard = EnvSignalGuard::raise();
         // SAFETY: the user chose to run this library's constructors.
         let handle = unsafe { loader::open(&name, libc::RTLD_NOW | libc::RTLD_LOCAL) }.map_err(refuse)?;
         // SAFETY: `handle` stays open, and each field has the type that fabric.h gives its symbol.
@@ -124,7 +124,7 @@ impl Library {
     /// # Safety
     /// `info` is null or live.
     unsafe fn copy(&self, info: *const sys::fi_info) -> Info {
-        // SAFETY: the caller's promise.
+        // SAFETY: `info` is null or live, and `fi_dupinfo` takes either.
         let raw = unsafe { (self.dupinfo)(info) };
         assert!(!raw.is_null(), "out of memory in fi_dupinfo");
         Info { raw, library: *self }
@@ -134,7 +134,7 @@ impl Library {
 /// One `fi_info`, with all five of its attribute structures.
 pub struct Info {
     raw: *mut sys::fi_info,
-    library: Library,
+    library: Libfabric,
 }
 
 // SAFETY: it is plain heap memory that only this value points to.
@@ -150,7 +150,8 @@ macro_rules! attributes {
         /// # Safety
         /// Its pointers, and the sizes that go with them, stay fit for libfabric to read and to free.
         pub unsafe fn $write(&mut self) -> &mut sys::$type {
-            // SAFETY: as for reading, and `self` is borrowed exclusively.
+            // SAFETY: libfabric has allocated each attribute with the record, and `self` is borrowed
+            // exclusively.
             unsafe { &mut *(*self.raw).$field }
         }
     )*};
@@ -253,7 +254,7 @@ unsafe fn symbol<F>(library: *mut c_void, name: &CStr, version: &CStr) -> std::r
     if address.is_null() {
         return Err(format!("it has no {}@{}", name.to_string_lossy(), version.to_string_lossy()));
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the address is not null, and `F` is that function's pointer type.
     Ok(unsafe { mem::transmute_copy(&address) })
 }
 
@@ -263,6 +264,6 @@ unsafe fn text(string: *const c_char) -> String {
     if string.is_null() {
         return String::new();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: it is not null, and so is a C string.
     unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned()
 }

@@ -60,7 +60,8 @@ impl Registrations {
             let key = memory.key(memory.windows.len() as u64);
             let mut window = Window { key, base: (start as u64).wrapping_neg() };
             if len > 0 {
-                // SAFETY: the span is part of a segment, for which the caller vouches.
+                // SAFETY: the span is part of a segment, which stays mapped while its region lives, and which
+                // peers may write.
                 let region = unsafe { register(domain, main, span, SEGMENT_ACCESS, key) }
                     .map_err(provider_info.cannot(&format!("register {len} bytes of symmetric memory")))?;
                 if provider_info.demands(sys::FI_MR_PROV_KEY) {
@@ -128,7 +129,7 @@ impl Registrations {
         let first = self.windows.len() as u64;
         let key =
             self.key(first + domain.local_keys.fetch_add(1, Ordering::Relaxed) % (self.key_mask - first));
-        // SAFETY: the caller's promise.
+        // SAFETY: the span stays mapped, and open to `access`, while the region lives.
         let region = unsafe { register(domain, main, span, access, key) }?;
         counts.local_registrations += 1;
         Ok(region)
@@ -146,7 +147,7 @@ impl Registrations {
         counts: &mut VerbCounts,
     ) -> Result<()> {
         if domain.provider_info.demands(sys::FI_MR_LOCAL) {
-            // SAFETY: the caller's promise.
+            // SAFETY: the buffer is writable, and stays mapped while `self` keeps its region.
             let region = unsafe { self.borrow(domain, main, span, LOCAL_ACCESS, counts) }
                 .map_err(domain.provider_info.cannot("register its packet buffers"))?;
             self.keep(span, region);
@@ -154,7 +155,8 @@ impl Registrations {
         Ok(())
     }
 
-    /// The descriptor to pass with these bytes, which may be null; `None` if the provider is not to have them as they are.
+    /// The descriptor to pass with these bytes, which may be null; `None` if the provider is not to have them as
+    /// they are.
     pub fn descriptor(
         &self,
         provider_info: &ProviderInfo,
@@ -201,7 +203,7 @@ unsafe fn register(
     key: u64,
 ) -> std::result::Result<MemoryRegion, c_int> {
     let (parent, base) = (&domain.handle, span.base as *mut c_void);
-    // SAFETY: the domain is open, and the caller vouches for the memory.
+    // SAFETY: the domain is open, and the span stays mapped, and open to `access`, while the region lives.
     let region = unsafe {
         Fid::open(|out| {
             call!(parent.get(), mr.reg(parent.fid(), base, span.len, access, 0, key, 0, out, ptr::null_mut()))

@@ -97,7 +97,8 @@ impl PostedOperation {
         match verb {
             Verb::Send => {
                 let message = sys::fi_msg { msg_iov, desc, iov_count, addr, context, data };
-                // SAFETY: the caller's promise; the provider copies the description during the call.
+                // SAFETY: the endpoint is open and locked, and the buffers and the context last until
+                // completion. The provider copies the description during the call.
                 unsafe { call!(endpoint, msg.sendmsg(endpoint, &message, flags)) }
             }
             Verb::Write | Verb::Read => {
@@ -109,7 +110,8 @@ impl PostedOperation {
                 let (rma_iov, rma_iov_count) = (remote.as_ptr(), self.count);
                 let message =
                     sys::fi_msg_rma { msg_iov, desc, iov_count, addr, rma_iov, rma_iov_count, context, data };
-                // SAFETY: as for a send.
+                // SAFETY: the endpoint is open and locked, and the buffers and the context last until
+                // completion. The provider copies the description during the call.
                 unsafe {
                     if verb == Verb::Write {
                         call!(endpoint, rma.writemsg(endpoint, &message, flags))
@@ -224,7 +226,7 @@ pub fn total(pieces: &[Piece]) -> usize {
 pub unsafe fn missing_atomic(endpoint: *mut sys::fid_ep) -> Option<(AmoOp, Width)> {
     let lacks = |&(op, width): &(AmoOp, Width)| -> bool {
         let mut count: usize = 0;
-        // SAFETY: the caller's promise.
+        // SAFETY: the endpoint is open and has atomics, and `count` is a local.
         let code: std::ffi::c_int = unsafe {
             if op == AmoOp::CompareSwap {
                 call!(endpoint, atomic.compwritevalid(endpoint, datatype(width), operator(op), &mut count))

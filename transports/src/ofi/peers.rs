@@ -1,8 +1,8 @@
-//! Cards, and the table of peers made from them.
+//! Peers' addresses, and the table of peers made from them.
 //!
-//! A card is the terms that all PEs must share, as text, and then the PE's address, each after a byte of
-//! length. Then comes the number of endpoints for which it has room, and in basic mode its windows. In scalable
-//! mode nothing but an address is exchanged.
+//! A peer's address is the terms that all PEs must share, as text, and then the provider's address, each after a
+//! byte of length. Then comes the number of endpoints for which it has room, and in basic mode its windows. In
+//! scalable mode nothing but an address is exchanged.
 
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -87,7 +87,7 @@ pub struct PeerTable {
     routes: OnceLock<Arc<[PeerRoute]>>,
 }
 
-/// This PE's card.
+/// This PE's address.
 pub fn peer_address(provider_info: &ProviderInfo, address: &[u8], windows: &[Window]) -> Vec<u8> {
     let Selection { provider, mr_mode, endpoint, atomics, .. } = &provider_info.selection;
     let (name, atomics) =
@@ -130,7 +130,7 @@ impl<'a> PeerAddress<'a> {
         Some(Self { terms, address, endpoints, windows })
     }
 
-    /// Reads PE `pe`'s card, and checks it against `self`, which is this PE's.
+    /// Reads PE `pe`'s address, and checks it against `self`, which is this PE's.
     fn check(&self, provider_info: &ProviderInfo, pe: usize, bytes: &'a [u8]) -> Result<Self> {
         let garbled =
             || Error::Setup(format!("PE {pe} sent a garbled address; run the same build on every PE"));
@@ -160,17 +160,17 @@ impl<'a> PeerAddress<'a> {
 }
 
 impl PeerTable {
-    /// Enters every PE in the address vector, once all the cards have been checked. Connects to none.
+    /// Enters every PE in the address vector, once all the addresses have been checked. Connects to none.
     ///
     /// # Safety
-    /// A card that passes the checks is one that its PE made: providers trust what an address says.
+    /// An address that passes the checks is one that its PE made: providers trust what it says.
     pub unsafe fn enter(
         domain: &Domain,
         mine: &[u8],
         (layout, windows): (RegionLayout, &[Window]),
         peer_addresses: &[Vec<u8>],
     ) -> Result<Self> {
-        let mine = PeerAddress::parse(mine).expect("this PE made the card");
+        let mine = PeerAddress::parse(mine).expect("this PE made the address");
         let peer_addresses: Vec<PeerAddress<'_>> = peer_addresses
             .iter()
             .enumerate()

@@ -5,10 +5,10 @@
 use std::ffi::c_int;
 
 use super::config::{AtomicsMode, Config, EndpointKind, MrMode, Selection};
-use super::library::{Info, Library};
+use super::library::{Info, Libfabric};
 use super::operation::{MAX_PIECES, WORD};
 use super::pinning::{self, Pools};
-use super::quirks::{PROFILES, PrivateMemory, ProviderQuirks, Receive, Wake};
+use super::quirks::{PROVIDERS, PrivateMemory, ProviderQuirks, Receive, Wake};
 use super::staging::MAX_COPY;
 use super::{sys, variables};
 use crate::transport::RmaLimits;
@@ -20,7 +20,7 @@ const SCALABLE: c_int = EITHER | sys::FI_MR_MMU_NOTIFY;
 
 /// A provider's terms for one domain.
 pub struct ProviderInfo {
-    pub library: Library,
+    pub library: Libfabric,
     pub quirks: &'static ProviderQuirks,
     pub info: Info,
     /// The MR mode bits to obey, with the old name for basic mode spelt out.
@@ -34,9 +34,9 @@ pub struct ProviderInfo {
 }
 
 impl ProviderInfo {
-    /// The domains in which `provider` meets `config`, best first. Call it under a shield.
+    /// The domains in which `provider` meets `config`, best first. Call it under an `EnvSignalGuard`.
     pub fn gather(
-        library: Library,
+        library: Libfabric,
         quirks: &'static ProviderQuirks,
         provider: &str,
         config: &Config,
@@ -96,7 +96,7 @@ impl ProviderInfo {
         Vec::new()
     }
 
-    fn read(library: Library, quirks: &'static ProviderQuirks, mut info: Info, config: &Config) -> Self {
+    fn read(library: Libfabric, quirks: &'static ProviderQuirks, mut info: Info, config: &Config) -> Self {
         if quirks.pools == Pools::Efa {
             let (transmit, receive) = pinning::efa_queues(config.frugal);
             // SAFETY: these are counts of entries.
@@ -229,7 +229,7 @@ fn signals_by_atomics(quirks: &ProviderQuirks, config: &Config) -> bool {
 
 /// `name`, if that fabric of the provider's has a row to itself.
 fn special_fabric(provider: &str, name: &str) -> Option<&'static str> {
-    PROFILES
+    PROVIDERS
         .iter()
         .filter(|row| row.providers.contains(&provider))
         .find_map(|row| row.fabric.filter(|&own| own == name))
@@ -242,7 +242,7 @@ fn shorten(length: &mut usize, most: usize, variable: &str) {
     }
 }
 
-fn hints(library: Library, quirks: &ProviderQuirks, provider: &str, config: &Config) -> Info {
+fn hints(library: Libfabric, quirks: &ProviderQuirks, provider: &str, config: &Config) -> Info {
     let mut hints = library.hints();
     hints.set_provider_name(provider);
     // SAFETY: only flags and kinds are set.

@@ -214,7 +214,7 @@ const EFA: ProviderQuirks = ProviderQuirks {
 };
 
 /// Every provider that we know, best first.
-pub static PROFILES: [ProviderQuirks; 13] = [
+pub static PROVIDERS: [ProviderQuirks; 13] = [
     ProviderQuirks {
         name: "cxi",
         providers: &["cxi"],
@@ -388,6 +388,6 @@ pub static PROFILES: [ProviderQuirks; 13] = [
 impl ProviderQuirks {
     /// Its place in the table. A provider that has no row comes last.
     pub fn rank(&self) -> usize {
-        PROFILES.iter().position(|row| row.name == self.name).unwrap_or(PROFILES.len())
+        PROVIDERS.iter().position(|row| row.name == self.name).unwrap_or(PROVIDERS.len())
     }
 }

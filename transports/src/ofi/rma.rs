@@ -51,7 +51,7 @@ impl FabricRma {
     }
 }
 
-// SAFETY: the engine ends a tally only once the provider has given the operation back.
+// SAFETY: the engine ends a counter only once the provider has given the operation back.
 unsafe impl RmaEndpoint for FabricRma {
     fn limits(&self) -> RmaLimits {
         self.limits
@@ -87,13 +87,13 @@ unsafe impl RmaEndpoint for FabricRma {
             request.flags |= sys::FI_REMOTE_CQ_DATA;
             request.data = data & (u64::MAX >> (64 - limits.data_bits));
         }
-        // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
+        // SAFETY: `request` checked the limits, and the pieces are readable for as long as `local` says.
         unsafe { self.state(transfer.pe)?.start(request, transfer.pieces, local, Some(completions)) }
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post> {
         let request = self.request(Verb::Read, transfer, self.limits.max_transfer)?;
-        // SAFETY: `request` checked the limits, and the caller vouches for the pieces.
+        // SAFETY: `request` checked the limits, and the pieces are writable until completion.
         unsafe { self.state(transfer.pe)?.start(request, transfer.pieces, Local::Lent, Some(completions)) }
     }
 
@@ -126,7 +126,7 @@ unsafe impl RmaEndpoint for FabricRma {
         )?;
         request.flags |=
             sys::FI_DELIVERY_COMPLETE | if fence && self.limits.fence { sys::FI_FENCE } else { 0 };
-        // SAFETY: the caller vouches for `fetched`, which is the one piece.
+        // SAFETY: `fetched`, which is the one piece, is null or writable until completion.
         unsafe {
             self.state(pe)?.start(request, pieces, Local::Words(words.as_flattened()), Some(completions))
         }

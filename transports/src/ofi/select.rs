@@ -7,9 +7,9 @@ use std::io;
 
 use super::config::{AtomicsMode, Config, EndpointKind, MrMode, Selection};
 use super::fabric::Fabric;
-use super::library::Library;
+use super::library::Libfabric;
 use super::provider_info::ProviderInfo;
-use super::quirks::{self, PROFILES, ProviderQuirks};
+use super::quirks::{self, PROVIDERS, ProviderQuirks};
 use super::signal_guard::EnvSignalGuard;
 use super::{starvation, sys, variables};
 use crate::{Error, Result};
@@ -49,23 +49,23 @@ impl QuirkRow {
     /// The rows for one of libfabric's names.
     fn of_provider(name: &str) -> Vec<Self> {
         let exact = |quirks| Self { quirks, providers: vec![name.into()] };
-        let rows: Vec<_> = PROFILES.iter().filter(|row| row.providers.contains(&name)).map(exact).collect();
+        let rows: Vec<_> = PROVIDERS.iter().filter(|row| row.providers.contains(&name)).map(exact).collect();
         if rows.is_empty() { vec![exact(&quirks::UNKNOWN)] } else { rows }
     }
 
     /// The rows for one of our names, and for its provider's other fabrics. Or else for one of libfabric's.
     fn named(name: &str) -> Vec<Self> {
-        let Some(own) = PROFILES.iter().find(|row| row.name == name) else { return Self::of_provider(name) };
+        let Some(own) = PROVIDERS.iter().find(|row| row.name == name) else { return Self::of_provider(name) };
         let is_meant = |row: &&ProviderQuirks| {
             row.name == name || own.fabric.is_none() && row.providers == own.providers
         };
-        PROFILES.iter().filter(is_meant).map(Self::whole).collect()
+        PROVIDERS.iter().filter(is_meant).map(Self::whole).collect()
     }
 }
 
 /// Loads the library, and asks it nothing.
 pub fn load(config: &Config) -> Result<()> {
-    Library::load(config.library.as_deref()).map(drop)
+    Libfabric::load(config.library.as_deref()).map(drop)
 }
 
 /// What [`Fabric::open`] would try first. Loads the library, and opens nothing.
@@ -84,8 +84,8 @@ pub fn survey(config: &Config) -> Result<Vec<Candidate>> {
 }
 
 fn judge_all(config: &Config, open: impl Fn(ProviderInfo) -> Result<Selection>) -> Result<Vec<Candidate>> {
-    let library = Library::load(config.library.as_deref())?;
-    variables::prepare(library, &PROFILES.iter().collect::<Vec<_>>(), config);
+    let library = Libfabric::load(config.library.as_deref())?;
+    variables::prepare(library, &PROVIDERS.iter().collect::<Vec<_>>(), config);
     let judge = |(provider, domain): (String, String)| {
         let named = Config { domain: Some(domain.clone()), rails: 1, ..config.clone() };
         let selection =
@@ -101,7 +101,7 @@ fn judge_all(config: &Config, open: impl Fn(ProviderInfo) -> Result<Selection>) 
 
 /// Calls `open` on the candidates for `config`, best first, until it succeeds.
 pub fn first<T>(config: &Config, open: impl Fn(ProviderInfo) -> Result<T>) -> Result<Found<T>> {
-    let library = Library::load(config.library.as_deref())?;
+    let library = Libfabric::load(config.library.as_deref())?;
     let mut rows = rows(library, config);
     variables::prepare(library, &rows.iter().map(|row| row.quirks).collect::<Vec<_>>(), config);
     let last = rows.last().map_or("", |row| row.quirks.name);
@@ -132,14 +132,14 @@ pub fn first<T>(config: &Config, open: impl Fn(ProviderInfo) -> Result<T>) -> Re
 }
 
 /// The rows that `config` allows, best first.
-fn rows(library: Library, config: &Config) -> Vec<QuirkRow> {
+fn rows(library: Libfabric, config: &Config) -> Vec<QuirkRow> {
     let filter = variables::filter().unwrap_or_default();
     let is_in_filter = |quirks: &&ProviderQuirks| {
         quirks.providers.iter().any(|name| filter.iter().any(|each| each == variables::core_name(name)))
     };
     let Some(name) = &config.provider else {
-        let filtered: Vec<_> = PROFILES.iter().filter(is_in_filter).map(QuirkRow::whole).collect();
-        let automatic = PROFILES.iter().filter(|quirks| quirks.automatic).map(QuirkRow::whole);
+        let filtered: Vec<_> = PROVIDERS.iter().filter(is_in_filter).map(QuirkRow::whole).collect();
+        let automatic = PROVIDERS.iter().filter(|quirks| quirks.automatic).map(QuirkRow::whole);
         return if filtered.is_empty() { automatic.collect() } else { filtered };
     };
     let name = name.split(';').map(str::trim).collect::<Vec<_>>().join(";").to_lowercase();
@@ -161,7 +161,7 @@ struct Unusable {
 }
 
 fn try_rows<T>(
-    library: Library,
+    library: Libfabric,
     rows: &[QuirkRow],
     config: &Config,
     open: impl Fn(ProviderInfo) -> Result<T>,
@@ -179,13 +179,13 @@ fn try_rows<T>(
     Err(refusal)
 }
 
-/// The row's offers that suit `config`, best first. There is at least one.
+/// The row's domains that suit `config`, best first. There is at least one.
 fn negotiate(
-    library: Library,
+    library: Libfabric,
     row: &QuirkRow,
     config: &Config,
 ) -> std::result::Result<Vec<ProviderInfo>, String> {
-    let _shield = EnvSignalGuard::raise();
+    let _guard = EnvSignalGuard::raise();
     let gather = |config: &Config| {
         let each =
             row.providers.iter().map(|provider| ProviderInfo::gather(library, row.quirks, provider, config));
@@ -249,14 +249,14 @@ fn blame(config: &Config, attempt: impl Fn(&Config) -> Option<ProviderInfo>) -> 
 }
 
 /// Each provider and domain once, in libfabric's order.
-fn present(library: Library) -> Vec<(String, String)> {
-    let _shield = EnvSignalGuard::raise();
+fn present(library: Libfabric) -> Vec<(String, String)> {
+    let _guard = EnvSignalGuard::raise();
     let found = library.query(None, quirks::UNKNOWN.api);
     distinct(found.iter().map(|info| (info.provider_name(), info.domain_name())))
 }
 
 fn short_name(candidate: &Candidate) -> &str {
-    let row = PROFILES.iter().rfind(|row| row.providers.contains(&candidate.provider.as_str()));
+    let row = PROVIDERS.iter().rfind(|row| row.providers.contains(&candidate.provider.as_str()));
     row.map_or(&candidate.provider, |row| row.name)
 }
 

@@ -14,10 +14,10 @@ const HOOKED: [c_int; 6] =
 /// A fault raised while its signal is blocked would bypass the program's handler.
 const FAULTS: [c_int; 4] = [libc::SIGILL, libc::SIGBUS, libc::SIGSEGV, libc::SIGFPE];
 
-/// Two shields at once would each take the other's changes for the program's.
+/// Two guards at once would each take the other's changes for the program's.
 static RAISED: Mutex<()> = Mutex::new(());
 
-/// Puts everything back when dropped. Shields do not nest.
+/// Puts everything back when dropped. Guards do not nest.
 pub struct EnvSignalGuard {
     handlers: [libc::sigaction; HOOKED.len()],
     mask: libc::sigset_t,
@@ -50,7 +50,7 @@ impl Drop for EnvSignalGuard {
                 unsafe { libc::sigaction(signal, old, ptr::null_mut()) };
             }
         }
-        // SAFETY: `raise` read the mask on this thread, which the guard does not let a shield leave.
+        // SAFETY: `raise` read the mask on this thread, which the guard cannot leave.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, ptr::null_mut()) };
     }
 }

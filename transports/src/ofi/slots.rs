@@ -105,7 +105,7 @@ impl TxPool {
             let opened = {
                 // Not every provider lets an endpoint open while others are in use.
                 let _idle: Vec<_> = self.slots().map(|slot| slot.lock()).collect();
-                let _shield = EnvSignalGuard::raise();
+                let _guard = EnvSignalGuard::raise();
                 main.lock()?.open_beside()
             };
             match opened {

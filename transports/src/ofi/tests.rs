@@ -7,7 +7,7 @@ use memmap2::MmapRaw;
 use oneside_symheap::{HEAP, Segments};
 
 use super::provider_info::ProviderInfo;
-use super::quirks::{PROFILES, ProviderQuirks};
+use super::quirks::{PROVIDERS, ProviderQuirks};
 use super::{Config, Fabric, Identity, VerbCounts, select, staging, sys};
 use crate::transport::{Arrival, CompletionCounter, Piece, Post, RmaEndpoint, Transfer, Transport, Write};
 
@@ -15,7 +15,7 @@ const HEAP_LEN: usize = 4 << 20;
 
 /// A PE that is its own peer.
 struct Alone {
-    port: Box<dyn RmaEndpoint>,
+    rma: Box<dyn RmaEndpoint>,
     fabric: Fabric,
     heap: MmapRaw,
 }
@@ -29,13 +29,13 @@ impl Alone {
         let (heap, mut segments) = (staging::map(HEAP_LEN).unwrap(), Segments::default());
         segments.0[HEAP] = staging::span(&heap);
         let identity = Identity { pe: 0, npes: 1, key_seed: 77, job: [0; 16] };
-        // SAFETY: the heap is dropped after the fabric, whose own card is the only one.
+        // SAFETY: the heap is dropped after the fabric, whose own address is the only one.
         let fabric = unsafe {
             let mut fabric = Fabric::accept(provider_info, identity, segments).unwrap();
             fabric.connect(vec![fabric.peer_address()]).unwrap();
             fabric
         };
-        Some(Self { port: fabric.open_rma(false).unwrap().unwrap(), fabric, heap })
+        Some(Self { rma: fabric.open_rma(false).unwrap().unwrap(), fabric, heap })
     }
 
     /// Polls until `post` is accepted.
@@ -53,15 +53,15 @@ impl Alone {
             (local.len() / 2, local.as_mut_ptr(), Arc::<CompletionCounter>::default());
         let pieces =
             [0, 1].map(|nth| Piece { local: base.wrapping_add(nth * half), offset: nth * offset, len: half });
-        for pieces in pieces.chunks(self.port.limits().max_pieces) {
+        for pieces in pieces.chunks(self.rma.limits().max_pieces) {
             let transfer = Transfer { pe: 0, segment: HEAP, pieces };
             self.post(|| {
                 // SAFETY: the buffer is borrowed until the counter has settled.
                 unsafe {
                     if writing {
-                        self.port.write(transfer, Write::default(), &completions)
+                        self.rma.write(transfer, Write::default(), &completions)
                     } else {
-                        self.port.read(transfer, &completions)
+                        self.rma.read(transfer, &completions)
                     }
                 }
                 .unwrap()
@@ -125,7 +125,7 @@ fn a_bounced_write_lands_whole_before_its_data_word_and_before_later_writes() {
         let how = Write { data, ..Write::default() };
         pe.post(|| {
             // SAFETY: the buffers outlive the counter.
-            unsafe { pe.port.write(Transfer { pe: 0, segment: HEAP, pieces }, how, &completions) }.unwrap()
+            unsafe { pe.rma.write(Transfer { pe: 0, segment: HEAP, pieces }, how, &completions) }.unwrap()
         });
     };
     write(&mut source, 0, Some(7));
@@ -149,7 +149,7 @@ fn a_bounced_write_lands_whole_before_its_data_word_and_before_later_writes() {
 
 #[test]
 fn a_segment_that_is_too_long_for_one_region_takes_several() {
-    let tcp = PROFILES.iter().find(|row| row.name == "tcp").unwrap();
+    let tcp = PROVIDERS.iter().find(|row| row.name == "tcp").unwrap();
     let short = ProviderQuirks { max_region: 3 << 19, max_transfer: 1 << 19, max_pieces: 1, ..*tcp };
     let Some(pe) = Alone::new(|provider_info| provider_info.quirks = Box::leak(Box::new(short))) else {
         return;

@@ -26,7 +26,7 @@ pub enum Reading<'a> {
 }
 
 impl TxContext {
-    /// Only the `main` one receives, and is slept on. Call it under a shield.
+    /// Only the `main` one receives, and is slept on. Call it under an `EnvSignalGuard`.
     ///
     /// # Safety
     /// The result is dropped before `domain`.

@@ -9,7 +9,7 @@ use std::path::Path;
 use oneside_process::environment;
 
 use super::config::{AtomicsMode, Config};
-use super::library::Library;
+use super::library::Libfabric;
 use super::pinning::{self, Pools};
 use super::quirks::ProviderQuirks;
 
@@ -20,11 +20,11 @@ const CACHE_SIZE: &str = "FI_MR_CACHE_MAX_COUNT";
 const CACHING_DEVICES: [&str; 3] = ["/sys/class/cxi", "/sys/module/efa", "/sys/module/hfi1"];
 
 /// Sets the defaults of every provider that may be used.
-pub fn prepare(library: Library, profiles: &[&ProviderQuirks], config: &Config) {
-    for (name, value) in profiles.iter().flat_map(|quirks| quirks.environment) {
+pub fn prepare(library: Libfabric, providers: &[&ProviderQuirks], config: &Config) {
+    for (name, value) in providers.iter().flat_map(|quirks| quirks.environment) {
         environment::set_default(name, value);
     }
-    if profiles.iter().any(|quirks| quirks.pools == Pools::Rxm) {
+    if providers.iter().any(|quirks| quirks.pools == Pools::Rxm) {
         // rxm's queue has room for this many connections, and the default is more than some devices allow. With
         // atomics, a peer's other endpoints fill it too.
         let connections = config.npes * if config.atomics == AtomicsMode::Nic { config.stx_max } else { 1 };

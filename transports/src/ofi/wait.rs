@@ -148,6 +148,6 @@ fn socket_set(queue: &Fid<sys::fid_cq>) -> Option<OwnedFd> {
 /// # Safety
 /// `descriptor` is negative or open.
 unsafe fn duplicate(descriptor: c_int) -> Option<OwnedFd> {
-    // SAFETY: the caller's promise.
+    // SAFETY: it is not negative, and so is open.
     (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })?.try_clone_to_owned().ok()
 }

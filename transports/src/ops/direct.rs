@@ -13,7 +13,7 @@ use crate::{Amo, AmoOp, ContextOps, Mode, Remote, Result, Shape, SignalUpdate, c
 pub struct NearPe {
     /// The address of each of its segments, or 0 where that is not mapped here.
     pub bases: [usize; MAX_SEGMENTS],
-    /// Its bells, if it is on this node.
+    /// Its wake flags, if it is on this node.
     pub wake_flags: Option<&'static WakeFlags>,
 }
 
@@ -31,7 +31,7 @@ impl NearPe {
     /// `word` is mapped, aligned to the width, and covered by no plain reference.
     #[inline(always)]
     pub unsafe fn atomic(&self, word: *mut u8, amo: Amo) -> u64 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the word is mapped, aligned, and covered by no plain reference.
         let old = unsafe { amo.apply(word) };
         if let Some(wake_flags) = self.wake_flags.filter(|_| amo.op != AmoOp::Fetch) {
             wake_flags.data.notify();
@@ -51,7 +51,7 @@ impl NearTable {
     /// A table of `near`, which is sorted by number.
     ///
     /// # Safety
-    /// Each base is 0, or where all of that PE's segment is mapped for good. Lanes load and store through them.
+    /// Each base is 0, or where all of that PE's segment is mapped for good. Contexts load and store through them.
     pub unsafe fn new(near: &[(usize, NearPe)]) -> Self {
         let (Some(&(first, _)), Some(&(last, _))) = (near.first(), near.last()) else {
             return Self::default();
@@ -87,7 +87,7 @@ impl NearTable {
     }
 }
 
-/// The lane to memory that is mapped here. It must be given no other.
+/// The operations on memory that is mapped here. They must be given no other.
 pub struct DirectOps(pub NearTable);
 
 impl DirectOps {
@@ -99,7 +99,7 @@ impl DirectOps {
 // SAFETY: each operation is complete when it returns.
 unsafe impl ContextOps for DirectOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, _: Mode) -> Result<()> {
-        // SAFETY: the caller's promise, and mappings last for good.
+        // SAFETY: the blocks are readable at `from`, and inside a segment that is mapped for good.
         unsafe {
             copy::strided(
                 self.address(to),
@@ -114,7 +114,7 @@ unsafe impl ContextOps for DirectOps {
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, _: Mode) -> Result<()> {
-        // SAFETY: the caller's promise, and mappings last for good.
+        // SAFETY: the blocks are writable at `to`, and inside a segment that is mapped for good.
         unsafe {
             copy::strided(
                 to,
@@ -137,7 +137,8 @@ unsafe impl ContextOps for DirectOps {
         signal: SignalUpdate,
         mode: Mode,
     ) -> Result<()> {
-        // SAFETY: the caller's promise. The update has release order, so the payload is seen first.
+        // SAFETY: `from` is readable, and both places are inside mapped segments. The update has release
+        // order, so the payload is seen first.
         unsafe {
             copy::bytes(self.address(to), from, len);
             self.atomic(Remote { place: signal.place, ..to }, signal.amo(), std::ptr::null_mut(), mode)
@@ -146,7 +147,7 @@ unsafe impl ContextOps for DirectOps {
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, _: Mode) -> Result<()> {
         let near = self.0.get(at.pe).expect("routed here because it is mapped");
-        // SAFETY: the caller's promise.
+        // SAFETY: the word is aligned and inside a mapped segment, and `fetched` is null or writable.
         unsafe {
             let old = near.atomic(self.address(at), amo);
             if !fetched.is_null() {

@@ -1,4 +1,4 @@
-//! Sends each operation of a context down the lane that reaches its target: memory mapped here, the
+//! Sends each operation of a context down the route that reaches its target: memory mapped here, the
 //! ring of a PE on this node, or the network.
 
 use std::sync::OnceLock;
@@ -8,7 +8,7 @@ use super::{DirectOps, Policy, TransportOps};
 
 use crate::{Amo, ContextOps, Failures, IndexedOp, Mode, Remote, Result, Shape, SignalUpdate};
 
-/// The three lanes of a context.
+/// The three routes of a context.
 pub struct RoutedOps {
     direct: DirectOps,
     /// For statics that a near PE could not share. Few jobs ever need it.
@@ -70,15 +70,15 @@ impl RoutedOps {
     }
 }
 
-// SAFETY: each call is passed on to one lane, and quiet to all of them.
+// SAFETY: each call is passed on to one route, and quiet to all of them.
 unsafe impl ContextOps for RoutedOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the target is inside its segment, and `from` is lent as `mode` says.
         unsafe { self.route(to).write(to, from, shape, mode) }
     }
 
     unsafe fn read(&self, from: Remote, to: *mut u8, shape: Shape, mode: Mode) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the source is inside its segment, and `to` is lent as `mode` says.
         unsafe { self.route(from).read(from, to, shape, mode) }
     }
 
@@ -104,7 +104,7 @@ unsafe impl ContextOps for RoutedOps {
         }
         // If either half is not mapped, the ring carries both, in order.
         let by = if self.direct.0.address(to).is_some() { Remote { place: signal.place, ..to } } else { to };
-        // SAFETY: the caller's promise.
+        // SAFETY: both places are inside their segments, and `from` is lent as `mode` says.
         unsafe { self.route(by).write_signal(to, from, len, signal, mode) }
     }
 
@@ -130,12 +130,13 @@ unsafe impl ContextOps for RoutedOps {
     ) -> Option<Result<()>> {
         let ops =
             if op.action.is_atomic() && self.policy.nic_atomics { None } else { Some(self.route(start)) }?;
-        // SAFETY: the elements and both buffers are as the caller has promised.
+        // SAFETY: each element is inside the segment, `operands` is readable, and `fetched` is lent until
+        // quiet.
         unsafe { ops.indexed(start, op, indices, operands, fetched) }
     }
 
     fn fence(&self) -> Result<()> {
-        // A store would overtake whatever is on its way to the same PE by another lane.
+        // A store would overtake whatever is on its way to the same PE by another route.
         if let Some(ring) = self.ring.get() {
             ring.quiet(None)?;
         }

@@ -1,4 +1,4 @@
-//! What the rails of two PEs say to each other, beneath the courier.
+//! What the rails of two PEs say to each other, beneath the message endpoint.
 //!
 //! Any note may be lost or repeated: whoever needs an answer asks again at the next tick.
 
@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::wire::{HEADER_LEN, PacketHeader};
 
-/// Stands where a courier's packet has its version.
+/// Stands where a message endpoint's packet has its version.
 const MARK: u16 = u16::MAX;
 
 /// Asks for a [`PONG`] on the same rail.
@@ -45,7 +45,7 @@ pub struct RailControl {
 /// A packet from a PE of this job.
 pub enum RailPacket {
     Note(RailControl),
-    /// The courier's, from this PE.
+    /// The message endpoint's, from this PE.
     Packet(usize),
 }
 

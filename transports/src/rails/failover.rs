@@ -1,8 +1,8 @@
 //! Which rail is lost, from the answers to the liveness check's probes, and retiring it for the whole job.
 //!
 //! A rail is lost only if a peer keeps answering on another while nothing at all comes on this one. So a slow
-//! rail is not lost, and nor is one to a peer that is stopped or gone: silence on all rails is the courier's to
-//! judge. Time is counted in ticks, so that a suspended job survives.
+//! rail is not lost, and nor is one to a peer that is stopped or gone: silence on all rails is the message
+//! endpoint's to judge. Time is counted in ticks, so that a suspended job survives.
 //!
 //! One PE decides, so that two cannot each give up the rail that the other keeps. Every note carries the retired
 //! rails, and none comes back.
@@ -61,7 +61,7 @@ impl RailState {
             (self.shared.usable(), &self.shared.liveness[pe], self.shared.setup.rail_timeout);
         let heard = liveness.heard.swap(0, Ordering::Relaxed) & usable;
         let wanted = liveness.wanted.swap(false, Ordering::Relaxed);
-        // Its answer to the courier may be on a lost rail. If that is never given up, the job has to end.
+        // Its answer to the message endpoint may be on a lost rail. If that is never given up, the job has to end.
         if heard != 0 && timeout.is_some() {
             liveness.answered.store(true, Ordering::Relaxed);
         }

@@ -1,10 +1,10 @@
-//! Several links as one: stripes reads and writes, sends again what failed, and outlives a lost rail.
+//! Several transports as one: stripes reads and writes, sends again what failed, and outlives a lost rail.
 //!
 //! Every byte lands once. A write whose fate is unknown goes again only after its target has said that it
-//! did not land and no longer can. Packets need no such care, as the courier drops repeats. The result
-//! keeps no order and has no data words, so lanes wait at fences and send signals as commands.
+//! did not land and no longer can. Packets need no such care, as the message endpoint drops repeats. The result
+//! keeps no order and has no data words, so contexts wait at fences and send signals as commands.
 //!
-//! Over a single link it only retransmits.
+//! Over a single transport it only retransmits.
 
 mod control;
 mod failover;
@@ -49,7 +49,7 @@ pub struct RailSetup {
     pub pe: usize,
     /// The number of PEs.
     pub npes: usize,
-    /// The courier's secret.
+    /// The message endpoint's secret.
     pub secret: u64,
     /// The name of each rail.
     pub names: Vec<String>,
@@ -71,11 +71,11 @@ struct PeerLiveness {
     heard: AtomicU32,
     /// There has been traffic with it, so its rails are worth testing.
     wanted: AtomicBool,
-    /// It has been heard since the courier last asked.
+    /// It has been heard since the message endpoint last asked.
     answered: AtomicBool,
 }
 
-/// All that needs no lock. `send` uses nothing else, as the courier calls it under locks of its own.
+/// All that needs no lock. `send` uses nothing else, as the message endpoint calls it under locks of its own.
 struct SharedRails {
     rails: Vec<Arc<dyn Rail>>,
     setup: RailSetup,
@@ -163,7 +163,7 @@ pub struct Rails {
 }
 
 impl Rails {
-    /// Joins 1 to [`MAX_RAILS`] links that have RMA.
+    /// Joins 1 to [`MAX_RAILS`] transports that have RMA.
     pub fn new(rails: Vec<Arc<dyn Rail>>, setup: RailSetup) -> Self {
         assert!((1..=MAX_RAILS).contains(&rails.len()) && rails.len() == setup.names.len());
         let max_packet = rails.iter().map(|rail| rail.max_packet()).fold(usize::MAX, usize::min);
@@ -200,7 +200,7 @@ impl Rails {
         self.shared.preferred.store(rail.map_or(0, |rail| 1 << rail), Ordering::Relaxed);
     }
 
-    /// Polls one rail. What is not for the courier goes to `events`.
+    /// Polls one rail. What is not for the message endpoint goes to `events`.
     fn poll_rail(
         &self,
         rail: usize,

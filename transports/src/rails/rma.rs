@@ -1,4 +1,4 @@
-//! One context's port on all rails. It only queues: what it accepts is cut up and posted as rails have room.
+//! One context's RMA endpoint on all rails. It only queues: what it accepts is cut up and posted as rails have room.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::{Amo, Error, Result};
 /// The pieces of one vectored transfer, whatever a rail takes at a time.
 const MAX_PIECES: usize = 64;
 
-/// A context's port on each rail that was usable when it opened.
+/// A context's RMA endpoint on each rail that was usable when it opened.
 pub struct RailEndpoints {
     each: Vec<Option<Box<dyn RmaEndpoint>>>,
     /// What all of them can do.
@@ -22,7 +22,7 @@ pub struct RailEndpoints {
 }
 
 impl RailEndpoints {
-    /// The port on a usable rail.
+    /// The RMA endpoint on a usable rail.
     pub fn on(&self, rail: usize) -> &dyn RmaEndpoint {
         self.each[rail].as_deref().expect("a retired rail is never usable again")
     }
@@ -65,7 +65,7 @@ impl StripedRma {
     }
 }
 
-// SAFETY: each chunk counts in the caller's tally until it is over or its rail is severed.
+// SAFETY: each chunk counts in the caller's counter until it is over or its rail is severed.
 unsafe impl RmaEndpoint for StripedRma {
     fn limits(&self) -> RmaLimits {
         RmaLimits {
@@ -87,14 +87,15 @@ unsafe impl RmaEndpoint for StripedRma {
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         Ok(self.queue(transfer.pe, |rmas| {
-            // SAFETY: the caller's promise.
+            // SAFETY: the pieces are readable during this call if they are copied, and otherwise until
+            // completion.
             unsafe { Work::new(rmas, StripeKind::Write, transfer, how.copy, completions) }
         }))
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post> {
         Ok(self.queue(transfer.pe, |rmas| {
-            // SAFETY: the caller's promise.
+            // SAFETY: the pieces are writable until completion.
             unsafe { Work::new(rmas, StripeKind::Read, transfer, false, completions) }
         }))
     }
@@ -112,7 +113,8 @@ unsafe impl RmaEndpoint for StripedRma {
             return Err(Error::Broken("with several rails, the target's CPU performs atomics".into()));
         }
         // Never sent again: nothing can tell whether one that failed was applied.
-        // SAFETY: the caller's promise.
+        // SAFETY: the word is aligned and inside its segment, and `fetched` is null or writable until
+        // completion.
         unsafe { self.rmas.on(0).atomic(pe, place, amo, fetched, fence, completions) }
     }
 }

@@ -1,6 +1,6 @@
 //! All that the rails' lock covers, and the notes that change it.
 //!
-//! The courier's sink never runs under this lock.
+//! The message endpoint's sink never runs under this lock.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Cuts transfers into chunks, gives each to a rail that has room, and sees it through.
 //!
 //! A path holds only a few chunks, sized to its speed, so unequal rails add up and the slowest leaves a short
-//! tail. Each run of work counts in its caller's tally, which thus settles when the last chunk has landed.
+//! tail. Each run of work counts in its caller's counter, which thus settles when the last chunk has landed.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -37,14 +37,14 @@ struct StripedTransfer {
     completions: Arc<CompletionCounter>,
 }
 
-/// A part of a transfer. It counts once in the order's tally.
+/// A part of a transfer. It counts once in the order's counter.
 pub struct Work {
     order: Arc<StripedTransfer>,
     pieces: VecDeque<Piece>,
     failures: u32,
 }
 
-// SAFETY: its pointers are to its order's copy, or to memory that is lent until the tally ends.
+// SAFETY: its pointers are to its order's copy, or to memory that is lent until the counter ends.
 unsafe impl Send for Work {}
 
 fn total<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> usize {
@@ -66,7 +66,7 @@ impl Work {
         let mut bytes: Vec<u8> = vec![0; if copy { len } else { 0 }];
         let mut at = bytes.as_mut_ptr();
         for piece in pieces.iter_mut().filter(|_| copy) {
-            // SAFETY: the caller's promise, and `bytes` is as long as all the pieces.
+            // SAFETY: the piece is readable during this call, and `bytes` is as long as all the pieces.
             unsafe { crate::copy::bytes(at, piece.local, piece.len) };
             piece.local = at;
             at = at.wrapping_add(piece.len);
@@ -205,7 +205,7 @@ impl RailState {
             let data = order.rmas.name_chunks().then_some(id.0.into());
             let how = Write { copy: !order.copy.is_empty(), data, ..Write::default() };
             let completions = Arc::default();
-            // SAFETY: the pieces stay valid until the order's tally ends, which waits for this operation to
+            // SAFETY: the pieces stay valid until the order's counter ends, which waits for this operation to
             // be over or its rail severed. A copy is within the limit that the caller was given.
             let posted = unsafe {
                 match order.verb {

@@ -35,7 +35,7 @@ impl Transport for Scripted {
     }
 }
 
-// SAFETY: it opens no ports.
+// SAFETY: it opens no RMA endpoints.
 unsafe impl Rail for Scripted {
     fn sever(&self) {
         *self.landed.lock() = None;

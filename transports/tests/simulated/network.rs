@@ -63,12 +63,12 @@ pub enum SimulatedVerb {
     },
 }
 
-pub type Completion = Box<dyn FnOnce() + Send>;
+pub type SimulatedCompletion = Box<dyn FnOnce() + Send>;
 
 enum Event {
     Packet { to: usize, bytes: Vec<u8> },
-    Rma { pe: usize, verb: SimulatedVerb, done: Completion },
-    Completion(Completion),
+    Rma { pe: usize, verb: SimulatedVerb, done: SimulatedCompletion },
+    Completion(SimulatedCompletion),
 }
 
 struct State {
@@ -214,7 +214,7 @@ impl SimulatedNetwork {
     }
 
     /// Takes `verb` unless it is refused. `begin` counts it, and gives what ends it.
-    pub fn start(&self, pe: usize, verb: SimulatedVerb, begin: impl FnOnce() -> Completion) -> Post {
+    pub fn start(&self, pe: usize, verb: SimulatedVerb, begin: impl FnOnce() -> SimulatedCompletion) -> Post {
         self.begin(|_| Some(Event::Rma { pe, verb, done: begin() })).unwrap()
     }
 

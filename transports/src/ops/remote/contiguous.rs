@@ -15,7 +15,7 @@ use std::sync::Arc;
 const MOST_DIVERTED: usize = 64 << 10;
 
 /// How far an operation got in its call.
-enum Started {
+enum StartedTransfer {
     Wholly,
     /// Its payload has left, and its signal may follow whenever there is room.
     Payload,
@@ -45,16 +45,16 @@ impl Initiator {
         // SAFETY: the source is lent as `mode` says, and both places are inside their segments.
         let started = unsafe { self.start_at_once((peer, backlog), request, mode, own) }?;
         let defers = match (started, mode) {
-            (Started::Wholly, _) => return Ok(true),
-            (Started::Payload, _) => {
+            (StartedTransfer::Wholly, _) => return Ok(true),
+            (StartedTransfer::Payload, _) => {
                 request.len = 0;
                 true
             }
             _ if peer.has_failed() => false,
-            (Started::Not { is_fenced }, Mode::Nbi) => {
+            (StartedTransfer::Not { is_fenced }, Mode::Nbi) => {
                 is_fenced || request.signal.is_some() || request.len >= STREAM_PIECE
             }
-            (Started::Not { is_fenced }, Mode::Blocking) => {
+            (StartedTransfer::Not { is_fenced }, Mode::Blocking) => {
                 is_fenced
                     && request.signal.is_none()
                     && request.len <= SMALL
@@ -84,10 +84,10 @@ impl Initiator {
         request: WriteRequest,
         mode: Mode,
         own: Own<'_>,
-    ) -> Result<Started> {
+    ) -> Result<StartedTransfer> {
         let WriteRequest { to, len, signal, .. } = request;
         if signal.is_some() && !peer.extra.deferred.is_empty() {
-            return Ok(Started::Not { is_fenced: true });
+            return Ok(StartedTransfer::Not { is_fenced: true });
         }
         let data = signal.and_then(|signal| self.signal_data(len, signal));
         let by_commands = |peer: &mut PeerState, backlog: &mut Backlog, len, signal: Option<SignalUpdate>| {
@@ -109,7 +109,7 @@ impl Initiator {
         if !by_rma && (len > 0 || !self.policy.nic_signals) {
             let is_issued = fits_a_packet && by_commands(peer, backlog, len, signal)?;
             let is_fenced = !is_issued && !peer.admits_command(self.limits.packets_follow);
-            return Ok(if is_issued { Started::Wholly } else { Started::Not { is_fenced } });
+            return Ok(if is_issued { StartedTransfer::Wholly } else { StartedTransfer::Not { is_fenced } });
         }
         let apart = signal.filter(|_| data.is_none());
         let copy = mode == Mode::Blocking;
@@ -129,10 +129,10 @@ impl Initiator {
             if !self.limits.software {
                 self.endpoint.ask(to.pe, Some(peer.fenced_command))?;
             }
-            return Ok(Started::Wholly);
+            return Ok(StartedTransfer::Wholly);
         }
         let NextStep::Post { fence } = step else {
-            return Ok(Started::Not { is_fenced: step == NextStep::Wait });
+            return Ok(StartedTransfer::Not { is_fenced: step == NextStep::Wait });
         };
         if len > 0 {
             let how = Write { copy, data, fence, until_sent: false };
@@ -140,11 +140,11 @@ impl Initiator {
             let may_start = is_one_write && (apart.is_none() || self.signal_follows(len));
             // SAFETY: the payload is inside its segment, and is copied or lent until quiet.
             if !may_start || unsafe { self.post_piece(request, len, how, counter) }? == Post::Busy {
-                return Ok(Started::Not { is_fenced: false });
+                return Ok(StartedTransfer::Not { is_fenced: false });
             }
             peer.rma_issued(kind, &self.limits, false);
         }
-        let Some(signal) = apart else { return Ok(Started::Wholly) };
+        let Some(signal) = apart else { return Ok(StartedTransfer::Wholly) };
         let is_sent = if self.policy.nic_signals {
             // SAFETY: the signal is inside its segment.
             let posted = unsafe {
@@ -155,7 +155,7 @@ impl Initiator {
         } else {
             by_commands(peer, backlog, 0, Some(signal))?
         };
-        Ok(if is_sent { Started::Wholly } else { Started::Payload })
+        Ok(if is_sent { StartedTransfer::Wholly } else { StartedTransfer::Payload })
     }
 
     /// Whether a signal that is sent apart stays behind a write of this size.

@@ -28,7 +28,7 @@ impl Initiator {
             let count = indices.len();
             self.issue(pe, (count * (8 + operand_len), self.flush_policy()), |batch, completions| {
                 let command = Command::Indexed { segment: place.segment, op, count };
-                // SAFETY: the caller vouches for the elements, and an answer is expected just below.
+                // SAFETY: each element is inside the segment, and an answer is expected just below.
                 let room = unsafe { batch.command(command, count * (8 + operand_len)) };
                 for (nth, index) in indices.iter().enumerate() {
                     // SAFETY: `command` made room for an offset for each element.
