@@ -6,6 +6,8 @@
 
 static const struct detector absent;
 const struct detector *detector = &absent;
+static bool no_granules[1 << 16];
+static const bool *granules = no_granules;
 
 /* They suit no access, and stand in until the detector has given a thread its own. */
 static struct run no_runs[RUNS];
@@ -18,6 +20,7 @@ THREAD_LOCAL uintptr_t last_relaxed, last_relaxed_size;
 __attribute__((constructor(101))) void __tsan_init(void)
 {
     detector = shmemx_races_entry_v1();
+    granules = detector->granules;
 }
 
 uintptr_t fresh_key(void)
@@ -28,6 +31,8 @@ uintptr_t fresh_key(void)
 
 static inline __attribute__((always_inline)) void plain(uintptr_t address, size_t size, int writes, uintptr_t pc)
 {
+    if (__builtin_expect(!granules[(uint16_t)(address >> 16)], 1))
+        return;
     struct run *run = &runs[pc / 4 % RUNS];
     if (__builtin_expect(run->pc == pc, 1)) {
         if (__builtin_expect(address == run->next, 1)) {

@@ -23,6 +23,8 @@ enum flag_use { WILL_LOAD, HAS_LOADED, WILL_STORE };
 /* A key is an address, a pthread_t, or one of `fresh_key`. */
 struct detector {
     struct window heap, statics, peers, private;
+    /* False for each 64 KiB of addresses, modulo 4 GiB, in which nothing is watched. */
+    const bool *granules;
     bool is_on;
     void (*word)(struct run **cache, uintptr_t address, size_t size, int writes, uintptr_t pc);
     void (*range)(uintptr_t address, size_t len, int writes, uintptr_t pc);

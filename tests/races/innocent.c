@@ -64,6 +64,34 @@ static void flags_by_load(void)
     }
 }
 
+/* Even without the rebuild. */
+static void turns_by_load(void)
+{
+    static long data;
+    static volatile long flag, answer;
+    for (long round = 1; round <= ROUNDS; round++) {
+        if (me == 0) {
+            shmem_long_p(&data, round, 1);
+            shmem_fence();
+            shmem_long_p((long *)&flag, round, 1);
+            while (answer != round) {}
+        } else if (me == 1) {
+            while (flag != round) {}
+            assert(data == round);
+            shmem_long_p((long *)&answer, round, 0);
+        }
+    }
+}
+
+static void constants(void)
+{
+    static long variable;
+    static long *const address = &variable;
+    long *theirs = NULL;
+    shmem_getmem(&theirs, &address, sizeof address, next);
+    assert(theirs);
+}
+
 static void lock_of_atomics(void)
 {
     static long owner, count;
@@ -216,7 +244,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {{"flags_by_put", flags_by_put}, {"signals", signals_with_answers}, {"flags_by_load", flags_by_load},
                  {"lock", lock_of_atomics},      {"pointers", pointers},            {"sums", collectives_back_to_back},
-                 {"pthreads", posix_threads},    {"openmp", openmp},                {"long_run", long_run}};
+                 {"pthreads", posix_threads},    {"openmp", openmp},                {"long_run", long_run},
+                 {"turns", turns_by_load},       {"constants", constants}};
     int provided, ran = 0;
     shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided);
     me = shmem_my_pe(), next = (me + 1) % shmem_n_pes(), previous = (me + shmem_n_pes() - 1) % shmem_n_pes();

@@ -11,8 +11,18 @@ use std::path::{Path, PathBuf};
 use support::{Job, Outcome, SHM, TCP, Variables, root, stage, tools};
 use tempfile::{TempDir, tempdir};
 
-const INNOCENT: [&str; 8] =
-    ["flags_by_put", "signals", "flags_by_load", "lock", "pointers", "sums", "pthreads", "openmp"];
+const INNOCENT: [&str; 10] = [
+    "flags_by_put",
+    "signals",
+    "flags_by_load",
+    "lock",
+    "pointers",
+    "sums",
+    "pthreads",
+    "openmp",
+    "turns",
+    "constants",
+];
 
 /// An executable in a folder of its own.
 struct Built {

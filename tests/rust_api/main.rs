@@ -25,6 +25,7 @@ transports! {
     shm: SHM;
     chaos: &[("SHMEM_CHAOS", "1")];
     checked: &[("SHMEM_CHECK", "1")];
+
     tcp: TCP;
 }
 
@@ -65,4 +66,10 @@ fn atomics_in_the_provider() {
 #[test]
 fn the_containers_have_no_races() {
     Launch::new(3).env("SHMEM_SYMMETRIC_SIZE", "32M").env("SHMEM_RACES", "1").run(cases::run_containers);
+}
+
+#[test]
+fn a_race_fails_the_job() {
+    let report = "of a block of 8 bytes on PE 0, allocated at ";
+    Launch::new(2).env("SHMEM_RACES", "1").fails_with(report, |world| world.alloc::<u64>(1)?.write(0, 0, 1));
 }

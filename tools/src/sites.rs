@@ -223,7 +223,7 @@ pub fn name(number: u32) -> SiteName {
         let caller = caller_in(&site.trace);
         let place = caller
             .line
-            .or_else(|| object_and_offset(if site.address == 0 { caller.address } else { site.address }));
+            .or_else(|| object_and_offset(if caller.address == 0 { site.address } else { caller.address }));
         SiteName {
             call: caller.call,
             function: caller.function,

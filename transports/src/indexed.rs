@@ -164,7 +164,7 @@ fn each<const WRITES: bool>(elements: &[*mut u8], mut action: impl FnMut(usize, 
 
 /// Starts to fetch the cache line at `address`, and if `WRITES` to take it from other cores.
 #[inline(always)]
-pub(crate) fn prefetch<const WRITES: bool>(address: *const u8) {
+pub fn prefetch<const WRITES: bool>(address: *const u8) {
     macro_rules! hint {
         ($instruction:literal) => {
             // SAFETY: a prefetch is a hint, which faults on no address.

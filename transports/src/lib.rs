@@ -28,7 +28,7 @@ pub use amo::{Amo, AmoOp, Width};
 pub use avoid::Avoid;
 pub use context_ops::{ContextOps, Failures, Mode, Remote, Shape, SignalUpdate};
 pub use error::{Error, Result};
-pub use indexed::{Action, IndexedOp};
+pub use indexed::{Action, IndexedOp, prefetch};
 pub use signal_code::SignalPacker;
 
 /// Bytes from the system's random source, fit for keys and secrets.

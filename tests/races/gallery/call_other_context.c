@@ -11,7 +11,7 @@ static void exhibit(int me, bool mended)
 {
     shmem_ctx_t context;
     shmem_ctx_create(0, &context);
-    if (me == 0) shmem_ctx_long_p(context, &data, 1, 1); /* here */
+    if (me == 0) shmem_p(context, &data, 1, 1); /* here */
     if (mended) shmem_ctx_quiet(context);
     shmem_barrier_all();
     if (me == 2) use(shmem_long_g(&data, 1)); /* here */

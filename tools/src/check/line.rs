@@ -84,7 +84,8 @@ fn routine(function: &str) -> Option<String> {
 /// the next if that is known.
 fn first_foreign(trace: &str) -> Caller {
     const STARTS: [&str; 4] = ["__libc_start", "start_thread", "__run_exit_handlers", "clone"];
-    const OWN_FUNCTIONS: [&str; 7] = [
+    const OWN_FUNCTIONS: [&str; 8] = [
+        "oneside_as_",
         "oneside::",
         "oneside[",
         "oneside_capi",
@@ -93,7 +94,8 @@ fn first_foreign(trace: &str) -> Caller {
         "oneside_transports",
         "pshmem",
     ];
-    const OWN_FILES: [&str; 10] = [
+    const OWN_FILES: [&str; 11] = [
+        "/include/oneside/",
         "/rustc/",
         "/rustlib/",
         concat!("/oneside-", env!("CARGO_PKG_VERSION"), "/src/"),

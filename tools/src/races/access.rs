@@ -91,7 +91,9 @@ pub struct Stamp {
     pub width: u8,
     pub number: u8,
     pub domain: u8,
-    pub padding: [u8; 3],
+    pub padding: u8,
+    /// Of a flag's put, where loads are unseen: how many flags had come to its PE, modulo the range.
+    pub answers: u16,
 }
 
 impl Stamp {
@@ -171,8 +173,21 @@ impl MemoryAccess {
                 && later.clock.get(Fact::fenced(first.lane)) >= first.time
     }
 
+    /// Whether both are flags of one strand, between which a flag came that no call has observed. The program is then
+    /// taken to have seen it with a load, as the answer to the first.
+    fn takes_turns_with(&self, other: &Self) -> bool {
+        let (a, b) = (&self.stamp, &other.stamp);
+        (a.role, b.role) == (FlagPut, FlagPut)
+            && a.lane == b.lane
+            && a.answers != b.answers
+            && self.clock == other.clock
+    }
+
     pub fn races_with(&self, other: &Self) -> bool {
-        self.stamp.conflicts_with(&other.stamp) && !self.precedes(other) && !other.precedes(self)
+        self.stamp.conflicts_with(&other.stamp)
+            && !self.precedes(other)
+            && !other.precedes(self)
+            && !self.takes_turns_with(other)
     }
 
     /// What a thread knows once it has seen this write.

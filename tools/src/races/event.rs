@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytemuck::{CheckedBitPattern, NoUninit, bytes_of, checked};
 use oneside_runtime::job::Job;
 use oneside_symheap::Place;
-use oneside_transports::{Amo, AmoOp, Width, copy};
+use oneside_transports::{Amo, AmoOp, Width, copy, prefetch};
 
 use super::access::{Extent, MemoryAccess};
 use super::clock::{Clock, Fact};
@@ -116,6 +116,34 @@ impl EventBatch {
     }
 }
 
+/// Each event's header, place and payload.
+fn events(mut batch: &[u8]) -> impl Iterator<Item = (EventHeader, Place, &[u8])> {
+    std::iter::from_fn(move || {
+        let (header, rest) = batch.split_first_chunk::<{ size_of::<EventHeader>() }>()?;
+        let header: EventHeader = checked::pod_read_unaligned(header);
+        let payload;
+        (payload, batch) = rest.split_at(header.len as usize);
+        Some((header, Place { segment: header.segment.into(), offset: header.offset as usize }, payload))
+    })
+}
+
+/// Starts fetching the words that a batch names, and their histories, so that the misses overlap. False if it
+/// names none.
+pub fn prepare(job: &Job, memory: &OwnMemory, batch: &[u8]) -> bool {
+    use EventKind::*;
+    let mut names_any = false;
+    for (header, place, _) in events(batch) {
+        if let (Touch | Write | Update | Fetch | Signal, Some(word)) =
+            (header.kind, job.segments.address(place, 1))
+        {
+            names_any = true;
+            prefetch::<true>(word);
+            memory.prefetch(word as usize);
+        }
+    }
+    names_any
+}
+
 /// What one PE's batches have said so far.
 #[derive(Clone, Default)]
 pub struct EventSource {
@@ -125,12 +153,9 @@ pub struct EventSource {
 
 impl EventSource {
     /// Carries out a batch from `pe`, and gives the answer.
-    pub fn apply(&mut self, job: &Job, memory: &mut OwnMemory, pe: usize, mut batch: &[u8]) -> Vec<u8> {
+    pub fn apply(&mut self, job: &Job, memory: &mut OwnMemory, pe: usize, batch: &[u8]) -> Vec<u8> {
         let mut answer = Vec::new();
-        while let Some(header) = batch.split_off(..size_of::<EventHeader>()) {
-            let EventHeader { kind, op, segment, len, offset } = checked::pod_read_unaligned(header);
-            let payload = batch.split_off(..len as usize).expect("a whole event");
-            let place = Place { segment: segment.into(), offset: offset as usize };
+        for (EventHeader { kind, op, .. }, place, payload) in events(batch) {
             let address = |len| job.segments.address(place, len).expect("checked by its origin") as usize;
             let access = || self.access.as_ref().expect("a stamp comes first");
             let observe = |memory: &mut OwnMemory, len| {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::access::{AccessRole, Extent};
 use super::memory::SyncObject;
 use super::threads::ProgramThread;
-use super::watch::{AddressWindow, AddressWindows};
+use super::watch::{AddressWindow, AddressWindows, GRANULES, Granules};
 
 const RUNS: usize = 1 << 10;
 /// The key that a thread of unknown origin acquires, before all else.
@@ -117,6 +117,7 @@ impl Drop for RunTable {
 #[repr(C)]
 pub struct RaceInterface {
     pub(super) windows: AddressWindows,
+    granules: &'static Granules,
     pub(super) is_on: AtomicBool,
     word: unsafe extern "C" fn(*mut *mut AccessRun, usize, usize, c_int, usize),
     range: extern "C" fn(usize, usize, c_int, usize),
@@ -143,6 +144,7 @@ pub(super) static INTERFACE: RaceInterface = RaceInterface {
         peers: AddressWindow::empty(),
         private: AddressWindow::empty(),
     },
+    granules: &GRANULES,
     is_on: AtomicBool::new(false),
     word,
     range,

@@ -60,7 +60,8 @@ impl OwnMemory {
     pub fn record(&mut self, extent: Extent, access: &Arc<MemoryAccess>) {
         let reporter = self.reporter;
         let add = |history: &History, address| {
-            if history.last().is_some_and(|last| last.serial == access.serial) {
+            // It has been compared with all the others, when it or they came.
+            if history.iter().any(|earlier| earlier.serial == access.serial) {
                 if access.races_with(access) {
                     reporter.note(access, access, address);
                 }
@@ -76,6 +77,12 @@ impl OwnMemory {
             Some(kept)
         };
         extent.ranges().for_each(|range| self.shadow.rewrite(range, Some(access.serial), add));
+    }
+
+    /// `address` is about to be recorded.
+    #[inline]
+    pub fn prefetch(&self, address: usize) {
+        self.shadow.prefetch(address);
     }
 
     /// Records a signal, which may `set` its word to a value.

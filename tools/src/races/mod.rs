@@ -82,8 +82,15 @@ impl Tool for RaceTool {
         extern "C" fn stop() {
             INTERFACE.is_on.store(false, Ordering::Relaxed);
         }
-        // SAFETY: the handler only stores to a static, and the library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(stop)) };
+        /// The job may be ending without a finalize.
+        extern "C" fn commit() {
+            for_program(ProgramThread::commit);
+        }
+        // SAFETY: the handlers take nothing, and the library is never unloaded.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(stop));
+            libc::atexit(commit);
+        }
         let reporter = Reporter::start(job)?;
         let streams = EventStreams::start(job, OwnMemory::new(reporter)).map_err(Error::no_thread)?;
         let (strands, watch) = (Strands::new(job.pe), RaceWatch::new(job, &INTERFACE.windows));
@@ -139,6 +146,11 @@ impl Hooks for Detector {
         Box::new(RaceOps::new(DETECTOR.get().expect("this is it"), ops))
     }
 
+    fn call_begins(&self, _: &'static str) {
+        // The call may never return.
+        for_program(ProgramThread::commit);
+    }
+
     fn access(&self, access: &Access) -> Result<()> {
         let is_programs = self.is_running() && !IS_IN_LOCK_CALL.get();
         ANNOUNCED.set(is_programs.then(|| Announced { site: sites::here(), atomic: access.atomic }));
@@ -150,7 +162,7 @@ impl Hooks for Detector {
             let site = sites::here();
             let own = thread.released(site);
             // The buffers are in use from this PE's entry to its return, which the others do not wait for.
-            let entry = thread.strand.lock().begin(thread.stamp(AccessRole::Source, site));
+            let entry = thread.strand.lock().begin(thread.stamp(AccessRole::Source, site)).clone();
             thread.collective = Some(entry);
             self.streams.complete(0..self.job.npes, true);
             let is_awaited = call.root.is_none_or(|root| root == call.rank);
@@ -211,6 +223,7 @@ impl Hooks for Detector {
     }
 
     fn block_allocated(&self, address: usize, len: usize) {
+        watch::mark_granules(address..address + len);
         self.reporter.objects.add_block(address, len, sites::here());
     }
 
@@ -231,6 +244,7 @@ impl Hooks for Detector {
 
     fn job_aborts(&self) {
         if self.is_running() {
+            self.streams.complete(0..self.job.npes, true);
             self.reporter.conclude();
         }
     }

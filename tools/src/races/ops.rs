@@ -16,6 +16,7 @@ use super::Detector;
 use super::access::{AccessEnd, AccessRole, Extent, LARGEST_FLAG, MemoryAccess, Stamp};
 use super::clock::{Clock, Fact, Lane};
 use super::event::{EventBatch, EventKind, token_of};
+use super::instrumentation::is_linked;
 use super::streams::Dispatch;
 use super::threads::ProgramThread;
 
@@ -88,7 +89,7 @@ impl RaceOps {
 
     #[inline]
     fn begin(&self, thread: &ProgramThread, stamp: Stamp) -> Arc<MemoryAccess> {
-        let access = thread.strand.lock().begin(stamp);
+        let access = thread.strand.lock().begin(stamp).clone();
         let user = 1 << (access.stamp.lane.strand % 64);
         if self.users.load(Ordering::Relaxed) & user == 0 {
             self.users.fetch_or(user, Ordering::Relaxed);
@@ -126,7 +127,8 @@ impl RaceOps {
             Stamp { role: AccessRole::Source, end: end_for(mode, AccessEnd::Delivery), token, ..stamp };
         thread.touch(local_extent(from, shape), source);
         let role = if is_flag { AccessRole::FlagPut } else { AccessRole::Put };
-        let access = self.begin(thread, Stamp { role, end: AccessEnd::Delivery, ..stamp });
+        let answers = if is_flag && !is_linked() { self.detector.streams.flags_arrived() } else { 0 };
+        let access = self.begin(thread, Stamp { role, end: AccessEnd::Delivery, answers, ..stamp });
         if shape.bytes() + shape.count * EVENT_OVERHEAD > LONGEST_EVENTS {
             let streams = self.detector.streams;
             streams
@@ -194,9 +196,12 @@ unsafe impl ContextOps for RaceOps {
             let stamp = Stamp { end: end_for(mode, AccessEnd::Quiet), ..stamp };
             let access = self.begin(thread, stamp);
             streams.complete([from.pe].into_iter(), false);
-            streams.post(from.pe, Dispatch::Notice, |batch| {
-                batch.by(&access).touch(from.place, remote_extent(shape))
-            });
+            // Constants lie past the segments, and nothing writes them.
+            if self.detector.job.segments.address(from.place, 1).is_some() {
+                streams.post(from.pe, Dispatch::Notice, |batch| {
+                    batch.by(&access).touch(from.place, remote_extent(shape))
+                });
+            }
             if mode == Mode::Blocking {
                 thread.strand.lock().reached(self.context, stamp.target);
             }

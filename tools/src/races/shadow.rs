@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use oneside_transports::prefetch;
 use rustc_hash::FxHashMap;
 
 use super::access::MemoryAccess;
@@ -57,8 +58,16 @@ struct Transition {
 struct AccessSets {
     all: Vec<AccessSet>,
     free: Vec<SetIndex>,
+    /// The sets by their [`fingerprint`]s.
+    known: FxHashMap<u64, SetIndex>,
     serials: u64,
     transitions: Vec<Transition>,
+}
+
+/// The same for histories with the same accesses, in any order.
+fn fingerprint(history: &History) -> u64 {
+    let mix = |access: &Arc<MemoryAccess>| access.serial.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes();
+    history.iter().map(mix).fold(0, u64::wrapping_add)
 }
 
 impl AccessSets {
@@ -66,11 +75,21 @@ impl AccessSets {
         if history.is_empty() {
             return 0;
         }
+        let key = fingerprint(&history);
+        let is_same = |other: &History| {
+            other.len() == history.len() && other.iter().all(|a| history.iter().any(|b| Arc::ptr_eq(a, b)))
+        };
+        if let Some(&index) =
+            self.known.get(&key).filter(|&&index| is_same(&self.all[index as usize].history))
+        {
+            return index;
+        }
         let index = self.free.pop().unwrap_or_else(|| {
             self.all.push(AccessSet::default());
             (self.all.len() - 1) as SetIndex
         });
         self.serials += 1;
+        self.known.insert(key, index);
         self.all[index as usize] = AccessSet { history, serial: self.serials, bytes: 0 };
         index
     }
@@ -95,7 +114,7 @@ impl AccessSets {
             let set = &mut self.all[old as usize];
             set.bytes -= bytes;
             if set.bytes == 0 {
-                *set = AccessSet::default();
+                self.known.remove(&fingerprint(&std::mem::take(set).history));
                 self.free.push(old);
             }
         }
@@ -113,7 +132,7 @@ impl Default for Shadow {
         let (all, transitions) = (vec![AccessSet::default()], vec![Transition::default(); TRANSITIONS]);
         Self {
             pages: FxHashMap::default(),
-            sets: AccessSets { all, free: Vec::new(), serials: 0, transitions },
+            sets: AccessSets { all, free: Vec::new(), known: FxHashMap::default(), serials: 0, transitions },
         }
     }
 }
@@ -157,6 +176,14 @@ impl Shadow {
         }
     }
 
+    /// Starts fetching the cell of `address`.
+    #[inline]
+    pub fn prefetch(&self, address: usize) {
+        if let Some(page) = self.pages.get(&(address / PAGE)) {
+            prefetch::<true>(std::ptr::from_ref(&page.cells[(address % PAGE) >> page.shift]).cast());
+        }
+    }
+
     /// Drops the history of `range`.
     pub fn forget(&mut self, range: Range<usize>) {
         for (number, part) in pages(range) {
@@ -176,7 +203,7 @@ mod tests {
     use super::*;
     use crate::races::access::Stamp;
 
-    /// Each byte keeps its last two accesses, as a plain array says that it should.
+    /// Each byte keeps its last access and the newest other, as a plain array says that it should.
     #[test]
     fn every_byte_has_its_own_history_and_nothing_leaks() {
         const LEN: usize = 3 * PAGE;
@@ -191,15 +218,24 @@ mod tests {
                 shadow.forget(range.clone());
                 plain[range].fill([0; 2]);
             } else {
-                let add = |old: &History, _| Some([access].into_iter().chain(old.first()).cloned().collect());
+                let add = |old: &History, _| {
+                    let newest =
+                        old.iter().filter(|one| one.serial != access.serial).max_by_key(|one| one.serial);
+                    Some([access].into_iter().chain(newest).cloned().collect())
+                };
                 shadow.rewrite(range.clone(), Some(access.serial), add);
-                plain[range].iter_mut().for_each(|byte| *byte = [access.serial, byte[0]]);
+                for byte in &mut plain[range] {
+                    let newest =
+                        byte.iter().copied().filter(|&serial| serial != access.serial).max().unwrap_or(0);
+                    *byte = [access.serial.max(newest), access.serial.min(newest)];
+                }
             }
             for at in (0..20).map(|_| random.usize(..LEN)) {
                 let page = shadow.pages.get(&(at / PAGE));
                 let set = page.map_or(0, |page| page.cells[(at % PAGE) >> page.shift]);
                 let history = &shadow.sets.all[set as usize].history;
-                assert_eq!([0, 1].map(|index| history.get(index).map_or(0, |one| one.serial)), plain[at]);
+                let [a, b] = [0, 1].map(|index| history.get(index).map_or(0, |one| one.serial));
+                assert_eq!([a.max(b), a.min(b)], plain[at]);
             }
         }
         shadow.forget(0..LEN);

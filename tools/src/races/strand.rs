@@ -45,7 +45,7 @@ impl Strand {
     }
 
     /// The access that `stamp` begins now.
-    pub fn begin(&mut self, mut stamp: Stamp) -> Arc<MemoryAccess> {
+    pub fn begin(&mut self, mut stamp: Stamp) -> &Arc<MemoryAccess> {
         let context = usize::from(stamp.lane.context);
         if stamp.end == AccessEnd::Return {
             self.repeated_site = None;
@@ -56,18 +56,15 @@ impl Strand {
         }
         (stamp.lane, stamp.time) = (Lane { context: stamp.lane.context, ..self.lane }, self.now);
         let slot = (stamp.site * 2 + stamp.role as u32 + stamp.target * 7) as usize % RECENT;
-        match &mut self.recent[slot] {
-            Some(access) if access.stamp == stamp && Arc::ptr_eq(&access.clock, &self.clock) => {
-                access.clone()
-            }
-            slot => slot.insert(MemoryAccess::new(stamp, self.clock.clone())).clone(),
-        }
+        let recent = &mut self.recent[slot];
+        recent.take_if(|access| access.stamp != stamp || !Arc::ptr_eq(&access.clock, &self.clock));
+        recent.get_or_insert_with(|| MemoryAccess::new(stamp, self.clock.clone()))
     }
 
     /// The access of a write that is over on return, and that others may observe.
     pub fn begin_release(&mut self, stamp: Stamp) -> Arc<MemoryAccess> {
         self.tick();
-        let access = self.begin(stamp);
+        let access = self.begin(stamp).clone();
         self.tick();
         access
     }

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use oneside_runtime::job::{Job, exit};
 use oneside_transports::message::{Message, MessageHeader};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::event::{EventBatch, EventSource};
+use super::event::{self, EventBatch, EventSource};
 use super::memory::OwnMemory;
 use crate::handlers::ToolHandler;
 
@@ -59,6 +59,8 @@ pub struct EventStreams {
     memory: Mutex<OwnMemory>,
     /// Grows before a word can be seen to have changed.
     version: AtomicU64,
+    /// So does this, if another PE changes it.
+    flags_arrived: AtomicU16,
     questions: AtomicU64,
     answers: Mutex<Vec<(usize, u64, Vec<u8>)>>,
     has_work: AtomicBool,
@@ -79,6 +81,7 @@ impl EventStreams {
             incoming: Mutex::new(vec![EventSource::default(); job.npes]),
             memory: Mutex::new(memory),
             version: AtomicU64::new(0),
+            flags_arrived: AtomicU16::new(0),
             questions: AtomicU64::new(1),
             answers: Mutex::default(),
             has_work: AtomicBool::new(false),
@@ -106,9 +109,17 @@ impl EventStreams {
         self.version.fetch_add(1, Ordering::SeqCst);
     }
 
+    /// Changes whenever another PE writes to this one.
+    pub fn flags_arrived(&self) -> u16 {
+        self.flags_arrived.load(Ordering::SeqCst)
+    }
+
     fn apply(&self, pe: usize, batch: &[u8]) -> Vec<u8> {
         let (mut incoming, mut memory) = (self.incoming.lock(), self.memory());
-        self.outdate();
+        if event::prepare(self.job, &memory, batch) {
+            self.outdate();
+            self.flags_arrived.fetch_add((pe != self.job.pe).into(), Ordering::SeqCst);
+        }
         incoming[pe].apply(self.job, &mut memory, pe, batch)
     }
 

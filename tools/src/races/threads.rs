@@ -27,6 +27,9 @@ use crate::sites;
 /// A new thread takes over the strand of one that has ended only past this many, as that orders the two.
 const MOST_STRANDS: usize = 64;
 
+/// So many runs are recorded together, which lets their cache misses overlap.
+const MOST_CLOSED: usize = 64;
+
 type SharedStrand = &'static Mutex<Strand>;
 
 thread_local!(static CURRENT: Cell<*const RefCell<ProgramThread>> = const { Cell::new(std::ptr::null()) });
@@ -61,6 +64,8 @@ pub struct ProgramThread {
     number: u32,
     pub strand: SharedStrand,
     runs: RunTable,
+    /// Runs that have ended, and are not recorded yet.
+    closed: Vec<(Extent, AccessRole, u32)>,
     sites: FxHashMap<usize, u32>,
     /// The last word that it observed, what it found it equal to, and the memory's version then.
     last_observed: (usize, Option<u64>, u64),
@@ -109,6 +114,7 @@ impl Detector {
             number,
             strand,
             runs: RunTable::default(),
+            closed: Vec::new(),
             sites: FxHashMap::default(),
             last_observed: (0, None, 0),
             loading: None,
@@ -167,8 +173,9 @@ impl ProgramThread {
         unsafe { self.runs.lend(cache) };
         if !self.runs.widen(pc, word.start) {
             let site = self.runs.site_of(pc).unwrap_or_else(|| self.site_at(pc));
-            if let Some((extent, role, site)) = self.runs.restart(pc, word, role, site) {
-                self.touch(extent, self.stamp(role, site));
+            self.closed.extend(self.runs.restart(pc, word, role, site));
+            if self.closed.len() == MOST_CLOSED {
+                self.record_closed();
             }
         }
     }
@@ -176,9 +183,30 @@ impl ProgramThread {
     /// Records the runs. It comes before anything else that the strand does.
     #[inline]
     pub fn commit(&mut self) {
-        while let Some((extent, role, site)) = self.runs.pop() {
-            self.touch(extent, self.stamp(role, site));
+        self.closed.extend(std::iter::from_fn(|| self.runs.pop()));
+        if !self.closed.is_empty() {
+            self.record_closed();
         }
+    }
+
+    fn record_closed(&mut self) {
+        let Detector { streams, watch, .. } = self.detector;
+        let mut closed = std::mem::take(&mut self.closed);
+        let (mut strand, mut memory) = (self.strand.lock(), streams.memory());
+        for (extent, ..) in &closed {
+            memory.prefetch(extent.start);
+            memory.prefetch(extent.start.wrapping_add_signed(extent.stride));
+        }
+        closed.retain(|&(extent, role, site)| {
+            let is_own = matches!(watch.home(extent.hull()), Home::Own);
+            if is_own {
+                memory.record(extent, strand.begin(self.stamp(role, site)));
+            }
+            !is_own
+        });
+        drop((strand, memory));
+        closed.drain(..).for_each(|(extent, role, site)| self.touch(extent, self.stamp(role, site)));
+        self.closed = closed;
     }
 
     /// Records an access to memory that this process has mapped, if it could race.
@@ -190,7 +218,7 @@ impl ProgramThread {
         }
         let begin = |stamp: Stamp| match stamp.role {
             AccessRole::FlagStore => self.strand.lock().begin_release(stamp),
-            _ => self.strand.lock().begin(stamp),
+            _ => self.strand.lock().begin(stamp).clone(),
         };
         match watch.home(extent.hull()) {
             Home::Unwatched => {}
@@ -249,7 +277,7 @@ impl ProgramThread {
         match watch.home(word.clone()) {
             Home::Own if !self.observe(word.clone(), None) && may_poll => streams.idle(),
             Home::Peer(pe, place) => {
-                let access = self.strand.lock().begin(self.stamp(AccessRole::FlagLoad, site));
+                let access = self.strand.lock().begin(self.stamp(AccessRole::FlagLoad, site)).clone();
                 let len = word.len();
                 let question = streams
                     .ask(pe, |batch| batch.by(&access).push(EventKind::Observe, place, bytes_of(&len)));

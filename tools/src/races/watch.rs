@@ -52,6 +52,19 @@ pub struct AddressWindows {
     pub private: AddressWindow,
 }
 
+const GRANULE_SHIFT: u32 = 16;
+pub type Granules = [AtomicBool; 1 << u16::BITS];
+
+/// Whether anything has been watched in each 64 KiB of addresses, modulo their number. It spares the
+/// instrumentation the windows for most other accesses.
+pub static GRANULES: Granules = [const { AtomicBool::new(false) }; _];
+
+pub fn mark_granules(range: Range<usize>) {
+    for granule in (range.start >> GRANULE_SHIFT..=range.end >> GRANULE_SHIFT).take(GRANULES.len()) {
+        GRANULES[granule % GRANULES.len()].store(true, Ordering::Relaxed);
+    }
+}
+
 pub enum Home {
     Own,
     Peer(usize, Place),
@@ -75,6 +88,7 @@ impl RaceWatch {
         for (number, segment) in job.segments.0.iter().enumerate().filter(|(_, segment)| segment.len > 0) {
             if number == HEAP { &windows.heap } else { &windows.statics }.widen(segment.base..segment.end());
         }
+        mark_granules(windows.statics.get());
         Self { job, windows, peers: RwLock::default(), lenders: Mutex::default(), has_threads: false.into() }
     }
 
@@ -114,6 +128,7 @@ impl RaceWatch {
             if base != 0 && own.len > 0 {
                 peers.push((Segment { base, len: own.len }, pe, segment));
                 self.windows.peers.widen(base..base + own.len);
+                mark_granules(base..base + own.len);
             }
         }
     }
@@ -135,6 +150,7 @@ impl RaceWatch {
             let _changing = self.lenders.lock();
             self.has_threads.store(true, Ordering::Relaxed);
             self.windows.private.set(0..usize::MAX);
+            mark_granules(0..usize::MAX);
         }
     }
 
@@ -142,6 +158,7 @@ impl RaceWatch {
     pub fn lend(&self, buffer: Range<usize>, context: u16) {
         if !self.has_threads() && self.job.segments.locate(buffer.start, 1).is_none() {
             let mut lenders = self.lenders.lock();
+            mark_granules(buffer.clone());
             self.windows.private.widen(buffer);
             if !lenders.contains(&context) {
                 lenders.push(context);
