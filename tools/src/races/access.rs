@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use oneside_runtime::hooks::NumberKind;
 
-use super::clock::{Clock, Fact, Lane, Release};
+use super::clock::{Clock, Fact, Issuer, Release};
 
 /// The most bytes of a put that a volatile or atomic load may watch.
 pub const LARGEST_FLAG: usize = 8;
@@ -77,7 +77,7 @@ pub enum AccessEnd {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
 #[repr(C)]
 pub struct Stamp {
-    pub lane: Lane,
+    pub issuer: Issuer,
     pub time: u64,
     pub thread: u32,
     pub site: u32,
@@ -104,7 +104,7 @@ impl Stamp {
             (a, b) if !a.writes() && !b.writes() => false,
             // Those among the threads of one PE are ThreadSanitizer's to find.
             (a, b) if a.is_direct() && b.is_direct() => {
-                self.lane.pe != other.lane.pe && !(is_flag(a) && is_flag(b))
+                self.issuer.pe != other.issuer.pe && !(is_flag(a) && is_flag(b))
             }
             (FlagLoad, FlagPut | AtomicWrite | Signal) | (FlagPut | AtomicWrite | Signal, FlagLoad) => false,
             (FlagStore, AtomicRead) | (AtomicRead, FlagStore) => false,
@@ -123,23 +123,23 @@ impl Stamp {
     /// Whether a fence would put the write `earlier` before it, were both on one context.
     pub fn could_follow_fence(&self, earlier: &Self) -> bool {
         let is_ordered = |stamp: &Self| !stamp.role.is_buffer() && stamp.end != AccessEnd::Quiet;
-        (self.lane.pe, self.target) == (earlier.lane.pe, earlier.target)
+        (self.issuer.pe, self.target) == (earlier.issuer.pe, earlier.target)
             && is_ordered(self)
             && is_ordered(earlier)
     }
 
     /// Whether `clock` knows that it is over.
     pub fn is_over_by(&self, clock: &Clock) -> bool {
-        let Self { lane, time, target, token, .. } = *self;
+        let Self { issuer, time, target, token, .. } = *self;
         let knows = |fact| clock.get(fact) >= time;
-        let is_quieted = || knows(Fact::quieted(lane, None)) || knows(Fact::quieted(lane, Some(target)));
+        let is_quieted = || knows(Fact::quieted(issuer, None)) || knows(Fact::quieted(issuer, Some(target)));
         let is_observed =
-            || knows(Fact::observed(lane, target, token)) || knows(Fact::all_observed(lane, target));
+            || knows(Fact::observed(issuer, target, token)) || knows(Fact::all_observed(issuer, target));
         match self.end {
-            AccessEnd::Return => knows(Fact::time(lane)),
+            AccessEnd::Return => knows(Fact::time(issuer)),
             AccessEnd::Quiet => is_quieted(),
             AccessEnd::Delivery => {
-                is_quieted() || knows(Fact::delivered(lane, target)) || token != 0 && is_observed()
+                is_quieted() || knows(Fact::delivered(issuer, target)) || token != 0 && is_observed()
             }
         }
     }
@@ -162,15 +162,15 @@ impl MemoryAccess {
     /// Whether it is over before `later` begins.
     pub fn precedes(&self, later: &Self) -> bool {
         let (first, second) = (&self.stamp, &later.stamp);
-        if first.end == AccessEnd::Return && first.lane.has_strand_of(second.lane) {
+        if first.end == AccessEnd::Return && first.issuer.has_strand_of(second.issuer) {
             // An open operation comes before the other accesses of its time.
             return first.time + u64::from(second.end != AccessEnd::Return) <= second.time;
         }
         first.is_over_by(&later.clock)
             || first.end == AccessEnd::Delivery
-                && first.lane.context == second.lane.context
+                && first.issuer.context == second.issuer.context
                 && second.could_follow_fence(first)
-                && later.clock.get(Fact::fenced(first.lane)) >= first.time
+                && later.clock.get(Fact::fenced(first.issuer)) >= first.time
     }
 
     /// Whether both are flags of one strand, between which a flag came that no call has observed. The program is then
@@ -178,7 +178,7 @@ impl MemoryAccess {
     fn takes_turns_with(&self, other: &Self) -> bool {
         let (a, b) = (&self.stamp, &other.stamp);
         (a.role, b.role) == (FlagPut, FlagPut)
-            && a.lane == b.lane
+            && a.issuer == b.issuer
             && a.answers != b.answers
             && self.clock == other.clock
     }
@@ -192,12 +192,12 @@ impl MemoryAccess {
 
     /// What a thread knows once it has seen this write.
     pub fn knowledge(&self) -> Clock {
-        let Stamp { lane, time, site, target, token, end, .. } = self.stamp;
+        let Stamp { issuer, time, site, target, token, end, .. } = self.stamp;
         let mut clock = Clock::clone(&self.clock);
         let before = time - u64::from(end != AccessEnd::Return);
-        clock.raise(Fact::time(lane), before, Release { site, is_flag: 1 });
-        let landed = (token != 0).then(|| (Fact::observed(lane, target, token), time));
-        for (fact, time) in self.clock.deliveries(lane, target).chain(landed) {
+        clock.raise(Fact::time(issuer), before, Release { site, is_flag: 1 });
+        let landed = (token != 0).then(|| (Fact::observed(issuer, target, token), time));
+        for (fact, time) in self.clock.deliveries(issuer, target).chain(landed) {
             clock.raise(fact, time, Release::default());
         }
         clock

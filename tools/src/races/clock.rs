@@ -5,19 +5,19 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// How many flags and signals of one lane and target are told apart. Older ones merge, which only adds order.
+/// How many flags and signals of one issuer and target are told apart. Older ones merge, which only adds order.
 const MOST_TOKENS: usize = 8;
 
 /// The operations of one strand on one context.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
-pub struct Lane {
+pub struct Issuer {
     pub pe: u32,
     pub strand: u16,
     pub context: u16,
 }
 
-impl Lane {
+impl Issuer {
     pub fn has_strand_of(self, other: Self) -> bool {
         (self.pe, self.strand) == (other.pe, other.strand)
     }
@@ -27,7 +27,7 @@ impl Lane {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub struct Fact {
-    pub lane: Lane,
+    pub issuer: Issuer,
     scope: u32,
     token: u32,
 }
@@ -44,35 +44,35 @@ impl Fact {
     const FIRST_TOKEN: u32 = 3;
 
     /// The strand has come this far.
-    pub fn time(lane: Lane) -> Self {
-        Self { lane: Lane { context: 0, ..lane }, scope: Self::TIME, token: 0 }
+    pub fn time(issuer: Issuer) -> Self {
+        Self { issuer: Issuer { context: 0, ..issuer }, scope: Self::TIME, token: 0 }
     }
 
-    /// The lane's operations are complete, on one target or on all.
-    pub fn quieted(lane: Lane, target: Option<u32>) -> Self {
-        target.map_or(Self { lane, scope: Self::QUIETED, token: 0 }, |target| {
-            Self::observed(lane, target, Self::COMPLETE)
+    /// The issuer's operations are complete, on one target or on all.
+    pub fn quieted(issuer: Issuer, target: Option<u32>) -> Self {
+        target.map_or(Self { issuer, scope: Self::QUIETED, token: 0 }, |target| {
+            Self::observed(issuer, target, Self::COMPLETE)
         })
     }
 
-    /// A fence has followed the lane's operations.
-    pub fn fenced(lane: Lane) -> Self {
-        Self { lane, scope: Self::FENCED, token: 0 }
+    /// A fence has followed the issuer's operations.
+    pub fn fenced(issuer: Issuer) -> Self {
+        Self { issuer, scope: Self::FENCED, token: 0 }
     }
 
-    /// The lane's writes to `target` have landed.
-    pub fn delivered(lane: Lane, target: u32) -> Self {
-        Self::observed(lane, target, Self::DELIVERED)
+    /// The issuer's writes to `target` have landed.
+    pub fn delivered(issuer: Issuer, target: u32) -> Self {
+        Self::observed(issuer, target, Self::DELIVERED)
     }
 
     /// Its writes to `target` that bear any token have landed.
-    pub fn all_observed(lane: Lane, target: u32) -> Self {
-        Self::observed(lane, target, Self::ALL_TOKENS)
+    pub fn all_observed(issuer: Issuer, target: u32) -> Self {
+        Self::observed(issuer, target, Self::ALL_TOKENS)
     }
 
     /// Those that bear `token` have.
-    pub fn observed(lane: Lane, target: u32, token: u32) -> Self {
-        Self { lane, scope: Self::FIRST_TARGET + target, token }
+    pub fn observed(issuer: Issuer, target: u32, token: u32) -> Self {
+        Self { issuer, scope: Self::FIRST_TARGET + target, token }
     }
 
     /// The token for `identity`. It is never 0.
@@ -125,8 +125,8 @@ impl Clock {
 
     /// The entries for the strands of `pe`.
     pub fn of_pe(&self, pe: u32) -> &[ClockEntry] {
-        let start = self.0.partition_point(|entry| entry.fact.lane.pe < pe);
-        &self.0[start..][..self.0[start..].partition_point(|entry| entry.fact.lane.pe == pe)]
+        let start = self.0.partition_point(|entry| entry.fact.issuer.pe < pe);
+        &self.0[start..][..self.0[start..].partition_point(|entry| entry.fact.issuer.pe == pe)]
     }
 
     pub fn raise(&mut self, fact: Fact, time: u64, release: Release) {
@@ -138,12 +138,14 @@ impl Clock {
         }
     }
 
-    /// What the fences on the context of `lane` mean, once an operation that followed them has reached `target`.
-    pub fn deliveries(&self, lane: Lane, target: u32) -> impl Iterator<Item = (Fact, u64)> {
-        let fences = self.of_pe(lane.pe).iter();
+    /// What the fences on the context of `issuer` mean, once an operation that followed them has reached `target`.
+    pub fn deliveries(&self, issuer: Issuer, target: u32) -> impl Iterator<Item = (Fact, u64)> {
+        let fences = self.of_pe(issuer.pe).iter();
         fences
-            .filter(move |entry| entry.fact.scope == Fact::FENCED && entry.fact.lane.context == lane.context)
-            .map(move |entry| (Fact::delivered(entry.fact.lane, target), entry.time))
+            .filter(move |entry| {
+                entry.fact.scope == Fact::FENCED && entry.fact.issuer.context == issuer.context
+            })
+            .map(move |entry| (Fact::delivered(entry.fact.issuer, target), entry.time))
     }
 
     /// All that either knows.
@@ -167,7 +169,8 @@ impl Clock {
 
     /// Drops the facts that others imply, and merges the oldest of too many tokens.
     pub fn prune(&mut self) {
-        for run in self.0.chunk_by_mut(|a, b| (a.fact.lane, a.fact.scope) == (b.fact.lane, b.fact.scope)) {
+        for run in self.0.chunk_by_mut(|a, b| (a.fact.issuer, a.fact.scope) == (b.fact.issuer, b.fact.scope))
+        {
             let first = run.partition_point(|entry| entry.fact.token < Fact::ALL_TOKENS);
             let tokens = &mut run[first..];
             if tokens.len() > MOST_TOKENS + 1 {
@@ -180,7 +183,7 @@ impl Clock {
         }
         let (mut last, mut quieted, mut implied) = (None::<Fact>, 0, 0);
         self.0.retain(|&ClockEntry { fact, time, .. }| {
-            if last.is_none_or(|last| last.lane != fact.lane) {
+            if last.is_none_or(|last| last.issuer != fact.issuer) {
                 (quieted, implied) = (0, 0);
             } else if last.is_some_and(|last| last.scope != fact.scope) {
                 implied = quieted;
@@ -202,33 +205,33 @@ impl Clock {
 mod tests {
     use super::*;
 
-    const LANE: Lane = Lane { pe: 0, strand: 0, context: 0 };
+    const ISSUER: Issuer = Issuer { pe: 0, strand: 0, context: 0 };
 
     #[test]
     fn any_number_of_signals_takes_bounded_room_and_none_is_forgotten() {
         let mut clock = Clock::default();
-        let fact = |time| Fact::observed(LANE, 1, Fact::token(time));
+        let fact = |time| Fact::observed(ISSUER, 1, Fact::token(time));
         for time in 1..1000 {
             clock.raise(fact(time), time, Release::default());
             clock.prune();
             assert!(clock.0.len() <= MOST_TOKENS + 1);
-            let merged = clock.get(Fact::all_observed(LANE, 1));
+            let merged = clock.get(Fact::all_observed(ISSUER, 1));
             assert!((1..=time).all(|time| merged >= time || clock.get(fact(time)) == time));
         }
     }
 
     #[test]
     fn a_quiet_replaces_what_it_implies_and_nothing_else() {
-        let other = Lane { context: 1, ..LANE };
+        let other = Issuer { context: 1, ..ISSUER };
         let mut clock = Clock::default();
         let facts = [
-            (Fact::time(LANE), 3, true),
-            (Fact::quieted(LANE, None), 5, true),
-            (Fact::fenced(LANE), 4, false),
-            (Fact::delivered(LANE, 1), 5, false),
-            (Fact::delivered(LANE, 2), 7, true),
-            (Fact::observed(LANE, 2, 9), 7, false),
-            (Fact::observed(LANE, 3, 9), 6, true),
+            (Fact::time(ISSUER), 3, true),
+            (Fact::quieted(ISSUER, None), 5, true),
+            (Fact::fenced(ISSUER), 4, false),
+            (Fact::delivered(ISSUER, 1), 5, false),
+            (Fact::delivered(ISSUER, 2), 7, true),
+            (Fact::observed(ISSUER, 2, 9), 7, false),
+            (Fact::observed(ISSUER, 3, 9), 6, true),
             (Fact::fenced(other), 1, true),
         ];
         facts.iter().for_each(|&(fact, time, _)| clock.raise(fact, time, Release::default()));

@@ -46,7 +46,7 @@ pub struct OwnMemory {
 /// Whether all that could race with `old` would race with `new` too, or has been reported.
 fn replaces(new: &MemoryAccess, old: &MemoryAccess, is_long: bool) -> bool {
     let kind = |stamp: &Stamp| (stamp.role, stamp.width, stamp.number, stamp.domain);
-    let origin = |stamp: &Stamp| (stamp.lane, stamp.site, stamp.target, stamp.end);
+    let origin = |stamp: &Stamp| (stamp.issuer, stamp.site, stamp.target, stamp.end);
     kind(&new.stamp) == kind(&old.stamp)
         && (origin(&new.stamp) == origin(&old.stamp) || is_long && old.precedes(new))
 }
@@ -106,7 +106,7 @@ impl OwnMemory {
         let is_news = |access: &&Arc<MemoryAccess>| {
             let stamp = &access.stamp;
             stamp.role.releases()
-                && !(known.get(Fact::time(stamp.lane)) >= stamp.time && stamp.is_over_by(known))
+                && !(known.get(Fact::time(stamp.issuer)) >= stamp.time && stamp.is_over_by(known))
         };
         // Only these bytes of an open write are known to have landed, so they get a token of their own.
         let needs_token = |access: &Arc<MemoryAccess>| {

@@ -112,7 +112,7 @@ impl Tool for RaceTool {
     }
 
     fn finish(&self, world: &RawTeam) -> Result<()> {
-        // Each PE had its events carried out before it came to the meeting that this follows.
+        // Each PE had its events carried out before it came to the sync that this follows.
         let Detector { job, streams, reporter, .. } = DETECTOR.get().expect("attached");
         INTERFACE.is_on.store(false, Ordering::Release);
         if job.pe == 0 {

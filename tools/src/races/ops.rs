@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::Detector;
 use super::access::{AccessEnd, AccessRole, Extent, LARGEST_FLAG, MemoryAccess, Stamp};
-use super::clock::{Clock, Fact, Lane};
+use super::clock::{Clock, Fact, Issuer};
 use super::event::{EventBatch, EventKind, token_of};
 use super::instrumentation::is_linked;
 use super::streams::Dispatch;
@@ -79,10 +79,10 @@ impl RaceOps {
         let Announced { site, atomic } = ANNOUNCED.take()?;
         self.detector.with_thread(|thread| {
             thread.commit();
-            let lane = Lane { context: self.context, ..Lane::default() };
+            let issuer = Issuer { context: self.context, ..Issuer::default() };
             let (number, domain) = atomic.map_or((0, 0), |atomic| (atomic.number as u8, atomic.domain as u8));
             let stamp =
-                Stamp { lane, target: pe as u32, number, domain, ..thread.stamp(AccessRole::Get, site) };
+                Stamp { issuer, target: pe as u32, number, domain, ..thread.stamp(AccessRole::Get, site) };
             body(thread, stamp)
         })
     }
@@ -90,7 +90,7 @@ impl RaceOps {
     #[inline]
     fn begin(&self, thread: &ProgramThread, stamp: Stamp) -> Arc<MemoryAccess> {
         let access = thread.strand.lock().begin(stamp).clone();
-        let user = 1 << (access.stamp.lane.strand % 64);
+        let user = 1 << (access.stamp.issuer.strand % 64);
         if self.users.load(Ordering::Relaxed) & user == 0 {
             self.users.fetch_or(user, Ordering::Relaxed);
         }
@@ -151,7 +151,7 @@ impl RaceOps {
     }
 
     /// A fence or a quiet by this thread, after which `fact` holds of the operations before it.
-    fn order(&self, thread: &mut ProgramThread, fact: impl Fn(Lane) -> Fact) {
+    fn order(&self, thread: &mut ProgramThread, fact: impl Fn(Issuer) -> Fact) {
         thread.commit();
         let users = self.users.load(Ordering::Relaxed);
         thread.strand.lock().order(self.context, |strand| users >> (strand % 64) & 1 == 1, fact);
@@ -161,7 +161,7 @@ impl RaceOps {
     fn quieted(&self, only: Option<usize>) {
         let Some(detector) = super::running() else { return };
         detector.with_thread(|thread| {
-            self.order(thread, |lane| Fact::quieted(lane, only.map(|pe| pe as u32)));
+            self.order(thread, |issuer| Fact::quieted(issuer, only.map(|pe| pe as u32)));
             let mut fetched = self.fetched.lock();
             let due = fetched.extract_if(|&pe, _| only.is_none_or(|only| only == pe));
             due.for_each(|(_, clock)| thread.strand.lock().acquire(&clock));
@@ -179,7 +179,7 @@ impl Drop for RaceOps {
 }
 
 // SAFETY: an event holds a copy of what it writes, and all that is fetched is in place on return. The rest is
-// passed on to the inner lane.
+// passed on to the inner operations.
 unsafe impl ContextOps for RaceOps {
     unsafe fn write(&self, to: Remote, from: *const u8, shape: Shape, mode: Mode) -> Result<()> {
         // SAFETY: the target is inside its segment, and `from` is lent for as long as `mode` says.

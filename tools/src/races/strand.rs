@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use super::access::{AccessEnd, MemoryAccess, Stamp};
-use super::clock::{Clock, Fact, Lane, Release};
+use super::clock::{Clock, Fact, Issuer, Release};
 
 const RECENT: usize = 64;
 
 pub struct Strand {
-    lane: Lane,
+    issuer: Issuer,
     now: u64,
     clock: Arc<Clock>,
     /// The site of the open operations of this time, unless anything else has happened in it.
@@ -24,7 +24,7 @@ pub struct Strand {
 impl Strand {
     pub fn new(pe: u32, strand: u16) -> Self {
         Self {
-            lane: Lane { pe, strand, context: 0 },
+            issuer: Issuer { pe, strand, context: 0 },
             now: 1,
             clock: Arc::default(),
             repeated_site: None,
@@ -46,7 +46,7 @@ impl Strand {
 
     /// The access that `stamp` begins now.
     pub fn begin(&mut self, mut stamp: Stamp) -> &Arc<MemoryAccess> {
-        let context = usize::from(stamp.lane.context);
+        let context = usize::from(stamp.issuer.context);
         if stamp.end == AccessEnd::Return {
             self.repeated_site = None;
         } else if self.repeated_site != Some(stamp.site) || self.last_opened.get(context) != Some(&self.now) {
@@ -54,7 +54,7 @@ impl Strand {
             self.last_opened[context] = self.tick();
             self.repeated_site = Some(stamp.site);
         }
-        (stamp.lane, stamp.time) = (Lane { context: stamp.lane.context, ..self.lane }, self.now);
+        (stamp.issuer, stamp.time) = (Issuer { context: stamp.issuer.context, ..self.issuer }, self.now);
         let slot = (stamp.site * 2 + stamp.role as u32 + stamp.target * 7) as usize % RECENT;
         let recent = &mut self.recent[slot];
         recent.take_if(|access| access.stamp != stamp || !Arc::ptr_eq(&access.clock, &self.clock));
@@ -72,7 +72,7 @@ impl Strand {
     /// All that has happened so far, for others to acquire.
     pub fn release(&mut self, site: u32) -> Clock {
         let mut clock = Clock::clone(&self.clock);
-        clock.raise(Fact::time(self.lane), self.now, Release { site, is_flag: 0 });
+        clock.raise(Fact::time(self.issuer), self.now, Release { site, is_flag: 0 });
         self.tick();
         clock
     }
@@ -101,19 +101,19 @@ impl Strand {
 
     /// A fence or a quiet: `fact` now holds of the operations on `context` that came before it. Those of other
     /// strands count if they are among its `users`, and were known here.
-    pub fn order(&mut self, context: u16, users: impl Fn(u16) -> bool, fact: impl Fn(Lane) -> Fact) {
-        let known = self.clock.of_pe(self.lane.pe).iter().filter(|entry| {
-            let lane = entry.fact.lane;
-            entry.fact == Fact::time(lane) && lane != self.lane && users(lane.strand)
+    pub fn order(&mut self, context: u16, users: impl Fn(u16) -> bool, fact: impl Fn(Issuer) -> Fact) {
+        let known = self.clock.of_pe(self.issuer.pe).iter().filter(|entry| {
+            let issuer = entry.fact.issuer;
+            entry.fact == Fact::time(issuer) && issuer != self.issuer && users(issuer.strand)
         });
-        let own = self.last_opened.get(usize::from(context)).map(|&time| (self.lane, time));
-        let lanes = known.map(|entry| (entry.fact.lane, entry.time)).chain(own);
-        self.raise(lanes.map(|(lane, time)| (fact(Lane { context, ..lane }), time)).collect());
+        let own = self.last_opened.get(usize::from(context)).map(|&time| (self.issuer, time));
+        let issuers = known.map(|entry| (entry.fact.issuer, entry.time)).chain(own);
+        self.raise(issuers.map(|(issuer, time)| (fact(Issuer { context, ..issuer }), time)).collect());
         self.repeated_site = None;
     }
 
     /// An operation on `context` has reached `target`, and so have all that a fence put before it.
     pub fn reached(&mut self, context: u16, target: u32) {
-        self.raise(self.clock.deliveries(Lane { context, ..self.lane }, target).collect());
+        self.raise(self.clock.deliveries(Issuer { context, ..self.issuer }, target).collect());
     }
 }

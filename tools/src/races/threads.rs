@@ -214,7 +214,7 @@ impl ProgramThread {
     pub fn touch(&self, extent: Extent, stamp: Stamp) {
         let Detector { streams, watch, .. } = self.detector;
         if stamp.end != AccessEnd::Return {
-            watch.lend(extent.hull(), stamp.lane.context);
+            watch.lend(extent.hull(), stamp.issuer.context);
         }
         let begin = |stamp: Stamp| match stamp.role {
             AccessRole::FlagStore => self.strand.lock().begin_release(stamp),

@@ -146,7 +146,7 @@ impl ShortPath {
         Ok(Claim { ticket, address: route.address, remote: base.wrapping_add(to.place.offset as u64), key })
     }
 
-    /// Writes at most [`WORD`] bytes, with a completion. The source is free on return.
+    /// Writes at most 8 bytes, with a completion. The source is free on return.
     ///
     /// # Safety
     /// The value lies inside its remote segment, where no reference covers it.

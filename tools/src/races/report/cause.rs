@@ -24,32 +24,32 @@ pub enum RaceCause {
 /// something is missing.
 pub fn diagnose<'a>(a: &'a MemoryAccess, b: &'a MemoryAccess) -> ([&'a MemoryAccess; 2], RaceCause, u32) {
     let has_begun = |[first, second]: &[&MemoryAccess; 2]| {
-        let (lane, clock) = (first.stamp.lane, &second.clock);
-        let known = if lane.has_strand_of(second.stamp.lane) {
+        let (issuer, clock) = (first.stamp.issuer, &second.clock);
+        let known = if issuer.has_strand_of(second.stamp.issuer) {
             second.stamp.time
         } else {
-            clock.get(Fact::time(lane))
+            clock.get(Fact::time(issuer))
         };
         first.stamp.end != AccessEnd::Return && first.stamp.time <= known
     };
     let Some(pair @ [first, second]) = [[a, b], [b, a]].into_iter().find(has_begun) else {
         let mut pair = [a, b];
-        pair.sort_by_key(|access| (!access.stamp.role.writes(), access.stamp.lane));
+        pair.sort_by_key(|access| (!access.stamp.role.writes(), access.stamp.issuer));
         return (pair, RaceCause::Unsynchronised, pair[0].stamp.site);
     };
     let (open, clock) = (&first.stamp, &second.clock);
-    let is_fenced = clock.get(Fact::fenced(open.lane)) >= open.time;
+    let is_fenced = clock.get(Fact::fenced(open.issuer)) >= open.time;
     let needs_quiet = if is_fenced { RaceCause::FenceTooWeak } else { RaceCause::NoQuiet };
-    if open.lane.pe == second.stamp.lane.pe {
+    if open.issuer.pe == second.stamp.issuer.pe {
         let cause = match second.stamp.could_follow_fence(open) && !second.stamp.role.is_direct() {
-            true if open.lane.context == second.stamp.lane.context => RaceCause::NoFence,
+            true if open.issuer.context == second.stamp.issuer.context => RaceCause::NoFence,
             true => RaceCause::OtherContext,
             false => needs_quiet,
         };
         return (pair, cause, second.stamp.site);
     }
-    let release = clock.entry(Fact::time(open.lane)).map(|entry| entry.release).unwrap_or_default();
-    let is_at_target = open.end == AccessEnd::Delivery && open.target == second.stamp.lane.pe;
+    let release = clock.entry(Fact::time(open.issuer)).map(|entry| entry.release).unwrap_or_default();
+    let is_at_target = open.end == AccessEnd::Delivery && open.target == second.stamp.issuer.pe;
     let fence_would_do = release.is_flag == 1 && is_at_target && !is_fenced;
     (pair, if fence_would_do { RaceCause::NoFenceBeforeFlag } else { needs_quiet }, release.site)
 }

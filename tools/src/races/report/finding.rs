@@ -40,9 +40,9 @@ impl Finding {
         let (pair, cause, ordering_site) = diagnose(a, b);
         let [first, second] = pair.map(|access| access.stamp);
         let sites = [
-            [first.lane.pe, first.site],
-            [second.lane.pe, second.site],
-            [first.lane.pe, ordering_site],
+            [first.issuer.pe, first.site],
+            [second.issuer.pe, second.site],
+            [first.issuer.pe, ordering_site],
             [owner as u32, object.site],
         ];
         let (offset, object_len, owner) = (object.offset as u64, object.len as u64, owner as u64);
@@ -125,7 +125,7 @@ impl Finding {
         writeln!(
             out,
             "  {verb} by PE {}, thread {}: {part}{what}{within} at {place}",
-            stamp.lane.pe, stamp.thread
+            stamp.issuer.pe, stamp.thread
         )
     }
 
@@ -146,18 +146,18 @@ impl Finding {
 
     fn missing(&self) -> String {
         let [first, second] = &self.stamps();
-        let (pe, opened, other) = (first.lane.pe, self.mention(0), self.mention(1));
-        let next = if pe == second.lane.pe { other.clone() } else { self.mention(ORDERING_SITE) };
-        let context = if first.lane.context == 0 { "" } else { ", on the context of the former" };
+        let (pe, opened, other) = (first.issuer.pe, self.mention(0), self.mention(1));
+        let next = if pe == second.issuer.pe { other.clone() } else { self.mention(ORDERING_SITE) };
+        let context = if first.issuer.context == 0 { "" } else { ", on the context of the former" };
         match self.facts.cause {
-            RaceCause::Unsynchronised if pe == second.lane.pe => format!(
+            RaceCause::Unsynchronised if pe == second.issuer.pe => format!(
                 "threads {} and {} of PE {pe} do not synchronise between {opened} and {other}",
                 first.thread, second.thread
             ),
             RaceCause::Unsynchronised => {
                 format!(
                     "no barrier, lock or flag orders {opened} on PE {pe} and {other} on PE {}",
-                    second.lane.pe
+                    second.issuer.pe
                 )
             }
             RaceCause::NoFence => format!("PE {pe} has no fence between {opened} and {other}{context}"),

@@ -69,7 +69,7 @@ impl Reporter {
     /// The two race, on the byte at `address`. It neither waits nor sends.
     #[cold]
     pub fn note(&self, earlier: &MemoryAccess, later: &MemoryAccess, address: usize) {
-        let mut sites = [earlier, later].map(|access| (access.stamp.lane.pe, access.stamp.site));
+        let mut sites = [earlier, later].map(|access| (access.stamp.issuer.pe, access.stamp.site));
         sites.sort_unstable();
         let object = self.objects.find(address);
         if self.noted.lock().insert((sites, object.identity())) {
