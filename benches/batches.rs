@@ -10,6 +10,8 @@ use oneside::{Distribution, Result, World, op};
 
 const LEN: usize = 1 << 20;
 const INDICES: usize = 5_000_000;
+/// So many of them serve as keys of a map, and as questions.
+const KEYS: usize = 1_000_000;
 
 fn time(world: &World, name: &str, count: usize, mut pass: impl FnMut() -> Result<()>) -> Result<()> {
     let mut times = [0.0; 5];
@@ -64,17 +66,18 @@ fn main() {
         })?;
         time(world, "gather", INDICES, || array.gather(&at, &mut out))?;
 
+        let (at, ones) = (&at[..KEYS], &ones[..KEYS]);
         let map = world.hash_map::<usize, u64>()?;
-        time(world, "map: update, in a loop", INDICES, || {
+        time(world, "map: update, in a loop", KEYS, || {
             at.iter().try_for_each(|&key| map.update(key, 1, op::Sum))
         })?;
-        time(world, "map: update_many", INDICES, || map.update_many(&at, &ones, op::Sum))?;
+        time(world, "map: update_many", KEYS, || map.update_many(at, ones, op::Sum))?;
         time(world, "map: get, in a loop", 2000, || {
             at[..2000].iter().try_for_each(|key| map.get(key).map(drop))
         })?;
-        time(world, "map: get_many", INDICES, || map.get_many(&at).map(|values| drop(black_box(values))))?;
+        time(world, "map: get_many", KEYS, || map.get_many(at).map(|values| drop(black_box(values))))?;
         let questions = || at.iter().map(|&index| (index % world.npes(), index));
-        time(world, "ask", INDICES, || {
+        time(world, "ask", KEYS, || {
             black_box(world.ask(questions(), |_, index| index + 1));
             Ok(())
         })

@@ -45,6 +45,7 @@ macro_rules! scalars {
 
         impl Builtin {
             /// Combines the numbers in `from` into those in `into`.
+            #[inline]
             pub(crate) fn apply(self, into: &mut [u8], from: &[u8]) {
                 match self.0 >> 3 {
                     $($($number => scalars!(@each self, into, from, $kind, $operators),)+)+

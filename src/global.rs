@@ -45,6 +45,7 @@ impl Distribution {
     }
 
     /// The number of elements in the array.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -65,6 +66,7 @@ impl Distribution {
     }
 
     /// [`Distribution::locate`] for many indices that are known to be in the array, with no division.
+    #[inline]
     pub(crate) fn locator(&self) -> impl Fn(usize) -> (usize, usize) + Copy + use<> {
         let (block, npes) = (Divisor::new(self.block), Divisor::new(self.npes));
         let has_one_round = self.len.div_ceil(self.block) <= self.npes;

@@ -4,15 +4,13 @@
 //! elements' cache misses overlap, and takes them in order.
 
 use std::arch::asm;
-use std::mem::MaybeUninit;
+
 use std::sync::atomic::{Ordering, fence};
 
 use crate::{Amo, AmoOp, Width, copy};
 
-/// How many elements ahead the loop prefetches: enough to cover the latency of memory.
-const AHEAD: usize = 32;
-/// So many addresses are worked out at a time.
-const BLOCK: usize = 1024;
+/// So many elements are prefetched while as many are acted on: enough to cover the latency of memory.
+const BLOCK: usize = 32;
 
 /// What is done to each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,11 +36,13 @@ pub struct IndexedOp {
 
 impl Action {
     /// Whether it is an atomic operation.
+    #[inline]
     pub fn is_atomic(self) -> bool {
         matches!(self, Self::Update(_) | Self::Fetch(_))
     }
 
     /// The operands of each element. Those of [`AmoOp::CompareSwap`] are what it expects, then what it writes.
+    #[inline]
     pub fn operands(self) -> usize {
         match self {
             Self::Read | Self::Fetch(AmoOp::Fetch) | Self::Update(AmoOp::Fetch) => 0,
@@ -52,6 +52,7 @@ impl Action {
     }
 
     /// Whether each element gives a value.
+    #[inline]
     pub fn fetches(self) -> bool {
         matches!(self, Self::Read | Self::Fetch(_))
     }
@@ -59,11 +60,13 @@ impl Action {
 
 impl IndexedOp {
     /// The bytes of one element's operands.
+    #[inline]
     pub fn operand_len(self) -> usize {
         self.action.operands() * self.size
     }
 
     /// The bytes that one element gives.
+    #[inline]
     pub fn fetched_len(self) -> usize {
         usize::from(self.action.fetches()) * self.size
     }
@@ -80,19 +83,31 @@ impl IndexedOp {
         mut operands: *const u8,
         mut fetched: *mut u8,
     ) {
-        let mut block = [MaybeUninit::<*mut u8>::uninit(); BLOCK];
+        let (operand_len, fetched_len, reads) =
+            (self.operand_len(), self.fetched_len(), self.action == Action::Read);
+        let [mut due, mut next] = [&mut [std::ptr::null_mut(); BLOCK], &mut [std::ptr::null_mut(); BLOCK]];
+        let mut count = 0;
         loop {
-            let count =
-                block.iter_mut().zip(&mut addresses).map(|(slot, address)| slot.write(address)).count();
-            // SAFETY: that many slots have just been written.
-            let elements = unsafe { std::slice::from_raw_parts(block.as_ptr().cast(), count) };
+            let mut coming = 0;
+            while coming < BLOCK
+                && let Some(address) = addresses.next()
+            {
+                if reads {
+                    prefetch::<false>(address)
+                } else {
+                    prefetch::<true>(address)
+                }
+                next[coming] = address;
+                coming += 1;
+            }
             // SAFETY: these are the caller's next elements, and both pointers have moved on with them.
-            unsafe { self.perform_block(elements, operands, fetched) };
-            if count < BLOCK {
+            unsafe { self.perform_block(&due[..count], operands, fetched) };
+            if coming == 0 {
                 return fence(Ordering::Acquire);
             }
-            operands = operands.wrapping_add(count * self.operand_len());
-            fetched = fetched.wrapping_add(count * self.fetched_len());
+            operands = operands.wrapping_add(count * operand_len);
+            fetched = fetched.wrapping_add(count * fetched_len);
+            (due, next, count) = (next, due, coming);
         }
     }
 
@@ -105,21 +120,17 @@ impl IndexedOp {
             ($size:expr) => {
                 if self.action == Action::Read {
                     // SAFETY: the element is mapped, and `fetched` has room for each.
-                    each::<false>(elements, |nth, at| unsafe {
-                        copy::fetch(fetched.add(nth * $size), at, $size)
-                    })
+                    each(elements, |nth, at| unsafe { copy::fetch(fetched.add(nth * $size), at, $size) })
                 } else {
                     // SAFETY: the element is mapped and in no reference, and `operands` has one for each.
-                    each::<true>(elements, |nth, at| unsafe {
-                        copy::bytes(at, operands.add(nth * $size), $size)
-                    })
+                    each(elements, |nth, at| unsafe { copy::bytes(at, operands.add(nth * $size), $size) })
                 }
             };
         }
         macro_rules! atomics {
             ($op:expr, $width:ident, $bits:ty) => {{
                 let (count, fetches) = (Action::Fetch($op).operands(), self.action.fetches());
-                each::<true>(elements, |nth, word| {
+                each(elements, |nth, word| {
                     let given = |which| {
                         // SAFETY: `operands` has `count` words for each element.
                         unsafe { operands.cast::<$bits>().add(nth * count + which).read_unaligned() }
@@ -152,12 +163,8 @@ impl IndexedOp {
 }
 
 #[inline(always)]
-fn each<const WRITES: bool>(elements: &[*mut u8], mut action: impl FnMut(usize, *mut u8)) {
-    elements.iter().take(AHEAD).for_each(|&element| prefetch::<WRITES>(element));
+fn each(elements: &[*mut u8], mut action: impl FnMut(usize, *mut u8)) {
     for (nth, &element) in elements.iter().enumerate() {
-        if let Some(&later) = elements.get(nth + AHEAD) {
-            prefetch::<WRITES>(later);
-        }
         action(nth, element);
     }
 }
