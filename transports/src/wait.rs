@@ -242,7 +242,7 @@ impl Backoff {
             {
                 now = after;
                 // After traffic more is likely, and a yield between polls would add to its latency.
-                let mut eager = u32::from(progress.is_some());
+                let mut eager = if self.is_sleepless { polls } else { u32::from(progress.is_some()) };
                 while eager > 0 && !ready() {
                     eager -= 1;
                     if advance() {

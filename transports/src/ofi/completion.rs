@@ -13,21 +13,22 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 impl FabricState {
-    /// Completes the operation that `context` went out with, if it is one.
+    /// Completes the operation that `context` went out with. Returns whether it is one.
     ///
     /// # Safety
     /// The provider has just reported its success.
     #[inline]
-    pub unsafe fn complete(&mut self, context: *mut c_void) {
+    pub unsafe fn complete(&mut self, context: *mut c_void) -> bool {
         if let Some(ticket) = self.tickets.find(context) {
             // SAFETY: the provider has given the ticket back.
             let done = unsafe { &*ticket };
             done.count(&mut self.counts, self.injects_words);
             self.peers.set_served(done.pe as usize);
             // SAFETY: the provider has just given the ticket back.
-            return unsafe { self.tickets.retire(ticket, None) };
+            unsafe { self.tickets.retire(ticket, None) };
+            return true;
         }
-        let Some((index, operation)) = self.find(context) else { return };
+        let Some((index, operation)) = self.find(context) else { return false };
         // SAFETY: the provider has just reported success.
         unsafe { operation.deliver() };
         let pe = operation.request.pe;
@@ -36,6 +37,7 @@ impl FabricState {
             self.peers.set_served(pe);
             completions.end();
         }
+        true
     }
 
     /// Takes a failed completion. Gives the error, unless there is a counter to carry it.
@@ -143,7 +145,7 @@ impl FabricState {
             Reading::Failure(failure) => return unsafe { self.fail(&failure) }.map_or(Ok(true), Err),
         };
         // SAFETY: the queue has just given them.
-        entries.iter().for_each(|entry| unsafe { self.complete(entry.op_context) });
+        entries.iter().for_each(|entry| _ = unsafe { self.complete(entry.op_context) });
         self.advance().map(|()| !entries.is_empty())
     }
 
@@ -159,7 +161,7 @@ impl FabricState {
                 Reading::Entries([]) => thread::sleep(Duration::from_micros(50)),
                 Reading::Entries(entries) => {
                     // SAFETY: the queue has just given them.
-                    entries.iter().for_each(|entry| unsafe { self.complete(entry.op_context) })
+                    entries.iter().for_each(|entry| _ = unsafe { self.complete(entry.op_context) })
                 }
                 // SAFETY: the queue has just given it.
                 Reading::Failure(failure) => drop(unsafe { self.fail(&failure) }),

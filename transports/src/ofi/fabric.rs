@@ -78,6 +78,8 @@ pub struct Fabric {
     peer_address: Vec<u8>,
     npes: usize,
     max_packet: usize,
+    /// The inbox has buffers to post.
+    has_unposted: AtomicBool,
     /// The polls until the other transmit contexts are visited; 0 while there are none.
     until_visit: AtomicU32,
     /// Whether a packet may go with no completion, and how long it may then be.
@@ -154,6 +156,7 @@ impl Fabric {
             peer_address,
             npes: identity.npes,
             max_packet,
+            has_unposted: true.into(),
             until_visit: 0.into(),
             max_injected,
             final_counts: Mutex::default(),
@@ -226,6 +229,21 @@ impl Fabric {
         let mut counts = self.final_counts.lock();
         *counts = counts.plus(engine.counts);
         engine.close(is_exiting);
+    }
+
+    /// # Safety
+    /// The main queue has just given `failure`.
+    #[cold]
+    unsafe fn take_failure(&self, failure: &sys::fi_cq_err_entry) -> Result<bool> {
+        let mut inbox = self.shared.inbox.lock();
+        let Some(mut engine) = self.shared.main.lock() else { return Ok(false) };
+        if !inbox.accept_failure(failure) {
+            // SAFETY: the queue has given it, and nothing else has taken it.
+            return unsafe { engine.fail(failure) }.map_or(Ok(true), Err);
+        }
+        self.has_unposted.store(inbox.has_unposted(), Ordering::Relaxed);
+        let lost = engine.domain.broken("receive a packet, perhaps as its sender died", failure.err);
+        Err(engine.own_fault(failure.err).unwrap_or(lost))
     }
 
     /// Polls the other transmit contexts, if that is due.
@@ -313,28 +331,31 @@ impl Transport for Fabric {
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
         let visited = self.visit()?;
-        let mut inbox = self.shared.inbox.lock();
+        // Most polls find nothing for the inbox, and leave its lock alone.
+        let mut inbox = self.has_unposted.load(Ordering::Relaxed).then(|| self.shared.inbox.lock());
         let Some(mut engine) = self.shared.to_poll() else { return Ok(visited) };
         // Left until now, so that the answer to the last packet did not wait for it.
-        if inbox.has_unposted() {
-            // SAFETY: `SharedFabric` drops the engine first.
+        if let Some(inbox) = &mut inbox {
+            // SAFETY: `SharedFabric` closes the transmit contexts first.
             unsafe { inbox.post(&mut engine) }?;
+            self.has_unposted.store(inbox.has_unposted(), Ordering::Relaxed);
         }
-        let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
+        drop(inbox);
+        let mut space = [MaybeUninit::uninit(); BATCH];
         engine.drained = false;
         let entries = match engine.tx.read(&engine.domain, &mut space)? {
             Reading::Entries(entries) => entries,
-            Reading::Failure(failure) if inbox.accept_failure(&failure) => {
-                let lost = engine.domain.broken("receive a packet, perhaps as its sender died", failure.err);
-                return Err(engine.own_fault(failure.err).unwrap_or(lost));
+            Reading::Failure(failure) => {
+                drop(engine);
+                // SAFETY: the queue has just given it.
+                return unsafe { self.take_failure(&failure) };
             }
-            // SAFETY: the queue has just given it.
-            Reading::Failure(failure) => return unsafe { engine.fail(&failure) }.map_or(Ok(true), Err),
         };
-        engine.drained = entries.is_empty() && !inbox.has_unposted();
-        for entry in entries.iter().filter(|entry| !inbox::is_data(entry)) {
+        engine.drained = entries.is_empty();
+        let mut has_arrivals = false;
+        for entry in entries {
             // SAFETY: the queue has just given it.
-            unsafe { engine.complete(entry.op_context) };
+            has_arrivals |= inbox::is_data(entry) || !unsafe { engine.complete(entry.op_context) };
         }
         let advanced = engine.advance();
         engine.unlock_fair();
@@ -342,9 +363,12 @@ impl Transport for Fabric {
             return advanced.map(|()| visited);
         }
         self.waiter.expect_traffic();
-        for entry in entries {
-            // SAFETY: the queue has just given it.
-            unsafe { inbox.accept(entry, sink) }?;
+        if has_arrivals {
+            let mut inbox = self.shared.inbox.lock();
+            // SAFETY: the queue has just given them.
+            let accepted = entries.iter().try_for_each(|entry| unsafe { inbox.accept(entry, sink) });
+            self.has_unposted.store(inbox.has_unposted(), Ordering::Relaxed);
+            accepted?;
         }
         advanced.map(|()| true)
     }
@@ -363,9 +387,7 @@ impl Transport for Fabric {
             }
         }
         // Nothing would wake a sleeper for a packet that waits for a buffer.
-        if self.shared.inbox.try_lock().is_some_and(|inbox| inbox.has_unposted())
-            && self.shared.to_poll().is_some()
-        {
+        if self.has_unposted.load(Ordering::Relaxed) && self.shared.to_poll().is_some() {
             return;
         }
         match self.shared.to_poll().map(|engine| self.waiter.arm(&engine)) {
