@@ -17,6 +17,7 @@ pub struct Remote {
 
 impl Remote {
     /// The place `bytes` further on.
+    #[inline]
     pub fn offset(mut self, bytes: isize) -> Self {
         self.place.offset = self.place.offset.wrapping_add_signed(bytes);
         self
@@ -38,11 +39,13 @@ pub struct Shape {
 
 impl Shape {
     /// One block.
+    #[inline]
     pub fn contiguous(len: usize) -> Self {
         Self { block: len, count: 1, local_stride: 0, remote_stride: 0 }
     }
 
     /// The bytes in all blocks.
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.block * self.count
     }

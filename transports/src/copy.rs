@@ -165,3 +165,26 @@ unsafe fn pair(to: *mut u8, from: *const u8, _: usize) {
     // SAFETY: `from` is readable and `to` writable for 16 bytes.
     unsafe { store(to.cast(), load::<u128>(from.cast())) }
 }
+
+/// As [`strided`], for a caller that mostly has one block.
+///
+/// # Safety
+/// As for [`strided`].
+#[inline(always)]
+pub unsafe fn blocks(
+    to: *mut u8,
+    to_stride: isize,
+    from: *const u8,
+    from_stride: isize,
+    block: usize,
+    count: usize,
+) {
+    // SAFETY: each of the blocks is readable at `from` and writable at `to`.
+    unsafe {
+        if count == 1 {
+            bytes(to, from, block)
+        } else {
+            strided(to, to_stride, from, from_stride, block, count)
+        }
+    }
+}

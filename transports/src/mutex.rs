@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use parking_lot::lock_api::{self, GuardNoSend, RawMutex, RawMutexFair};
+use parking_lot::lock_api::{self, GuardNoSend, RawMutex};
 use rustix::thread::futex;
 
 const FREE: u32 = 0;
@@ -62,20 +62,6 @@ unsafe impl RawMutex for FutexLock {
     unsafe fn unlock(&self) {
         if self.0.swap(FREE, Ordering::Release) == WANTED {
             self.wake();
-        }
-    }
-}
-
-// SAFETY: it lets go as `unlock` does.
-unsafe impl RawMutexFair for FutexLock {
-    /// Leaves a sleeper the time to wake and take it.
-    #[inline]
-    unsafe fn unlock_fair(&self) {
-        if self.0.swap(FREE, Ordering::Release) == WANTED {
-            self.wake();
-            for _ in (0..10 * SPINS).take_while(|_| self.0.load(Ordering::Relaxed) == FREE) {
-                std::hint::spin_loop();
-            }
         }
     }
 }

@@ -123,13 +123,18 @@ pub struct Blocks {
 
 impl Blocks {
     /// The remote side of `shape`.
+    #[inline]
     pub fn new(place: Place, shape: Shape) -> Self {
         let stride = if shape.count > 1 { shape.remote_stride } else { 0 };
         Self { place, block: shape.block, count: shape.count, stride }
     }
 
     /// The address of the first, if all are inside their segment.
+    #[inline]
     pub fn address(&self, segments: &Segments) -> Option<*mut u8> {
+        if self.count == 1 {
+            return segments.address(self.place, self.block);
+        }
         let (before, len) = Shape::extent(self.block, self.count, self.stride)?;
         let lowest = Place { offset: self.place.offset.checked_sub(before)?, ..self.place };
         Some(segments.address(lowest, len)?.wrapping_add(before))
@@ -172,8 +177,11 @@ pub enum Command {
 
 impl Command {
     /// Appends the command to `packet`, and gives the room for its `payload` bytes, not yet written.
+    ///
+    /// # Safety
+    /// The caller writes all of those before the packet is read.
     #[inline(always)]
-    pub fn encode(&self, payload: usize, packet: &mut Vec<u8>) -> *mut u8 {
+    pub unsafe fn encode(&self, payload: usize, packet: &mut Vec<u8>) -> *mut u8 {
         let at = |kind, place: Place, len: usize| CommandHead {
             kind,
             segment: place.segment as u8,
@@ -224,12 +232,21 @@ impl Command {
                 4,
             ),
         };
+        let (start, padded) = (size_of::<CommandHead>() + 8 * count, payload.next_multiple_of(8));
         packet.reserve(COMMAND_OVERHEAD + payload);
-        packet.extend_from_slice(bytemuck::bytes_of(&head));
-        packet.extend_from_slice(bytemuck::cast_slice(&words[..count]));
-        let start = packet.len();
-        packet.resize(start + payload.next_multiple_of(8), 0);
-        packet[start..].as_mut_ptr()
+        let end = packet.len();
+        // SAFETY: there is room for the head, four words and the padded payload. Only the payload is left unwritten,
+        // and the caller writes that before anything reads the packet.
+        unsafe {
+            let at = packet.as_mut_ptr().add(end);
+            at.cast::<CommandHead>().write_unaligned(head);
+            at.add(size_of::<CommandHead>()).copy_from_nonoverlapping(words.as_ptr().cast(), 8 * count);
+            if padded != payload {
+                at.add(start + padded - 8).cast::<u64>().write_unaligned(0);
+            }
+            packet.set_len(end + start + padded);
+            at.add(start)
+        }
     }
 }
 
@@ -269,7 +286,7 @@ impl PacketRules {
         require(header.len == packet.len() as u64, "its length is wrong")?;
         require((header.source as usize) < self.npes, "its sender does not exist")?;
         require(header.sequence != 0 || rest.is_empty(), "its commands have no sequence number")?;
-        let commands = Commands(rest);
+        let mut commands = Commands { rest, has_replies: false };
         while !rest.is_empty() {
             let (command, payload) = decode(&mut rest)?;
             let inside = match command {
@@ -288,7 +305,11 @@ impl PacketRules {
                         && (!op.action.is_atomic() || bits.is_multiple_of(op.size))
                         && self.segments.address(Place { segment, offset: last }, op.size).is_some()
                 }
-                Command::Reply | Command::Fragment | Command::Message(_) => true,
+                Command::Reply => {
+                    commands.has_replies = true;
+                    true
+                }
+                Command::Fragment | Command::Message(_) => true,
             };
             require(inside, "it names memory that is not symmetric")?;
         }
@@ -298,14 +319,18 @@ impl PacketRules {
 
 /// The commands of a packet that [`PacketRules::vet`] has passed, each with its payload.
 #[derive(Clone, Debug)]
-pub struct Commands<'a>(&'a [u8]);
+pub struct Commands<'a> {
+    rest: &'a [u8],
+    /// Whether any is an answer.
+    pub has_replies: bool,
+}
 
 impl<'a> Iterator for Commands<'a> {
     type Item = (Command, &'a [u8]);
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        decode(&mut self.0).ok()
+        decode(&mut self.rest).ok()
     }
 }
 

@@ -168,6 +168,24 @@ impl RawContext {
             if unsafe { context.enqueue(word, amo, pe) }.is_some() {
                 return Ok(());
             }
+            // SAFETY: no reference covers the word before the next quiet.
+            unsafe { not_queued(word, operand, pe, op, context) }
+        }
+        /// # Safety
+        /// No plain reference covers `word` on `pe` before the next quiet.
+        #[inline(never)]
+        unsafe fn not_queued<T: Word>(
+            word: usize,
+            operand: T,
+            pe: usize,
+            op: AmoOp,
+            context: &RawContext,
+        ) -> Result<()> {
+            let amo = amo(op, operand, operand);
+            // SAFETY: no reference covers the word before the next quiet.
+            if unsafe { context.batch_update(word, amo, pe) } {
+                return Ok(());
+            }
             // SAFETY: no reference covers the word before the next quiet, and nothing is fetched.
             unsafe { context.ops_atomic(word, T::NUMBER, amo, std::ptr::null_mut(), pe, Mode::Blocking) }
         }

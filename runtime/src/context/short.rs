@@ -1,4 +1,4 @@
-//! The way from a call that the near path does not serve to its context's short path, with no dynamic dispatch.
+//! The way from a call that the near path does not serve to its context's short path or batch, with no dynamic dispatch.
 //!
 //! Whatever is not posted there takes the way through the context's operations, which can do everything.
 
@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use oneside_symheap::{HEAP, Place, Segment, Segments};
 use oneside_transports::ofi::ShortPath;
-use oneside_transports::ops::RoutedOps;
+use oneside_transports::ops::{RoutedOps, TransportOps};
 use oneside_transports::transport::{Short, ShortRma};
-use oneside_transports::{AmoOp, Mode, Remote, SignalPacker};
+use oneside_transports::{Amo, AmoOp, Mode, Remote, SignalPacker};
 
 use super::atomic::amo;
 use super::{RawContext, SignalOp, Strides, Word};
@@ -30,14 +30,17 @@ pub(super) struct ShortRoute {
     /// The part of each segment in which a word may start.
     spans: [Segment; 2],
     packer: SignalPacker,
+    /// Its operations on far PEs, if those are batched instead.
+    batched: Option<TransportOps>,
 }
 
 impl ShortRoute {
     /// For a context that numbers PEs as the job does, and has no tool around `ops`.
     pub fn of(ops: &RoutedOps, segments: &Segments) -> Option<Self> {
         let far = ops.far()?;
-        let short: Arc<dyn Any + Send + Sync> = far.short()?.clone();
-        let path = short.downcast::<ShortPath>().ok();
+        let path = far
+            .short()
+            .and_then(|short| (short.clone() as Arc<dyn Any + Send + Sync>).downcast::<ShortPath>().ok());
         Some(Self {
             words: path.clone().filter(|path| !path.injects_streams()),
             atomics: path.clone().filter(|path| far.policy().nic_atomics && path.has_plain_updates()),
@@ -47,6 +50,7 @@ impl ShortRoute {
                 ..segments.0[each]
             }),
             packer: far.packer(),
+            batched: far.batches().then(|| far.clone()),
         })
     }
 }
@@ -110,6 +114,19 @@ impl ShortRoute {
         self.path.as_ref().inspect(|path| path.await_turn());
     }
 
+    /// What may batch an operation on the `len` bytes at `address` on the far `pe`, and their place.
+    #[inline(always)]
+    fn batched(&self, address: usize, len: usize, pe: usize) -> Option<(&TransportOps, Remote)> {
+        let ops = self.batched.as_ref()?;
+        Some((
+            ops,
+            Remote {
+                pe,
+                place: self.place(HEAP, address, len).or_else(|| self.place(HEAP + 1, address, len))?,
+            },
+        ))
+    }
+
     /// The data word for an update of the signal at `address`, if it has one.
     #[inline(always)]
     fn data_word(&self, address: usize, op: SignalOp) -> Option<u64> {
@@ -148,8 +165,22 @@ pub(super) unsafe fn put_word<T: Copy>(
             put_word(kept(&dest), kept(&value), kept(&pe), kept(&context))
         )
     };
+    // SAFETY: `pe` is not near, and no reference covers `dest`.
+    unsafe { batch_word(kept(&dest), kept(&value), kept(&pe), kept(&context)) }
+}
+
+/// # Safety
+/// As for [`put_word`].
+#[inline(never)]
+unsafe fn batch_word<T: Copy>(dest: *mut T, value: T, pe: usize, context: &RawContext) -> Result<()> {
+    if size_of::<T>() > 0 && let Some((ops, to)) = context.short.batched(dest.addr(), size_of::<T>(), pe)
+        // SAFETY: the value's bytes are inside a segment, and no reference covers them.
+        && unsafe { ops.append_put(to, (&raw const value).cast(), size_of::<T>()) }
+    {
+        return Ok(());
+    }
     // SAFETY: no reference covers `dest`.
-    unsafe { put_value(kept(&dest), kept(&value), kept(&pe), kept(&context)) }
+    unsafe { put_value(dest, value, pe, context) }
 }
 
 /// # Safety
@@ -186,16 +217,17 @@ pub(super) unsafe fn put<T, const NBI: bool>(
             )
         };
     }
-    // SAFETY: the source is lent as the mode says, and no reference covers `dest`.
-    unsafe {
-        kept(&context).put_strided(
-            kept(&dest),
-            kept(&source),
-            Strides::contiguous(kept(&count)),
-            kept(&pe),
-            mode(NBI),
-        )
+    let (dest, source, count, pe, context) =
+        (kept(&dest), kept(&source), kept(&count), kept(&pe), kept(&context));
+    if let Some(len) = short_len(source, count).filter(|_| !context.near.contains(pe))
+        && let Some((ops, to)) = context.short.batched(dest.addr(), len, pe)
+        // SAFETY: the bytes are readable, and inside a segment where no reference covers them.
+        && unsafe { ops.append_put(to, source.cast(), len) }
+    {
+        return Ok(());
     }
+    // SAFETY: the source is lent as the mode says, and no reference covers `dest`.
+    unsafe { context.put_strided(dest, source, Strides::contiguous(count), pe, mode(NBI)) }
 }
 
 /// # Safety
@@ -217,15 +249,42 @@ pub(super) unsafe fn get_far_nbi<T>(
             get_far_nbi(kept(&dest), kept(&source), kept(&count), kept(&pe), kept(&context))
         )
     };
+    // SAFETY: `pe` is not near, and `dest` is lent until quiet.
+    unsafe { batch_get(kept(&dest), kept(&source), kept(&count), kept(&pe), kept(&context)) }
+}
+
+/// # Safety
+/// As for [`get_far_nbi`].
+#[inline(never)]
+unsafe fn batch_get<T>(
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    pe: usize,
+    context: &RawContext,
+) -> Result<()> {
+    if let Some(len) = short_len(dest, count)
+        && let Some((ops, from)) = context.short.batched(source.addr(), len, pe)
+        // SAFETY: the bytes are inside a segment, and `dest` is lent until quiet.
+        && unsafe { ops.append_get(from, dest.cast(), len) }
+    {
+        return Ok(());
+    }
     // SAFETY: `dest` is lent until quiet.
-    unsafe {
-        kept(&context).get_strided(
-            kept(&dest),
-            kept(&source),
-            Strides::contiguous(kept(&count)),
-            kept(&pe),
-            Mode::Nbi,
-        )
+    unsafe { context.get_strided(dest, source, Strides::contiguous(count), pe, Mode::Nbi) }
+}
+
+impl RawContext {
+    /// Whether it has added `amo` on the word at `address` to a batch for `pe`.
+    ///
+    /// # Safety
+    /// No plain reference covers the word on `pe` before the next quiet.
+    #[inline(always)]
+    pub(super) unsafe fn batch_update(&self, address: usize, amo: Amo, pe: usize) -> bool {
+        let width = amo.width as usize;
+        let Some((ops, at)) = self.short.batched(address, width, pe) else { return false };
+        // SAFETY: the word is aligned and inside a segment.
+        address.is_multiple_of(width) && !self.near.contains(pe) && unsafe { ops.append_update(at, amo) }
     }
 }
 

@@ -16,14 +16,23 @@ pub struct PendingReply {
     pub count: usize,
     /// The bytes from one block to the next.
     pub stride: isize,
-    /// Ended once the answer is in place.
-    pub completions: Arc<CompletionCounter>,
 }
 
+/// A request that has been made. Answers come in order, so of those in a batch that follow each other on one counter,
+/// only the last counts there.
+pub(super) type Awaited = (PendingReply, Option<Arc<CompletionCounter>>);
+
 impl PendingReply {
+    /// One block.
+    #[inline(always)]
+    pub fn contiguous(to: *mut u8, len: usize) -> Self {
+        Self { to: to as usize, block: len, count: 1, stride: 0 }
+    }
+
     /// What it takes of the window.
+    #[inline(always)]
     pub(super) fn weight(&self) -> usize {
-        self.block * self.count + size_of::<Self>()
+        self.block * self.count + size_of::<Awaited>()
     }
 }
 
@@ -35,7 +44,7 @@ const MOST_REQUESTED: usize = 256 << 10;
 pub struct Batch {
     /// Empty, or room for a header and then commands.
     pub(super) bytes: Vec<u8>,
-    pub(super) requests: Vec<PendingReply>,
+    pub(super) requests: Vec<Awaited>,
     pub(super) requested: usize,
 }
 
@@ -64,33 +73,46 @@ impl Batch {
     /// Appends `command`, and gives the room for its `payload` bytes, good until the next call.
     ///
     /// # Safety
-    /// The batch has been started. No reference on the peer covers the bytes that the command names, and it is no
+    /// The batch has been started, and the caller fills the room.
+    /// No reference on the peer covers the bytes that the command names, and it is no
     /// answer. If it asks for one, [`Batch::expect`] follows.
     #[inline(always)]
     pub unsafe fn command(&mut self, command: Command, payload: usize) -> *mut u8 {
-        command.encode(payload, &mut self.bytes)
+        // SAFETY: the caller fills the room.
+        unsafe { command.encode(payload, &mut self.bytes) }
     }
 
     /// Appends a command that is answered.
     ///
     /// # Safety
     /// The batch has been started. The request's blocks are as long as the answer, and writable until the endpoint
-    /// ends its counter. No mutable reference on the peer covers the bytes that it names, nor any if it changes them.
+    /// ends `counter`. No mutable reference on the peer covers the bytes that it names, nor any if it changes them.
     #[inline(always)]
-    pub unsafe fn request(&mut self, command: Command, request: PendingReply) {
-        command.encode(0, &mut self.bytes);
+    pub unsafe fn request(
+        &mut self,
+        command: Command,
+        request: PendingReply,
+        counter: &Arc<CompletionCounter>,
+    ) {
+        // SAFETY: it has no payload to fill.
+        unsafe { command.encode(0, &mut self.bytes) };
         // SAFETY: the command asks for an answer of that length, and the blocks are lent until it has come.
-        unsafe { self.expect(request) };
+        unsafe { self.expect(request, counter) };
     }
 
     /// Says where the answer to the last command goes.
     ///
     /// # Safety
-    /// That command asks for one. The blocks are as long as that, and writable until their counter ends.
+    /// That command asks for one. The blocks are as long as that, and writable until `counter` ends.
     #[inline(always)]
-    pub unsafe fn expect(&mut self, request: PendingReply) {
-        request.completions.begin();
+    pub unsafe fn expect(&mut self, request: PendingReply, counter: &Arc<CompletionCounter>) {
+        let shared =
+            self.requests.last_mut().and_then(|(_, last)| last.take_if(|last| Arc::ptr_eq(last, counter)));
+        let counter = shared.unwrap_or_else(|| {
+            counter.begin();
+            Arc::clone(counter)
+        });
         self.requested += request.weight();
-        self.requests.push(request);
+        self.requests.push((request, Some(counter)));
     }
 }

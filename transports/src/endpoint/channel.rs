@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::batch::{Batch, PendingReply};
+use super::batch::{Awaited, Batch};
 use crate::Result;
 use crate::transport::{Activity, Post};
 use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, PacketHeader};
@@ -43,7 +43,7 @@ pub(super) struct Channel {
     pub in_burst: bool,
 
     /// Replies come in the order of their requests.
-    requests: VecDeque<PendingReply>,
+    requests: VecDeque<Awaited>,
     requested_bytes: usize,
 
     /// The last of the peer's packets that was carried out.
@@ -77,13 +77,17 @@ impl Channel {
     }
 
     /// Adds `command` to the open packet, or to a new one, and gives the room for its payload.
+    ///
+    /// # Safety
+    /// The caller fills that room.
     #[inline(always)]
-    pub fn append(&mut self, command: Command, payload: usize, max_packet: usize) -> *mut u8 {
+    pub unsafe fn append(&mut self, command: Command, payload: usize, max_packet: usize) -> *mut u8 {
         if self.open.is_empty() || self.open.len() + COMMAND_OVERHEAD + payload > max_packet {
             self.seal();
             self.start_packet();
         }
-        command.encode(payload, &mut self.open)
+        // SAFETY: the caller fills the room.
+        unsafe { command.encode(payload, &mut self.open) }
     }
 
     fn start_packet(&mut self) {
@@ -220,12 +224,13 @@ impl Channel {
 
     /// The lengths of the replies that are awaited, oldest first.
     pub fn awaited(&self) -> impl Iterator<Item = usize> {
-        self.requests.iter().map(|request| request.block * request.count)
+        self.requests.iter().map(|(request, _)| request.block * request.count)
     }
 
-    pub fn oldest_request(&mut self) -> Option<PendingReply> {
+    #[inline]
+    pub fn oldest_request(&mut self) -> Option<Awaited> {
         let request = self.requests.pop_front()?;
-        self.requested_bytes -= request.weight();
+        self.requested_bytes -= request.0.weight();
         Some(request)
     }
 }

@@ -95,11 +95,13 @@ impl MessageEndpoint {
         let is_unasked = |(command, payload): (Command, &[u8])| {
             command == Command::Reply && awaited.next() != Some(payload.len())
         };
-        if commands.clone().any(is_unasked) {
+        if commands.has_replies && commands.clone().any(is_unasked) {
             return Err(Refusal::Malformed("it answers what was not asked"));
         }
         drop(awaited);
-        let first = |blocks: Blocks| blocks.address(&self.rules.segments).expect("vetted");
+        let first = |blocks: Blocks| {
+            (self.rules.segments.0[blocks.place.segment].base + blocks.place.offset) as *mut u8
+        };
         let mut replied = false;
         for (command, payload) in commands {
             match command {
@@ -108,13 +110,14 @@ impl MessageEndpoint {
                     std::sync::atomic::fence(Ordering::Release);
                     // SAFETY: `vet` found the blocks inside a segment, and the payload as long as they are.
                     unsafe {
-                        copy::strided(first(blocks), stride, payload.as_ptr(), block as isize, block, count)
+                        copy::blocks(first(blocks), stride, payload.as_ptr(), block as isize, block, count)
                     };
                 }
                 Command::Get(blocks @ Blocks { block, count, stride, .. }) => {
-                    let room = channel.append(Command::Reply, block * count, self.max_packet());
+                    // SAFETY: the room is filled just below.
+                    let room = unsafe { channel.append(Command::Reply, block * count, self.max_packet()) };
                     // SAFETY: `vet` found the blocks inside a segment, and `append` made room for them.
-                    unsafe { copy::strided(room, block as isize, first(blocks), stride, block, count) };
+                    unsafe { copy::blocks(room, block as isize, first(blocks), stride, block, count) };
                     replied = true;
                 }
                 Command::Atomic { place, amo, fetch } => {
@@ -133,7 +136,8 @@ impl MessageEndpoint {
                 Command::Indexed { segment, op, count } => {
                     let fetched = match count * op.fetched_len() {
                         0 => std::ptr::null_mut(),
-                        len => channel.append(Command::Reply, len, self.max_packet()),
+                        // SAFETY: `perform` fills the room.
+                        len => unsafe { channel.append(Command::Reply, len, self.max_packet()) },
                     };
                     let base = self.rules.segments.0[segment].base;
                     let elements = indexed::offsets(payload, count).map(|offset| (base + offset) as *mut u8);
@@ -144,13 +148,13 @@ impl MessageEndpoint {
                     replied |= !fetched.is_null();
                 }
                 Command::Reply => {
-                    let PendingReply { to, block, count, stride, completions } =
+                    let (PendingReply { to, block, count, stride }, counter) =
                         channel.oldest_request().expect("checked above");
                     // SAFETY: the requester lent these blocks until its counter ends, and the lengths agree.
                     unsafe {
-                        copy::strided(to as *mut u8, stride, payload.as_ptr(), block as isize, block, count)
+                        copy::blocks(to as *mut u8, stride, payload.as_ptr(), block as isize, block, count)
                     };
-                    completions.end();
+                    counter.inspect(|counter| counter.end());
                 }
                 Command::Fragment => channel.fragments.extend_from_slice(payload),
                 Command::Message(message) => {

@@ -56,7 +56,8 @@ impl MessageEndpoint {
                         (piece, left) = left.split_at(left.len().min(self.max_payload()));
                         let command =
                             if left.is_empty() { Command::Message(header) } else { Command::Fragment };
-                        let room = channel.append(command, piece.len(), self.max_packet());
+                        // SAFETY: the room is filled just below.
+                        let room = unsafe { channel.append(command, piece.len(), self.max_packet()) };
                         // SAFETY: `append` made room for the piece, in the channel's own buffer.
                         unsafe { room.copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
                         if left.len() <= pause_at {

@@ -358,7 +358,7 @@ impl Transport for Fabric {
             has_arrivals |= inbox::is_data(entry) || !unsafe { engine.complete(entry.op_context) };
         }
         let advanced = engine.advance();
-        engine.unlock_fair();
+        drop(engine);
         if entries.is_empty() {
             return advanced.map(|()| visited);
         }

@@ -23,13 +23,6 @@ pub struct TxSlot(pub Mutex<Option<FabricState>>);
 /// The right to call libfabric, in whose system calls a thread could otherwise be cancelled with its locks held.
 pub struct Locked<'a>(MappedMutexGuard<'a, FabricState>, #[expect(dead_code, reason = "a guard")] NoCancel);
 
-impl Locked<'_> {
-    /// For a poller, which comes straight back for the lock, and would starve the threads that post.
-    pub fn unlock_fair(self) {
-        MappedMutexGuard::unlock_fair(self.0);
-    }
-}
-
 impl Deref for Locked<'_> {
     type Target = FabricState;
 
@@ -72,9 +65,7 @@ impl TxSlot {
     /// Takes the completions of a slot other than the main one, unless it is in use. Says whether there were any.
     pub fn poll(&self) -> Result<bool> {
         let Some(mut state) = self.try_lock() else { return Ok(false) };
-        let happened = state.reap();
-        state.unlock_fair();
-        happened
+        state.reap()
     }
 }
 

@@ -141,6 +141,18 @@ impl<Extra> PeerOutstanding<Extra> {
         }
     }
 
+    /// Another operation comes, after the context has made so many `fences`.
+    #[inline(always)]
+    fn begin_operation(&mut self, fences: u64) {
+        if std::mem::replace(&mut self.fences, fences) != fences {
+            self.fenced_command = self.last_command;
+            self.batch_is_fenced = self.has_batch;
+            self.fenced_signals = self.signals;
+            self.writes.close();
+        }
+        self.operations += 1;
+    }
+
     /// What a command waits for, or else an RMA operation, that is held up by a fence.
     pub fn fenced(&self, is_command: bool) -> PendingWait {
         let (packet, signals) = if is_command { (0, 0) } else { (self.fenced_command, self.fenced_signals) };
@@ -259,7 +271,10 @@ impl<Extra> PeerOutstanding<Extra> {
 #[derive(Default)]
 pub(super) struct Outstanding<Extra> {
     fences: u64,
-    peers: HashMap<usize, PeerOutstanding<Extra>, FxBuildHasher>,
+    peers: Vec<PeerOutstanding<Extra>>,
+    /// Where each PE is among those, and where the last one that was looked for is.
+    indices: HashMap<usize, usize, FxBuildHasher>,
+    last: usize,
     /// The peers on which something may be outstanding.
     listed: Vec<usize>,
     /// What the last fence lets the short path start.
@@ -302,9 +317,9 @@ impl<Extra: Default> Outstanding<Extra> {
         if self.after_fence == Admission::All || self.listed.len() > MOST_SURVEYED {
             return false;
         }
-        let peers = &mut self.peers;
+        let Self { peers, indices, .. } = self;
         self.listed.retain(|pe| {
-            let peer = peers.get_mut(pe).expect("peers are never removed");
+            let peer = &mut peers[indices[pe]];
             peer.listed = !peer.is_idle(acked(*pe));
             peer.listed
         });
@@ -351,15 +366,37 @@ impl<Extra: Default> Outstanding<Extra> {
     }
 
     #[inline(always)]
-    fn enlist(&mut self, pe: usize) -> &mut PeerOutstanding<Extra> {
-        let peer = self.peers.entry(pe).or_insert_with(|| PeerOutstanding { pe, ..Default::default() });
-        if std::mem::replace(&mut peer.fences, self.fences) != self.fences {
-            peer.fenced_command = peer.last_command;
-            peer.batch_is_fenced = peer.has_batch;
-            peer.fenced_signals = peer.signals;
-            peer.writes.close();
+    fn find(&mut self, pe: usize) -> Option<usize> {
+        if self.peers.get(self.last).is_none_or(|peer| peer.pe != pe) {
+            self.last = *self.indices.get(&pe)?;
         }
-        peer.operations += 1;
+        Some(self.last)
+    }
+
+    #[cold]
+    fn add(&mut self, pe: usize) -> usize {
+        self.indices.insert(pe, self.peers.len());
+        self.peers.push(PeerOutstanding { pe, ..Default::default() });
+        self.peers.len() - 1
+    }
+
+    /// As [`Outstanding::peer`] with no short path, if `pe` has a batch.
+    #[inline(always)]
+    pub fn batching_peer(&mut self, pe: usize) -> Option<&mut PeerOutstanding<Extra>> {
+        let index = self.find(pe)?;
+        let peer = &mut self.peers[index];
+        if !peer.has_batch {
+            return None;
+        }
+        peer.begin_operation(self.fences);
+        Some(peer)
+    }
+
+    #[inline(always)]
+    fn enlist(&mut self, pe: usize) -> &mut PeerOutstanding<Extra> {
+        let index = self.find(pe).unwrap_or_else(|| self.add(pe));
+        let peer = &mut self.peers[index];
+        peer.begin_operation(self.fences);
         if !std::mem::replace(&mut peer.listed, true) {
             self.listed.push(pe);
         }
@@ -373,7 +410,8 @@ impl<Extra: Default> Outstanding<Extra> {
 
     /// The state of a peer that has had an operation, for no new one.
     pub fn known(&mut self, pe: usize) -> &mut PeerOutstanding<Extra> {
-        self.peers.get_mut(&pe).expect("peers are never removed")
+        let index = self.find(pe).expect("peers are never removed");
+        &mut self.peers[index]
     }
 
     /// What a quiet on `only`, or on every PE, waits for besides the short path's completions. `submit` empties a
@@ -386,7 +424,7 @@ impl<Extra: Default> Outstanding<Extra> {
     ) -> Vec<PendingWait> {
         short.inspect(|short| self.adopt(short));
         let begin = |pe| {
-            let peer = self.peers.get_mut(pe)?;
+            let peer = &mut self.peers[*self.indices.get(pe)?];
             submit(peer);
             peer.writes.close();
             peer.reads.close();
@@ -405,7 +443,7 @@ impl<Extra: Default> Outstanding<Extra> {
             peer.listed &= only.is_some() || peer.operations != wait.operations;
         }
         if only.is_none() {
-            self.listed.retain(|pe| self.peers[pe].listed);
+            self.listed.retain(|pe| self.peers[self.indices[pe]].listed);
         }
     }
 
@@ -417,7 +455,7 @@ impl<Extra: Default> Outstanding<Extra> {
 
     /// A failure that no call has collected, if the last audit found one too.
     pub fn audit(&mut self, short: Option<&InFlight>) -> Result<()> {
-        let mut peers = self.listed.iter().map(|pe| &self.peers[pe]);
+        let mut peers = self.listed.iter().map(|pe| &self.peers[self.indices[pe]]);
         let failure = peers.find_map(|peer| peer.writes.unreported().or(peer.reads.unreported())).cloned();
         let failure = failure.or_else(|| short?.failure());
         let again = std::mem::replace(&mut self.overdue, failure.is_some());

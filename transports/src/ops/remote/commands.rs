@@ -17,14 +17,7 @@ pub(super) unsafe fn put(batch: &mut Batch, to: Remote, from: *const u8, shape: 
     // SAFETY: the remote blocks are the caller's to write.
     let room = unsafe { batch.command(Command::Put(Blocks::new(to.place, shape)), shape.bytes()) };
     // SAFETY: the blocks are readable, and `command` made room for them, packed.
-    unsafe {
-        match shape.count {
-            1 => copy::bytes(room, from, shape.block),
-            _ => {
-                copy::strided(room, shape.block as isize, from, shape.local_stride, shape.block, shape.count)
-            }
-        }
-    }
+    unsafe { copy::blocks(room, shape.block as isize, from, shape.local_stride, shape.block, shape.count) }
 }
 
 /// Appends the update of a signal.

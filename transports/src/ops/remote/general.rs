@@ -204,11 +204,14 @@ impl Initiator {
                         block: part.block,
                         count: part.count,
                         stride: part.local_stride,
-                        completions: Arc::clone(own.unwrap_or(shared)),
                     };
                     // SAFETY: the caller lends the blocks until this returns, or until quiet.
                     unsafe {
-                        batch.request(Command::Get(Blocks::new(from.offset(remote).place, part)), request)
+                        batch.request(
+                            Command::Get(Blocks::new(from.offset(remote).place, part)),
+                            request,
+                            own.unwrap_or(shared),
+                        )
                     };
                 })
             };
@@ -299,16 +302,9 @@ impl Initiator {
                 (0, if wait { FlushPolicy::Now } else { self.flush_policy() }),
                 |batch, shared| {
                     if fetch {
-                        let completions = Arc::clone(own.unwrap_or(shared));
-                        let request = PendingReply {
-                            to: fetched as usize,
-                            block: amo.width as usize,
-                            count: 1,
-                            stride: 0,
-                            completions,
-                        };
+                        let request = PendingReply::contiguous(fetched, amo.width as usize);
                         // SAFETY: the caller lends `fetched` until this returns, or until quiet.
-                        unsafe { batch.request(command, request) };
+                        unsafe { batch.request(command, request, own.unwrap_or(shared)) };
                     } else {
                         // SAFETY: the word is the caller's to update, and nothing is fetched.
                         unsafe { batch.command(command, 0) };

@@ -1,7 +1,5 @@
 //! Sends an indexed operation as commands, each with as many elements as a packet holds.
 
-use std::sync::Arc;
-
 use super::Initiator;
 use crate::endpoint::PendingReply;
 use crate::wire::Command;
@@ -38,11 +36,12 @@ impl Initiator {
                 // SAFETY: it made room for their operands too, which the caller has at `from`.
                 unsafe { room.add(8 * count).copy_from_nonoverlapping(from, count * operand_len) };
                 if fetched_len > 0 {
-                    let (to, completions) = (fetched as usize + first * fetched_len, Arc::clone(completions));
-                    let reply =
-                        PendingReply { to, block: count * fetched_len, count: 1, stride: 0, completions };
+                    let reply = PendingReply::contiguous(
+                        fetched.wrapping_add(first * fetched_len),
+                        count * fetched_len,
+                    );
                     // SAFETY: the command asks for that much, and the caller lends `fetched` until quiet.
-                    unsafe { batch.expect(reply) };
+                    unsafe { batch.expect(reply, completions) };
                 }
             })
         }))

@@ -1,6 +1,7 @@
 //! A context's operations over a transport: chooses among the short path, RMA and commands, and keeps fence and
 //! quiet across them.
 
+mod burst;
 mod choice;
 mod commands;
 mod contiguous;
@@ -112,6 +113,7 @@ struct Initiator {
 }
 
 /// The operations of one context over one endpoint's transport.
+#[derive(Clone)]
 pub struct TransportOps(Arc<Initiator>);
 
 impl TransportOps {
