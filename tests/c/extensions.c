@@ -202,7 +202,7 @@ static void leftovers(void)
 static void failures(void)
 {
     /* Short puts travel as commands, which are sent again rather than failed. */
-    static char block[8 * KIB];
+    static char block[32 * KIB];
     shmem_ctx_t ctx;
     REQUIRE(shmem_ctx_create(SHMEMX_CTX_COUNTING, &ctx) == 0);
     for (size_t i = 0; i < 100; i++)

@@ -23,7 +23,7 @@ static void verbs(const char *kind)
         if (me == 0 && same(kind, "small_put"))
             shmem_char_p(block, 1, 1);
         if (me == 0 && same(kind, "strided_put"))
-            shmem_char_ibput(block, local, 8 * KIB, 4 * KIB, 4 * KIB, 4, 1);
+            shmem_char_ibput(block, local, 40 * KIB, 20 * KIB, 20 * KIB, 3, 1);
         if (me == 0 && same(kind, "get"))
             shmem_getmem(local, block, sizeof local, 1);
         if (me == 0 && same(kind, "small_get"))

@@ -7,6 +7,7 @@ use oneside_runtime::job::network::Network;
 use oneside_runtime::job::{Job, exit};
 use oneside_runtime::{Elements, Fill, RawContext, Result, Runtime};
 use oneside_symheap::HEAP;
+use oneside_transports::Mode;
 use oneside_transports::ops::TransportOps;
 use oneside_transports::transport::RmaLimits;
 
@@ -155,7 +156,10 @@ impl Bench {
 
     /// What a put in blocks of this size relies on. A `copied` one may be injected.
     pub fn put_uses(&self, block: usize, copied: bool) -> Features {
-        let by_rma = self.ops.as_ref().is_some_and(|ops| ops.writes_by_rma(block));
+        let by_rma = self
+            .ops
+            .as_ref()
+            .is_some_and(|ops| ops.writes_by_rma(block, if copied { Mode::Blocking } else { Mode::Nbi }));
         self.base()
             .with(Feature::Writes, by_rma)
             .with(Feature::Inject, by_rma && copied && self.may_inject(block))

@@ -51,6 +51,8 @@ impl MessageEndpoint {
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
         let is_network = config.batches || config.peer_timeout.is_some();
         let (mut looked, mut awake_until) = (flushed, flushed);
+        // Until it has slept on the transport, it may only have taken the core from a thread that was about to poll.
+        let mut has_slept = false;
         thread::wake_promptly();
         loop {
             let now = Instant::now();
@@ -62,11 +64,14 @@ impl MessageEndpoint {
                 self.or_fail(self.check_liveness(&mut clock, now));
             }
             if self.attendance.stand_back(now - std::mem::replace(&mut looked, now), TICK) {
+                has_slept = false;
                 continue;
             }
             let harvest = self.or_fail(self.harvest());
             if harvest.has_arrivals {
-                self.attendance.served();
+                if has_slept {
+                    self.attendance.served();
+                }
                 self.or_fail(self.end_bursts(BurstEnd::Idle));
                 awake_until =
                     if harvest.has_answered && config.lingers { Instant::now() + LINGER } else { now };
@@ -74,6 +79,7 @@ impl MessageEndpoint {
             if !harvest.has_happened && now >= awake_until {
                 let has_work = config.batches || !self.stalled.is_empty() || !self.deferring.is_empty();
                 self.transport.sleep(if has_work { TICK } else { IDLE });
+                has_slept = true;
             }
         }
     }

@@ -158,7 +158,7 @@ impl Initiator {
         mode: Mode,
         own: Own<'_>,
     ) -> Result<()> {
-        if !self.writes_by_rma(shape.block) {
+        if !self.writes_by_rma(shape.block, mode) {
             // SAFETY: the blocks are readable, and inside their segment.
             return unsafe { self.write_commands(to, from, shape, self.flush_policy()) };
         }
