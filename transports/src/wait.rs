@@ -220,7 +220,7 @@ impl Backoff {
         ready: &mut dyn FnMut() -> bool,
     ) {
         progress.inspect(|progress| progress.enter());
-        let _attending = Attending(progress);
+        let mut attending = Attending(progress);
         let advance = || progress.is_some_and(|progress| progress.advance());
         // A poll costs a system call or so, and an answer over a network takes up to hundreds of them.
         let polls = if progress.is_some() { 1 + self.spins } else { 0 };
@@ -253,14 +253,14 @@ impl Backoff {
                     }
                 }
             } else {
-                progress.inspect(|progress| progress.leave(true));
+                attending.0.take().inspect(|progress| progress.leave(true));
                 let timeout = if self.is_notified {
                     NOTIFIED_SLEEP
                 } else {
                     ((now - start) / 16).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
                 };
                 let was_notified = wake_flag.sleep(timeout, &mut *ready);
-                progress.inspect(|progress| progress.enter());
+                attending.0 = progress.inspect(|progress| progress.enter());
                 now = clock();
                 if was_notified {
                     awake_until = now + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };
@@ -290,5 +290,29 @@ mod tests {
         assert_eq!(spell_after(1008, 3), 16);
         assert_eq!(spell_after(1028, 3), 64);
         assert_eq!(spell_after(2000, 3), 4);
+    }
+
+    impl Progress for std::cell::Cell<(i32, bool)> {
+        fn enter(&self) {
+            self.set((self.get().0 + 1, false));
+        }
+
+        fn advance(&self) -> bool {
+            false
+        }
+
+        fn leave(&self, sleeps: bool) {
+            self.set((self.get().0 - 1, sleeps));
+        }
+    }
+
+    /// As a thread is by `pthread_cancel`.
+    #[test]
+    fn a_thread_that_is_unwound_as_it_goes_to_sleep_leaves_once() {
+        let waiting = std::cell::Cell::new((0, false));
+        let mut ready = || if waiting.get().1 { std::panic::resume_unwind(Box::new(())) } else { false };
+        let wait = || Backoff::ALONE.sleeping(true).wait(&WakeFlag::default(), Some(&waiting), &mut ready);
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(wait)).is_err());
+        assert_eq!(waiting.get().0, 0);
     }
 }
