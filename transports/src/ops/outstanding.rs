@@ -145,12 +145,23 @@ impl<Extra> PeerOutstanding<Extra> {
     #[inline(always)]
     fn begin_operation(&mut self, fences: u64) {
         if std::mem::replace(&mut self.fences, fences) != fences {
-            self.fenced_command = self.last_command;
-            self.batch_is_fenced = self.has_batch;
-            self.fenced_signals = self.signals;
-            self.writes.close();
+            self.fence_commands();
+            self.fence_writes();
         }
         self.operations += 1;
+    }
+
+    /// Keeps later RMA behind the commands so far.
+    #[inline(always)]
+    pub fn fence_commands(&mut self) {
+        (self.fenced_command, self.batch_is_fenced) = (self.last_command, self.has_batch);
+    }
+
+    /// Signals are fenced only together with their writes, or an answer could vouch for one that has yet to leave.
+    #[inline(always)]
+    fn fence_writes(&mut self) {
+        self.fenced_signals = self.signals;
+        self.writes.close();
     }
 
     /// What a command waits for, or else an RMA operation, that is held up by a fence.
@@ -336,13 +347,16 @@ impl<Extra: Default> Outstanding<Extra> {
         is_over && self.holds == 0
     }
 
-    /// Takes over the confirming of what the short path has sent, as if it were all fenced.
+    /// Takes over the confirming of what the short path has sent. After a fence, all of that counts as fenced.
     fn adopt(&mut self, short: &InFlight) {
+        let is_fenced = self.after_fence != Admission::All;
         for set in [&short.signalled, &short.unconfirmed] {
             set.drain(|pe| {
                 let peer = self.enlist(pe);
                 peer.count_signal();
-                peer.fenced_signals = peer.signals;
+                if is_fenced {
+                    peer.fence_writes();
+                }
             });
         }
     }

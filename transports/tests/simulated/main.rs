@@ -7,10 +7,11 @@ mod network;
 mod short;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use network::{NetworkBehaviour, PES, SimulatedNetwork};
 use oneside_symheap::Place;
-use oneside_transports::ops::{Batching, Policy, TransportOps};
+use oneside_transports::ops::{Batching, CountedOp, OnCompletion, Policy, TransportOps};
 use oneside_transports::transport::RmaLimits;
 use oneside_transports::{Amo, AmoOp, ContextOps, Mode, Remote, Shape, SignalUpdate, Width};
 use parking_lot::Mutex;
@@ -67,11 +68,39 @@ fn check_fences(updates: &[IssuedUpdate], network: &SimulatedNetwork) {
     }
 }
 
-fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
+#[derive(Default)]
+struct CompletionTally(AtomicUsize);
+
+impl OnCompletion for CompletionTally {
+    fn completed(&self, _: bool, outcome: oneside_transports::Result<()>) -> oneside_transports::Result<()> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        outcome
+    }
+}
+
+/// If the context `counts`, it is told of each operation that is over.
+fn run(conditions: NetworkBehaviour, policy: Policy, counts: bool, calls: &[ContextCall]) {
     let updates = Arc::new(Mutex::new(Vec::new()));
     let seen = updates.clone();
     let network = SimulatedNetwork::new(conditions, move |network| check_fences(&seen.lock(), network));
     let ops = TransportOps::open(network.endpoint(0).clone(), policy, false).unwrap();
+    let (tally, mut counted) = (Arc::<CompletionTally>::default(), 0);
+    let mut start = |op, mode| {
+        counted += usize::from(counts);
+        // SAFETY: each operation below is on its own cell, and its local memory is kept for as long as `mode` says.
+        unsafe {
+            match op {
+                _ if counts => ops.start_counted(op, mode, &(tally.clone() as _)),
+                CountedOp::Write { to, from, shape } => ops.write(to, from, shape, mode),
+                CountedOp::Read { from, to, shape } => ops.read(from, to, shape, mode),
+                CountedOp::WriteSignal { to, from, len, signal } => {
+                    ops.write_signal(to, from, len, signal, mode)
+                }
+                CountedOp::Atomic { at, amo, fetched } => ops.atomic(at, amo, fetched, mode),
+            }
+        }
+        .unwrap()
+    };
     let (mut fences, mut sources, mut results) = (0, Vec::new(), Vec::<(usize, Vec<u64>)>::new());
     for (index, &call) in calls.iter().chain([&ContextCall::Quiet(None)]).enumerate() {
         let offset = index * CELL;
@@ -85,15 +114,11 @@ fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
                 let (from, len) = (source.as_mut_ptr().cast(), 8 * words);
                 let polls = network.polls_and_packets().0;
                 let update = SignalUpdate { place: at(pe, 0).place, add: true, value: 1 };
-                // SAFETY: the cell is in the segment, and the source is kept to the end.
-                unsafe {
-                    if signal {
-                        ops.write_signal(at(pe, 8), from, len, update, mode)
-                    } else {
-                        ops.write(at(pe, 8), from, Shape::contiguous(len), mode)
-                    }
+                if signal {
+                    start(CountedOp::WriteSignal { to: at(pe, 8), from, len, signal: update }, mode);
+                } else {
+                    start(CountedOp::Write { to: at(pe, 8), from, shape: Shape::contiguous(len) }, mode);
                 }
-                .unwrap();
                 assert!(
                     !(signal && mode == Mode::Nbi) || network.polls_and_packets().0 == polls,
                     "a signal held its caller"
@@ -106,11 +131,8 @@ fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
             ContextCall::Get { pe, words, mode } => {
                 (0..words).for_each(|word| network.set_word(pe, offset + 8 * word, MARK));
                 let mut result = vec![0; words];
-                // SAFETY: the cell is in the segment, and the result is kept until a quiet.
-                unsafe {
-                    ops.read(at(pe, 0), result.as_mut_ptr().cast(), Shape::contiguous(8 * words), mode)
-                }
-                .unwrap();
+                let (to, shape) = (result.as_mut_ptr().cast(), Shape::contiguous(8 * words));
+                start(CountedOp::Read { from: at(pe, 0), to, shape }, mode);
                 assert!(mode == Mode::Nbi || !result.contains(&0), "a blocking get returned early");
                 results.push((pe, result));
             }
@@ -119,8 +141,7 @@ fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
                 let mut old = vec![7u64];
                 let amo = Amo { op: AmoOp::Add, width: Width::Eight, operand: 1, compare: 0 };
                 let fetched = fetch.map_or(std::ptr::null_mut(), |_| old.as_mut_ptr().cast());
-                // SAFETY: the word is aligned and in the segment, and `old` is kept to the end.
-                unsafe { ops.atomic(at(pe, 0), amo, fetched, fetch.unwrap_or(Mode::Blocking)) }.unwrap();
+                start(CountedOp::Atomic { at: at(pe, 0), amo, fetched }, fetch.unwrap_or(Mode::Blocking));
                 assert!(fetch != Some(Mode::Blocking) || old == [0], "a fetching atomic returned early");
                 sources.push(old);
             }
@@ -141,6 +162,7 @@ fn run(conditions: NetworkBehaviour, policy: Policy, calls: &[ContextCall]) {
             ContextCall::Poll(times) => (0..times).for_each(|_| _ = network.endpoint(0).poll().unwrap()),
         }
     }
+    assert_eq!(tally.0.load(Ordering::Relaxed), counted, "quiet returned before all was counted");
 }
 
 fn call() -> impl Strategy<Value = ContextCall> {
@@ -149,6 +171,7 @@ fn call() -> impl Strategy<Value = ContextCall> {
     let mode = || select(vec![Mode::Blocking, Mode::Nbi]);
     prop_oneof![
         8 => (pe(), words(), mode(), prop::bool::weighted(0.4)).prop_map(|(pe, words, mode, signal)| ContextCall::Put { pe, words, mode, signal }),
+        1 => (pe(), mode()).prop_map(|(pe, mode)| ContextCall::Put { pe, words: 0, mode, signal: true }),
         2 => (pe(), words(), mode()).prop_map(|(pe, words, mode)| ContextCall::Get { pe, words, mode }),
         3 => (pe(), prop::option::of(mode())).prop_map(|(pe, fetch)| ContextCall::Add { pe, fetch }),
         5 => Just(ContextCall::Fence),
@@ -161,13 +184,15 @@ fn call() -> impl Strategy<Value = ContextCall> {
 fn conditions() -> impl Strategy<Value = NetworkBehaviour> {
     let sizes = (select(vec![0, 64, 2500, usize::MAX]), select(vec![64, 2500]), select(vec![4096, 1 << 20]));
     let rates = (select(vec![0.0, 0.3]), select(vec![0.0, 0.05]));
-    (any::<(u64, [bool; 6])>(), sizes, rates).prop_map(
+    let verbs = (prop::bool::weighted(0.85), prop::bool::weighted(0.85));
+    (any::<(u64, [bool; 6])>(), sizes, rates, verbs).prop_map(
         |(
             (seed, [fence, software, has_data, follows, has_short, injects]),
             (ordered_writes, max_copy, max_transfer),
             (busy, loss),
+            (writes, reads),
         )| {
-            let (writes, reads, atomics, data_bits) = (true, true, true, if has_data { 64 } else { 0 });
+            let (atomics, data_bits) = (true, if has_data && writes { 64 } else { 0 });
             let limits = RmaLimits {
                 writes,
                 reads,
@@ -181,6 +206,7 @@ fn conditions() -> impl Strategy<Value = NetworkBehaviour> {
                 atomics,
                 software,
             };
+            let has_short = has_short && writes && reads;
             NetworkBehaviour { seed, limits, busy, loss, has_short, injects, lockstep: false }
         },
     )
@@ -202,8 +228,8 @@ proptest! {
     #![proptest_config(config(1500))]
 
     #[test]
-    fn fence_orders_and_quiet_completes(conditions in conditions(), policy in policy(), calls in prop::collection::vec(call(), 1..24)) {
-        run(conditions, policy, &calls);
+    fn fence_orders_and_quiet_completes(conditions in conditions(), policy in policy(), counts in prop::bool::weighted(0.25), calls in prop::collection::vec(call(), 1..24)) {
+        run(conditions, policy, counts, &calls);
     }
 }
 
@@ -225,5 +251,36 @@ proptest! {
         prop_assert_eq!(network.word(1, 0), 300);
         // Asking for an acknowledgement may take a packet more, and so may a loss.
         prop_assert!((48..=66).contains(&network.most_unacked()), "{}", network.most_unacked());
+    }
+}
+
+/// Confirming a signal of the short path says nothing of an earlier one that is still deferred.
+#[test]
+fn a_quiet_confirms_a_signal_that_the_short_path_has_overtaken() {
+    let put = |words, signal| ContextCall::Put { pe: 1, words, mode: Mode::Nbi, signal };
+    let get = ContextCall::Get { pe: 1, words: 600, mode: Mode::Nbi };
+    let behind_a_fence = [put(1, false), ContextCall::Fence, put(600, true), put(1, true), get];
+    let beside_a_quiet = [put(600, true), put(1, true), ContextCall::Quiet(Some(2)), get];
+    let limits = RmaLimits {
+        writes: true,
+        reads: true,
+        max_transfer: 2500,
+        max_copy: 2500,
+        max_pieces: 1,
+        data_bits: 64,
+        ordered_writes: 2500,
+        ..RmaLimits::default()
+    };
+    for seed in 0..150 {
+        let conditions = NetworkBehaviour {
+            seed,
+            limits,
+            busy: 0.0,
+            loss: 0.0,
+            has_short: true,
+            injects: false,
+            lockstep: false,
+        };
+        run(conditions, Policy::PLAIN, false, if seed % 2 == 0 { &behind_a_fence } else { &beside_a_quiet });
     }
 }

@@ -261,7 +261,8 @@ impl Initiator {
                 .issue(to.pe, (0, flush_policy), |batch, _| unsafe { commands::signal(batch, signal) });
         }
         if len > 0 && !self.payload_by_rma(len) {
-            self.fence()?;
+            // A whole fence would have a counted operation wait for the generation that it holds open.
+            self.lock().outstanding.known(to.pe).fence_commands();
         }
         // SAFETY: the signal is inside its segment, and nothing is fetched.
         self.post(to.pe, RmaKind::Atomic, (own, false), |counter, fence| unsafe {
