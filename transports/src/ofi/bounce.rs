@@ -59,6 +59,7 @@ impl FabricState {
     /// Starts the parts for which there is room, and ends the operations whose parts have.
     pub(super) fn advance_bounced(&mut self) {
         let mut all = std::mem::take(&mut self.bounced);
+        self.is_mid_transfer = true;
         all.retain_mut(|bounced| {
             if let Err(error) = self.start_parts(bounced) {
                 bounced.abandon(error);
@@ -69,7 +70,7 @@ impl FabricState {
             }
             !is_over
         });
-        self.bounced = all;
+        (self.bounced, self.is_mid_transfer) = (all, false);
     }
 
     fn start_parts(&mut self, bounced: &mut Bounced) -> Result<()> {

@@ -61,6 +61,8 @@ pub struct FabricState {
     pub(super) staging: BouncePool,
     free: Vec<usize>,
     pub(super) bounced: Vec<Bounced>,
+    /// Their later parts are being posted, which no other endpoint can take over.
+    pub(super) is_mid_transfer: bool,
     pub(super) starvation: Starvation,
     /// The peers to which this endpoint got no connection, so that its context uses the main one.
     pub(super) detours: FxHashSet<usize>,
@@ -146,6 +148,7 @@ impl FabricState {
             domain,
             free: Vec::new(),
             bounced: Vec::new(),
+            is_mid_transfer: false,
             starvation: Starvation::new(),
             detours: FxHashSet::default(),
             peers,

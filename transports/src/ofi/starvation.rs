@@ -99,7 +99,11 @@ impl FabricState {
     ) -> Result<Post> {
         let pe = request.pe;
         // With nothing in flight to the peer, a change of endpoint keeps the order.
-        if !self.is_main && stall != Some(BusyCause::Brief) && !self.has_in_flight(pe) {
+        if !self.is_main
+            && !self.is_mid_transfer
+            && stall != Some(BusyCause::Brief)
+            && !self.has_in_flight(pe)
+        {
             self.starvation.accepted(pe);
             self.detours.insert(pe);
             self.tickets.withdraw();
