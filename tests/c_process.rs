@@ -60,7 +60,7 @@ fn a_hard_limit_on_open_files_is_named() {
 
 #[test]
 fn the_process_ends_with_the_programs_last_thread() {
-    for case in ["pthread_exit", "pthread_exit_and_finalize"] {
+    for case in ["pthread_exit", "pthread_exit_and_finalize", "pthread_exit_and_init"] {
         passes_everywhere(guest(case), 2);
     }
     // This provider and this launcher's library have threads of their own.

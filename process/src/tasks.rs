@@ -4,6 +4,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::NoCancel;
 use crate::descriptors::StdioReserved;
@@ -22,6 +23,13 @@ pub struct Task {
     pub is_idle: bool,
     /// The clock ticks for which it has run outside the kernel.
     pub user_ticks: u64,
+}
+
+/// The program's threads that bear the library's name for a while. Each is here before it takes that, and until it has
+/// its own again.
+pub(crate) fn renamed() -> MutexGuard<'static, Vec<u32>> {
+    static RENAMED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+    RENAMED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The number that ends the target of `link`.
@@ -59,7 +67,7 @@ pub fn list() -> Option<Vec<Task>> {
     let main = number("/proc/self")?;
     let program = fs::read("/proc/self/comm").ok()?;
     let program = String::from_utf8_lossy(&program);
-    let mut tasks = Vec::new();
+    let (renamed, mut tasks) = (renamed(), Vec::new());
     for entry in fs::read_dir("/proc/self/task").ok()? {
         let folder = entry.ok()?.path();
         let stat = fs::read(folder.join("stat")).ok()?;
@@ -69,11 +77,12 @@ pub fn list() -> Option<Vec<Task>> {
         let id = id.parse().ok()?;
         // The first thread lingers after `pthread_exit`.
         if !fields.starts_with('Z') {
+            // The program's threads inherit the executable's name, whatever that is.
+            let is_the_programs = name == program.trim_end() || renamed.contains(&id);
             tasks.push(Task {
                 id,
                 is_main: id == main,
-                // The program's threads inherit the executable's name, whatever that is.
-                role: name.strip_prefix(PREFIX).filter(|_| name != program.trim_end()).map(str::to_owned),
+                role: name.strip_prefix(PREFIX).filter(|_| !is_the_programs).map(str::to_owned),
                 is_idle: fields.starts_with('S') && !is_waiting_for_outside(&folder),
                 user_ticks: fields.split(' ').nth(11)?.parse().ok()?,
             });

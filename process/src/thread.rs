@@ -63,6 +63,8 @@ fn change_default_stack(change: impl FnOnce(usize) -> usize) -> Option<usize> {
 
 /// While it lives, the threads that other libraries start on this one count as the library's, and have room.
 pub struct OwnThreads {
+    /// This thread, if it is the program's.
+    task: Option<u32>,
     name: Option<CString>,
     default_stack: Option<usize>,
 }
@@ -72,7 +74,10 @@ impl OwnThreads {
     pub fn mark() -> Self {
         let locals = objects::thread_local_bytes();
         let is_tight = |stack| stack < 2 * locals;
+        let task = (!is_ours()).then(tasks::current);
+        tasks::renamed().extend(task);
         Self {
+            task,
             name: rustix::thread::name().ok().filter(|_| rustix::thread::set_name(INHERITED).is_ok()),
             default_stack: change_default_stack(|stack| if is_tight(stack) { stack + locals } else { stack }),
         }
@@ -83,6 +88,10 @@ impl Drop for OwnThreads {
     fn drop(&mut self) {
         if let Some(name) = &self.name {
             let _ = rustix::thread::set_name(name);
+        }
+        let mut renamed = tasks::renamed();
+        if let Some(at) = renamed.iter().position(|&task| Some(task) == self.task) {
+            renamed.swap_remove(at);
         }
         if let Some(stack) = self.default_stack {
             change_default_stack(|_| stack);

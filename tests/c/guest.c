@@ -94,6 +94,25 @@ static void main_thread_exits(int finalizes)
     pthread_exit(NULL);
 }
 
+/* The program's only thread waits in an init, where the threads that it starts are the library's. */
+static void *init_again(void *unused)
+{
+    nap_us(me == 1 ? 500000 : 0);
+    shmem_init();
+    shmem_finalize();
+    puts("ok");
+    return unused;
+}
+
+static void pthread_exit_and_init(void)
+{
+    pthread_t thread;
+    start();
+    shmem_finalize();
+    REQUIRE(pthread_create(&thread, NULL, init_again, NULL) == 0);
+    pthread_exit(NULL);
+}
+
 static void *get_for_ever(void *unused)
 {
     for (;; pthread_testcancel())
@@ -298,7 +317,7 @@ int main(int argc, char **argv)
         return name(), fputs("ok\n", out) < 0;
     CASE(closed_stdio) CASE(few_descriptors) CASE(cancel) CASE(relocated_constants) CASE(extremes)
     CASE(locked_pages) CASE(many_locks) CASE(crash) CASE(cancel_pending) CASE(environment)
-    CASE(lock_all) CASE(lock_all_first)
+    CASE(lock_all) CASE(lock_all_first) CASE(pthread_exit_and_init)
     if (same(argv[1], "finalize_twice")) {
         start(), shmem_finalize(), shmem_finalize();
         return puts("ok") < 0;
