@@ -113,7 +113,8 @@ pub(crate) fn run_as_pe<R: Finish>(body: impl FnOnce(&World) -> R) -> R::Output 
         Ok(Err(why)) => end(1, "run", why),
         Err(_) => end(PANICKED, "run", "the PE panicked"),
     };
-    // No PE will look at what a container still holds back.
+    // A PE that is still at work may be waiting for what a container holds back.
+    crate::buffered::complete("run");
     crate::buffered::close(|_| false);
     match own {
         // SAFETY: everything that can reach the heap borrows `world`, which `body` could not let out.

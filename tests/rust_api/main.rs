@@ -64,6 +64,18 @@ fn atomics_in_the_provider() {
 }
 
 #[test]
+fn the_end_of_a_body_completes_its_changes_to_a_map() {
+    Launch::new(2).run(|world| -> oneside::Result<()> {
+        let map = world.hash_map::<u8, u8>()?;
+        if world.pe() == 0 {
+            return map.insert(1, 2);
+        }
+        while map.get(&1)? != Some(2) {}
+        Ok(())
+    });
+}
+
+#[test]
 fn the_containers_have_no_races() {
     Launch::new(3).env("SHMEM_SYMMETRIC_SIZE", "32M").env("SHMEM_RACES", "1").run(cases::run_containers);
 }
