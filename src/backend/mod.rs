@@ -15,7 +15,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use oneside_runtime::extensions::{Cursors, Filter, ReceiveBuffer, Status, TriggeredPut};
-use oneside_runtime::job::exit;
+use oneside_runtime::job::{exit, streams};
 use oneside_runtime::{
     AlltoallStrides, Buffers, Cmp, Elements, Mode, Operation, Operator, Prefix, RawCounter, Result, Strides,
 };
@@ -270,7 +270,8 @@ pub fn fingerprint(value: impl Hash) -> u64 {
 #[cold]
 pub fn end(status: i32, call: &str, why: impl Display) -> ! {
     if let Some(host) = hosted::Host::find() {
-        let _ = std::io::Write::flush(&mut std::io::stdout());
+        // This copy has a stdout of its own, which another thread may keep locked.
+        streams::flush();
         host.fail(status, call, &why.to_string());
     }
     exit::fail_with(status, call, why)

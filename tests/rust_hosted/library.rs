@@ -74,7 +74,14 @@ extern "C" fn crossings_of_transfers(crossings: extern "C" fn() -> u64) -> u64 {
     })
 }
 
+/// Meanwhile another thread keeps stdout locked.
 #[unsafe(no_mangle)]
 extern "C" fn panic_on_pe_1() {
+    let (locked, is_locked) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        std::mem::forget(std::io::stdout().lock());
+        locked.send(())
+    });
+    is_locked.recv().unwrap();
     oneside::run(|world| assert_ne!(world.pe(), 1));
 }
