@@ -14,6 +14,8 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 256 << 10;
 /// The parser's time doubles with each level.
 const DEEPEST_NESTING: usize = 12;
+/// NumPy's own limit. The parser recurses over the axes of a field.
+const MOST_AXES: usize = 64;
 
 /// A shape as Python prints it.
 fn tuple(shape: &[usize]) -> String {
@@ -46,18 +48,26 @@ pub(super) fn header<T: NpyElement>(shape: &[usize]) -> Result<Vec<u8>, String> 
 /// Refuses a header's `text` that would overwhelm the parser, and blanks the `L` of Python 2's long integers.
 fn tame(text: &mut [u8]) -> Result<(), String> {
     let (mut quote, mut is_escaped, mut depth, mut last) = (None, false, 0, b' ');
-    let (mut number, mut product) = (0u64, 1u64);
+    let (mut number, mut product, mut axes) = (0u64, 1u64, 0);
+    // The parser has more ways to write a number, or to hide a quote, than are followed here. NumPy uses none.
+    let foreign = |byte: u8| format!("has a header that makes no sense: a stray {:?}", char::from(byte));
     for byte in text {
         match (quote, *byte) {
+            (Some(_), b'N') if is_escaped => return Err(foreign(b'\\')),
             (Some(_), _) if is_escaped => is_escaped = false,
             (Some(_), b'\\') => is_escaped = true,
             (Some(open), _) => quote = quote.filter(|_| *byte != open),
             (None, b'\'' | b'"') => quote = Some(*byte),
             (None, digit @ b'0'..=b'9') => {
+                axes += usize::from(!last.is_ascii_digit());
                 number = number.saturating_mul(10).saturating_add((digit - b'0').into())
             }
             (None, b'L') if last.is_ascii_digit() => *byte = b' ',
-            (None, b'(' | b'[' | b'{') => (depth, product) = (depth + 1, 1),
+            (None, b'+' | b'-' | b'_') => return Err(foreign(*byte)),
+            (None, letter) if last.is_ascii_digit() && letter.is_ascii_alphabetic() => {
+                return Err(foreign(letter));
+            }
+            (None, b'(' | b'[' | b'{') => (depth, product, axes) = (depth + 1, 1, 0),
             (None, other) => {
                 depth -= usize::from(depth > 0 && b")]}".contains(&other));
                 product = product.saturating_mul(std::mem::take(&mut number).max(1));
@@ -66,6 +76,8 @@ fn tame(text: &mut [u8]) -> Result<(), String> {
         last = *byte;
         if depth > DEEPEST_NESTING {
             return Err("has a header that is nested too deeply".into());
+        } else if axes > MOST_AXES {
+            return Err(format!("has a shape with too many axes; NumPy allows {MOST_AXES}"));
         } else if product > isize::MAX as u64 {
             return Err("has a header with an impossibly large shape".into());
         }

@@ -25,6 +25,8 @@ use crate::{Global, GlobalReader, World, op};
 
 /// A PE moves about so many bytes at a time.
 const CHUNK: usize = 4 << 20;
+/// The kernel follows no more symbolic links in a row.
+const MOST_LINKS: usize = 40;
 
 /// The shape of the array in a file, which tells what to allocate before a load. Local.
 #[track_caller]
@@ -87,8 +89,10 @@ impl<'a> FileCall<'a> {
 
     /// Creates the file that is to replace the old one, beside it, and gives the paths of both.
     fn create(&self, header: &[u8]) -> io::Result<[PathBuf; 2]> {
-        // Through a link, it is the target that is replaced.
-        let target = fs::canonicalize(self.path).unwrap_or_else(|_| self.path.to_owned());
+        // Through a link, it is the target that is replaced, or made.
+        let follow = |link: &PathBuf| Some(link.with_file_name(fs::read_link(link).ok()?));
+        let links = std::iter::successors(Some(self.path.to_owned()), follow).take(MOST_LINKS + 1);
+        let target = fs::canonicalize(self.path).unwrap_or_else(|_| links.last().unwrap_or_default());
         let old = fs::metadata(&target).ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {
             return Err(io::Error::other("it is not a regular file"));

@@ -109,6 +109,12 @@ fn edited(old: &str, new: &str) -> Vec<u8> {
     bytes
 }
 
+/// A file whose header has this `descr`, of any length.
+fn described(descr: &str) -> Vec<u8> {
+    let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': (11,)}}\n");
+    [b"\x93NUMPY\x02\x00", &(text.len() as u32).to_le_bytes()[..], text.as_bytes()].concat()
+}
+
 #[track_caller]
 fn refused(outcome: oneside::Result<()>, expected: &str) {
     let error = outcome.unwrap_err();
@@ -132,6 +138,10 @@ fn bad_files(world: &World) -> CaseResult {
         (edited("'shape'", "'shapes"), "makes no sense"),
         (edited("(11,)", "(99999999999, 99999999999)}"), "impossibly large"),
         (edited("(11,)", &"(".repeat(40)), "nested too deeply"),
+        (described(&format!("[('a', '<f8', ({}))]", "1,".repeat(100_000))), "too many axes"),
+        (described(&format!(r"['\N{{'}}', {}]", "(".repeat(40))), "makes no sense"),
+        (edited("(11,)", "(0xffffffffffffffff, 2)}"), "makes no sense"),
+        (edited("(11,)", "(1+1+1, 9000000000000000000)}"), "makes no sense"),
         (edited("Y\x01", "Y\x04"), "unknown version 4.0"),
         (edited("Y\x01", "Y\x02"), "too short"),
         (good[..good.len() - 1].into(), "too short: it has 87 of the 88 bytes"),
@@ -182,6 +192,13 @@ fn failed_saves(world: &World) -> CaseResult {
         (oneside::npy::shape(&path)?, fs::metadata(&path)?.permissions().mode() & 0o777),
         (vec![4], 0o640)
     );
+    world.barrier();
+    // A link may lead to a file that is not there yet.
+    if world.pe() == 0 {
+        fs::remove_file(&path)?;
+    }
+    array.save(world, &link)?;
+    assert_eq!((oneside::npy::shape(&path)?, link.is_symlink()), (vec![4], true));
     world.barrier();
     Ok(())
 }
