@@ -6,6 +6,7 @@
 
 static const struct detector absent;
 const struct detector *detector = &absent;
+IN_EACH_THREAD bool in_handler;
 static bool no_granules[1 << 16];
 static const bool *granules = no_granules;
 
@@ -43,14 +44,8 @@ static inline __attribute__((always_inline)) void plain(uintptr_t address, size_
             (run->stride == size && address - run->start < run->next - run->start))
             return;
     }
-    if (is_watched(address) && detector->is_on)
+    if (is_watched(address) && may_tell())
         detector->word(&runs, address, size, writes, pc);
-}
-
-static inline void flag(const volatile void *word, size_t size, enum flag_use use, uintptr_t pc)
-{
-    if (is_watched((uintptr_t)word) && detector->is_on)
-        detector->flag((uintptr_t)word, size, use, pc);
 }
 
 static inline void atomic(const volatile void *word, size_t size, enum flag_use use, int order, uintptr_t pc)

@@ -40,12 +40,21 @@ __attribute__((visibility("default"))) const struct detector *shmemx_races_entry
 extern __attribute__((visibility("hidden"))) const struct detector *detector __asm__("oneside_races_detector");
 
 #define CALLER ((uintptr_t)__builtin_return_address(0))
-#define THREAD_LOCAL static __thread __attribute__((tls_model("initial-exec")))
+#define IN_EACH_THREAD __thread __attribute__((tls_model("initial-exec")))
+#define THREAD_LOCAL static IN_EACH_THREAD
+
+/* Whether this thread is in one of the program's signal handlers. */
+extern __attribute__((visibility("hidden"))) IN_EACH_THREAD bool in_handler __asm__("oneside_races_in_handler");
 
 /* The linker sends the program's calls of `name` here, and ours of `__real_name` to it. */
 #define WRAP(result, name, parameters) \
     __attribute__((visibility("default"))) result __real_##name parameters; \
     result __wrap_##name parameters
+
+static inline bool may_tell(void)
+{
+    return detector->is_on && !in_handler;
+}
 
 static inline bool is_symmetric(uintptr_t address)
 {
@@ -62,32 +71,38 @@ static inline bool is_watched(uintptr_t address)
 static inline void touch(const void *start, size_t len, int writes, uintptr_t pc)
 {
     uintptr_t address = (uintptr_t)start;
-    if (detector->is_on && len > 0 &&
+    if (may_tell() && len > 0 &&
         (is_watched(address) || detector->private.start - address < len))
         detector->range(address, len, writes, pc);
 }
 
+static inline void flag(const volatile void *word, size_t size, enum flag_use use, uintptr_t pc)
+{
+    if (is_watched((uintptr_t)word) && may_tell())
+        detector->flag((uintptr_t)word, size, use, pc);
+}
+
 static inline void release(uintptr_t key)
 {
-    if (detector->is_on)
+    if (may_tell())
         detector->release(key);
 }
 
 static inline void acquire(uintptr_t key)
 {
-    if (detector->is_on)
+    if (may_tell())
         detector->acquire(key);
 }
 
 static inline void forget(const void *start, size_t len)
 {
-    if (detector->is_on)
+    if (may_tell())
         detector->forget((uintptr_t)start, len);
 }
 
 static inline void threads_begin(void)
 {
-    if (detector->is_on)
+    if (may_tell())
         detector->threads_begin();
 }
 

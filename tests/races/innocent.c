@@ -2,11 +2,14 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <shmem.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 
 #define ROUNDS 30
 
@@ -212,6 +215,41 @@ static void openmp(void)
     assert(order == 4);
 }
 
+static volatile sig_atomic_t ticks;
+static sigjmp_buf landing;
+
+static void tick(int number)
+{
+    ticks += number == SIGALRM;
+}
+
+static void jump(int number, siginfo_t *info, void *context)
+{
+    assert(info->si_signo == number && context);
+    siglongjmp(landing, 1);
+}
+
+/* A handler may interrupt the allocator, or the detector. After a jump out of one, flags are seen again. */
+static void handlers(void)
+{
+    static long count;
+    signal(SIGALRM, tick);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    while (ticks < 200) {
+        void *volatile block = malloc(5000);
+        free(block);
+        if (ticks % 2) shmem_long_atomic_fetch_inc(&count, next);
+    }
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    assert(signal(SIGALRM, SIG_IGN) == tick);
+
+    struct sigaction action = {.sa_sigaction = jump, .sa_flags = SA_SIGINFO}, old;
+    sigaction(SIGUSR1, &action, &old);
+    if (!sigsetjmp(landing, 1)) raise(SIGUSR1), abort();
+    action.sa_sigaction = NULL;
+    assert(sigaction(SIGUSR1, &old, &action) == 0 && action.sa_sigaction == jump);
+}
+
 static long peak_kib(void)
 {
     struct rusage usage;
@@ -245,7 +283,7 @@ int main(int argc, char **argv)
     } cases[] = {{"flags_by_put", flags_by_put}, {"signals", signals_with_answers}, {"flags_by_load", flags_by_load},
                  {"lock", lock_of_atomics},      {"pointers", pointers},            {"sums", collectives_back_to_back},
                  {"pthreads", posix_threads},    {"openmp", openmp},                {"long_run", long_run},
-                 {"turns", turns_by_load},       {"constants", constants}};
+                 {"turns", turns_by_load},       {"constants", constants},          {"handlers", handlers}};
     int provided, ran = 0;
     shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided);
     me = shmem_my_pe(), next = (me + 1) % shmem_n_pes(), previous = (me + shmem_n_pes() - 1) % shmem_n_pes();

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use support::{Job, Outcome, SHM, TCP, Variables, root, stage, tools};
 use tempfile::{TempDir, tempdir};
 
-const INNOCENT: [&str; 10] = [
+const INNOCENT: [&str; 11] = [
+    "handlers",
     "flags_by_put",
     "signals",
     "flags_by_load",
@@ -153,6 +154,7 @@ fn threads_of_cpp() {
     let job = watched(&program, SHM);
     let outcome = job.run();
     assert!(reported(&outcome).len() == 1 && outcome.stderr.contains("variable grid::total"), "{outcome}");
+    assert!(outcome.stderr.contains("shmem_long_put in grid::publish at "), "{outcome}");
     assert_clean(&job.args(["mended"]));
 }
 

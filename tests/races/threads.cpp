@@ -8,6 +8,18 @@
 
 namespace grid {
 long total;
+
+void publish(const std::vector<long> &values, int pe)
+{
+    shmem_long_put(&total, values.data(), 1, pe);
+}
+}
+
+// Whichever thread comes first makes it, and the others may then send it.
+static const long *table()
+{
+    static const std::vector<long> values(4, 7);
+    return values.data();
 }
 
 int main(int argc, char **)
@@ -22,13 +34,15 @@ int main(int argc, char **)
     std::vector<std::thread> threads;
     for (int i = 2; i >= 0; i--) {
         threads.emplace_back([&, i] {
+            static long copies[3];
+            shmem_long_put(&copies[i], table(), 1, next);
             std::vector<long> buffer(4, i);
             std::unique_lock<std::mutex> lock(mutex);
             changed.wait(lock, [&] { return turn == i; });
             turn++;
             changed.notify_all();
             if (argc == 1) lock.unlock();
-            shmem_long_put(&grid::total, buffer.data(), 1, next);
+            grid::publish(buffer, next);
             shmem_quiet();
         });
     }

@@ -147,6 +147,8 @@ impl Hooks for Detector {
     }
 
     fn call_begins(&self, _: &'static str) {
+        // A get from a constant is announced, and never comes to its context.
+        ANNOUNCED.set(None);
         // The call may never return.
         for_program(ProgramThread::commit);
     }

@@ -6,7 +6,7 @@ use bytemuck::{CheckedBitPattern, NoUninit, checked};
 use oneside_runtime::hooks::NumberKind;
 
 use super::cause::{RaceCause, diagnose};
-use super::objects::{ObjectKind, RacyObject};
+use super::objects::{ObjectKind, RacyObject, function_name};
 use crate::races::access::{AccessRole, MemoryAccess, Stamp};
 use crate::sites::{self, SiteName};
 
@@ -75,6 +75,7 @@ impl Finding {
         for ([pe, site], name) in self.facts.sites.iter_mut().zip(&mut self.names) {
             if *pe == own_pe as u32 {
                 (*pe, *name) = (NAMED, sites::name(*site));
+                name.function = function_name(&name.function);
             }
         }
         self.facts.sites.iter().find(|[pe, _]| *pe != NAMED).map(|&[pe, _]| pe as usize)

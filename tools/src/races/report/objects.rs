@@ -47,6 +47,18 @@ impl RacyObject<'_> {
     }
 }
 
+/// A function's name as the source has it, without the parameters of one in C++.
+pub fn function_name(symbol: &str) -> String {
+    let Some(mut name) = demangled(symbol) else { return symbol.to_owned() };
+    let mut depth = 0;
+    let opens_last_list = |letter| {
+        depth += i32::from(letter == ')') - i32::from(letter == '(');
+        letter == '(' && depth == 0
+    };
+    name.truncate(name.rfind(opens_last_list).unwrap_or(name.len()));
+    name
+}
+
 /// A program that has C++ names has the function that reads them.
 fn demangled(symbol: &str) -> Option<String> {
     type Demangle = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
