@@ -74,7 +74,8 @@ fn routine(function: &str) -> Option<String> {
     let name = plain_name(function);
     let in_c = name.strip_prefix('p').unwrap_or(&name);
     if in_c.starts_with("shmem") {
-        return Some(in_c.to_owned());
+        // Fortran's name has an underscore more, and the compiler may have merged C's function into it.
+        return Some(in_c.trim_end_matches('_').to_owned());
     }
     let is_word = |part: &&str| part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     name.strip_prefix("oneside::")?.rsplit("::").find(is_word).map(str::to_owned)
