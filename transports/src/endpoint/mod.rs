@@ -76,6 +76,8 @@ struct Harvest {
     /// Commands, messages or signals, and not only completions and acknowledgements.
     has_arrivals: bool,
     has_answered: bool,
+    /// Another thread was polling.
+    was_refused: bool,
 }
 
 /// One PE's end of the command protocol on one transport.
@@ -250,7 +252,9 @@ impl MessageEndpoint {
     #[inline]
     fn harvest(&self) -> Result<Harvest> {
         let mut harvest = Harvest::default();
-        let Some(mut to_post) = self.poller.try_lock() else { return Ok(harvest) };
+        let Some(mut to_post) = self.poller.try_lock() else {
+            return Ok(Harvest { was_refused: true, ..harvest });
+        };
         let mut outcome = Ok(());
         let polled = self.transport.poll(&mut |arrival| {
             if let Err(error) = self.receive(arrival, &mut to_post, &mut harvest) {

@@ -21,6 +21,9 @@ const IDLE: Duration = Duration::from_secs(1);
 /// After an answer it polls for this long, as the next question is likely.
 const LINGER: Duration = Duration::from_micros(60);
 
+/// How long it leaves the core to a thread that it keeps finding in the middle of a poll.
+const POLLER_NAP: Duration = Duration::from_micros(50);
+
 const MOST_NUDGED: usize = 4;
 /// A thread that streams keeps its core from the service thread, so it raises events itself.
 const BYTES_PER_EVENT: usize = 2 << 20;
@@ -53,6 +56,7 @@ impl MessageEndpoint {
         let (mut looked, mut awake_until) = (flushed, flushed);
         // Until it has slept on the transport, it may only have taken the core from a thread that was about to poll.
         let mut has_slept = false;
+        let mut was_refused = false;
         thread::wake_promptly();
         loop {
             let now = Instant::now();
@@ -68,6 +72,12 @@ impl MessageEndpoint {
                 continue;
             }
             let harvest = self.or_fail(self.harvest());
+            // The transport lets nobody sleep until that poll has ended, and this thread may have taken its core.
+            if std::mem::replace(&mut was_refused, harvest.was_refused) && harvest.was_refused {
+                std::thread::sleep(POLLER_NAP);
+                was_refused = false;
+                continue;
+            }
             if harvest.has_arrivals {
                 if has_slept {
                     self.attendance.served();
