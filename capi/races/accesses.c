@@ -8,7 +8,8 @@ static const struct detector absent;
 const struct detector *detector = &absent;
 IN_EACH_THREAD bool in_handler;
 static bool no_granules[1 << 16];
-static const bool *granules = no_granules;
+/* inline.h tests them too. */
+const bool *granules __asm__("oneside_races_granules") = no_granules;
 
 /* They suit no access, and stand in until the detector has given a thread its own. */
 static struct run no_runs[RUNS];
