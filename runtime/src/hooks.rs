@@ -264,8 +264,9 @@ pub(crate) fn is_on() -> bool {
     ON.load(Ordering::Relaxed)
 }
 
+#[inline]
 pub(crate) fn all() -> impl Iterator<Item = &'static dyn Hooks> {
-    HOOKS.get().into_iter().flatten().copied()
+    HOOKS.get().map_or(&[][..], Vec::as_slice).iter().copied()
 }
 
 /// Has `event` tell each tool something.

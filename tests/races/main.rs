@@ -110,6 +110,15 @@ fn a_rebuild_adds_loads_stores_and_threads() {
     gallery("omp_", "cc", &["--races", "-O2", "-fopenmp"]);
 }
 
+/// The first test of an access is put into gcc's output, which has many forms of a call.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn every_form_of_call_reaches_the_detector() {
+    for form in [&["-fplt", "-fPIC"][..], &["-fplt", "-fno-pie", "-no-pie"], &["-masm=intel", "-pipe"]] {
+        gallery("own_store_to_open_source", "cc", &[&["--races", "-O2"], form].concat());
+    }
+}
+
 #[test]
 fn so_does_one_with_clang() {
     if have_clang() {
@@ -208,6 +217,15 @@ fn a_file_suppresses_the_races_that_it_names() {
     }
     let outcome = with("race:data\nraces data\n");
     assert!(outcome.failed_cleanly() && outcome.stderr.contains("line 2 is \"races data\""), "{outcome}");
+}
+
+#[test]
+fn a_suppressed_variable_does_not_hide_the_same_race_on_another() {
+    let (program, folder) = (build("two_variables.c", "cc", &["-g"]), tempdir().unwrap());
+    let file = folder.path().join("meant");
+    fs::write(&file, "race:first\n").unwrap();
+    let outcome = watched(&program, SHM).env("SHMEM_RACES_SUPPRESS", &file).run();
+    assert!(reported(&outcome).len() == 1 && outcome.stderr.contains("variable second"), "{outcome}");
 }
 
 #[test]

@@ -76,9 +76,14 @@ struct KnownStack {
     site: u32,
 }
 
-thread_local! {
+struct KnownSites {
+    stack: Range<usize>,
     /// The latest first.
-    static KNOWN: RefCell<Vec<KnownStack>> = const { RefCell::new(Vec::new()) };
+    sites: Vec<KnownStack>,
+}
+
+thread_local! {
+    static KNOWN: RefCell<KnownSites> = const { RefCell::new(KnownSites { stack: 0..0, sites: Vec::new() }) };
     static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
 }
 
@@ -161,23 +166,36 @@ pub fn at(pc: usize) -> u32 {
 pub fn here() -> u32 {
     let marker = 0usize;
     let anchor = std::hint::black_box(&raw const marker) as usize;
-    let stack = stack();
-    // A coroutine's stack has no known end.
-    let room = if stack.contains(&anchor) { stack.end - anchor } else { 0 };
-    let recall = |known: &RefCell<Vec<KnownStack>>| {
-        let mut known = known.try_borrow_mut().ok()?;
-        // SAFETY: the slot lies between this frame and the end of the stack.
-        let holds =
-            |&(distance, address)| distance < room && unsafe { stack_word(anchor + distance) } == address;
-        let index = known.iter().position(|stack| stack.slots.iter().all(holds))?;
-        known[..=index].rotate_right(1);
-        Some(known[0].site)
+    let recall = |known: &RefCell<KnownSites>| {
+        let KnownSites { stack, sites } = &mut *known.try_borrow_mut().ok()?;
+        let room = room(stack, anchor);
+        'sites: for (index, known) in sites.iter().enumerate() {
+            for &(distance, address) in &known.slots {
+                // SAFETY: the slot lies between this frame and the end of the stack.
+                if distance >= room || unsafe { stack_word(anchor + distance) } != address {
+                    continue 'sites;
+                }
+            }
+            let site = known.site;
+            if index > 0 {
+                sites[..=index].rotate_right(1);
+            }
+            return Some(site);
+        }
+        None
     };
-    KNOWN.try_with(recall).ok().flatten().unwrap_or_else(|| learn(anchor, room))
+    KNOWN.try_with(recall).ok().flatten().unwrap_or_else(|| learn(anchor))
+}
+
+/// The bytes from `anchor` to the end of `stack`. A coroutine's stack has no known end.
+#[inline]
+fn room(stack: &Range<usize>, anchor: usize) -> usize {
+    if stack.start <= anchor { stack.end.saturating_sub(anchor) } else { 0 }
 }
 
 #[cold]
-fn learn(anchor: usize, room: usize) -> u32 {
+fn learn(anchor: usize) -> u32 {
+    let room = room(&stack(), anchor);
     let frames: Vec<_> = unwind().into_iter().filter(|&(_, stack_pointer)| stack_pointer > anchor).collect();
     let site = number(frames.iter().map(|&(address, _)| address).collect());
     // The callee keeps its return address somewhere in its frame, which ends at the caller's stack pointer.
@@ -192,8 +210,9 @@ fn learn(anchor: usize, room: usize) -> u32 {
     {
         let _ = KNOWN.try_with(|known| {
             if let Ok(mut known) = known.try_borrow_mut() {
-                known.truncate(REMEMBERED - 1);
-                known.insert(0, KnownStack { slots, site });
+                known.stack = stack();
+                known.sites.truncate(REMEMBERED - 1);
+                known.sites.insert(0, KnownStack { slots, site });
             }
         });
     }

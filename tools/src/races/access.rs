@@ -219,12 +219,14 @@ impl Extent {
     }
 
     /// From its lowest byte to its highest.
+    #[inline]
     pub fn hull(self) -> std::ops::Range<usize> {
         let last = self.start.wrapping_add_signed(self.stride.wrapping_mul(self.count as isize - 1));
         self.start.min(last)..self.start.max(last).saturating_add(self.len)
     }
 
     /// Its runs, joined if they touch.
+    #[inline]
     pub fn ranges(self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let hull = self.hull();
         let dense = self.stride.unsigned_abs() <= self.len;

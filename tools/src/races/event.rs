@@ -3,6 +3,7 @@
 //! The target makes each write together with its record, under one lock. So whoever sees a flag finds what came
 //! before it, on any transport. Only this library's own PEs write batches, so one that is malformed is a bug.
 
+use std::mem::offset_of;
 use std::sync::Arc;
 
 use bytemuck::{CheckedBitPattern, NoUninit, bytes_of, checked};
@@ -10,7 +11,7 @@ use oneside_runtime::job::Job;
 use oneside_symheap::Place;
 use oneside_transports::{Amo, AmoOp, Width, copy, prefetch};
 
-use super::access::{Extent, MemoryAccess};
+use super::access::{Extent, MemoryAccess, Stamp};
 use super::clock::{Clock, Fact};
 use super::memory::{OwnMemory, SyncObject};
 
@@ -24,8 +25,9 @@ pub enum EventKind {
     Touch,
     /// Bytes to write.
     Write,
+    /// Any number of atomics that differ only in their offset and their operand, and fetch nothing.
+    Updates,
     /// An operand and a comparand. One that fetches is answered with the old value and a clock.
-    Update,
     Fetch,
     Signal,
     /// A length. It is answered with what a load of that word learns.
@@ -55,17 +57,56 @@ pub fn token_of(place: Place) -> u32 {
     Fact::token((place.offset as u64) << 8 | place.segment as u64)
 }
 
+/// What the atomics of an [`EventKind::Updates`] have in common, packed to be compared quickly.
+#[derive(Clone, Copy)]
+pub struct UpdateKey([u64; 3]);
+
+impl UpdateKey {
+    #[inline(always)]
+    pub fn new(stamp: &Stamp, place: Place, amo: Amo) -> Self {
+        let Stamp { issuer, time, thread, site, number, domain, .. } = *stamp;
+        let [low, high] = issuer.context.to_le_bytes();
+        let kind = [low, high, number, domain, amo.op as u8, amo.width as u8, place.segment as u8, 0];
+        Self([time, u64::from(thread) << 32 | u64::from(site), u64::from_le_bytes(kind)])
+    }
+}
+
 /// Events for one PE, in order.
 #[derive(Default)]
 pub struct EventBatch {
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
+    /// If the last event is of updates: their key, and where it starts.
+    updates: Option<(UpdateKey, usize)>,
     /// What the target will have been told last.
     access: Option<Arc<MemoryAccess>>,
 }
 
 impl EventBatch {
     #[inline]
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Gives `send` the events so far, and forgets them.
+    pub fn drain<R>(&mut self, send: impl FnOnce(&[u8]) -> R) -> R {
+        self.end_updates();
+        let outcome = send(&self.bytes);
+        self.bytes.clear();
+        outcome
+    }
+
+    #[inline]
+    fn end_updates(&mut self) {
+        if let Some((_, start)) = self.updates.take() {
+            let len = (self.bytes.len() - start - size_of::<EventHeader>()) as u32;
+            self.bytes[start + offset_of!(EventHeader, len)..][..size_of_val(&len)]
+                .copy_from_slice(bytes_of(&len));
+        }
+    }
+
+    #[inline]
     fn header(&mut self, kind: EventKind, op: AmoOp, place: Place, len: usize) {
+        self.end_updates();
         let (segment, offset) = (place.segment as u16, place.offset as u64);
         let header = EventHeader { kind, op: op as u8, segment, len: len as u32, offset };
         self.bytes.extend_from_slice(bytes_of(&header));
@@ -80,14 +121,18 @@ impl EventBatch {
     /// Says whose the next events are.
     #[inline]
     pub fn by(&mut self, access: &Arc<MemoryAccess>) -> &mut Self {
-        if self.access.as_ref().is_none_or(|last| last.serial != access.serial) {
-            if self.access.as_ref().is_none_or(|last| !Arc::ptr_eq(&last.clock, &access.clock)) {
-                self.push(EventKind::Clock, NOWHERE, access.clock.as_bytes());
-            }
-            self.push(EventKind::Stamp, NOWHERE, bytes_of(&access.stamp));
-            self.access = Some(access.clone());
+        if self.access.as_ref().is_none_or(|last| !Arc::ptr_eq(last, access)) {
+            self.introduce(access);
         }
         self
+    }
+
+    fn introduce(&mut self, access: &Arc<MemoryAccess>) {
+        if self.access.as_ref().is_none_or(|last| !Arc::ptr_eq(&last.clock, &access.clock)) {
+            self.push(EventKind::Clock, NOWHERE, access.clock.as_bytes());
+        }
+        self.push(EventKind::Stamp, NOWHERE, bytes_of(&access.stamp));
+        self.access = Some(access.clone());
     }
 
     /// The start of `extent` is that of `place`.
@@ -106,6 +151,27 @@ impl EventBatch {
             copy::bytes(self.bytes.as_mut_ptr().add(self.bytes.len()), from, len);
             self.bytes.set_len(self.bytes.len() + len);
         }
+    }
+
+    /// An atomic that fetches nothing, and so has no comparand of its own.
+    pub fn update(&mut self, access: &Arc<MemoryAccess>, place: Place, amo: Amo) {
+        let key = UpdateKey::new(&access.stamp, place, amo);
+        if !self.repeat(key, place, amo.operand) {
+            self.by(access).header(EventKind::Updates, amo.op, place, 0);
+            self.updates = Some((key, self.bytes.len() - size_of::<EventHeader>()));
+            self.repeat(key, place, amo.operand);
+        }
+    }
+
+    /// Adds an atomic to the last event, if that is of updates with `key`.
+    #[inline(always)]
+    pub fn repeat(&mut self, key: UpdateKey, place: Place, operand: u64) -> bool {
+        let Some((UpdateKey([a, b, c]), _)) = self.updates else { return false };
+        let is_same = a == key.0[0] && b == key.0[1] && c == key.0[2];
+        if is_same {
+            self.bytes.extend_from_slice(bytes_of(&[place.offset as u64, operand]));
+        }
+        is_same
     }
 
     #[inline]
@@ -133,7 +199,7 @@ pub fn prepare(job: &Job, memory: &OwnMemory, batch: &[u8]) -> bool {
     use EventKind::*;
     let mut names_any = false;
     for (header, place, _) in events(batch) {
-        if let (Touch | Write | Update | Fetch | Signal, Some(word)) =
+        if let (Touch | Write | Updates | Fetch | Signal, Some(word)) =
             (header.kind, job.segments.address(place, 1))
         {
             names_any = true;
@@ -142,6 +208,49 @@ pub fn prepare(job: &Job, memory: &OwnMemory, batch: &[u8]) -> bool {
         }
     }
     names_any
+}
+
+fn width_of(access: &MemoryAccess) -> Width {
+    if access.stamp.width == 4 { Width::Four } else { Width::Eight }
+}
+
+/// Carries out the `payload` of an [`EventKind::Updates`].
+#[inline(never)]
+fn apply_updates(
+    job: &Job,
+    memory: &mut OwnMemory,
+    access: &Arc<MemoryAccess>,
+    (op, segment): (AmoOp, usize),
+    payload: &[u8],
+) {
+    /// So many words, and their histories, are fetched while as many others are dealt with.
+    const TOGETHER: usize = 32;
+    let (own, width) = (job.near.get(job.pe).expect("a PE is near itself"), width_of(access));
+    let (span, len) = (job.segments.0[segment], width as usize);
+    let read = |update: [u8; size_of::<[u64; 2]>()]| {
+        let [offset, operand]: [u64; 2] = bytemuck::cast(update);
+        assert!(len <= span.len.saturating_sub(offset as usize), "checked by its origin");
+        (span.base + offset as usize, operand)
+    };
+    let mut fetched: &[_] = &[];
+    for next in payload.as_chunks().0.chunks(TOGETHER).chain([&[][..]]) {
+        for &update in next {
+            let (word, _) = read(update);
+            prefetch::<true>(word as *const u8);
+            memory.prefetch(word);
+        }
+        let updates = std::mem::replace(&mut fetched, next);
+        for &update in updates {
+            let (word, _) = read(update);
+            memory.record_range(word..word + len, access);
+        }
+        // Apart, as an atomic instruction lets nothing overlap it.
+        for &update in updates {
+            let (word, operand) = read(update);
+            // SAFETY: the word is inside the segment, and its origin has checked that it is aligned.
+            unsafe { own.atomic(word as *mut u8, Amo { op, width, operand, compare: operand }) };
+        }
+    }
 }
 
 /// What one PE's batches have said so far.
@@ -181,19 +290,21 @@ impl EventSource {
                     unsafe { copy::bytes(start as *mut u8, payload.as_ptr(), payload.len()) };
                     memory.record(Extent::bytes(start, payload.len()), access());
                 }
-                EventKind::Update | EventKind::Fetch | EventKind::Signal => {
+                EventKind::Updates => {
+                    apply_updates(job, memory, access(), (checked::cast(op), place.segment), payload)
+                }
+                EventKind::Fetch | EventKind::Signal => {
                     let [operand, compare] = bytemuck::pod_read_unaligned::<[u64; 2]>(payload);
-                    let width = if access().stamp.width == 4 { Width::Four } else { Width::Eight };
+                    let width = width_of(access());
                     let (op, word) = (checked::cast::<u8, AmoOp>(op), address(width as usize));
                     let own = job.near.get(job.pe).expect("a PE is near itself");
                     // SAFETY: the word is inside a segment, and its origin has checked that it is aligned.
                     let old = unsafe { own.atomic(word as *mut u8, Amo { op, width, operand, compare }) };
-                    if kind == EventKind::Fetch {
-                        answer = [bytes_of(&old), observe(memory, width as usize).as_bytes()].concat();
-                    }
+
                     if kind == EventKind::Signal {
                         memory.signal(word, access(), (op == AmoOp::Set).then_some(operand));
                     } else {
+                        answer = [bytes_of(&old), observe(memory, width as usize).as_bytes()].concat();
                         memory.record(Extent::bytes(word, width as usize), access());
                     }
                 }

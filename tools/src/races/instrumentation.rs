@@ -31,10 +31,16 @@ pub struct AccessRun {
 }
 
 impl AccessRun {
+    #[inline]
     fn count(&self) -> usize {
-        (self.next.wrapping_sub(self.start) as isize / self.stride) as usize
+        // Scattered accesses come in pairs, which need no division.
+        match self.next.wrapping_sub(self.start) as isize {
+            span if span == self.stride.wrapping_mul(2) => 2,
+            span => (span / self.stride) as usize,
+        }
     }
 
+    #[inline]
     fn close(self) -> (Extent, AccessRole, u32) {
         let Self { start, stride, size, role, site, .. } = self;
         (Extent { start, len: size.into(), count: self.count(), stride }, role, site)
@@ -58,8 +64,11 @@ fn slot(pc: usize) -> usize {
 impl RunTable {
     /// # Safety
     /// `cache` lasts until this is dropped.
+    #[inline]
     pub unsafe fn lend(&mut self, cache: *mut *mut AccessRun) {
-        self.runs.resize(RUNS, AccessRun::default());
+        if self.runs.is_empty() {
+            self.runs.resize(RUNS, AccessRun::default());
+        }
         // SAFETY: it is a variable of the calling thread's.
         let before = unsafe { cache.replace(self.runs.as_mut_ptr()) };
         if before != self.runs.as_mut_ptr() {
@@ -68,6 +77,7 @@ impl RunTable {
     }
 
     /// Has a run of one access take its stride from this second one.
+    #[inline]
     pub fn widen(&mut self, pc: usize, address: usize) -> bool {
         let run = &mut self.runs[slot(pc)];
         let stride = address.wrapping_sub(run.start) as isize;
@@ -78,12 +88,14 @@ impl RunTable {
         widens
     }
 
+    #[inline]
     pub fn site_of(&self, pc: usize) -> Option<u32> {
         let run = &self.runs[slot(pc)];
         (run.pc == pc).then_some(run.site)
     }
 
     /// Begins a run, and gives the one that had its place.
+    #[inline]
     pub fn restart(
         &mut self,
         pc: usize,
@@ -98,6 +110,11 @@ impl RunTable {
             self.open.push(slot(pc));
         }
         (old.pc != 0).then(|| old.close())
+    }
+
+    #[inline]
+    pub fn has_open(&self) -> bool {
+        !self.open.is_empty()
     }
 
     #[inline]
@@ -166,6 +183,7 @@ pub(super) fn is_linked() -> bool {
 }
 
 /// The program may be between a failed call and its look at `errno`.
+#[inline(always)]
 fn with_thread(body: impl FnOnce(&mut ProgramThread)) {
     if let Some(detector) = super::running() {
         // SAFETY: the address is that of this thread's `errno`.

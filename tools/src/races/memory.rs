@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::access::{AccessEnd, Extent, MemoryAccess, Stamp};
 use super::clock::{Clock, Fact};
 use super::report::Reporter;
-use super::shadow::{History, Shadow};
+use super::shadow::{History, HistoryChange, Shadow};
 
 /// A history this long loses the accesses that a new one of their kind has followed. Until then they stay, so that
 /// each line that races is named.
@@ -57,26 +57,42 @@ impl OwnMemory {
     }
 
     /// Compares `access` with the history of `extent`, and adds it to that.
+    #[inline]
     pub fn record(&mut self, extent: Extent, access: &Arc<MemoryAccess>) {
+        for range in extent.ranges() {
+            self.record_range(range, access);
+        }
+    }
+
+    #[inline(always)]
+    pub fn record_range(&mut self, range: Range<usize>, access: &Arc<MemoryAccess>) {
+        if !self.shadow.repeat(&range, access.serial) {
+            self.compare_and_add(range, access);
+        }
+    }
+
+    fn compare_and_add(&mut self, range: Range<usize>, access: &Arc<MemoryAccess>) {
         let reporter = self.reporter;
         let add = |history: &History, address| {
             // It has been compared with all the others, when it or they came.
-            if history.iter().any(|earlier| earlier.serial == access.serial) {
-                if access.races_with(access) {
-                    reporter.note(access, access, address);
+            let is_known = history.iter().any(|earlier| earlier.serial == access.serial);
+            let mut may_skip = true;
+            for earlier in if is_known { std::slice::from_ref(access) } else { history } {
+                if earlier.races_with(access) {
+                    reporter.note(earlier, access, address);
+                    may_skip = !reporter.may_suppress();
                 }
-                return None;
             }
-            for earlier in history.iter().filter(|earlier| earlier.races_with(access)) {
-                reporter.note(earlier, access, address);
+            if is_known {
+                return HistoryChange { history: None, may_skip };
             }
             let is_long = history.len() >= LONG_HISTORY;
             let mut kept = History::with_capacity(history.len() + 1);
             kept.extend(history.iter().filter(|old| !replaces(access, old, is_long)).cloned());
             kept.push(access.clone());
-            Some(kept)
+            HistoryChange { history: Some(kept), may_skip }
         };
-        extent.ranges().for_each(|range| self.shadow.rewrite(range, Some(access.serial), add));
+        self.shadow.rewrite(range, Some(access.serial), add);
     }
 
     /// `address` is about to be recorded.
@@ -123,7 +139,7 @@ impl OwnMemory {
             for access in changed.as_ref().unwrap_or(history).iter().filter(is_news) {
                 gained.join(&access.knowledge());
             }
-            changed
+            changed.into()
         });
         gained
     }

@@ -16,12 +16,11 @@ mod streams;
 mod threads;
 mod watch;
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
-use oneside_runtime::hooks::{Access, Argument, CollectiveCall, Hooks, LockStep, ToolNeeds};
+use oneside_runtime::hooks::{Access, Argument, CollectiveCall, Hooks, LockStep, ToolNeeds, WaitObserver};
 use oneside_runtime::job::Job;
 use oneside_runtime::settings::Settings;
 use oneside_runtime::{RawTeam, Result, Tool};
@@ -34,17 +33,15 @@ use self::event::{EventKind, NOWHERE};
 use self::instrumentation::INTERFACE;
 pub use self::instrumentation::{RaceInterface, race_interface};
 use self::memory::{OwnMemory, SyncObject};
-use self::ops::{ANNOUNCED, Announced, RaceOps};
+use self::ops::RaceOps;
 use self::report::Reporter;
 use self::streams::{Dispatch, EventStreams, or_fail};
-use self::threads::{ProgramThread, Strands};
+use self::threads::{Announced, ProgramThread, Strands, locals};
 use self::watch::RaceWatch;
 use crate::handlers::ToolHandler;
 use crate::sites;
 
 static DETECTOR: OnceLock<Detector> = OnceLock::new();
-
-thread_local!(static IS_IN_LOCK_CALL: Cell<bool> = const { Cell::new(false) });
 
 struct Detector {
     job: &'static Job,
@@ -64,7 +61,7 @@ fn running() -> Option<&'static Detector> {
 
 /// Runs `body` for the calling thread, unless the library is at work of its own.
 fn for_program(body: impl FnOnce(&mut ProgramThread)) {
-    if let Some(detector) = running().filter(|_| !IS_IN_LOCK_CALL.get()) {
+    if let Some(detector) = running().filter(|_| !locals(|locals| locals.is_in_lock_call.get())) {
         detector.with_thread(body);
     }
 }
@@ -148,14 +145,18 @@ impl Hooks for Detector {
 
     fn call_begins(&self, _: &'static str) {
         // A get from a constant is announced, and never comes to its context.
-        ANNOUNCED.set(None);
+        locals(|locals| locals.announced.set(None));
         // The call may never return.
         for_program(ProgramThread::commit);
     }
 
     fn access(&self, access: &Access) -> Result<()> {
-        let is_programs = self.is_running() && !IS_IN_LOCK_CALL.get();
-        ANNOUNCED.set(is_programs.then(|| Announced { site: sites::here(), atomic: access.atomic }));
+        locals(|locals| {
+            let is_programs = self.is_running() && !locals.is_in_lock_call.get();
+            locals
+                .announced
+                .set(is_programs.then(|| Announced { site: sites::here(), atomic: access.atomic }));
+        });
         Ok(())
     }
 
@@ -198,8 +199,10 @@ impl Hooks for Detector {
         let ask = |kind, payload: &[u8]| {
             self.streams.answer(self.streams.ask(home, |batch| batch.push(kind, place, payload)))
         };
-        IS_IN_LOCK_CALL.set(false);
-        ANNOUNCED.set(None);
+        locals(|locals| {
+            locals.is_in_lock_call.set(false);
+            locals.announced.set(None);
+        });
         match step {
             LockStep::Acquired => {
                 for_program(|thread| thread.learn(&Clock::from_bytes(&ask(EventKind::Lock, &[]))))
@@ -209,7 +212,7 @@ impl Hooks for Detector {
             }
             _ => {}
         }
-        IS_IN_LOCK_CALL.set(matches!(step, LockStep::Asks | LockStep::Releases));
+        locals(|locals| locals.is_in_lock_call.set(matches!(step, LockStep::Asks | LockStep::Releases)));
     }
 
     fn message_leaves(&self, pe: usize) {
@@ -242,6 +245,10 @@ impl Hooks for Detector {
 
     fn idle(&self) {
         self.streams.idle();
+    }
+
+    fn wait_begins(&self) -> Option<Box<dyn WaitObserver>> {
+        Some(Box::new(self.streams.answering()))
     }
 
     fn job_aborts(&self) {

@@ -3,11 +3,10 @@
 //! The program's writes and atomics travel as events, and their target makes them. Gets and long puts go by the
 //! transport, after the events before them. The library's own operations pass through unseen.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use oneside_runtime::hooks::{AtomicType, NumberKind};
+use oneside_runtime::hooks::NumberKind;
 use oneside_transports::{Amo, AmoOp, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -15,23 +14,14 @@ use rustc_hash::FxHashMap;
 use super::Detector;
 use super::access::{AccessEnd, AccessRole, Extent, LARGEST_FLAG, MemoryAccess, Stamp};
 use super::clock::{Clock, Fact, Issuer};
-use super::event::{EventBatch, EventKind, token_of};
+use super::event::{EventBatch, EventKind, UpdateKey, token_of};
 use super::instrumentation::is_linked;
 use super::streams::Dispatch;
-use super::threads::ProgramThread;
+use super::threads::{Announced, ProgramThread};
 
 /// A put that would make longer events than this is worth the round trips of going by the transport.
 const LONGEST_EVENTS: usize = 64 << 10;
 const EVENT_OVERHEAD: usize = 16;
-
-/// An operation of the program's, between its hook and its context.
-#[derive(Clone, Copy)]
-pub struct Announced {
-    pub site: u32,
-    pub atomic: Option<AtomicType>,
-}
-
-thread_local!(pub static ANNOUNCED: Cell<Option<Announced>> = const { Cell::new(None) });
 
 pub struct RaceOps {
     detector: &'static Detector,
@@ -58,6 +48,14 @@ fn end_for(mode: Mode, open: AccessEnd) -> AccessEnd {
     if mode == Mode::Nbi { open } else { AccessEnd::Return }
 }
 
+fn atomic_stamp(stamp: Stamp, amo: Amo) -> Stamp {
+    let (role, end) = match amo.op {
+        AmoOp::Fetch => (AccessRole::AtomicRead, AccessEnd::Quiet),
+        _ => (AccessRole::AtomicWrite, AccessEnd::Delivery),
+    };
+    Stamp { role, end, width: amo.width as u8, ..stamp }
+}
+
 impl RaceOps {
     pub fn new(detector: &'static Detector, inner: Box<dyn ContextOps>) -> Self {
         let mut taken = detector.contexts.lock();
@@ -76,15 +74,18 @@ impl RaceOps {
     /// Runs `body` with a stamp for `pe`, if the operation is the program's.
     #[inline]
     fn watched<R>(&self, pe: usize, body: impl FnOnce(&mut ProgramThread, Stamp) -> R) -> Option<R> {
-        let Announced { site, atomic } = ANNOUNCED.take()?;
-        self.detector.with_thread(|thread| {
+        self.detector.with_announced(|thread, announced| {
             thread.commit();
-            let issuer = Issuer { context: self.context, ..Issuer::default() };
-            let (number, domain) = atomic.map_or((0, 0), |atomic| (atomic.number as u8, atomic.domain as u8));
-            let stamp =
-                Stamp { issuer, target: pe as u32, number, domain, ..thread.stamp(AccessRole::Get, site) };
+            let stamp = self.stamp(thread, announced, pe);
             body(thread, stamp)
         })
+    }
+
+    #[inline(always)]
+    fn stamp(&self, thread: &ProgramThread, Announced { site, atomic }: Announced, pe: usize) -> Stamp {
+        let issuer = Issuer { context: self.context, ..Issuer::default() };
+        let (number, domain) = atomic.map_or((0, 0), |atomic| (atomic.number as u8, atomic.domain as u8));
+        Stamp { issuer, target: pe as u32, number, domain, ..thread.stamp(AccessRole::Get, site) }
     }
 
     #[inline]
@@ -148,6 +149,45 @@ impl RaceOps {
             }
         });
         Ok(())
+    }
+
+    #[inline(never)]
+    fn update(&self, thread: &ProgramThread, announced: Announced, at: Remote, amo: Amo) {
+        let access = self.begin(thread, atomic_stamp(self.stamp(thread, announced, at.pe), amo));
+        self.post(at.pe, amo.op == AmoOp::Set, |batch| batch.update(&access, at.place, amo));
+    }
+
+    /// # Safety
+    /// `fetched` is writable for the width of `amo`.
+    #[inline(never)]
+    unsafe fn fetch(
+        &self,
+        thread: &ProgramThread,
+        announced: Announced,
+        (at, fetched): (Remote, *mut u8),
+        amo: Amo,
+        mode: Mode,
+    ) {
+        let stamp = self.stamp(thread, announced, at.pe);
+        let (streams, remote) = (self.detector.streams, atomic_stamp(stamp, amo));
+        let access = match mode {
+            Mode::Nbi => self.begin(thread, remote),
+            Mode::Blocking => thread.strand.lock().begin_release(Stamp { end: AccessEnd::Return, ..remote }),
+        };
+        let answer = streams
+            .answer(streams.ask(at.pe, |batch| batch.by(&access).atomic(EventKind::Fetch, at.place, amo)));
+        let (old, clock) = answer.split_first_chunk().expect("a value comes first");
+        // SAFETY: the caller lends `fetched`.
+        unsafe { amo.width.store(fetched, u64::from_ne_bytes(*old)) };
+        if mode == Mode::Nbi {
+            let dest = Stamp { role: AccessRole::Dest, end: AccessEnd::Quiet, ..stamp };
+            thread.touch(Extent::bytes(fetched as usize, amo.width as usize), dest);
+            self.fetched.lock().entry(at.pe).or_default().join(&Clock::from_bytes(clock));
+        } else {
+            let mut strand = thread.strand.lock();
+            strand.reached(self.context, stamp.target);
+            strand.acquire(&Clock::from_bytes(clock));
+        }
     }
 
     /// A fence or a quiet by this thread, after which `fact` holds of the operations before it.
@@ -238,42 +278,22 @@ unsafe impl ContextOps for RaceOps {
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        let streams = self.detector.streams;
-        let watched = self.watched(at.pe, |thread, stamp| {
-            let (role, open) = match amo.op {
-                AmoOp::Fetch => (AccessRole::AtomicRead, AccessEnd::Quiet),
-                _ => (AccessRole::AtomicWrite, AccessEnd::Delivery),
-            };
-            let remote = Stamp { role, end: open, width: amo.width as u8, ..stamp };
-            if fetched.is_null() {
-                let access = self.begin(thread, remote);
-                let is_urgent = amo.op == AmoOp::Set;
-                return self.post(at.pe, is_urgent, |batch| {
-                    batch.by(&access).atomic(EventKind::Update, at.place, amo)
-                });
-            }
-            let access = match mode {
-                Mode::Nbi => self.begin(thread, remote),
-                Mode::Blocking => {
-                    thread.strand.lock().begin_release(Stamp { end: AccessEnd::Return, ..remote })
+        let watched = self.detector.with_announced(
+            #[inline(always)]
+            |thread, announced| {
+                thread.commit();
+                if fetched.is_null() {
+                    let stamp =
+                        Stamp { time: thread.repeated_time(), ..self.stamp(thread, announced, at.pe) };
+                    if !self.detector.streams.repeat(at, UpdateKey::new(&stamp, at.place, amo), amo.operand) {
+                        self.update(thread, announced, at, amo);
+                    }
+                } else {
+                    // SAFETY: the caller lends `fetched`.
+                    unsafe { self.fetch(thread, announced, (at, fetched), amo, mode) };
                 }
-            };
-            let answer = streams.answer(
-                streams.ask(at.pe, |batch| batch.by(&access).atomic(EventKind::Fetch, at.place, amo)),
-            );
-            let (old, clock) = answer.split_first_chunk().expect("a value comes first");
-            // SAFETY: the caller lends `fetched`.
-            unsafe { amo.width.store(fetched, u64::from_ne_bytes(*old)) };
-            if mode == Mode::Nbi {
-                let dest = Stamp { role: AccessRole::Dest, end: AccessEnd::Quiet, ..stamp };
-                thread.touch(Extent::bytes(fetched as usize, amo.width as usize), dest);
-                self.fetched.lock().entry(at.pe).or_default().join(&Clock::from_bytes(clock));
-            } else {
-                let mut strand = thread.strand.lock();
-                strand.reached(self.context, stamp.target);
-                strand.acquire(&Clock::from_bytes(clock));
-            }
-        });
+            },
+        );
         // SAFETY: the word is aligned and inside its segment, and `fetched` is null or lent.
         watched.map_or_else(|| unsafe { self.inner.atomic(at, amo, fetched, mode) }, Ok)
     }

@@ -16,8 +16,23 @@ const PAGE: usize = 1 << PAGE_SHIFT;
 /// Cells are a page, or at most a word, so that a page is split a few times at most.
 const WORD_SHIFT: u32 = 3;
 const TRANSITIONS: usize = 1 << 10;
+const MOST_UNUSED: usize = 64;
 
 pub type History = Vec<Arc<MemoryAccess>>;
+
+/// What a change makes of a history.
+pub struct HistoryChange {
+    /// None if it stays as it is.
+    pub history: Option<History>,
+    /// Whether other bytes with that history may get the same without being shown to the change.
+    pub may_skip: bool,
+}
+
+impl From<Option<History>> for HistoryChange {
+    fn from(history: Option<History>) -> Self {
+        Self { history, may_skip: true }
+    }
+}
 
 /// An index into the sets. 0 is the empty one, which is never freed.
 type SetIndex = u32;
@@ -28,6 +43,8 @@ struct AccessSet {
     /// Changes when the index is used for another set.
     serial: u64,
     bytes: usize,
+    /// Whether it is on the list of those that have lost all their bytes.
+    is_unused: bool,
 }
 
 struct ShadowPage {
@@ -42,7 +59,9 @@ impl ShadowPage {
         let fits = (range.start | range.end).trailing_zeros();
         if fits < self.shift {
             let shift = fits.min(WORD_SHIFT);
-            self.cells = (0..PAGE >> shift).map(|cell| self.cells[cell >> (self.shift - shift)]).collect();
+            let mut cells = Vec::with_capacity(PAGE >> shift);
+            self.cells.iter().for_each(|&cell| cells.resize(cells.len() + (1 << (self.shift - shift)), cell));
+            self.cells = cells;
             self.shift = shift;
         }
     }
@@ -55,13 +74,22 @@ struct Transition {
     result: (SetIndex, u64),
 }
 
+impl Transition {
+    #[inline(always)]
+    fn slot((set, change): (u64, u64)) -> usize {
+        set.wrapping_mul(31).wrapping_add(change) as usize % TRANSITIONS
+    }
+}
+
 struct AccessSets {
     all: Vec<AccessSet>,
     free: Vec<SetIndex>,
+    /// Sets that have lost all their bytes. They stay for a while, as a loop soon comes through them again.
+    unused: Vec<SetIndex>,
     /// The sets by their [`fingerprint`]s.
     known: FxHashMap<u64, SetIndex>,
     serials: u64,
-    transitions: Vec<Transition>,
+    transitions: Box<[Transition; TRANSITIONS]>,
 }
 
 /// The same for histories with the same accesses, in any order.
@@ -90,7 +118,7 @@ impl AccessSets {
         });
         self.serials += 1;
         self.known.insert(key, index);
-        self.all[index as usize] = AccessSet { history, serial: self.serials, bytes: 0 };
+        self.all[index as usize] = AccessSet { history, serial: self.serials, ..AccessSet::default() };
         index
     }
 
@@ -100,25 +128,58 @@ impl AccessSets {
         old: SetIndex,
         bytes: usize,
         identity: Option<u64>,
-        change: impl FnOnce(&History) -> Option<History>,
+        change: impl FnOnce(&History) -> HistoryChange,
     ) -> SetIndex {
-        let cause = (self.all[old as usize].serial, identity.unwrap_or(0));
-        let slot = (cause.0.wrapping_mul(31).wrapping_add(cause.1)) as usize % TRANSITIONS;
-        let Transition { cause: known, result: (mut new, serial) } = self.transitions[slot];
-        if identity.is_none() || known != cause || self.all[new as usize].serial != serial {
-            new = change(&self.all[old as usize].history).map_or(old, |history| self.intern(history));
-            self.transitions[slot] = Transition { cause, result: (new, self.all[new as usize].serial) };
-        }
+        let new = identity.and_then(|identity| self.recall(old, identity)).unwrap_or_else(|| {
+            let HistoryChange { history, may_skip } = change(&self.all[old as usize].history);
+            let new = history.map_or(old, |history| self.intern(history));
+            if let Some(identity) = identity.filter(|_| may_skip) {
+                let cause = (self.all[old as usize].serial, identity);
+                self.transitions[Transition::slot(cause)] =
+                    Transition { cause, result: (new, self.all[new as usize].serial) };
+            }
+            new
+        });
+        self.transfer(old, new, bytes);
+        new
+    }
+
+    /// What the change `identity` has made of the set `old`, if that is remembered.
+    #[inline(always)]
+    fn recall(&self, old: SetIndex, identity: u64) -> Option<SetIndex> {
+        let cause = (self.all[old as usize].serial, identity);
+        let Transition { cause: known, result: (new, serial) } = self.transitions[Transition::slot(cause)];
+        (known == cause && self.all[new as usize].serial == serial).then_some(new)
+    }
+
+    #[inline(always)]
+    fn transfer(&mut self, old: SetIndex, new: SetIndex, bytes: usize) {
         self.all[new as usize].bytes += bytes;
-        if old != 0 {
-            let set = &mut self.all[old as usize];
-            set.bytes -= bytes;
-            if set.bytes == 0 {
-                self.known.remove(&fingerprint(&std::mem::take(set).history));
-                self.free.push(old);
+        let left = &mut self.all[old as usize].bytes;
+        *left -= bytes;
+        if *left == 0 {
+            self.retire(old);
+        }
+    }
+
+    fn retire(&mut self, index: SetIndex) {
+        if !std::mem::replace(&mut self.all[index as usize].is_unused, true) {
+            self.unused.push(index);
+            if self.unused.len() == MOST_UNUSED {
+                self.free_unused();
             }
         }
-        new
+    }
+
+    fn free_unused(&mut self) {
+        for index in self.unused.drain(..) {
+            let set = &mut self.all[index as usize];
+            set.is_unused = false;
+            if set.bytes == 0 {
+                self.known.remove(&fingerprint(&std::mem::take(set).history));
+                self.free.push(index);
+            }
+        }
     }
 }
 
@@ -129,10 +190,19 @@ pub struct Shadow {
 
 impl Default for Shadow {
     fn default() -> Self {
-        let (all, transitions) = (vec![AccessSet::default()], vec![Transition::default(); TRANSITIONS]);
+        // All bytes start in the empty set, so it never runs out of them.
+        let all = vec![AccessSet { bytes: usize::MAX / 2, ..AccessSet::default() }];
+        let transitions = Box::new([Transition::default(); TRANSITIONS]);
         Self {
             pages: FxHashMap::default(),
-            sets: AccessSets { all, free: Vec::new(), known: FxHashMap::default(), serials: 0, transitions },
+            sets: AccessSets {
+                all,
+                free: Vec::new(),
+                unused: Vec::new(),
+                known: FxHashMap::default(),
+                serials: 0,
+                transitions,
+            },
         }
     }
 }
@@ -147,13 +217,13 @@ fn pages(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
 }
 
 impl Shadow {
-    /// Gives the bytes of `range` the history that `change` makes of theirs and of their address, if it makes one.
+    /// Gives the bytes of `range` the history that `change` makes of theirs and of their address.
     /// A change with an `identity`, which is not 0, may be skipped for a history that it has seen already.
     pub fn rewrite(
         &mut self,
         range: Range<usize>,
         identity: Option<u64>,
-        mut change: impl FnMut(&History, usize) -> Option<History>,
+        mut change: impl FnMut(&History, usize) -> HistoryChange,
     ) {
         for (number, part) in pages(range) {
             let page =
@@ -176,8 +246,20 @@ impl Shadow {
         }
     }
 
+    /// Does as [`Shadow::rewrite`] would, if `range` is one cell and the change `identity` has seen its history.
+    #[inline(always)]
+    pub fn repeat(&mut self, range: &Range<usize>, identity: u64) -> bool {
+        let (len, offset) = (range.end - range.start, range.start % PAGE);
+        let is_cell = |page: &&mut ShadowPage| len == 1 << page.shift && offset & (len - 1) == 0;
+        let Some(page) = self.pages.get_mut(&(range.start / PAGE)).filter(is_cell) else { return false };
+        let cell = &mut page.cells[offset >> page.shift];
+        let Some(new) = self.sets.recall(*cell, identity) else { return false };
+        self.sets.transfer(std::mem::replace(cell, new), new, len);
+        true
+    }
+
     /// Starts fetching the cell of `address`.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, address: usize) {
         if let Some(page) = self.pages.get(&(address / PAGE)) {
             prefetch::<true>(std::ptr::from_ref(&page.cells[(address % PAGE) >> page.shift]).cast());
@@ -186,13 +268,27 @@ impl Shadow {
 
     /// Drops the history of `range`.
     pub fn forget(&mut self, range: Range<usize>) {
+        // A segment or a stack is far larger than what has been touched of it.
+        if range.len() / PAGE > self.pages.capacity() {
+            let parts = self
+                .pages
+                .keys()
+                .map(|number| range.start.max(number * PAGE)..range.end.min((number + 1) * PAGE));
+            parts.collect::<Vec<_>>().into_iter().for_each(|part| self.forget_pages(part));
+        } else {
+            self.forget_pages(range);
+        }
+        self.sets.free_unused();
+    }
+
+    fn forget_pages(&mut self, range: Range<usize>) {
         for (number, part) in pages(range) {
-            if self.pages.contains_key(&number) {
+            if part.len() == PAGE {
+                let Some(page) = self.pages.remove(&number) else { continue };
+                page.cells.iter().for_each(|&cell| self.sets.transfer(cell, 0, 1 << page.shift));
+            } else if self.pages.contains_key(&number) {
                 let base = number * PAGE;
-                self.rewrite(base + part.start..base + part.end, None, |_, _| Some(History::new()));
-                if part.len() == PAGE {
-                    self.pages.remove(&number);
-                }
+                self.rewrite(base + part.start..base + part.end, None, |_, _| Some(History::new()).into());
             }
         }
     }
@@ -210,10 +306,14 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let accesses: History = (0..5).map(|_| MemoryAccess::new(Stamp::default(), Arc::default())).collect();
         let (mut shadow, mut plain) = (Shadow::default(), vec![[0; 2]; LEN]);
-        for _ in 0..300 {
+        let mut repeats = 0;
+        for _ in 0..1000 {
             let unit = [1, 4, 8, PAGE][random.usize(..4)];
             let [a, b] = [(); 2].map(|()| random.usize(..=LEN / unit) * unit);
-            let (range, access) = (a.min(b)..a.max(b), &accesses[random.usize(..accesses.len())]);
+            // Half are single cells, and mostly the same few.
+            let one = a % 64..a % 64 + unit;
+            let range = if random.bool() && one.start % unit == 0 { one } else { a.min(b)..a.max(b) };
+            let access = &accesses[random.usize(..accesses.len())];
             if random.u8(..8) == 0 {
                 shadow.forget(range.clone());
                 plain[range].fill([0; 2]);
@@ -221,16 +321,20 @@ mod tests {
                 let add = |old: &History, _| {
                     let newest =
                         old.iter().filter(|one| one.serial != access.serial).max_by_key(|one| one.serial);
-                    Some([access].into_iter().chain(newest).cloned().collect())
+                    Some([access].into_iter().chain(newest).cloned().collect()).into()
                 };
-                shadow.rewrite(range.clone(), Some(access.serial), add);
+                if shadow.repeat(&range, access.serial) {
+                    repeats += 1;
+                } else {
+                    shadow.rewrite(range.clone(), Some(access.serial), add);
+                }
                 for byte in &mut plain[range] {
                     let newest =
                         byte.iter().copied().filter(|&serial| serial != access.serial).max().unwrap_or(0);
                     *byte = [access.serial.max(newest), access.serial.min(newest)];
                 }
             }
-            for at in (0..20).map(|_| random.usize(..LEN)) {
+            for at in (0..20).map(|_| random.usize(..LEN)).chain(0..64) {
                 let page = shadow.pages.get(&(at / PAGE));
                 let set = page.map_or(0, |page| page.cells[(at % PAGE) >> page.shift]);
                 let history = &shadow.sets.all[set as usize].history;
@@ -238,7 +342,8 @@ mod tests {
                 assert_eq!([a.max(b), a.min(b)], plain[at]);
             }
         }
-        shadow.forget(0..LEN);
+        assert!(repeats > 0);
+        shadow.forget(0..usize::MAX / 2);
         assert!(shadow.pages.is_empty() && accesses.iter().all(|access| Arc::strong_count(access) == 1));
     }
 }

@@ -4,6 +4,7 @@
 //! Its time moves on only where an order depends on that, so that a loop's accesses share one record.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::access::{AccessEnd, MemoryAccess, Stamp};
 use super::clock::{Clock, Fact, Issuer, Release};
@@ -16,6 +17,8 @@ pub struct Strand {
     clock: Arc<Clock>,
     /// The site of the open operations of this time, unless anything else has happened in it.
     repeated_site: Option<u32>,
+    /// The time while there is such a site, and otherwise 0. Threads read it without the strand's lock.
+    pub repeated_time: &'static AtomicU64,
     /// For each context, the time of the last operation that it left open.
     last_opened: Vec<u64>,
     recent: [Option<Arc<MemoryAccess>>; RECENT],
@@ -28,6 +31,7 @@ impl Strand {
             now: 1,
             clock: Arc::default(),
             repeated_site: None,
+            repeated_time: Box::leak(Box::default()),
             last_opened: Vec::new(),
             recent: [const { None }; _],
         }
@@ -37,10 +41,15 @@ impl Strand {
         &self.clock
     }
 
+    fn repeat(&mut self, site: Option<u32>) {
+        self.repeated_site = site;
+        self.repeated_time.store(site.map_or(0, |_| self.now), Ordering::Relaxed);
+    }
+
     /// Sets what follows apart from all so far, and gives its time.
     pub fn tick(&mut self) -> u64 {
         self.now += 1;
-        self.repeated_site = None;
+        self.repeat(None);
         self.now
     }
 
@@ -48,11 +57,11 @@ impl Strand {
     pub fn begin(&mut self, mut stamp: Stamp) -> &Arc<MemoryAccess> {
         let context = usize::from(stamp.issuer.context);
         if stamp.end == AccessEnd::Return {
-            self.repeated_site = None;
+            self.repeat(None);
         } else if self.repeated_site != Some(stamp.site) || self.last_opened.get(context) != Some(&self.now) {
             self.last_opened.resize(self.last_opened.len().max(context + 1), 0);
             self.last_opened[context] = self.tick();
-            self.repeated_site = Some(stamp.site);
+            self.repeat(Some(stamp.site));
         }
         (stamp.issuer, stamp.time) = (Issuer { context: stamp.issuer.context, ..self.issuer }, self.now);
         let slot = (stamp.site * 2 + stamp.role as u32 + stamp.target * 7) as usize % RECENT;
@@ -86,7 +95,7 @@ impl Strand {
     fn learn(&mut self, clock: Clock) {
         if clock != *self.clock {
             self.clock = Arc::new(clock);
-            self.repeated_site = None;
+            self.repeat(None);
         }
     }
 
@@ -109,7 +118,7 @@ impl Strand {
         let own = self.last_opened.get(usize::from(context)).map(|&time| (self.issuer, time));
         let issuers = known.map(|entry| (entry.fact.issuer, entry.time)).chain(own);
         self.raise(issuers.map(|(issuer, time)| (fact(Issuer { context, ..issuer }), time)).collect());
-        self.repeated_site = None;
+        self.repeat(None);
     }
 
     /// An operation on `context` has reached `target`, and so have all that a fence put before it.

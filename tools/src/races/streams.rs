@@ -9,15 +9,17 @@ use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
 use std::thread::Thread;
 use std::time::Duration;
 
+use oneside_runtime::hooks::WaitObserver;
 use oneside_runtime::job::{Job, exit};
+use oneside_transports::Remote;
 use oneside_transports::message::{Message, MessageHeader};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::event::{self, EventBatch, EventSource};
+use super::event::{self, EventBatch, EventSource, UpdateKey};
 use super::memory::OwnMemory;
 use crate::handlers::ToolHandler;
 
-const FULL: usize = 16 << 10;
+const FULL: usize = 60 << 10;
 const TICK: Duration = Duration::from_micros(500);
 
 thread_local!(static WILL_ANSWER: Cell<bool> = const { Cell::new(false) });
@@ -66,6 +68,23 @@ pub struct EventStreams {
     has_work: AtomicBool,
     timer: OnceLock<Thread>,
     is_ticking: AtomicBool,
+}
+
+/// While it lives, this thread sends the answers to what it takes in, which spares waking the timer's.
+pub struct AnsweringThread {
+    streams: &'static EventStreams,
+    did_before: bool,
+}
+
+impl WaitObserver for AnsweringThread {
+    fn look(&mut self, _: &dyn Fn() -> String) {}
+}
+
+impl Drop for AnsweringThread {
+    fn drop(&mut self) {
+        WILL_ANSWER.set(self.did_before);
+        self.streams.dispatch();
+    }
 }
 
 /// A PE that cannot reach another has no verdict to give.
@@ -128,7 +147,8 @@ impl EventStreams {
         if header.tag != 0 {
             self.answers.lock().push((source, header.tag, answer));
             self.has_work.store(true, Ordering::SeqCst);
-            if !WILL_ANSWER.get() {
+            // A waiting thread may be held up, as in a handler of the program's. Then the next tick answers.
+            if !WILL_ANSWER.get() || !self.is_ticking.load(Ordering::SeqCst) {
                 self.wake_timer();
             }
         }
@@ -140,12 +160,14 @@ impl EventStreams {
 
     /// Sends the batch, as the question `key` unless that is 0. This PE answers itself at once.
     fn send(&self, pe: usize, batch: &mut EventBatch, key: u64) -> Option<Vec<u8>> {
-        let own_answer = (pe == self.job.pe).then(|| self.apply(pe, &batch.bytes));
-        if own_answer.is_none() {
+        let own_answer = batch.drain(|events| {
+            if pe == self.job.pe {
+                return Some(self.apply(pe, events));
+            }
             let header: MessageHeader = ToolHandler::RaceEvents.queue(0).header(key);
-            or_fail(self.job.messenger.send(pe, header, &batch.bytes));
-        }
-        batch.bytes.clear();
+            or_fail(self.job.messenger.send(pe, header, events));
+            None
+        });
         self.outgoing[pe].is_held.store(false, Ordering::Relaxed);
         own_answer
     }
@@ -161,7 +183,7 @@ impl EventStreams {
         if dispatch != Dispatch::Notice {
             stream.written.store(posted, Ordering::Relaxed);
         }
-        if dispatch == Dispatch::Now || batch.bytes.len() >= FULL {
+        if dispatch == Dispatch::Now || batch.size() >= FULL {
             self.send(pe, &mut batch, 0);
         } else if !stream.is_held.load(Ordering::Relaxed) {
             stream.is_held.store(true, Ordering::SeqCst);
@@ -170,6 +192,14 @@ impl EventStreams {
                 self.wake_timer();
             }
         }
+    }
+
+    /// Adds an update to the run that has `key`, if that ends the batch and there is room. The run has been posted,
+    /// so the batch is held and a quiet waits for it.
+    #[inline(always)]
+    pub fn repeat(&self, at: Remote, key: UpdateKey, operand: u64) -> bool {
+        let mut batch = self.outgoing[at.pe].batch.lock();
+        batch.size() < FULL && batch.repeat(key, at.place, operand)
     }
 
     /// Sends all so far, and the events of `fill`, and asks for an answer.
@@ -213,7 +243,7 @@ impl EventStreams {
         for (pe, stream) in self.outgoing.iter().enumerate() {
             if stream.is_held.load(Ordering::SeqCst) {
                 let mut batch = stream.batch.lock();
-                if !batch.bytes.is_empty() {
+                if batch.size() > 0 {
                     self.send(pe, &mut batch, 0);
                 }
             }
@@ -221,15 +251,18 @@ impl EventStreams {
         true
     }
 
+    pub fn answering(&'static self) -> AnsweringThread {
+        AnsweringThread { streams: self, did_before: WILL_ANSWER.replace(true) }
+    }
+
     /// This thread is waiting, perhaps for something that is held on either side.
-    pub fn idle(&self) {
-        WILL_ANSWER.set(true);
+    pub fn idle(&'static self) {
+        let _answering = self.answering();
         self.job.poll_ring();
-        WILL_ANSWER.set(false);
-        self.dispatch();
     }
 
     fn keep_moving(&self) {
+        oneside_process::thread::wake_promptly();
         loop {
             self.is_ticking.store(true, Ordering::SeqCst);
             std::thread::park_timeout(TICK);

@@ -6,10 +6,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::bytes_of;
+use oneside_runtime::hooks::AtomicType;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -32,7 +33,29 @@ const MOST_CLOSED: usize = 64;
 
 type SharedStrand = &'static Mutex<Strand>;
 
-thread_local!(static CURRENT: Cell<*const RefCell<ProgramThread>> = const { Cell::new(std::ptr::null()) });
+/// An operation of the program's, between its hook and its context.
+#[derive(Clone, Copy)]
+pub struct Announced {
+    pub site: u32,
+    pub atomic: Option<AtomicType>,
+}
+
+/// They are one variable, as a shared library pays a call to find each.
+pub struct ThreadLocals {
+    thread: Cell<*const RefCell<ProgramThread>>,
+    pub announced: Cell<Option<Announced>>,
+    pub is_in_lock_call: Cell<bool>,
+}
+
+#[inline(always)]
+pub fn locals<R>(body: impl FnOnce(&ThreadLocals) -> R) -> R {
+    thread_local!(static LOCALS: ThreadLocals = const {
+        ThreadLocals { thread: Cell::new(std::ptr::null()), announced: Cell::new(None), is_in_lock_call: Cell::new(false) }
+    });
+    // SAFETY: the variable has no destructor, so it lasts as long as this thread. `body` is outside `with`, or
+    // it would not be inlined.
+    body(unsafe { &*LOCALS.with(std::ptr::from_ref) })
+}
 
 /// The strands of a PE.
 pub struct Strands {
@@ -63,6 +86,7 @@ pub struct ProgramThread {
     detector: &'static Detector,
     number: u32,
     pub strand: SharedStrand,
+    repeated_time: &'static AtomicU64,
     runs: RunTable,
     /// Runs that have ended, and are not recorded yet.
     closed: Vec<(Extent, AccessRole, u32)>,
@@ -77,28 +101,50 @@ pub struct ProgramThread {
 
 impl Detector {
     /// Runs `body` for the calling thread, unless that is inside the detector already, as in a signal handler.
-    #[inline]
+    #[inline(always)]
     pub fn with_thread<R>(&'static self, body: impl FnOnce(&mut ProgramThread) -> R) -> Option<R> {
-        if CURRENT.get().is_null() {
-            self.adopt_thread();
-        }
+        self.enter(locals(|locals| locals.thread.get()), body)
+    }
+
+    /// The same with the operation that has been announced, if there is one.
+    #[inline(always)]
+    pub fn with_announced<R>(
+        &'static self,
+        body: impl FnOnce(&mut ProgramThread, Announced) -> R,
+    ) -> Option<R> {
+        let (thread, announced) = locals(|locals| (locals.thread.get(), locals.announced.replace(None)));
+        let announced = announced?;
+        self.enter(
+            thread,
+            #[inline(always)]
+            |thread| body(thread, announced),
+        )
+    }
+
+    #[inline(always)]
+    fn enter<R>(
+        &'static self,
+        own: *const RefCell<ProgramThread>,
+        body: impl FnOnce(&mut ProgramThread) -> R,
+    ) -> Option<R> {
+        let own = if own.is_null() { self.adopt_thread() } else { own };
         // SAFETY: it is this thread's box, which only its key's destructor frees, and that clears the pointer.
-        let mut thread = unsafe { &*CURRENT.get() }.try_borrow_mut().ok()?;
-        if let Some((word, site)) = thread.loading.take() {
-            thread.observe_flag(word, site, false);
+        let mut thread = unsafe { &*own }.try_borrow_mut().ok()?;
+        if thread.loading.is_some() {
+            thread.finish_load();
         }
         Some(body(&mut thread))
     }
 
     #[cold]
-    fn adopt_thread(&'static self) {
+    fn adopt_thread(&'static self) -> *const RefCell<ProgramThread> {
         /// A key's destructor, unlike a thread-local's, leaves the first thread's state for the exit handlers.
         static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
         extern "C" fn end(state: *mut c_void) {
             // SAFETY: it is the box that was leaked below, and the thread has left the detector for good.
             let state = unsafe { Box::from_raw(state.cast::<RefCell<ProgramThread>>()) };
             let _ = state.try_borrow_mut().map(|mut thread| thread.end());
-            CURRENT.set(std::ptr::null());
+            locals(|locals| locals.thread.set(std::ptr::null()));
         }
         let is_ours = oneside_process::thread::is_ours();
         let number = if is_ours { 0 } else { self.strands.threads.fetch_add(1, Ordering::Relaxed) };
@@ -113,6 +159,8 @@ impl Detector {
             detector: self,
             number,
             strand,
+            repeated_time: strand.lock().repeated_time,
+
             runs: RunTable::default(),
             closed: Vec::new(),
             sites: FxHashMap::default(),
@@ -120,7 +168,7 @@ impl Detector {
             loading: None,
             collective: None,
         })));
-        CURRENT.set(state);
+        locals(|locals| locals.thread.set(state));
         // SAFETY: `end` takes what is stored here, and the library is never unloaded.
         unsafe {
             let key = KEY.get_or_init(|| {
@@ -130,6 +178,7 @@ impl Detector {
             });
             libc::pthread_setspecific(*key, state.cast());
         }
+        state
     }
 }
 
@@ -153,6 +202,12 @@ impl ProgramThread {
         Stamp { thread: self.number, site, role, target: self.detector.job.pe as u32, ..Stamp::default() }
     }
 
+    /// The time that an open operation would bear if it came from the same site as the last, or 0 for a new one.
+    #[inline(always)]
+    pub fn repeated_time(&self) -> u64 {
+        self.repeated_time.load(Ordering::Relaxed)
+    }
+
     /// The site of the instruction before `pc`, which this thread is executing.
     pub fn site_at(&mut self, pc: usize) -> u32 {
         *self.sites.entry(pc).or_insert_with(|| sites::at(pc))
@@ -162,6 +217,7 @@ impl ProgramThread {
     ///
     /// # Safety
     /// `cache` is a variable of this thread's.
+    #[inline]
     pub unsafe fn gather(
         &mut self,
         cache: *mut *mut AccessRun,
@@ -173,7 +229,9 @@ impl ProgramThread {
         unsafe { self.runs.lend(cache) };
         if !self.runs.widen(pc, word.start) {
             let site = self.runs.site_of(pc).unwrap_or_else(|| self.site_at(pc));
-            self.closed.extend(self.runs.restart(pc, word, role, site));
+            if let Some(ended) = self.runs.restart(pc, word, role, site) {
+                self.closed.push(ended);
+            }
             if self.closed.len() == MOST_CLOSED {
                 self.record_closed();
             }
@@ -181,12 +239,17 @@ impl ProgramThread {
     }
 
     /// Records the runs. It comes before anything else that the strand does.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self) {
-        self.closed.extend(std::iter::from_fn(|| self.runs.pop()));
-        if !self.closed.is_empty() {
-            self.record_closed();
+        // A run closes only when another opens.
+        if self.runs.has_open() {
+            self.close_runs();
         }
+    }
+
+    fn close_runs(&mut self) {
+        self.closed.extend(std::iter::from_fn(|| self.runs.pop()));
+        self.record_closed();
     }
 
     fn record_closed(&mut self) {
@@ -197,15 +260,22 @@ impl ProgramThread {
             memory.prefetch(extent.start);
             memory.prefetch(extent.start.wrapping_add_signed(extent.stride));
         }
-        closed.retain(|&(extent, role, site)| {
-            let is_own = matches!(watch.home(extent.hull()), Home::Own);
-            if is_own {
-                memory.record(extent, strand.begin(self.stamp(role, site)));
+        // The last load and the last store. The strand stands still meanwhile.
+        let mut latest: [Option<Arc<MemoryAccess>>; 2] = [None, None];
+        let mut others = Vec::new();
+        for &(extent, role, site) in &closed {
+            if !matches!(watch.home(extent.hull()), Home::Own) {
+                others.push((extent, self.stamp(role, site)));
+                continue;
             }
-            !is_own
-        });
+            match &mut latest[usize::from(role.writes())] {
+                Some(last) if last.stamp.site == site => memory.record(extent, last),
+                last => memory.record(extent, last.insert(strand.begin(self.stamp(role, site)).clone())),
+            }
+        }
         drop((strand, memory));
-        closed.drain(..).for_each(|(extent, role, site)| self.touch(extent, self.stamp(role, site)));
+        others.into_iter().for_each(|(extent, stamp)| self.touch(extent, stamp));
+        closed.clear();
         self.closed = closed;
     }
 
@@ -270,6 +340,13 @@ impl ProgramThread {
         self.touch(Extent::bytes(word.start, word.len()), self.stamp(AccessRole::FlagLoad, site));
         self.observe_flag(word.clone(), site, true);
         self.loading = still_to_come.then_some((word, site));
+    }
+
+    #[cold]
+    fn finish_load(&mut self) {
+        if let Some((word, site)) = self.loading.take() {
+            self.observe_flag(word, site, false);
+        }
     }
 
     fn observe_flag(&mut self, word: Range<usize>, site: u32, may_poll: bool) {

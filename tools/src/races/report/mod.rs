@@ -66,6 +66,11 @@ impl Reporter {
         Ok(Box::leak(Box::new(Self { job, objects, noted, work, questions: AtomicU64::new(1) })))
     }
 
+    /// Whether a race may be hidden for one object, so that the same race on another must be noted too.
+    pub fn may_suppress(&self) -> bool {
+        self.job.settings.races_suppress.is_some()
+    }
+
     /// The two race, on the byte at `address`. It neither waits nor sends.
     #[cold]
     pub fn note(&self, earlier: &MemoryAccess, later: &MemoryAccess, address: usize) {
