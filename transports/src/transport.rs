@@ -55,6 +55,11 @@ pub trait Transport: Send + Sync {
     /// Sends a copy of `packet`. It arrives once, in any order among others, unless [`Arrival::Loss`] follows.
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post>;
 
+    /// The same, but a packet that is accepted need not end a [`Transport::sleep`] of `pe`.
+    fn send_without_waking(&self, pe: usize, packet: &[u8]) -> Result<Post> {
+        self.send(pe, packet)
+    }
+
     /// Advances the transport and all its RMA endpoints, and hands `sink` what has arrived, in the order in which
     /// it did. Returns whether anything happened. One thread polls at a time, while others may call
     /// the other verbs; `sink` does not call the transport.

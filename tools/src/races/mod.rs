@@ -35,7 +35,7 @@ pub use self::instrumentation::{RaceInterface, race_interface};
 use self::memory::{OwnMemory, SyncObject};
 use self::ops::RaceOps;
 use self::report::Reporter;
-use self::streams::{Dispatch, EventStreams, or_fail};
+use self::streams::{Dispatch, EventStreams, or_fail, send_to_waiter};
 use self::threads::{Announced, ProgramThread, Strands, locals};
 use self::watch::RaceWatch;
 use crate::handlers::ToolHandler;
@@ -131,7 +131,7 @@ impl Detector {
         let queue = ToolHandler::RaceClocks.queue(call.team);
         let pe_at = |distance| (call.pe_of)((call.rank + distance) % call.size);
         for distance in (0..).map(|round| 1 << round).take_while(|&distance| distance < call.size) {
-            or_fail(self.job.send(pe_at(distance), queue, clock.as_bytes()));
+            or_fail(send_to_waiter(self.job, pe_at(distance), queue.header(0), clock.as_bytes()));
             clock.join(&Clock::from_bytes(&self.job.receive(pe_at(call.size - distance), queue).payload));
         }
         clock

@@ -268,7 +268,8 @@ unsafe impl ContextOps for RaceOps {
             let (role, number) = (AccessRole::Signal, NumberKind::Unknown as u8);
             let access =
                 self.begin(thread, Stamp { role, end: AccessEnd::Delivery, width: 8, number, ..stamp });
-            self.post(to.pe, true, |batch| {
+            self.follows_fence.store(false, Ordering::Relaxed);
+            self.detector.streams.post(to.pe, Dispatch::ForCall, |batch| {
                 batch.by(&access).atomic(EventKind::Signal, signal.place, signal.amo())
             });
             Ok(())

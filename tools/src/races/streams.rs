@@ -5,13 +5,14 @@
 
 use std::cell::Cell;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering, fence};
 use std::thread::Thread;
 use std::time::Duration;
 
 use oneside_runtime::hooks::WaitObserver;
 use oneside_runtime::job::{Job, exit};
 use oneside_transports::Remote;
+use oneside_transports::endpoint::FlushPolicy;
 use oneside_transports::message::{Message, MessageHeader};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -33,12 +34,16 @@ pub enum Dispatch {
     Held,
     /// They write something that a PE is likely to be waiting for.
     Now,
+    /// So, and it will look for that with a call. Until the next tick it is not disturbed.
+    ForCall,
 }
 
 #[derive(Default)]
 struct EventStream {
     batch: Mutex<EventBatch>,
     is_held: AtomicBool,
+    /// The last batch has woken nobody.
+    is_unwoken: AtomicBool,
     /// How often events were posted; that count at the last write; and the most that is known to be carried out.
     posted: AtomicU64,
     written: AtomicU64,
@@ -66,6 +71,7 @@ pub struct EventStreams {
     questions: AtomicU64,
     answers: Mutex<Vec<(usize, u64, Vec<u8>)>>,
     has_work: AtomicBool,
+    has_unwoken: AtomicBool,
     timer: OnceLock<Thread>,
     is_ticking: AtomicBool,
 }
@@ -92,6 +98,24 @@ pub fn or_fail<T>(outcome: Result<T, impl std::fmt::Display>) -> T {
     outcome.unwrap_or_else(|error| exit::fail("looking for races", error))
 }
 
+/// Sends a message that a wait or a test on `pe` will take in. On a node that wakes only threads that are waiting,
+/// as waking the service thread costs the program there its core for a while.
+pub fn send_to_waiter(
+    job: &Job,
+    pe: usize,
+    header: MessageHeader,
+    payload: &[u8],
+) -> oneside_transports::Result<()> {
+    let Some(flags) = job.near.get(pe).and_then(|near| near.wake_flags) else {
+        return job.messenger.send(pe, header, payload);
+    };
+    job.messenger.send_with(pe, header, payload, FlushPolicy::WithoutWaking)?;
+    fence(Ordering::SeqCst);
+    flags.mail.notify();
+    flags.data.notify();
+    Ok(())
+}
+
 impl EventStreams {
     pub fn start(job: &'static Job, memory: OwnMemory) -> std::io::Result<&'static Self> {
         let streams: &'static Self = Box::leak(Box::new(Self {
@@ -104,6 +128,7 @@ impl EventStreams {
             questions: AtomicU64::new(1),
             answers: Mutex::default(),
             has_work: AtomicBool::new(false),
+            has_unwoken: AtomicBool::new(false),
             timer: OnceLock::new(),
             is_ticking: AtomicBool::new(false),
         }));
@@ -169,7 +194,23 @@ impl EventStreams {
             None
         });
         self.outgoing[pe].is_held.store(false, Ordering::Relaxed);
+        self.outgoing[pe].is_unwoken.store(false, Ordering::Relaxed);
         own_answer
+    }
+
+    fn send_for_call(&self, pe: usize, batch: &mut EventBatch) {
+        let (stream, header) = (&self.outgoing[pe], ToolHandler::RaceEvents.queue(0).header(0));
+        or_fail(batch.drain(|events| send_to_waiter(self.job, pe, header, events)));
+        stream.is_held.store(false, Ordering::Relaxed);
+        stream.is_unwoken.store(true, Ordering::SeqCst);
+        self.have_timer_see(&self.has_unwoken);
+    }
+
+    fn have_timer_see(&self, work: &AtomicBool) {
+        work.store(true, Ordering::SeqCst);
+        if !self.is_ticking.load(Ordering::SeqCst) {
+            self.wake_timer();
+        }
     }
 
     /// Has `fill` add events for `pe`.
@@ -183,14 +224,13 @@ impl EventStreams {
         if dispatch != Dispatch::Notice {
             stream.written.store(posted, Ordering::Relaxed);
         }
-        if dispatch == Dispatch::Now || batch.size() >= FULL {
+        if dispatch == Dispatch::ForCall && pe != self.job.pe && self.job.near.contains(pe) {
+            self.send_for_call(pe, &mut batch);
+        } else if matches!(dispatch, Dispatch::Now | Dispatch::ForCall) || batch.size() >= FULL {
             self.send(pe, &mut batch, 0);
         } else if !stream.is_held.load(Ordering::Relaxed) {
             stream.is_held.store(true, Ordering::SeqCst);
-            self.has_work.store(true, Ordering::SeqCst);
-            if !self.is_ticking.load(Ordering::SeqCst) {
-                self.wake_timer();
-            }
+            self.have_timer_see(&self.has_work);
         }
     }
 
@@ -238,7 +278,7 @@ impl EventStreams {
         let answers = std::mem::take(&mut *self.answers.lock());
         for (pe, key, answer) in answers {
             // A broken link is reported by whoever depends on it.
-            let _ = self.job.send(pe, ToolHandler::RaceAnswer.queue(key), &answer);
+            let _ = send_to_waiter(self.job, pe, ToolHandler::RaceAnswer.queue(key).header(0), &answer);
         }
         for (pe, stream) in self.outgoing.iter().enumerate() {
             if stream.is_held.load(Ordering::SeqCst) {
@@ -249,6 +289,17 @@ impl EventStreams {
             }
         }
         true
+    }
+
+    /// Wakes the PEs that may not have taken in their last batch, as a program may look with loads. False if none.
+    fn wake_peers(&self) -> bool {
+        let has_any = self.has_unwoken.swap(false, Ordering::SeqCst);
+        for (pe, stream) in self.outgoing.iter().enumerate().filter(|_| has_any) {
+            if stream.is_unwoken.load(Ordering::SeqCst) {
+                self.send(pe, &mut stream.batch.lock(), 0);
+            }
+        }
+        has_any
     }
 
     pub fn answering(&'static self) -> AnsweringThread {
@@ -266,9 +317,9 @@ impl EventStreams {
         loop {
             self.is_ticking.store(true, Ordering::SeqCst);
             std::thread::park_timeout(TICK);
-            if !self.dispatch() {
+            if !(self.dispatch() | self.wake_peers()) {
                 self.is_ticking.store(false, Ordering::SeqCst);
-                if !self.has_work.load(Ordering::SeqCst) {
+                if !self.has_work.load(Ordering::SeqCst) && !self.has_unwoken.load(Ordering::SeqCst) {
                     std::thread::park();
                     self.dispatch();
                 }

@@ -41,6 +41,8 @@ pub(super) struct Channel {
 
     /// A message has left alone since the last flush, so those that follow may wait in the open packet.
     pub in_burst: bool,
+    /// The packets that are about to be posted need not wake the peer.
+    pub spares_wake_up: bool,
 
     /// Replies come in the order of their requests.
     requests: VecDeque<Awaited>,

@@ -63,6 +63,8 @@ pub struct EndpointSetup {
 pub enum FlushPolicy {
     /// At once, with all that is before it.
     Now,
+    /// So, but only for a message, which may then lie there until the target polls or another wakes it.
+    WithoutWaking,
     /// At once if it comes alone, and in a batch if it follows another.
     UnlessInBurst,
     /// In a batch.
@@ -236,7 +238,14 @@ impl MessageEndpoint {
     }
 
     fn post(&self, pe: usize, channel: &mut Channel) -> Result<()> {
-        channel.post(self.header, |packet| self.transport.send(pe, packet))?;
+        let wakes = !std::mem::take(&mut channel.spares_wake_up);
+        channel.post(self.header, |packet| {
+            if wakes {
+                self.transport.send(pe, packet)
+            } else {
+                self.transport.send_without_waking(pe, packet)
+            }
+        })?;
         if channel.has_backlog() {
             self.stalled.add(pe);
             self.transport.wake();

@@ -51,6 +51,7 @@ impl MessageEndpoint {
             let pause_at = left.len().saturating_sub(MOST_AT_ONCE);
             self.attendance.sending(|| {
                 self.change(pe, &mut channel, |channel| {
+                    let was_stalled = channel.has_backlog();
                     loop {
                         let piece;
                         (piece, left) = left.split_at(left.len().min(self.max_payload()));
@@ -65,12 +66,14 @@ impl MessageEndpoint {
                         }
                     }
                     channel.is_mid_message = !left.is_empty();
-                    if flush_policy == FlushPolicy::Now
-                        || flush_policy == FlushPolicy::UnlessInBurst && !channel.in_burst
-                    {
+                    let is_due = matches!(flush_policy, FlushPolicy::Now | FlushPolicy::WithoutWaking);
+                    if is_due || flush_policy == FlushPolicy::UnlessInBurst && !channel.in_burst {
                         channel.seal();
                     }
-                    if flush_policy != FlushPolicy::Now && !std::mem::replace(&mut channel.in_burst, true) {
+                    // The peer must be awake to open a window that is full.
+                    channel.spares_wake_up =
+                        flush_policy == FlushPolicy::WithoutWaking && !was_stalled && channel.has_room();
+                    if !is_due && !std::mem::replace(&mut channel.in_burst, true) {
                         self.bursts_of_messages.add(pe);
                     }
                 })

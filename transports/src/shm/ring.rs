@@ -61,10 +61,13 @@ impl Ring {
         if skipped > 0 {
             self.length_word(start).store(SKIP, Ordering::Release);
         }
-        // The reader sleeps for long, so this wake-up must not be missed.
+        Post::Accepted
+    }
+
+    fn wake_reader(&self) {
+        // It sleeps for long, so this wake-up must not be missed.
         fence(Ordering::SeqCst);
         self.wake_flag.0.notify();
-        Post::Accepted
     }
 
     fn is_empty(&self) -> bool {
@@ -106,16 +109,33 @@ pub struct RingTransport {
     pub(super) woken: std::sync::atomic::AtomicBool,
 }
 
+impl RingTransport {
+    #[inline]
+    fn push(&self, pe: usize, packet: &[u8], wakes: bool) -> Post {
+        assert!((1..=MAX_PACKET).contains(&packet.len()));
+        let index =
+            self.rings.binary_search_by_key(&pe, |&(pe, _)| pe).expect("only near PEs are routed here");
+        let ring = self.rings[index].1;
+        let post = ring.push(packet);
+        // A ring may be full of packets that woke nobody.
+        if wakes || matches!(post, Post::Busy) {
+            ring.wake_reader();
+        }
+        post
+    }
+}
+
 impl Transport for RingTransport {
     fn max_packet(&self) -> usize {
         MAX_PACKET
     }
 
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
-        assert!((1..=MAX_PACKET).contains(&packet.len()));
-        let index =
-            self.rings.binary_search_by_key(&pe, |&(pe, _)| pe).expect("only near PEs are routed here");
-        Ok(self.rings[index].1.push(packet))
+        Ok(self.push(pe, packet, true))
+    }
+
+    fn send_without_waking(&self, pe: usize, packet: &[u8]) -> Result<Post> {
+        Ok(self.push(pe, packet, false))
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
