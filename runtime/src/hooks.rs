@@ -12,6 +12,7 @@ use oneside_transports::{ContextOps, Shape};
 use crate::error::Result;
 
 static ON: AtomicBool = AtomicBool::new(false);
+static HAS_ONE: AtomicBool = AtomicBool::new(false);
 static DESCRIBES_CALLS: AtomicBool = AtomicBool::new(false);
 static HOOKS: OnceLock<Vec<&'static dyn Hooks>> = OnceLock::new();
 
@@ -255,6 +256,7 @@ pub trait Hooks: Sync {
 /// Comes once, before the program's first operation.
 pub(crate) fn install(hooks: Vec<&'static dyn Hooks>, needs: ToolNeeds) {
     DESCRIBES_CALLS.store(needs.call_values, Ordering::Relaxed);
+    HAS_ONE.store(hooks.len() == 1, Ordering::Relaxed);
     ON.store(!HOOKS.get_or_init(|| hooks).is_empty(), Ordering::Relaxed);
 }
 
@@ -262,6 +264,13 @@ pub(crate) fn install(hooks: Vec<&'static dyn Hooks>, needs: ToolNeeds) {
 #[inline(always)]
 pub(crate) fn is_on() -> bool {
     ON.load(Ordering::Relaxed)
+}
+
+/// Whether it has just one. An update that the operations of that one take when offered gets no [`Hooks::access`].
+/// Its kind is its [`NumberKind`] and its [`AtomicityDomain`].
+#[inline(always)]
+pub(crate) fn has_one() -> bool {
+    HAS_ONE.load(Ordering::Relaxed)
 }
 
 #[inline]

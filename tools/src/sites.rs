@@ -72,7 +72,9 @@ static OWN_CODE: LazyLock<Range<usize>> = LazyLock::new(|| {
 
 /// The return addresses of a site, outermost first, each with its distance from a local of [`here`].
 struct KnownStack {
-    slots: Vec<(usize, usize)>,
+    /// In fours, which are compared without a branch. The last is filled with repeats.
+    slots: Vec<[(usize, usize); 4]>,
+    furthest: usize,
     site: u32,
 }
 
@@ -170,9 +172,16 @@ pub fn here() -> u32 {
         let KnownSites { stack, sites } = &mut *known.try_borrow_mut().ok()?;
         let room = room(stack, anchor);
         'sites: for (index, known) in sites.iter().enumerate() {
-            for &(distance, address) in &known.slots {
-                // SAFETY: the slot lies between this frame and the end of the stack.
-                if distance >= room || unsafe { stack_word(anchor + distance) } != address {
+            if known.furthest >= room {
+                continue;
+            }
+            for four in &known.slots {
+                let mut difference = 0;
+                for &(distance, address) in four {
+                    // SAFETY: the furthest slot lies between this frame and the end of the stack.
+                    difference |= unsafe { stack_word(anchor + distance) } ^ address;
+                }
+                if difference != 0 {
                     continue 'sites;
                 }
             }
@@ -208,11 +217,13 @@ fn learn(anchor: usize) -> u32 {
     if let Some(slots) =
         frames.iter().rev().map(slot).collect::<Option<Vec<_>>>().filter(|slots| !slots.is_empty())
     {
+        let furthest = slots.iter().map(|&(distance, _)| distance).max().unwrap_or(0);
+        let slots = slots.chunks(4).map(|few| std::array::from_fn(|index| few[index % few.len()])).collect();
         let _ = KNOWN.try_with(|known| {
             if let Ok(mut known) = known.try_borrow_mut() {
                 known.stack = stack();
                 known.sites.truncate(REMEMBERED - 1);
-                known.sites.insert(0, KnownStack { slots, site });
+                known.sites.insert(0, KnownStack { slots, furthest, site });
             }
         });
     }

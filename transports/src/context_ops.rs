@@ -165,6 +165,15 @@ pub unsafe trait ContextOps: Send + Sync {
     /// The word is aligned and inside its segment. `fetched` is null, or writable for as long as `mode` says.
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()>;
 
+    /// Takes an atomic that fetches nothing, if these operations need be told no more of it than the `kind` that
+    /// the layer above gives its word. Otherwise it does nothing, and is false.
+    ///
+    /// # Safety
+    /// As for [`ContextOps::atomic`].
+    unsafe fn offer_update(&self, _at: Remote, _amo: Amo, _kind: [u8; 2]) -> bool {
+        false
+    }
+
     /// Performs `op` on the elements with these `indices` into the array at `start`, in order. `None`, with nothing
     /// done, if it has no better way than one operation for each.
     ///

@@ -102,6 +102,21 @@ impl RawContext {
         Some(())
     }
 
+    /// Whether the job's one tool has taken `amo`, which spares it the general path.
+    ///
+    /// # Safety
+    /// No plain reference covers the word on `rank` before the next quiet.
+    #[inline(always)]
+    unsafe fn offer_update(&self, address: usize, number: NumberKind, amo: Amo, rank: usize) -> bool {
+        let width = amo.width as usize;
+        let place = self.job.segments.locate(address, width).filter(|_| address.is_multiple_of(width));
+        let (Some(place), Ok(pe)) = (place, self.group.pe(rank)) else { return false };
+        // SAFETY: the word was just checked, and no reference covers it.
+        unsafe {
+            self.ops_to(pe).offer_update(Remote { pe, place }, amo, [number as u8, self.group.domain as u8])
+        }
+    }
+
     /// Performs `op` on `word` at `pe`, and gives the old value. `compare` is for [`AmoOp::CompareSwap`].
     ///
     /// # Safety
@@ -183,7 +198,10 @@ impl RawContext {
         ) -> Result<()> {
             let amo = amo(op, operand, operand);
             // SAFETY: no reference covers the word before the next quiet.
-            if unsafe { context.batch_update(word, amo, pe) } {
+            if unsafe {
+                context.batch_update(word, amo, pe)
+                    || hooks::has_one() && context.offer_update(word, T::NUMBER, amo, pe)
+            } {
                 return Ok(());
             }
             // SAFETY: no reference covers the word before the next quiet, and nothing is fetched.

@@ -14,6 +14,7 @@ use oneside_transports::{Amo, AmoOp, Width, copy, prefetch};
 use super::access::{Extent, MemoryAccess, Stamp};
 use super::clock::{Clock, Fact};
 use super::memory::{OwnMemory, SyncObject};
+use super::shadow::AHEAD;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit)]
 #[repr(u8)]
@@ -223,33 +224,23 @@ fn apply_updates(
     (op, segment): (AmoOp, usize),
     payload: &[u8],
 ) {
-    /// So many words, and their histories, are fetched while as many others are dealt with.
-    const TOGETHER: usize = 32;
     let (own, width) = (job.near.get(job.pe).expect("a PE is near itself"), width_of(access));
-    let (span, len) = (job.segments.0[segment], width as usize);
-    let read = |update: [u8; size_of::<[u64; 2]>()]| {
+    let (span, (updates, _)) = (job.segments.0[segment], payload.as_chunks());
+    let end = span.len.saturating_sub(width as usize - 1);
+    let read = |&update: &[u8; size_of::<[u64; 2]>()]| {
         let [offset, operand]: [u64; 2] = bytemuck::cast(update);
-        assert!(len <= span.len.saturating_sub(offset as usize), "checked by its origin");
+        assert!((offset as usize) < end, "checked by its origin");
         (span.base + offset as usize, operand)
     };
-    let mut fetched: &[_] = &[];
-    for next in payload.as_chunks().0.chunks(TOGETHER).chain([&[][..]]) {
-        for &update in next {
-            let (word, _) = read(update);
-            prefetch::<true>(word as *const u8);
-            memory.prefetch(word);
+    // First, as an atomic instruction lets nothing overlap it.
+    memory.record_words(updates.iter().map(|update| read(update).0), width as usize, access);
+    for (index, update) in updates.iter().enumerate() {
+        if let Some(later) = updates.get(index + AHEAD) {
+            prefetch::<true>(read(later).0 as *const u8);
         }
-        let updates = std::mem::replace(&mut fetched, next);
-        for &update in updates {
-            let (word, _) = read(update);
-            memory.record_range(word..word + len, access);
-        }
-        // Apart, as an atomic instruction lets nothing overlap it.
-        for &update in updates {
-            let (word, operand) = read(update);
-            // SAFETY: the word is inside the segment, and its origin has checked that it is aligned.
-            unsafe { own.atomic(word as *mut u8, Amo { op, width, operand, compare: operand }) };
-        }
+        let (word, operand) = read(update);
+        // SAFETY: the word is inside the segment, and its origin has checked that it is aligned.
+        unsafe { own.atomic(word as *mut u8, Amo { op, width, operand, compare: operand }) };
     }
 }
 

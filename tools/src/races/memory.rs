@@ -64,8 +64,21 @@ impl OwnMemory {
         }
     }
 
+    /// The same for words of `len` bytes, in any order.
+    #[inline]
+    pub fn record_words(
+        &mut self,
+        words: impl Iterator<Item = usize>,
+        len: usize,
+        access: &Arc<MemoryAccess>,
+    ) {
+        for word in self.shadow.repeat_all(words, len, access.serial) {
+            self.record_range(word..word + len, access);
+        }
+    }
+
     #[inline(always)]
-    pub fn record_range(&mut self, range: Range<usize>, access: &Arc<MemoryAccess>) {
+    fn record_range(&mut self, range: Range<usize>, access: &Arc<MemoryAccess>) {
         if !self.shadow.repeat(&range, access.serial) {
             self.compare_and_add(range, access);
         }

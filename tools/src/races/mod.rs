@@ -151,11 +151,10 @@ impl Hooks for Detector {
     }
 
     fn access(&self, access: &Access) -> Result<()> {
+        let kind = access.atomic.map_or([0; 2], |atomic| [atomic.number as u8, atomic.domain as u8]);
         locals(|locals| {
             let is_programs = self.is_running() && !locals.is_in_lock_call.get();
-            locals
-                .announced
-                .set(is_programs.then(|| Announced { site: sites::here(), atomic: access.atomic }));
+            locals.announced.set(is_programs.then(|| Announced { site: sites::here(), kind }));
         });
         Ok(())
     }

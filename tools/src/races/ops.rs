@@ -18,6 +18,7 @@ use super::event::{EventBatch, EventKind, UpdateKey, token_of};
 use super::instrumentation::is_linked;
 use super::streams::Dispatch;
 use super::threads::{Announced, ProgramThread};
+use crate::sites;
 
 /// A put that would make longer events than this is worth the round trips of going by the transport.
 const LONGEST_EVENTS: usize = 64 << 10;
@@ -82,9 +83,14 @@ impl RaceOps {
     }
 
     #[inline(always)]
-    fn stamp(&self, thread: &ProgramThread, Announced { site, atomic }: Announced, pe: usize) -> Stamp {
+    fn stamp(
+        &self,
+        thread: &ProgramThread,
+        Announced { site, kind: [number, domain] }: Announced,
+        pe: usize,
+    ) -> Stamp {
         let issuer = Issuer { context: self.context, ..Issuer::default() };
-        let (number, domain) = atomic.map_or((0, 0), |atomic| (atomic.number as u8, atomic.domain as u8));
+
         Stamp { issuer, target: pe as u32, number, domain, ..thread.stamp(AccessRole::Get, site) }
     }
 
@@ -151,8 +157,17 @@ impl RaceOps {
         Ok(())
     }
 
+    #[inline(always)]
+    fn update(&self, thread: &mut ProgramThread, announced: Announced, at: Remote, amo: Amo) {
+        thread.commit();
+        let stamp = Stamp { time: thread.repeated_time(), ..self.stamp(thread, announced, at.pe) };
+        if !self.detector.streams.repeat(at, UpdateKey::new(&stamp, at.place, amo), amo.operand) {
+            self.begin_updates(thread, announced, at, amo);
+        }
+    }
+
     #[inline(never)]
-    fn update(&self, thread: &ProgramThread, announced: Announced, at: Remote, amo: Amo) {
+    fn begin_updates(&self, thread: &ProgramThread, announced: Announced, at: Remote, amo: Amo) {
         let access = self.begin(thread, atomic_stamp(self.stamp(thread, announced, at.pe), amo));
         self.post(at.pe, amo.op == AmoOp::Set, |batch| batch.update(&access, at.place, amo));
     }
@@ -279,24 +294,25 @@ unsafe impl ContextOps for RaceOps {
     }
 
     unsafe fn atomic(&self, at: Remote, amo: Amo, fetched: *mut u8, mode: Mode) -> Result<()> {
-        let watched = self.detector.with_announced(
-            #[inline(always)]
-            |thread, announced| {
+        let watched = self.detector.with_announced(|thread, announced| {
+            if fetched.is_null() {
+                self.update(thread, announced, at, amo);
+            } else {
                 thread.commit();
-                if fetched.is_null() {
-                    let stamp =
-                        Stamp { time: thread.repeated_time(), ..self.stamp(thread, announced, at.pe) };
-                    if !self.detector.streams.repeat(at, UpdateKey::new(&stamp, at.place, amo), amo.operand) {
-                        self.update(thread, announced, at, amo);
-                    }
-                } else {
-                    // SAFETY: the caller lends `fetched`.
-                    unsafe { self.fetch(thread, announced, (at, fetched), amo, mode) };
-                }
-            },
-        );
+                // SAFETY: the caller lends `fetched`.
+                unsafe { self.fetch(thread, announced, (at, fetched), amo, mode) };
+            }
+        });
         // SAFETY: the word is aligned and inside its segment, and `fetched` is null or lent.
         watched.map_or_else(|| unsafe { self.inner.atomic(at, amo, fetched, mode) }, Ok)
+    }
+
+    unsafe fn offer_update(&self, at: Remote, amo: Amo, kind: [u8; 2]) -> bool {
+        let taken = self.detector.with_program(
+            #[inline(always)]
+            |thread| self.update(thread, Announced { site: sites::here(), kind }, at, amo),
+        );
+        taken.is_some()
     }
 
     fn fence(&self) -> Result<()> {

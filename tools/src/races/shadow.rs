@@ -3,6 +3,7 @@
 //! Bytes with the same history share one set. A page has one cell until part of it is touched, and then cells as
 //! small as that needs. So a long put costs a step for each page, and memory follows the pages in use.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ const PAGE: usize = 1 << PAGE_SHIFT;
 /// Cells are a page, or at most a word, so that a page is split a few times at most.
 const WORD_SHIFT: u32 = 3;
 const TRANSITIONS: usize = 1 << 10;
+/// By how many scattered words a prefetch runs ahead.
+pub const AHEAD: usize = 16;
 const MOST_UNUSED: usize = 64;
 
 pub type History = Vec<Arc<MemoryAccess>>;
@@ -50,17 +53,30 @@ struct AccessSet {
 struct ShadowPage {
     /// The logarithm of the bytes in a cell.
     shift: u32,
-    cells: Vec<SetIndex>,
+    cells: Vec<Cell<SetIndex>>,
 }
 
 impl ShadowPage {
+    fn uniform(set: SetIndex) -> Self {
+        Self { shift: PAGE_SHIFT, cells: vec![Cell::new(set)] }
+    }
+
+    /// The cell that is exactly the `len` bytes at `address`.
+    #[inline(always)]
+    fn cell(&self, address: usize, len: usize) -> Option<&Cell<SetIndex>> {
+        let is_cell = len == 1 << self.shift && address & (len - 1) == 0;
+        self.cells.get((address % PAGE) >> self.shift).filter(|_| is_cell)
+    }
+
     /// Splits the cells until `range` is made of whole ones.
     fn refine(&mut self, range: &Range<usize>) {
         let fits = (range.start | range.end).trailing_zeros();
         if fits < self.shift {
             let shift = fits.min(WORD_SHIFT);
             let mut cells = Vec::with_capacity(PAGE >> shift);
-            self.cells.iter().for_each(|&cell| cells.resize(cells.len() + (1 << (self.shift - shift)), cell));
+            self.cells
+                .iter()
+                .for_each(|cell| cells.resize(cells.len() + (1 << (self.shift - shift)), cell.clone()));
             self.cells = cells;
             self.shift = shift;
         }
@@ -153,6 +169,13 @@ impl AccessSets {
     }
 
     #[inline(always)]
+    fn repeat(&mut self, cell: &Cell<SetIndex>, bytes: usize, identity: u64) -> bool {
+        let Some(new) = self.recall(cell.get(), identity) else { return false };
+        self.transfer(cell.replace(new), new, bytes);
+        true
+    }
+
+    #[inline(always)]
     fn transfer(&mut self, old: SetIndex, new: SetIndex, bytes: usize) {
         self.all[new as usize].bytes += bytes;
         let left = &mut self.all[old as usize].bytes;
@@ -226,22 +249,21 @@ impl Shadow {
         mut change: impl FnMut(&History, usize) -> HistoryChange,
     ) {
         for (number, part) in pages(range) {
-            let page =
-                self.pages.entry(number).or_insert_with(|| ShadowPage { shift: PAGE_SHIFT, cells: vec![0] });
+            let page = self.pages.entry(number).or_insert_with(|| ShadowPage::uniform(0));
             page.refine(&part);
             let (shift, mut address) = (page.shift, number * PAGE + part.start);
             let mut rest = &mut page.cells[part.start >> shift..part.end >> shift];
-            while let Some(&old) = rest.first() {
-                let equal = rest.iter().position(|&cell| cell != old).unwrap_or(rest.len());
+            while let Some(old) = rest.first().map(Cell::get) {
+                let equal = rest.iter().position(|cell| cell.get() != old).unwrap_or(rest.len());
                 let new = self.sets.step(old, equal << shift, identity, |history| change(history, address));
-                rest.split_off_mut(..equal).expect("counted in it").fill(new);
+                rest.split_off_mut(..equal).expect("counted in it").fill(Cell::new(new));
                 address += equal << shift;
             }
             if part.len() == PAGE
                 && shift < PAGE_SHIFT
-                && page.cells.iter().all(|&cell| cell == page.cells[0])
+                && page.cells.iter().all(|cell| *cell == page.cells[0])
             {
-                *page = ShadowPage { shift: PAGE_SHIFT, cells: vec![page.cells[0]] };
+                *page = ShadowPage::uniform(page.cells[0].get());
             }
         }
     }
@@ -249,13 +271,36 @@ impl Shadow {
     /// Does as [`Shadow::rewrite`] would, if `range` is one cell and the change `identity` has seen its history.
     #[inline(always)]
     pub fn repeat(&mut self, range: &Range<usize>, identity: u64) -> bool {
-        let (len, offset) = (range.end - range.start, range.start % PAGE);
-        let is_cell = |page: &&mut ShadowPage| len == 1 << page.shift && offset & (len - 1) == 0;
-        let Some(page) = self.pages.get_mut(&(range.start / PAGE)).filter(is_cell) else { return false };
-        let cell = &mut page.cells[offset >> page.shift];
-        let Some(new) = self.sets.recall(*cell, identity) else { return false };
-        self.sets.transfer(std::mem::replace(cell, new), new, len);
-        true
+        let len = range.end - range.start;
+        let cell = self.pages.get(&(range.start / PAGE)).and_then(|page| page.cell(range.start, len));
+        cell.is_some_and(|cell| self.sets.repeat(cell, len, identity))
+    }
+
+    /// The same for the `len` bytes at each of `words`. Gives those that it has left as they were.
+    #[inline]
+    pub fn repeat_all(
+        &mut self,
+        words: impl Iterator<Item = usize>,
+        len: usize,
+        identity: u64,
+    ) -> Vec<usize> {
+        let (mut left, mut fetching) = (Vec::new(), [None; AHEAD]);
+        let mut slot = 0;
+        for word in words {
+            let Some(cell) = self.pages.get(&(word / PAGE)).and_then(|page| page.cell(word, len)) else {
+                left.push(word);
+                continue;
+            };
+            prefetch::<true>(cell.as_ptr().cast());
+            slot = (slot + 1) % AHEAD;
+            if let Some((word, cell)) = fetching[slot].replace((word, cell))
+                && !self.sets.repeat(cell, len, identity)
+            {
+                left.push(word);
+            }
+        }
+        left.extend(fetching.into_iter().flatten().map(|(word, _)| word));
+        left
     }
 
     /// Starts fetching the cell of `address`.
@@ -285,7 +330,7 @@ impl Shadow {
         for (number, part) in pages(range) {
             if part.len() == PAGE {
                 let Some(page) = self.pages.remove(&number) else { continue };
-                page.cells.iter().for_each(|&cell| self.sets.transfer(cell, 0, 1 << page.shift));
+                page.cells.iter().for_each(|cell| self.sets.transfer(cell.get(), 0, 1 << page.shift));
             } else if self.pages.contains_key(&number) {
                 let base = number * PAGE;
                 self.rewrite(base + part.start..base + part.end, None, |_, _| Some(History::new()).into());
@@ -298,6 +343,20 @@ impl Shadow {
 mod tests {
     use super::*;
     use crate::races::access::Stamp;
+
+    #[test]
+    fn of_many_words_each_is_either_changed_or_handed_back() {
+        let (mut shadow, access) = (Shadow::default(), MemoryAccess::new(Stamp::default(), Arc::default()));
+        shadow.rewrite(0..8, Some(access.serial), |_, _| Some(vec![access.clone()]).into());
+        let words = (8..2 * PAGE).step_by(8);
+        let left = shadow.repeat_all(words.clone(), 8, access.serial);
+        for word in words {
+            let is_changed =
+                shadow.pages.get(&(word / PAGE)).is_some_and(|page| page.cells[word / 8].get() != 0);
+            assert_ne!(is_changed, left.contains(&word), "{word}");
+        }
+        assert!(left.len() <= PAGE / 8 + AHEAD);
+    }
 
     /// Each byte keeps its last access and the newest other, as a plain array says that it should.
     #[test]
@@ -336,7 +395,7 @@ mod tests {
             }
             for at in (0..20).map(|_| random.usize(..LEN)).chain(0..64) {
                 let page = shadow.pages.get(&(at / PAGE));
-                let set = page.map_or(0, |page| page.cells[(at % PAGE) >> page.shift]);
+                let set = page.map_or(0, |page| page.cells[(at % PAGE) >> page.shift].get());
                 let history = &shadow.sets.all[set as usize].history;
                 let [a, b] = [0, 1].map(|index| history.get(index).map_or(0, |one| one.serial));
                 assert_eq!([a.max(b), a.min(b)], plain[at]);

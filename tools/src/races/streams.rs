@@ -21,6 +21,8 @@ use super::memory::OwnMemory;
 use crate::handlers::ToolHandler;
 
 const FULL: usize = 60 << 10;
+/// A batch for this PE needs no message. If it is short, the thread that has filled it carries it out.
+const FULL_OWN: usize = 16 << 10;
 const TICK: Duration = Duration::from_micros(500);
 
 thread_local!(static WILL_ANSWER: Cell<bool> = const { Cell::new(false) });
@@ -213,6 +215,11 @@ impl EventStreams {
         }
     }
 
+    #[inline(always)]
+    fn is_full(&self, pe: usize, batch: &EventBatch) -> bool {
+        batch.size() >= if pe == self.job.pe { FULL_OWN } else { FULL }
+    }
+
     /// Has `fill` add events for `pe`.
     #[inline]
     pub fn post(&self, pe: usize, dispatch: Dispatch, fill: impl FnOnce(&mut EventBatch)) {
@@ -226,7 +233,7 @@ impl EventStreams {
         }
         if dispatch == Dispatch::ForCall && pe != self.job.pe && self.job.near.contains(pe) {
             self.send_for_call(pe, &mut batch);
-        } else if matches!(dispatch, Dispatch::Now | Dispatch::ForCall) || batch.size() >= FULL {
+        } else if matches!(dispatch, Dispatch::Now | Dispatch::ForCall) || self.is_full(pe, &batch) {
             self.send(pe, &mut batch, 0);
         } else if !stream.is_held.load(Ordering::Relaxed) {
             stream.is_held.store(true, Ordering::SeqCst);
@@ -239,7 +246,7 @@ impl EventStreams {
     #[inline(always)]
     pub fn repeat(&self, at: Remote, key: UpdateKey, operand: u64) -> bool {
         let mut batch = self.outgoing[at.pe].batch.lock();
-        batch.size() < FULL && batch.repeat(key, at.place, operand)
+        !self.is_full(at.pe, &batch) && batch.repeat(key, at.place, operand)
     }
 
     /// Sends all so far, and the events of `fill`, and asks for an answer.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::bytes_of;
-use oneside_runtime::hooks::AtomicType;
+
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -37,7 +37,8 @@ type SharedStrand = &'static Mutex<Strand>;
 #[derive(Clone, Copy)]
 pub struct Announced {
     pub site: u32,
-    pub atomic: Option<AtomicType>,
+    /// Of an atomic: its number kind and its domain.
+    pub kind: [u8; 2],
 }
 
 /// They are one variable, as a shared library pays a call to find each.
@@ -119,6 +120,16 @@ impl Detector {
             #[inline(always)]
             |thread| body(thread, announced),
         )
+    }
+
+    /// The same for an operation that has no hook, if it is the program's.
+    #[inline(always)]
+    pub fn with_program<R>(&'static self, body: impl FnOnce(&mut ProgramThread) -> R) -> Option<R> {
+        let (thread, is_in_lock_call) = locals(|locals| {
+            locals.announced.set(None);
+            (locals.thread.get(), locals.is_in_lock_call.get())
+        });
+        if is_in_lock_call || !self.is_running() { None } else { self.enter(thread, body) }
     }
 
     #[inline(always)]
