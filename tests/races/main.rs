@@ -114,7 +114,11 @@ fn a_rebuild_adds_loads_stores_and_threads() {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn every_form_of_call_reaches_the_detector() {
-    for form in [&["-fplt", "-fPIC"][..], &["-fplt", "-fno-pie", "-no-pie"], &["-masm=intel", "-pipe"]] {
+    for form in [
+        &["-fplt", "-fPIC", "-save-temps=obj"][..],
+        &["-fplt", "-fno-pie", "-no-pie"],
+        &["-masm=intel", "-pipe"],
+    ] {
         gallery("own_store_to_open_source", "cc", &[&["--races", "-O2"], form].concat());
     }
 }
