@@ -67,6 +67,18 @@ static void flags_by_load(void)
     }
 }
 
+/* No call of the target's takes these in: neither a lone one, nor more than its queue holds. */
+static void signals_by_load(void)
+{
+    static volatile uint64_t count;
+    uint64_t total = 0;
+    for (int burst = 1; burst <= 4096; burst *= 64) {
+        for (int i = 0; i < burst; i++) shmem_signal_add((uint64_t *)&count, 1, next);
+        total += burst;
+        while (count < total) {}
+    }
+}
+
 /* Even without the rebuild. */
 static void turns_by_load(void)
 {
@@ -283,7 +295,8 @@ int main(int argc, char **argv)
     } cases[] = {{"flags_by_put", flags_by_put}, {"signals", signals_with_answers}, {"flags_by_load", flags_by_load},
                  {"lock", lock_of_atomics},      {"pointers", pointers},            {"sums", collectives_back_to_back},
                  {"pthreads", posix_threads},    {"openmp", openmp},                {"long_run", long_run},
-                 {"turns", turns_by_load},       {"constants", constants},          {"handlers", handlers}};
+                 {"turns", turns_by_load},       {"constants", constants},          {"handlers", handlers},
+                 {"signals_by_load", signals_by_load}};
     int provided, ran = 0;
     shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided);
     me = shmem_my_pe(), next = (me + 1) % shmem_n_pes(), previous = (me + shmem_n_pes() - 1) % shmem_n_pes();

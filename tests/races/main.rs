@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 use support::{Job, Outcome, SHM, TCP, Variables, root, stage, tools};
 use tempfile::{TempDir, tempdir};
 
-const INNOCENT: [&str; 11] = [
+const INNOCENT: [&str; 12] = [
     "handlers",
     "flags_by_put",
     "signals",
     "flags_by_load",
+    "signals_by_load",
     "lock",
     "pointers",
     "sums",
