@@ -102,19 +102,19 @@ impl RawContext {
         Some(())
     }
 
-    /// Whether the job's one tool has taken `amo`, which spares it the general path.
+    /// Whether the job's one tool has taken the update, which spares it the general path.
     ///
     /// # Safety
     /// No plain reference covers the word on `rank` before the next quiet.
     #[inline(always)]
-    unsafe fn offer_update(&self, address: usize, number: NumberKind, amo: Amo, rank: usize) -> bool {
-        let width = amo.width as usize;
-        let place = self.job.segments.locate(address, width).filter(|_| address.is_multiple_of(width));
-        let (Some(place), Ok(pe)) = (place, self.group.pe(rank)) else { return false };
+    unsafe fn offer_update<T: Word>(&self, address: usize, op: AmoOp, operand: T, rank: usize) -> bool {
+        let is_valid = address.is_multiple_of(size_of::<T>()) && rank < self.group.size();
+        let Some(place) = self.job.segments.locate(address, size_of::<T>()).filter(|_| is_valid) else {
+            return false;
+        };
+        let (pe, kind) = (self.group.members.pe(rank), [T::NUMBER as u8, self.group.domain as u8]);
         // SAFETY: the word was just checked, and no reference covers it.
-        unsafe {
-            self.ops_to(pe).offer_update(Remote { pe, place }, amo, [number as u8, self.group.domain as u8])
-        }
+        unsafe { self.ops_to(pe).offer_update(Remote { pe, place }, amo(op, operand, operand), kind) }
     }
 
     /// Performs `op` on `word` at `pe`, and gives the old value. `compare` is for [`AmoOp::CompareSwap`].
@@ -196,12 +196,13 @@ impl RawContext {
             op: AmoOp,
             context: &RawContext,
         ) -> Result<()> {
+            // SAFETY: no reference covers the word before the next quiet.
+            if hooks::has_one() && unsafe { context.offer_update(word, op, operand, pe) } {
+                return Ok(());
+            }
             let amo = amo(op, operand, operand);
             // SAFETY: no reference covers the word before the next quiet.
-            if unsafe {
-                context.batch_update(word, amo, pe)
-                    || hooks::has_one() && context.offer_update(word, T::NUMBER, amo, pe)
-            } {
+            if unsafe { context.batch_update(word, amo, pe) } {
                 return Ok(());
             }
             // SAFETY: no reference covers the word before the next quiet, and nothing is fetched.
