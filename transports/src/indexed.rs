@@ -71,6 +71,12 @@ impl IndexedOp {
         usize::from(self.action.fetches()) * self.size
     }
 
+    /// The bytes of one element in a command: its 64-bit offset, and its operands, padded to 8 bytes.
+    #[inline]
+    pub fn record_len(self) -> usize {
+        8 + self.operand_len().next_multiple_of(8)
+    }
+
     /// Performs it with the CPU on the elements at `addresses`, in order.
     ///
     /// # Safety
@@ -79,12 +85,44 @@ impl IndexedOp {
     #[inline]
     pub unsafe fn perform(
         self,
+        addresses: impl Iterator<Item = *mut u8>,
+        operands: *const u8,
+        fetched: *mut u8,
+    ) {
+        // SAFETY: the elements are mapped and in no reference, and their operands are packed.
+        unsafe { self.perform_spaced(addresses, operands, self.operand_len(), fetched) }
+    }
+
+    /// Performs it on the elements that a command's `records` name in the segment at `base`.
+    ///
+    /// # Safety
+    /// As for [`IndexedOp::perform`].
+    #[inline]
+    pub(crate) unsafe fn perform_records(self, base: usize, records: &[u8], fetched: *mut u8) {
+        let addresses = self.offsets(records).map(|offset| (base + offset) as *mut u8);
+        // SAFETY: the elements are mapped and in no reference, and each record has its operands behind its offset.
+        unsafe {
+            self.perform_spaced(addresses, records.as_ptr().wrapping_add(8), self.record_len(), fetched)
+        }
+    }
+
+    /// The offset in each of a command's records.
+    #[inline(always)]
+    pub(crate) fn offsets(self, records: &[u8]) -> impl Iterator<Item = usize> {
+        records.as_chunks().0.iter().step_by(self.record_len() / 8).map(|&bytes| usize::from_le_bytes(bytes))
+    }
+
+    /// # Safety
+    /// As for [`IndexedOp::perform`], where the operands of each element start `spacing` bytes after the last one's.
+    #[inline]
+    unsafe fn perform_spaced(
+        self,
         mut addresses: impl Iterator<Item = *mut u8>,
         mut operands: *const u8,
+        spacing: usize,
         mut fetched: *mut u8,
     ) {
-        let (operand_len, fetched_len, reads) =
-            (self.operand_len(), self.fetched_len(), self.action == Action::Read);
+        let (fetched_len, reads) = (self.fetched_len(), self.action == Action::Read);
         let [mut due, mut next] = [&mut [std::ptr::null_mut(); BLOCK], &mut [std::ptr::null_mut(); BLOCK]];
         let mut count = 0;
         loop {
@@ -101,20 +139,26 @@ impl IndexedOp {
                 coming += 1;
             }
             // SAFETY: these are the caller's next elements, and both pointers have moved on with them.
-            unsafe { self.perform_block(&due[..count], operands, fetched) };
+            unsafe { self.perform_block(&due[..count], operands, spacing, fetched) };
             if coming == 0 {
                 return fence(Ordering::Acquire);
             }
-            operands = operands.wrapping_add(count * operand_len);
+            operands = operands.wrapping_add(count * spacing);
             fetched = fetched.wrapping_add(count * fetched_len);
             (due, next, count) = (next, due, coming);
         }
     }
 
     /// # Safety
-    /// As for [`IndexedOp::perform`].
+    /// As for [`IndexedOp::perform_spaced`].
     #[inline(never)]
-    unsafe fn perform_block(self, elements: &[*mut u8], operands: *const u8, fetched: *mut u8) {
+    unsafe fn perform_block(
+        self,
+        elements: &[*mut u8],
+        operands: *const u8,
+        spacing: usize,
+        fetched: *mut u8,
+    ) {
         // Each arm is compiled for its own constants.
         macro_rules! copies {
             ($size:expr) => {
@@ -123,7 +167,7 @@ impl IndexedOp {
                     each(elements, |nth, at| unsafe { copy::fetch(fetched.add(nth * $size), at, $size) })
                 } else {
                     // SAFETY: the element is mapped and in no reference, and `operands` has one for each.
-                    each(elements, |nth, at| unsafe { copy::bytes(at, operands.add(nth * $size), $size) })
+                    each(elements, |nth, at| unsafe { copy::bytes(at, operands.add(nth * spacing), $size) })
                 }
             };
         }
@@ -133,7 +177,7 @@ impl IndexedOp {
                 each(elements, |nth, word| {
                     let given = |which| {
                         // SAFETY: `operands` has `count` words for each element.
-                        unsafe { operands.cast::<$bits>().add(nth * count + which).read_unaligned() }
+                        unsafe { operands.add(nth * spacing).cast::<$bits>().add(which).read_unaligned() }
                     };
                     let [compare, operand] = if count == 0 { [0; 2] } else { [given(0), given(count - 1)] };
                     let amo = Amo {
@@ -186,10 +230,4 @@ pub fn prefetch<const WRITES: bool>(address: *const u8) {
     }
     #[cfg(target_arch = "aarch64")]
     if WRITES { hint!("prfm pstl1keep, [{}]") } else { hint!("prfm pldl1keep, [{}]") }
-}
-
-/// The offsets at the front of an indexed command's payload.
-#[inline(always)]
-pub(crate) fn offsets(payload: &[u8], count: usize) -> impl Iterator<Item = usize> {
-    payload.as_chunks().0[..count].iter().map(|&bytes| usize::from_le_bytes(bytes))
 }

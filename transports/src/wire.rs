@@ -6,7 +6,7 @@
 use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 use oneside_symheap::{Place, Segments};
 
-use crate::{Action, Amo, AmoOp, IndexedOp, Shape, Width, indexed};
+use crate::{Action, Amo, AmoOp, IndexedOp, Shape, Width};
 
 /// Changes with any change to this file's layouts.
 pub const VERSION: u16 = 3;
@@ -52,6 +52,9 @@ struct CommandHead {
     /// An offset in the segment, a message's key, or the size of an indexed command's elements.
     offset: u64,
 }
+
+/// Where an indexed command has its number of elements, in 32 bits.
+pub(crate) const COUNT_AT: usize = std::mem::offset_of!(CommandHead, len);
 
 const PUT: u8 = 1;
 const PUT_STRIDED: u8 = 2;
@@ -157,8 +160,8 @@ pub enum Command {
         /// Whether to reply.
         fetch: bool,
     },
-    /// Perform an operation on many elements, and reply with what they give, if anything. The payload is the
-    /// 64-bit offset of each, and then their operands.
+    /// Perform an operation on many elements, and reply with what they give, if anything. The payload has a
+    /// [record](IndexedOp::record_len) for each.
     Indexed {
         /// The segment that has them all.
         segment: usize,
@@ -299,7 +302,8 @@ impl PacketRules {
                         && self.segments.address(place, amo.width as usize).is_some()
                 }
                 Command::Indexed { segment, op, count } => {
-                    let (last, bits) = indexed::offsets(payload, count)
+                    let (last, bits) = op
+                        .offsets(payload)
                         .fold((0, 0), |(last, bits), offset| (offset.max(last), bits | offset));
                     count * op.fetched_len() <= self.max_payload
                         && (!op.action.is_atomic() || bits.is_multiple_of(op.size))
@@ -391,7 +395,7 @@ fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
                 _ => return Err(Refusal::Malformed("its action on elements is unknown")),
             };
             let op = IndexedOp { action, size };
-            (Command::Indexed { segment: place.segment, op, count: len }, len * (8 + op.operand_len()))
+            (Command::Indexed { segment: place.segment, op, count: len }, len * op.record_len())
         }
         REPLY => (Command::Reply, len),
         FRAGMENT => (Command::Fragment, len),

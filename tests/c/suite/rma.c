@@ -105,6 +105,50 @@ CASE(rma_every_pair)
     }
 }
 
+/* Like operations that follow each other may travel as one. Each must keep its own size, place and turn. */
+CASE(rma_runs_of_gets_and_atomics)
+{
+    enum { COUNT = 1500, SPAN = 4096, WIDEST = 100, CELLS = 5 };
+    static const size_t sizes[] = {8, 3, WIDEST};
+    static char got[COUNT * WIDEST];
+    const char *sources[] = {carve_noise(0, SPAN + WIDEST), carve_noise(1, SPAN + WIDEST)};
+    uint32_t *narrow = CARVE(uint32_t, CELLS), narrow_sums[CELLS] = {0};
+    uint64_t *wide = CARVE(uint64_t, CELLS), wide_sums[CELLS] = {0};
+    shmem_barrier_all();
+    /* Upwards, downwards, and in an order that has no stride. */
+    static const size_t steps[] = {1, COUNT - 1, 7 * 7 * 11};
+    for (size_t pass = 0; pass < COUNT_OF(steps); pass++) {
+        memset(got, 0, sizeof got);
+        for (int checks = 0; checks < 2; checks++) {
+            for (size_t i = 0; i < COUNT; i++) {
+                size_t size = sizes[i * COUNT_OF(sizes) / COUNT], from = i * 37 % SPAN;
+                char *to = got + i * steps[pass] % COUNT * WIDEST;
+                if (checks)
+                    CHECK_BYTES(to, (const char *)noise(right) + from, size);
+                else
+                    shmem_getmem_nbi(to, sources[i / 130 % 2] + from, size, right);
+            }
+            shmem_quiet();
+        }
+    }
+    for (uint64_t i = 0; i < COUNT; i++) {
+        uint64_t value = i * 0x9e3779b97f4a7c15, cell = i % CELLS;
+        if (i % 10 == 0)
+            shmem_fence();
+        if (i / 10 % 4 == 0)
+            shmem_uint64_atomic_add(&wide[cell], value, right), wide_sums[cell] += value;
+        else if (i / 10 % 4 == 1)
+            shmem_uint64_atomic_xor(&wide[cell], value, right), wide_sums[cell] ^= value;
+        else if (i / 10 % 4 == 2)
+            shmem_uint32_atomic_xor(&narrow[cell], value, right), narrow_sums[cell] ^= value;
+        else
+            shmem_uint32_atomic_add(&narrow[cell], value, right), narrow_sums[cell] += value;
+    }
+    shmem_barrier_all();
+    CHECK_BYTES(wide, wide_sums, sizeof wide_sums);
+    CHECK_BYTES(narrow, narrow_sums, sizeof narrow_sums);
+}
+
 /* PEs write neighbouring bytes of one word, which a read-modify-write of the word would lose. */
 CASE(rma_neighbouring_bytes)
 {

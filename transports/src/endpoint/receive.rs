@@ -7,7 +7,7 @@ use super::channel::Channel;
 use super::{Harvest, MessageEndpoint};
 use crate::transport::Arrival;
 use crate::wire::{ACK_NOW, Blocks, Command, Commands, PacketHeader, Refusal};
-use crate::{Error, Result, copy, indexed, signal_code};
+use crate::{Error, Result, copy, signal_code};
 
 /// No sender's credit, and no burst of replies, reaches further ahead.
 const FURTHEST_AHEAD: u64 = 1 << 20;
@@ -140,11 +140,11 @@ impl MessageEndpoint {
                         len => unsafe { channel.append(Command::Reply, len, self.max_packet()) },
                     };
                     let base = self.rules.segments.0[segment].base;
-                    let elements = indexed::offsets(payload, count).map(|offset| (base + offset) as *mut u8);
+
                     std::sync::atomic::fence(Ordering::Release);
-                    // SAFETY: `vet` found the elements aligned and inside the segment, and their operands behind
-                    // their offsets. `append` made room for what they give.
-                    unsafe { op.perform(elements, payload[8 * count..].as_ptr(), fetched) };
+                    // SAFETY: `vet` found the elements aligned and inside the segment. `append` made room for
+                    // what they give.
+                    unsafe { op.perform_records(base, payload, fetched) };
                     replied |= !fetched.is_null();
                 }
                 Command::Reply => {

@@ -36,6 +36,11 @@ impl Generations {
         }
     }
 
+    #[inline(always)]
+    pub fn has_closed(&self) -> bool {
+        !self.closed.is_empty()
+    }
+
     /// Whether every closed generation is complete. One that failed is not, until that has been reported.
     #[inline]
     pub fn closed_are_settled(&mut self) -> bool {

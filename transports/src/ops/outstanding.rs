@@ -190,8 +190,14 @@ impl<Extra> PeerOutstanding<Extra> {
     }
 
     /// Whether a command can overtake nothing that is fenced. Packets follow writes of up to `packets_follow` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn admits_command(&mut self, packets_follow: usize) -> bool {
+        !self.writes.has_closed() && self.short == FencedShort::Nothing
+            || self.command_follows(packets_follow)
+    }
+
+    #[inline(never)]
+    fn command_follows(&mut self, packets_follow: usize) -> bool {
         self.is_clear()
             || !self.overtakable
                 && (self.short == FencedShort::Nothing

@@ -35,6 +35,10 @@ struct Probe {
 
 impl Probe {
     fn new(kind: ProviderKind) -> Self {
+        Self::with_packets(kind, 1024)
+    }
+
+    fn with_packets(kind: ProviderKind, max_packet: usize) -> Self {
         let order = if matches!(kind, ProviderKind::Stream | ProviderKind::Ordered) { usize::MAX } else { 0 };
         let (software, fence) = (kind == ProviderKind::Stream, kind == ProviderKind::Fencing);
         let limits = RmaLimits {
@@ -58,6 +62,7 @@ impl Probe {
             has_short: true,
             injects: false,
             lockstep: true,
+            max_packet,
         };
         let network = SimulatedNetwork::new(behaviour, |_| ());
         let policy = Policy { batching: Batching::Auto, nic_atomics: fence, nic_signals: fence };
@@ -157,4 +162,16 @@ fn small_signals_and_fenced_puts_share_packets() {
     probe.ops.quiet(None).unwrap();
     // A packet here holds 13 such pairs.
     assert!(probe.network.polls_and_packets().1 < 40);
+}
+
+#[test]
+fn a_put_in_a_burst_leaves_with_the_flag_behind_its_fence() {
+    let probe = Probe::with_packets(ProviderKind::Stream, 64 << 10);
+    probe.put(8);
+    probe.put(4096);
+    probe.ops.fence().unwrap();
+    assert_eq!(probe.network.polls_and_packets().1, 1);
+    probe.put(8);
+    assert_eq!(probe.network.polls_and_packets().1, 2);
+    probe.ops.quiet(None).unwrap();
 }

@@ -91,6 +91,21 @@ fn run(conditions: NetworkBehaviour, policy: Policy, counts: bool, calls: &[Cont
         unsafe {
             match op {
                 _ if counts => ops.start_counted(op, mode, &(tally.clone() as _)),
+                CountedOp::Write { to, from, shape }
+                    if ops.batches() && ops.append_put(to, from, shape.block) =>
+                {
+                    Ok(())
+                }
+                CountedOp::Read { from, to, shape }
+                    if mode == Mode::Nbi && ops.batches() && ops.append_get(from, to, shape.block) =>
+                {
+                    Ok(())
+                }
+                CountedOp::Atomic { at, amo, fetched }
+                    if fetched.is_null() && ops.batches() && ops.append_update(at, amo) =>
+                {
+                    Ok(())
+                }
                 CountedOp::Write { to, from, shape } => ops.write(to, from, shape, mode),
                 CountedOp::Read { from, to, shape } => ops.read(from, to, shape, mode),
                 CountedOp::WriteSignal { to, from, len, signal } => {
@@ -207,7 +222,16 @@ fn conditions() -> impl Strategy<Value = NetworkBehaviour> {
                 software,
             };
             let has_short = has_short && writes && reads;
-            NetworkBehaviour { seed, limits, busy, loss, has_short, injects, lockstep: false }
+            NetworkBehaviour {
+                seed,
+                limits,
+                busy,
+                loss,
+                has_short,
+                injects,
+                lockstep: false,
+                max_packet: 1024,
+            }
         },
     )
 }
@@ -280,6 +304,7 @@ fn a_quiet_confirms_a_signal_that_the_short_path_has_overtaken() {
             has_short: true,
             injects: false,
             lockstep: false,
+            max_packet: 1024,
         };
         run(conditions, Policy::PLAIN, false, if seed % 2 == 0 { &behind_a_fence } else { &beside_a_quiet });
     }

@@ -37,6 +37,7 @@ pub struct NetworkBehaviour {
     pub injects: bool,
     /// Each poll takes all that is in flight one way, and has every peer answer.
     pub lockstep: bool,
+    pub max_packet: usize,
 }
 
 enum QueuedArrival {
@@ -323,7 +324,7 @@ impl MessageHandler for SimulatedEndpoint {
 
 impl Transport for SimulatedEndpoint {
     fn max_packet(&self) -> usize {
-        1024
+        self.network().conditions.max_packet
     }
 
     fn send(&self, to: usize, packet: &[u8]) -> Result<Post> {

@@ -77,7 +77,8 @@ fn put(segment: usize, offset: usize, len: usize) -> (Command, Vec<u8>) {
 
 fn indexed(action: Action, offsets: &[usize]) -> (Command, Vec<u8>) {
     let (op, count) = (IndexedOp { action, size: 8 }, offsets.len());
-    let payload = [bytemuck::cast_slice(offsets), &vec![0xee; count * op.operand_len()][..]].concat();
+    let record = |offset: &usize| [offset.to_le_bytes().to_vec(), vec![0xee; op.operand_len()]].concat();
+    let payload = offsets.iter().flat_map(record).collect();
     (Command::Indexed { segment: 1, op, count }, payload)
 }
 

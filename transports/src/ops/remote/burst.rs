@@ -1,13 +1,13 @@
 //! The quick way for one small operation into a batch that is under way. Whatever it declines takes the general
 //! path, which starts and sends batches.
 
+use std::sync::Arc;
+
 use super::choice::SMALL;
 use super::{TransportOps, commands};
-use crate::endpoint::{Batch, PendingReply};
+use crate::endpoint::Batch;
 use crate::transport::CompletionCounter;
-use crate::wire::{Blocks, Command};
-use crate::{Amo, Remote, Shape};
-use std::sync::Arc;
+use crate::{Action, Amo, Remote, Shape};
 
 impl TransportOps {
     /// Whether its small operations are ever batched outside a session.
@@ -29,7 +29,8 @@ impl TransportOps {
         let Some(peer) = state.outstanding.batching_peer(pe).filter(|_| initiator.short.is_none()) else {
             return false;
         };
-        let is_free = peer.extra.batch.has_room(payload, initiator.endpoint.max_packet())
+        let is_free = peer.extra.in_burst
+            && peer.extra.batch.has_room(payload, initiator.endpoint.max_packet())
             && peer.extra.deferred.is_empty()
             && peer.admits_command(initiator.limits.packets_follow);
         if is_free {
@@ -60,17 +61,14 @@ impl TransportOps {
     /// They are at least one, and lie inside their remote segment. `to` is writable until the next quiet.
     #[inline(always)]
     pub unsafe fn append_get(&self, from: Remote, to: *mut u8, len: usize) -> bool {
-        let (command, reply) = (
-            Command::Get(Blocks::new(from.place, Shape::contiguous(len))),
-            PendingReply::contiguous(to, len),
-        );
-        len <= SMALL.min(self.0.endpoint.max_payload())
+        let max_payload = self.0.endpoint.max_payload();
+        len <= SMALL.min(max_payload)
             && self.append(
                 from.pe,
                 0,
                 // SAFETY: a batch with room has been started, and `to` is lent until quiet.
                 #[inline(always)]
-                move |batch, counter| unsafe { batch.request(command, reply, counter) },
+                move |batch, counter| unsafe { batch.get(from.place, (to, len), counter, max_payload) },
             )
     }
 
@@ -81,13 +79,14 @@ impl TransportOps {
     #[inline(always)]
     pub unsafe fn append_update(&self, at: Remote, amo: Amo) -> bool {
         !self.0.policy.nic_atomics
+            && Action::Update(amo.op).operands() == 1
             && self.append(
                 at.pe,
                 0,
                 #[inline(always)]
                 move |batch, _| {
-                    // SAFETY: a batch with room has been started, and nothing is fetched.
-                    unsafe { batch.command(Command::Atomic { place: at.place, amo, fetch: false }, 0) };
+                    // SAFETY: a batch with room has been started, and no reference covers the word.
+                    unsafe { batch.update(at.place, amo) };
                 },
             )
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::choice::SMALL;
 use super::{Backlog, ContextState, Initiator, PeerState};
 use crate::endpoint::{Batch, BurstEnd, FlushPolicy};
 use crate::transport::CompletionCounter;
@@ -51,6 +52,7 @@ impl Initiator {
                 return Ok(false);
             }
             peer.extra.batch.start(std::mem::take(&mut backlog.spare));
+            peer.extra.payload_end = 0;
         }
         peer.command_issued();
         Ok(true)
@@ -80,7 +82,9 @@ impl Initiator {
         }
         if flush_policy != FlushPolicy::Now {
             peer.extra.in_burst = true;
-            backlog.bursting.push(peer.pe);
+            if backlog.bursting.last() != Some(&peer.pe) {
+                backlog.bursting.push(peer.pe);
+            }
             if !std::mem::replace(&mut backlog.is_bursting, true) {
                 self.endpoint.add_bursting(self.as_holder());
             }
@@ -93,6 +97,19 @@ impl Initiator {
         self.submit(peer, backlog, asks)
     }
 
+    /// Ends the bursts at a fence. A batch that ends with a large put is kept for the flag that is likely to follow, and
+    /// that then leaves at once.
+    pub(super) fn release_at_fence(&self, state: &mut ContextState) -> Result<()> {
+        if let [pe] = state.backlog.bursting[..] {
+            let held = &mut state.outstanding.known(pe).extra;
+            if held.in_burst && !held.batch.is_empty() && held.payload_end == held.batch.size() {
+                held.in_burst = false;
+                return Ok(());
+            }
+        }
+        self.release(state, BurstEnd::All)
+    }
+
     /// Ends the context's bursts.
     pub(super) fn release(
         &self,
@@ -102,7 +119,7 @@ impl Initiator {
         let (mut pes, mut sent) = (std::mem::take(&mut backlog.bursting), Ok(()));
         pes.retain(|&pe| {
             let peer = outstanding.known(pe);
-            peer.extra.in_burst = which == BurstEnd::Idle && !peer.extra.batch.is_empty();
+            peer.extra.in_burst &= which == BurstEnd::Idle && !peer.extra.batch.is_empty();
             if !peer.extra.in_burst
                 && let Err(error) = self.submit(peer, backlog, false)
             {
@@ -127,6 +144,9 @@ impl Initiator {
             return Ok(false);
         }
         write(&mut peer.extra.batch, &peer.reads.current);
+        if payload > SMALL {
+            peer.extra.payload_end = peer.extra.batch.size();
+        }
         self.dispatch(peer, backlog, flush_policy).map(|()| true)
     }
 

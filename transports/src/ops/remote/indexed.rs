@@ -3,7 +3,7 @@
 use super::Initiator;
 use crate::endpoint::PendingReply;
 use crate::wire::Command;
-use crate::{IndexedOp, Remote, Result};
+use crate::{IndexedOp, Remote, Result, copy};
 
 impl Initiator {
     /// # Safety
@@ -16,25 +16,28 @@ impl Initiator {
         operands: *const u8,
         fetched: *mut u8,
     ) -> Option<Result<()>> {
-        let (operand_len, fetched_len) = (op.operand_len(), op.fetched_len());
-        let most = self.endpoint.max_payload() / (8 + operand_len).max(fetched_len);
+        let (operand_len, record_len, fetched_len) = (op.operand_len(), op.record_len(), op.fetched_len());
+        let most = self.endpoint.max_payload() / record_len.max(fetched_len);
         // The provider's atomics need not exclude the CPU's.
         if most == 0 || op.action.is_atomic() && self.policy.nic_atomics {
             return None;
         }
         Some(indices.chunks(most).zip((0..).step_by(most)).try_for_each(|(indices, first)| {
             let count = indices.len();
-            self.issue(pe, (count * (8 + operand_len), self.flush_policy()), |batch, completions| {
+            self.issue(pe, (count * record_len, self.flush_policy()), |batch, completions| {
                 let command = Command::Indexed { segment: place.segment, op, count };
                 // SAFETY: each element is inside the segment, and an answer is expected just below.
-                let room = unsafe { batch.command(command, count * (8 + operand_len)) };
+                let room = unsafe { batch.command(command, count * record_len) };
                 for (nth, index) in indices.iter().enumerate() {
-                    // SAFETY: `command` made room for an offset for each element.
-                    unsafe { room.cast::<usize>().add(nth).write_unaligned(place.offset + index * op.size) };
+                    let from = operands.wrapping_add((first + nth) * operand_len);
+                    // SAFETY: `command` made room for a record for each element, whose operands the caller has at `from`.
+                    unsafe {
+                        let record = room.add(nth * record_len);
+                        record.add(record_len - 8).cast::<u64>().write_unaligned(0);
+                        record.cast::<usize>().write_unaligned(place.offset + index * op.size);
+                        copy::fetch(record.add(8), from, operand_len);
+                    }
                 }
-                let from = operands.wrapping_add(first * operand_len);
-                // SAFETY: it made room for their operands too, which the caller has at `from`.
-                unsafe { room.add(8 * count).copy_from_nonoverlapping(from, count * operand_len) };
                 if fetched_len > 0 {
                     let reply = PendingReply::contiguous(
                         fetched.wrapping_add(first * fetched_len),

@@ -61,6 +61,8 @@ struct Held {
     batch: Batch,
     /// An operation has left alone since the last flush, so those that follow are batched.
     in_burst: bool,
+    /// The size of the batch when its last large put had gone in.
+    payload_end: usize,
     /// A quiet has followed the last operation that left alone.
     awaited: bool,
     deferred: VecDeque<DeferredWrite>,

@@ -198,7 +198,7 @@ impl Initiator {
             return Ok(());
         }
         backlog.fences += 1;
-        self.release(state, BurstEnd::All)
+        self.release_at_fence(state)
     }
 
     /// Waits for all earlier operations on `only`, or on every PE.
