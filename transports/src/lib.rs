@@ -42,3 +42,8 @@ pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {
     }
     Ok(bytes)
 }
+
+/// Has the compiler lay out the other branches first, as `std::hint::cold_path` does in later Rust.
+#[cold]
+#[inline(always)]
+pub fn cold_path() {}

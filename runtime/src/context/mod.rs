@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 use oneside_symheap::{HEAP, Place, Segments};
 use oneside_transports::atomic_queue::AtomicQueue;
 use oneside_transports::ops::{NearPe, NearTable};
-use oneside_transports::{ContextOps, Failures};
+use oneside_transports::{ContextOps, Failures, cold_path};
 
 use self::short::ShortRoute;
 use crate::error::Result;
@@ -142,9 +142,18 @@ impl RawContext {
     /// Orders the earlier puts, atomics and stores to each PE before the later ones.
     #[inline(always)]
     pub fn fence(&self) -> Result<()> {
-        self.queue.end_stream();
+        #[inline(never)]
+        fn by_ops(context: &RawContext) -> Result<()> {
+            context.queue.end_stream();
+            fence(Ordering::Release);
+            Ok(context.ops.get().map_or(Ok(()), |ops| ops.fence())?)
+        }
+        if self.queue.is_streaming() || self.ops.get().is_some() {
+            cold_path();
+            return by_ops(self);
+        }
         fence(Ordering::Release);
-        Ok(self.ops.get().map_or(Ok(()), |ops| ops.fence())?)
+        Ok(())
     }
 
     /// Completes every earlier operation, and makes it visible to all PEs.

@@ -308,6 +308,7 @@ impl AtomicQueue {
         if address.wrapping_sub(LARGE_OBJECTS[0].load(Ordering::Relaxed))
             < LARGE_OBJECTS[1].load(Ordering::Relaxed)
         {
+            crate::cold_path();
             match self.countdown.load(Ordering::Relaxed) {
                 0 => {}
                 1 => return true,
