@@ -109,6 +109,9 @@ WAITS(cnd_timedwait, (cnd_t * it, mtx_t *mutex, deadline until), it, mutex, unti
 
 #if __GLIBC_PREREQ(2, 30)
 ACQUIRES(pthread_mutex_clocklock, (pthread_mutex_t * it, clockid_t clock, deadline until), it, clock, until)
+ACQUIRES(pthread_rwlock_clockrdlock, (pthread_rwlock_t * it, clockid_t clock, deadline until), it, clock, until)
+ACQUIRES(pthread_rwlock_clockwrlock, (pthread_rwlock_t * it, clockid_t clock, deadline until), it, clock, until)
+ACQUIRES(sem_clockwait, (sem_t * it, clockid_t clock, deadline until), it, clock, until)
 WAITS(pthread_cond_clockwait, (pthread_cond_t * it, pthread_mutex_t *mutex, clockid_t clock, deadline until), it,
       mutex, clock, until)
 #endif
@@ -125,7 +128,7 @@ WRAP(int, pthread_barrier_wait, (pthread_barrier_t * barrier))
 }
 
 THREAD_LOCAL struct once {
-    pthread_once_t *control;
+    void *control;
     void (*routine)(void);
 } next_once;
 
@@ -142,4 +145,11 @@ WRAP(int, pthread_once, (pthread_once_t * control, void (*routine)(void)))
     int error = __real_pthread_once(control, run_once);
     acquire((uintptr_t)control);
     return error;
+}
+
+WRAP(void, call_once, (once_flag * control, void (*routine)(void)))
+{
+    next_once = (struct once){control, routine};
+    __real_call_once(control, run_once);
+    acquire((uintptr_t)control);
 }

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/time.h>
+#include <threads.h>
 
 #define ROUNDS 30
 
@@ -181,6 +182,32 @@ static void step(void)
     shmem_quiet();
 }
 
+static long setting;
+
+static void choose_setting(void)
+{
+    setting = 5;
+}
+
+static int publish_setting(void *copy)
+{
+    static once_flag once = ONCE_FLAG_INIT;
+    call_once(&once, choose_setting);
+    shmem_long_put(copy, &setting, 1, next);
+    shmem_quiet();
+    return 0;
+}
+
+static void c11_threads(void)
+{
+    static long copies[3];
+    thrd_t threads[3];
+    for (int i = 0; i < 3; i++) thrd_create(&threads[i], publish_setting, &copies[i]);
+    for (int i = 0; i < 3; i++) thrd_join(threads[i], NULL);
+    shmem_barrier_all();
+    assert(copies[0] + copies[1] + copies[2] == 15);
+}
+
 static void openmp(void)
 {
     long order = 0;
@@ -296,7 +323,7 @@ int main(int argc, char **argv)
                  {"lock", lock_of_atomics},      {"pointers", pointers},            {"sums", collectives_back_to_back},
                  {"pthreads", posix_threads},    {"openmp", openmp},                {"long_run", long_run},
                  {"turns", turns_by_load},       {"constants", constants},          {"handlers", handlers},
-                 {"signals_by_load", signals_by_load}};
+                 {"signals_by_load", signals_by_load}, {"c11", c11_threads}};
     int provided, ran = 0;
     shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided);
     me = shmem_my_pe(), next = (me + 1) % shmem_n_pes(), previous = (me + shmem_n_pes() - 1) % shmem_n_pes();

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use support::{Job, Outcome, SHM, TCP, Variables, root, stage, tools};
 use tempfile::{TempDir, tempdir};
 
-const INNOCENT: [&str; 12] = [
+const INNOCENT: [&str; 13] = [
+    "c11",
     "handlers",
     "flags_by_put",
     "signals",
