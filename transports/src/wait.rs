@@ -261,8 +261,10 @@ impl Backoff {
                 };
                 let was_notified = wake_flag.sleep(timeout, &mut *ready);
                 attending.0 = progress.inspect(|progress| progress.enter());
+                // The service thread may not be running: no thread starts while `dlopen` runs a constructor.
+                let has_advanced = advance();
                 now = clock();
-                if was_notified {
+                if was_notified || has_advanced {
                     awake_until = now + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };
                 }
             }

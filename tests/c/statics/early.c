@@ -22,5 +22,8 @@ __attribute__((constructor)) static void start(void)
 {
     shmem_init();
     early_pe = shmem_my_pe();
+    /* The others fall asleep, while the loader lets no thread start that could wake them. */
+    nap_us(early_pe * 50000);
+    shmem_barrier_all();
 }
 #endif

@@ -12,7 +12,7 @@ use oneside_process::{environment, loader};
 
 use super::handle::Fid;
 use super::signal_guard::EnvSignalGuard;
-use super::sys;
+use super::{kernel_symbols, sys};
 use crate::{Error, Result};
 
 const API: u32 = (sys::FI_MAJOR_VERSION << 16 | sys::FI_MINOR_VERSION) as u32;
@@ -67,6 +67,7 @@ impl Libfabric {
         environment::share_with(|name| {
             name.starts_with("libfabric.so") || name.starts_with("libpsm2.so") || name.ends_with("-fi.so")
         });
+        kernel_symbols::hide_if_useless();
         Ok(library)
     }
 

@@ -19,6 +19,7 @@ mod domain;
 mod engine;
 mod fabric;
 mod inbox;
+mod kernel_symbols;
 mod library;
 mod memory;
 mod operation;
