@@ -154,15 +154,13 @@ impl Bench {
         if self.ops.is_some() { Feature::Packets } else { Feature::SharedMemory }.into()
     }
 
-    /// What a put in blocks of this size relies on. A `copied` one may be injected.
-    pub fn put_uses(&self, block: usize, copied: bool) -> Features {
-        let by_rma = self
-            .ops
-            .as_ref()
-            .is_some_and(|ops| ops.writes_by_rma(block, if copied { Mode::Blocking } else { Mode::Nbi }));
+    /// What a put in blocks of this size relies on. One that is blocking or `is_unregistered` may be injected.
+    pub fn put_uses(&self, block: usize, mode: Mode, is_unregistered: bool) -> Features {
+        let by_rma = self.ops.as_ref().is_some_and(|ops| ops.writes_by_rma(block, mode));
+        let is_copied = mode == Mode::Blocking || is_unregistered;
         self.base()
             .with(Feature::Writes, by_rma)
-            .with(Feature::Inject, by_rma && copied && self.may_inject(block))
+            .with(Feature::Inject, by_rma && is_copied && self.may_inject(block))
     }
 
     pub fn may_inject(&self, len: usize) -> bool {

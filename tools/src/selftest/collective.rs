@@ -70,7 +70,7 @@ impl Case for Collective {
     fn uses(&self, bench: &Bench) -> Features {
         let reads = self.len >= READ_FROM && bench.ops.as_ref().is_some_and(|ops| ops.reads_by_rma(self.len));
         if self.kind == CollectiveCase::Barrier {
-            bench.put_uses(self.len, false)
+            bench.put_uses(self.len, Mode::Nbi, false)
         } else {
             bench.base().with(Feature::Reads, reads)
         }

@@ -192,7 +192,7 @@ impl OrderPath {
     pub fn uses(self, bench: &Bench) -> Features {
         match self {
             Self::Atomic => bench.base().with(Feature::NicAtomics, bench.job().nic_atomics()),
-            Self::Put(len, mode) => bench.put_uses(len, mode == Mode::Blocking),
+            Self::Put(len, mode) => bench.put_uses(len, mode, false),
             Self::Signal(len) => signal_uses(bench, len, SignalOp::Set(1), Mode::Nbi),
         }
     }

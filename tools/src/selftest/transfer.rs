@@ -160,7 +160,7 @@ impl Case for TransferCase {
         let is_unregistered = matches!(self.memory, MemoryKind::Private | MemoryKind::ReadOnly);
         let reads = bench.ops.as_ref().is_some_and(|ops| ops.reads_by_rma(self.block));
         let plain = match self.verb {
-            Direction::Put => bench.put_uses(self.block, self.mode == Mode::Blocking || is_unregistered),
+            Direction::Put => bench.put_uses(self.block, self.mode, is_unregistered),
             Direction::Get => bench.base().with(Feature::Reads, reads),
         };
         let by_rma = plain != bench.base();
