@@ -4,7 +4,8 @@
 # make dist-source   pack the source and its crates, to build with no network
 # make demo      run GUPS on four PEs, in Rust and in C
 # make test      run every test but those below
-# make test-fabrics   run the tests on real verbs and efa, and on aarch64; see docs/testing.md
+# make test-packages   build and use the tarballs, and the crate from git
+# make test-fabrics    run the tests on real verbs and efa, and on aarch64; see docs/testing.md
 
 PREFIX ?= /usr/local
 CARGO ?= cargo
@@ -15,7 +16,7 @@ export CARGO DESTDIR PREFIX
 export ONESIDE_TREE := $(TARGET)/tree
 export ONESIDE_STAGE := $(TARGET)/stage
 
-.PHONY: all install stage dist dist-source demo test test-fabrics clean
+.PHONY: all install stage dist dist-source demo test test-packages test-fabrics clean
 
 all:
 	@capi/package/assemble "$$ONESIDE_TREE"
@@ -42,9 +43,13 @@ demo: stage
 	"$$ONESIDE_STAGE/bin/oshcc" -O2 examples/gups/gups.c -o "$$ONESIDE_STAGE/gups"
 	"$$ONESIDE_STAGE/bin/oshrun" -n 4 "$$ONESIDE_STAGE/gups"
 
+# Many tests mostly wait, so more run at once than there are cores.
 test: stage
 	@if [ -e tests/setup ]; then tests/setup; fi
-	$(CARGO) test --workspace --no-fail-fast
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$(($$(nproc) + 2))} $(CARGO) test --workspace --no-fail-fast
+
+test-packages: stage
+	$(CARGO) test --workspace --test packages
 
 test-fabrics: stage
 	$(CARGO) test --workspace --test fabrics -- $(FABRICS)

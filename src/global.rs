@@ -56,6 +56,7 @@ impl Distribution {
     }
 
     /// All that it is, for PEs to compare.
+    #[cfg(feature = "npy")]
     pub(crate) fn key(&self) -> [usize; 3] {
         [self.len, self.npes, self.block]
     }

@@ -56,6 +56,7 @@ mod indices;
 pub mod info;
 mod launch;
 mod lock;
+#[cfg(feature = "npy")]
 pub mod npy;
 pub mod op;
 mod place;

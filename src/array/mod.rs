@@ -18,6 +18,7 @@ use oneside_runtime::{Result, Word, hooks};
 pub use self::layout::ArrayLayout;
 use self::layout::{Rectangle, lens, rectangles};
 use crate::caller::{AtCaller, at_caller, or_end_at_caller};
+#[cfg(feature = "npy")]
 use crate::npy::{FileCall, NpyElement};
 use crate::{Atomic, SymVec, World};
 
@@ -330,6 +331,7 @@ where
     }
 }
 
+#[cfg(feature = "npy")]
 impl<T: NpyElement, const N: usize> DistArray<'_, T, N>
 where
     Axes<N>: Dimension,

@@ -1,4 +1,5 @@
-//! The release and the C suite, built for aarch64 and run under emulation, which keeps the host's memory order.
+//! The library, lightly optimised, and the C suite, built for aarch64 and run under emulation, which keeps the host's
+//! memory order.
 
 use std::time::Duration;
 
@@ -14,6 +15,11 @@ fn the_c_suite_passes() {
     build
         .env("CARGO_TARGET_DIR", target())
         .env("MAKEFLAGS", "")
+        .envs(&[
+            ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1"),
+            ("CARGO_PROFILE_RELEASE_LTO", "off"),
+            ("CARGO_PROFILE_RELEASE_DEBUG", "0"),
+        ])
         .timeout(Duration::from_secs(1800))
         .run()
         .succeeded();

@@ -48,5 +48,5 @@ pub fn rust_programs(pes: usize) -> Vec<Check> {
 /// Where the device reads and writes, a stopped PE is served. Elsewhere it is not, or the rig is too kind.
 pub fn stopped_target(served: bool) -> Check {
     let (seconds, text) = if served { ("120", "without the target") } else { ("1", "with the target") };
-    Check::prints("stopped target", Job::new(Program::test("stopped")).pes(2).args([seconds]), text)
+    Check::prints("stopped target", Job::new(Program::test("stopped")).pes(2).args([seconds, "rma"]), text)
 }

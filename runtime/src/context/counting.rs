@@ -177,7 +177,9 @@ impl CountingOps {
         {
             self.counters.begun.fetch_add((mode == Mode::Blocking).into(), Ordering::AcqRel);
             // SAFETY: the arguments are fit for that method, and the lock keeps other threads out.
-            return unsafe { far.start_counted(op, mode, &self.observers[usize::from(mode == Mode::Nbi)]) };
+            unsafe { far.start_counted(op, mode, &self.observers[usize::from(mode == Mode::Nbi)]) }?;
+            // Nothing overtakes a blocking call, as if it had completed.
+            return if mode == Mode::Blocking && !op.fetches() { far.fence() } else { Ok(()) };
         }
         let ops = inner.ops();
         // SAFETY: the arguments are fit for the method that gets them.
