@@ -106,7 +106,7 @@ const SHORTEST_SPELL: Duration = Duration::from_millis(4);
 const LONGEST_SPELL: Duration = Duration::from_secs(1);
 
 /// An `Instant` that other processes understand.
-fn clock() -> Duration {
+pub(crate) fn clock() -> Duration {
     clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
 }
 

@@ -214,7 +214,8 @@ impl Runtime {
         }
         if let Some(network) = &self.job.network {
             // A PE may exit once it has passed the second sync, which no PE enters while it would
-            // still take that for a death.
+            // still take that for a death, or has an acknowledgement to ask of it.
+            self.job.drain();
             self.job.set_finalized(true);
             self.world().sync_tagged(tag)?;
             self.job.drain();

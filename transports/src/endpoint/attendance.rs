@@ -1,19 +1,37 @@
 //! Who serves the network: a thread of the program that waits, or else the service thread.
 //!
 //! The service thread stands back while a thread is inside a wait. Waking it when the wait ends costs a system call
-//! and two switches, which a program that soon waits again would pay for nothing. So that is done only while it
-//! proves useful: otherwise the service thread stands back for as long as the program keeps polling.
+//! and two switches, which a program that soon waits again would pay for nothing. So such hand-backs are granted only
+//! when work has been left to it for long, and only so many: whether they are still needed shows when they run out.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use crate::wait::WakeFlag;
 
-/// So many wake-ups may be in vain before they stop.
-const HAND_BACKS: u32 = 8;
+/// A grant is the first of these, and four times the last whenever work is left again this soon after it has run out.
+const FEWEST_HAND_BACKS: u32 = 8;
+const MOST_HAND_BACKS: u32 = 8192;
+const RELAPSE: Duration = Duration::from_millis(4);
+/// A program that has been out of its waits for longer has left its work to the service thread.
+const ABSENCE: Duration = Duration::from_micros(300);
 /// A program attends to the network if it polls at least this often, and this many times.
 const ATTENTIVE_GAP: Duration = Duration::from_micros(10);
 const ATTENTIVE_POLLS: u32 = 8;
+
+/// A reading of the monotonic clock.
+#[derive(Default)]
+struct Moment(AtomicU64);
+
+impl Moment {
+    fn set(&self, time: Duration) {
+        self.0.store(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    fn age_at(&self, now: Duration) -> Duration {
+        now.saturating_sub(Duration::from_nanos(self.0.load(Ordering::Relaxed)))
+    }
+}
 
 /// The counts are hints, and threads may miscount.
 #[derive(Default)]
@@ -21,12 +39,15 @@ const ATTENTIVE_POLLS: u32 = 8;
 pub(super) struct Attendance {
     /// The threads that are inside a wait, and awake.
     waiting: AtomicU32,
-    /// A thread of the program is inside the transport, sending.
-    is_sending: AtomicBool,
+    /// When the last of them returned to the program.
+    left: Moment,
     /// The program's polls since the service thread last looked: in waits, and in loops of its own.
     waiting_polls: AtomicU32,
     own_polls: AtomicU32,
+    /// The hand-backs that are left, how many were last granted, and when the latest was made.
     hand_backs: AtomicU32,
+    granted: AtomicU32,
+    handed_back: Moment,
     nap: WakeFlag,
 }
 
@@ -42,19 +63,21 @@ impl Attendance {
 
     /// The thread's wait is over, or it is about to sleep.
     #[inline]
-    pub fn leave(&self, sleeps: bool) {
+    pub fn leave(&self, sleeps: bool, now: Duration) {
+        self.left.set(now);
         if self.waiting.fetch_sub(1, Ordering::Relaxed) == 1
             && (sleeps || self.hand_backs.load(Ordering::Relaxed) > 0)
         {
-            self.hand_back(sleeps);
+            self.hand_back(sleeps, now);
         }
     }
 
-    fn hand_back(&self, sleeps: bool) {
+    fn hand_back(&self, sleeps: bool, now: Duration) {
         self.waiting_polls.store(0, Ordering::Relaxed);
         if !sleeps && self.nap.has_sleeper() {
             self.hand_backs
                 .store(self.hand_backs.load(Ordering::Relaxed).saturating_sub(1), Ordering::Relaxed);
+            self.handed_back.set(now);
         }
         self.nap.notify();
     }
@@ -62,14 +85,6 @@ impl Attendance {
     #[inline]
     pub fn count_poll(&self, is_waiting: bool) {
         bump(if is_waiting { &self.waiting_polls } else { &self.own_polls });
-    }
-
-    #[inline]
-    pub fn sending<T>(&self, send: impl FnOnce() -> T) -> T {
-        self.is_sending.store(true, Ordering::Relaxed);
-        let outcome = send();
-        self.is_sending.store(false, Ordering::Relaxed);
-        outcome
     }
 
     /// Whether the service thread is to stand back, given how long ago it last asked.
@@ -83,11 +98,18 @@ impl Attendance {
             || counted >= ATTENTIVE_POLLS && since / counted <= ATTENTIVE_GAP
     }
 
-    /// The service thread has taken something that arrived. It was needed, unless the program was about to.
-    pub fn served(&self) {
-        if self.waiting.load(Ordering::Relaxed) == 0 && !self.is_sending.load(Ordering::Relaxed) {
-            self.hand_backs.store(HAND_BACKS, Ordering::Relaxed);
+    /// The service thread has taken something that arrived.
+    pub fn served(&self, now: Duration) {
+        if self.waiting.load(Ordering::Relaxed) > 0 || self.left.age_at(now) < ABSENCE {
+            return;
         }
+        if self.hand_backs.load(Ordering::Relaxed) == 0 {
+            let has_relapsed = self.handed_back.age_at(now) < RELAPSE;
+            let more = if has_relapsed { 4 * self.granted.load(Ordering::Relaxed) } else { 0 };
+            self.granted.store(more.clamp(FEWEST_HAND_BACKS, MOST_HAND_BACKS), Ordering::Relaxed);
+            self.hand_backs.store(self.granted.load(Ordering::Relaxed), Ordering::Relaxed);
+        }
+        self.hand_backs.fetch_max(FEWEST_HAND_BACKS, Ordering::Relaxed);
     }
 
     /// A call has left work for whoever polls next.
@@ -114,18 +136,19 @@ mod tests {
     use super::*;
 
     const TICK: Duration = Duration::from_millis(1);
+    const START: Duration = Duration::from_secs(1);
 
-    fn wait(attendance: &Attendance, polls: usize) {
+    fn wait(attendance: &Attendance, polls: usize, until: Duration) {
         attendance.enter();
         (0..polls).for_each(|_| attendance.count_poll(true));
-        attendance.leave(false);
+        attendance.leave(false, until);
     }
 
     #[test]
     fn a_program_that_calls_now_and_then_is_served() {
         let attendance = Attendance::default();
         attendance.count_poll(false);
-        wait(&attendance, 20);
+        wait(&attendance, 20, START);
         assert!(!attendance.is_attended(TICK));
         (0..500).for_each(|_| attendance.count_poll(false));
         assert!(attendance.is_attended(TICK), "a loop of tests serves by itself");
@@ -134,17 +157,32 @@ mod tests {
     #[test]
     fn frequent_waits_keep_the_service_thread_back_until_it_has_been_needed() {
         let attendance = Attendance::default();
-        wait(&attendance, 500);
+        wait(&attendance, 500, START);
         assert!(attendance.is_attended(TICK));
-        attendance.sending(|| attendance.served());
-        wait(&attendance, 500);
+        attendance.served(START + ABSENCE / 2);
+        wait(&attendance, 500, START + TICK);
         assert!(attendance.is_attended(TICK));
-        attendance.served();
-        wait(&attendance, 500);
+        attendance.served(START + 2 * TICK);
+        wait(&attendance, 500, START + 3 * TICK);
         assert!(!attendance.is_attended(TICK));
         attendance.enter();
         attendance.count_poll(true);
         assert!(attendance.is_attended(TICK));
         assert!(!attendance.is_attended(TICK), "the waiter has stopped polling");
+    }
+
+    #[test]
+    fn grants_grow_only_while_they_are_missed_at_once() {
+        let attendance = Attendance::default();
+        let used_after = |now| {
+            attendance.served(now);
+            let is_woken = |_: &usize| {
+                attendance.nap.sleep(TICK, || true);
+                wait(&attendance, 1, now);
+                !attendance.nap.has_sleeper()
+            };
+            (0..).take_while(is_woken).count()
+        };
+        assert_eq!([0, 1, 2, 50].map(|ticks| used_after(START + ticks * TICK)), [8, 32, 128, 8]);
     }
 }

@@ -26,7 +26,7 @@ use self::peer::{PeerChannel, WorkList};
 pub use self::service::ProgressConfig;
 use crate::mutex::Mutex;
 use crate::transport::Transport;
-use crate::wait::{Backoff, Progress, WakeFlags};
+use crate::wait::{Backoff, Progress, WakeFlags, clock};
 use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, MessageHeader, PacketHeader, PacketRules};
 use crate::{Error, Result};
 
@@ -375,6 +375,6 @@ impl Progress for MessageEndpoint {
 
     #[inline]
     fn leave(&self, sleeps: bool) {
-        self.attendance.leave(sleeps);
+        self.attendance.leave(sleeps, clock());
     }
 }

@@ -11,7 +11,7 @@ use oneside_process::thread;
 
 use super::liveness::LivenessClock;
 use super::{BurstEnd, MessageEndpoint, PeerChannel};
-use crate::{Error, Result};
+use crate::{Error, Result, wait};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
 const TICK: Duration = Duration::from_millis(1);
@@ -54,8 +54,7 @@ impl MessageEndpoint {
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
         let is_network = config.batches || config.peer_timeout.is_some();
         let (mut looked, mut awake_until) = (flushed, flushed);
-        // Until it has slept on the transport, it may only have taken the core from a thread that was about to poll.
-        let mut has_slept = false;
+
         let mut was_refused = false;
         thread::wake_promptly();
         loop {
@@ -68,7 +67,6 @@ impl MessageEndpoint {
                 self.or_fail(self.check_liveness(&mut clock, now));
             }
             if self.attendance.stand_back(now - std::mem::replace(&mut looked, now), TICK) {
-                has_slept = false;
                 continue;
             }
             let harvest = self.or_fail(self.harvest());
@@ -79,9 +77,7 @@ impl MessageEndpoint {
                 continue;
             }
             if harvest.has_arrivals {
-                if has_slept {
-                    self.attendance.served();
-                }
+                self.attendance.served(wait::clock());
                 self.or_fail(self.end_bursts(BurstEnd::Idle));
                 awake_until =
                     if harvest.has_answered && config.lingers { Instant::now() + LINGER } else { now };
@@ -89,7 +85,6 @@ impl MessageEndpoint {
             if !harvest.has_happened && now >= awake_until {
                 let has_work = config.batches || !self.stalled.is_empty() || !self.deferring.is_empty();
                 self.transport.sleep(if has_work { TICK } else { IDLE });
-                has_slept = true;
             }
         }
     }

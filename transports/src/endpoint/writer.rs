@@ -1,5 +1,7 @@
 //! Hands batches and messages to their channels.
 
+use std::sync::atomic::Ordering;
+
 use super::batch::Batch;
 use super::{FlushPolicy, MessageEndpoint};
 use crate::Result;
@@ -16,8 +18,7 @@ impl MessageEndpoint {
     #[inline]
     pub fn submit(&self, pe: usize, batch: &mut Batch, asks: bool, spare: &mut Vec<u8>) -> (u64, Result<()>) {
         let channel = &mut self.peer(pe).channel.lock();
-        let posted =
-            self.attendance.sending(|| self.change(pe, channel, |channel| channel.push(batch, asks)));
+        let posted = self.change(pe, channel, |channel| channel.push(batch, asks));
         if spare.capacity() == 0 {
             *spare = channel.take_buffer();
         }
@@ -49,34 +50,35 @@ impl MessageEndpoint {
                 continue;
             }
             let pause_at = left.len().saturating_sub(MOST_AT_ONCE);
-            self.attendance.sending(|| {
-                self.change(pe, &mut channel, |channel| {
-                    let was_stalled = channel.has_backlog();
-                    loop {
-                        let piece;
-                        (piece, left) = left.split_at(left.len().min(self.max_payload()));
-                        let command =
-                            if left.is_empty() { Command::Message(header) } else { Command::Fragment };
-                        // SAFETY: the room is filled just below.
-                        let room = unsafe { channel.append(command, piece.len(), self.max_packet()) };
-                        // SAFETY: `append` made room for the piece, in the channel's own buffer.
-                        unsafe { room.copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
-                        if left.len() <= pause_at {
-                            break;
-                        }
+            self.change(pe, &mut channel, |channel| {
+                let was_stalled = channel.has_backlog();
+                loop {
+                    let piece;
+                    (piece, left) = left.split_at(left.len().min(self.max_payload()));
+                    let command = if left.is_empty() { Command::Message(header) } else { Command::Fragment };
+                    // SAFETY: the room is filled just below.
+                    let room = unsafe { channel.append(command, piece.len(), self.max_packet()) };
+                    // SAFETY: `append` made room for the piece, in the channel's own buffer.
+                    unsafe { room.copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+                    if left.len() <= pause_at {
+                        break;
                     }
-                    channel.is_mid_message = !left.is_empty();
-                    let is_due = matches!(flush_policy, FlushPolicy::Now | FlushPolicy::WithoutWaking);
-                    if is_due || flush_policy == FlushPolicy::UnlessInBurst && !channel.in_burst {
-                        channel.seal();
-                    }
-                    // The peer must be awake to open a window that is full.
-                    channel.spares_wake_up =
-                        flush_policy == FlushPolicy::WithoutWaking && !was_stalled && channel.has_room();
-                    if !is_due && !std::mem::replace(&mut channel.in_burst, true) {
-                        self.bursts_of_messages.add(pe);
-                    }
-                })
+                }
+                channel.is_mid_message = !left.is_empty();
+                let is_due = matches!(flush_policy, FlushPolicy::Now | FlushPolicy::WithoutWaking);
+                if is_due || flush_policy == FlushPolicy::UnlessInBurst && !channel.in_burst {
+                    channel.seal();
+                }
+                // The peer must be awake to open a window that is full.
+                channel.spares_wake_up =
+                    flush_policy == FlushPolicy::WithoutWaking && !was_stalled && channel.has_room();
+                if !is_due && !std::mem::replace(&mut channel.in_burst, true) {
+                    self.bursts_of_messages.add(pe);
+                }
+                // Its receiver may exit on having it, and could not be asked later.
+                if self.finalized.load(Ordering::Relaxed) {
+                    channel.ask(channel.newest());
+                }
             })?;
             if left.is_empty() {
                 return Ok(());
