@@ -17,7 +17,7 @@ use super::counts::VerbCounts;
 use super::domain::Domain;
 use super::memory::{self, Registrations};
 use super::operation::{self, MAX_PIECES, PostedOperation, RmaRequest, Verb};
-use super::peers::PeerTable;
+use super::peers::{PeerTable, Window};
 use super::provider_info::ProviderInfo;
 use super::quirks::PrivateMemory;
 use super::tickets::Tickets;
@@ -57,6 +57,8 @@ pub struct FabricState {
     pub read_retries: u32,
     /// Whether a write from a ticket's bytes is injected.
     pub(super) injects_words: bool,
+    /// See [`FabricState::send_small`].
+    max_small_packet: usize,
     pub(super) contexts: Contexts,
     pub(super) staging: BouncePool,
     free: Vec<usize>,
@@ -143,6 +145,11 @@ impl FabricState {
             is_main,
             read_retries: if is_ours { provider_info.config.retransmits } else { 0 },
             injects_words: provider_info.injects_words(),
+            max_small_packet: if provider_info.quirks.software && !provider_info.demands(sys::FI_MR_LOCAL) {
+                provider_info.inject_size()
+            } else {
+                0
+            },
             contexts: Contexts::new(provider_info.quirks.max_in_flight),
             staging: BouncePool::new(provider_info, is_main)?,
             domain,
@@ -196,19 +203,8 @@ impl FabricState {
         if !self.has_room(&request) {
             return Ok(Post::Busy);
         }
-        let mut operation = PostedOperation {
-            request,
-            address,
-            window,
-            pieces: [Piece { local: ptr::null_mut(), offset: 0, len: 0 }; MAX_PIECES],
-            count: pieces.len(),
-            stage: None,
-            descriptors: [ptr::null_mut(); MAX_PIECES],
-            borrowed: Vec::new(),
-            completions: completions.cloned(),
-            retransmits: 0,
-            plain_updates: self.domain.provider_info.quirks.plain_updates,
-        };
+        let mut operation = self.record(request, address, window, pieces.len());
+        operation.completions = completions.cloned();
         operation.pieces[..pieces.len()].copy_from_slice(pieces);
         // SAFETY: the pieces are valid during this call, and until completion if they are lent.
         unsafe {
@@ -255,6 +251,56 @@ impl FabricState {
             // SAFETY: with no stage, the pieces are lent until completion.
             (None, Some(completions)) if may_bounce => unsafe { self.bounce(request, pieces, completions) },
             _ => self.refused(&request, code as c_int, stall),
+        }
+    }
+
+    /// Sends a packet that a software provider copies by itself, and only then makes its record, which nothing waits for.
+    /// `None` if it has to go as any other operation.
+    #[inline]
+    pub fn send_small(&mut self, mut request: RmaRequest, packet: &[u8]) -> Option<Post> {
+        let (&index, (address, window)) = (self.free.last()?, self.peers.find(request.pe, 0, 0)?);
+        if packet.len() > self.max_small_packet || !self.has_room(&request) {
+            return None;
+        }
+        request.flags |= sys::FI_INJECT;
+        let bytes = libc::iovec { iov_base: packet.as_ptr().cast_mut().cast(), iov_len: packet.len() };
+        let (endpoint, context, desc) =
+            (self.tx.endpoint.get(), self.contexts.get(index), &mut ptr::null_mut());
+        let message = sys::fi_msg { msg_iov: &bytes, desc, iov_count: 1, addr: address, context, data: 0 };
+        self.drained = false;
+        // SAFETY: `&mut self` is the lock, the context is free, and the provider copies the packet during the call.
+        if 0 != unsafe { call!(endpoint, msg.sendmsg(endpoint, &message, request.flags)) } {
+            return None;
+        }
+        self.free.pop();
+        self.records[index] = Some(self.record(request, address, window, 0));
+        self.counts.inject += 1;
+        self.counts.bytes += packet.len() as u64;
+        self.starvation.accepted(request.pe);
+        Some(Post::Accepted)
+    }
+
+    /// A record with `count` empty pieces, and no counter.
+    #[inline(always)]
+    fn record(
+        &self,
+        request: RmaRequest,
+        address: sys::fi_addr_t,
+        window: Window,
+        count: usize,
+    ) -> PostedOperation {
+        PostedOperation {
+            request,
+            address,
+            window,
+            pieces: [Piece { local: ptr::null_mut(), offset: 0, len: 0 }; MAX_PIECES],
+            count,
+            stage: None,
+            descriptors: [ptr::null_mut(); MAX_PIECES],
+            borrowed: Vec::new(),
+            completions: None,
+            retransmits: 0,
+            plain_updates: self.domain.provider_info.quirks.plain_updates,
         }
     }
 

@@ -324,6 +324,9 @@ impl Transport for Fabric {
         // Any stronger completion would cost an acknowledgement per packet.
         let flags = sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE;
         let request = RmaRequest { verb: Verb::Send, pe, segment: HEAP, flags, data: 0 };
+        if let Some(posted) = engine.send_small(request, packet) {
+            return Ok(posted);
+        }
         let piece = Piece { local: packet.as_ptr().cast_mut(), offset: 0, len: packet.len() };
         // SAFETY: the packet is within the limit, and is only read, during the call.
         unsafe { engine.start(request, &[piece], Local::Copied, None) }
