@@ -16,16 +16,13 @@ use crate::transport::{CompletionCounter, RmaLimits};
 use crate::{Failures, Result};
 
 /// Only so many large writes go at a time, so that a sign of life is never queued behind minutes of data.
-const LARGE_PIECE: usize = 1 << 20;
+pub(super) const LARGE_PIECE: usize = 1 << 20;
 const LARGE_IN_FLIGHT: usize = 16;
-/// Where the CPU copies through a stream, two such pieces in flight keep both ends busy and the data in cache.
-pub(super) const STREAM_PIECE: usize = 512 << 10;
-const STREAM_IN_FLIGHT: usize = 2;
 /// With more peers than this outstanding, only a quiet opens the short path again after a fence.
 const MOST_SURVEYED: usize = 8;
 
 pub(super) fn is_stream(limits: &RmaLimits) -> bool {
-    limits.software && limits.ordered_writes >= STREAM_PIECE
+    limits.software && limits.ordered_writes >= LARGE_PIECE
 }
 
 /// What an RMA operation is, as far as order goes.
@@ -41,13 +38,9 @@ impl RmaKind {
         matches!(self, Self::Write { bytes, .. } if bytes <= most)
     }
 
-    pub fn most_in_flight(self, limits: &RmaLimits) -> usize {
-        match self {
-            Self::Write { bytes: STREAM_PIECE, .. } if is_stream(limits) => STREAM_IN_FLIGHT,
-            Self::Write { bytes: LARGE_PIECE.., .. } => LARGE_IN_FLIGHT,
-            _ => usize::MAX,
-        }
-    }
+pub fn most_in_flight(self) -> usize {
+if matches!(self, Self::Write { bytes: LARGE_PIECE.., .. }) { LARGE_IN_FLIGHT } else { usize::MAX }
+}
 }
 
 /// What the short path may have in flight to a peer from before a fence.
@@ -245,7 +238,7 @@ impl<Extra> PeerOutstanding<Extra> {
             || overtakes && !(limits.fence && kind != RmaKind::Read && !self.unposted)
         {
             NextStep::Wait
-        } else if own.unwrap_or(self.counter(kind)).pending() >= kind.most_in_flight(limits) {
+        } else if own.unwrap_or(self.counter(kind)).pending() >= kind.most_in_flight() {
             NextStep::Retry
         } else {
             NextStep::Post { fence: overtakes }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::{Batching, Initiator, TransportOps};
 use crate::endpoint::FlushPolicy;
-use crate::ops::outstanding::{STREAM_PIECE, is_stream};
+use crate::ops::outstanding::is_stream;
 use crate::transport::RmaLimits;
 use crate::{Mode, SignalPacker, SignalUpdate};
 
@@ -48,10 +48,7 @@ impl Initiator {
         self.limits.writes && (len > SMALL || len > 0 && self.policy.nic_signals)
     }
 
-    /// The most bytes in one write of a longer transfer.
-    pub(super) fn piece(&self) -> usize {
-        if is_stream(&self.limits) { STREAM_PIECE } else { usize::MAX }.min(self.limits.max_transfer)
-    }
+
 
     #[inline(always)]
     pub(super) fn signal_data(&self, len: usize, signal: SignalUpdate) -> Option<u64> {

@@ -4,7 +4,7 @@ use super::choice::SMALL;
 use super::deferred::{MOST_COPIED, WriteRequest};
 use super::general::Own;
 use super::{Backlog, ContextState, Initiator, PeerState, commands};
-use crate::ops::outstanding::{NextStep, RmaKind, STREAM_PIECE};
+use crate::ops::outstanding::{NextStep, RmaKind, LARGE_PIECE};
 use crate::transport::{CompletionCounter, Piece, Post, Transfer, Write};
 use crate::wire::COMMAND_OVERHEAD;
 use crate::{Mode, Remote, Result, Shape, SignalUpdate};
@@ -52,7 +52,7 @@ impl Initiator {
             }
             _ if peer.has_failed() => false,
             (StartedTransfer::Not { is_fenced }, Mode::Nbi) => {
-                is_fenced || request.signal.is_some() || request.len >= STREAM_PIECE
+                is_fenced || request.signal.is_some() || request.len >= LARGE_PIECE
             }
             (StartedTransfer::Not { is_fenced }, Mode::Blocking) => {
                 is_fenced
@@ -113,14 +113,7 @@ impl Initiator {
         }
         let apart = signal.filter(|_| data.is_none());
         let copy = mode == Mode::Blocking;
-        let is_one_write = len
-            <= if copy {
-                self.limits.max_copy
-            } else if data.is_some() {
-                usize::MAX
-            } else {
-                self.piece()
-            };
+        let is_one_write = len <= if copy { self.limits.max_copy } else { self.limits.max_transfer };
         let kind =
             if len == 0 { RmaKind::Atomic } else { RmaKind::Write { bytes: len, signals: data.is_some() } };
         let step = peer.before_rma(kind, &self.limits, own, self.endpoint.acked(to.pe));

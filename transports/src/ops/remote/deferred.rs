@@ -88,7 +88,7 @@ impl Initiator {
             rest,
             by_rma,
             signal_follows: rest.len == 0
-                || if by_rma { self.signal_follows(rest.len.min(self.piece())) } else { !by_nic },
+                || if by_rma { self.signal_follows(rest.len.min(self.limits.max_transfer)) } else { !by_nic },
             fenced: Some(Fenced { packet, signals, confirmation: None, short: peer.has_fenced_short() }),
             copy,
             parts,
@@ -214,9 +214,9 @@ impl Initiator {
         }
         while write.rest.len > 0 {
             let len =
-                write.rest.len.min(if write.by_rma { self.piece() } else { self.endpoint.max_payload() });
+                write.rest.len.min(if write.by_rma { self.limits.max_transfer } else { self.endpoint.max_payload() });
             let has_left = if write.by_rma {
-                let most = RmaKind::Write { bytes: len, signals: false }.most_in_flight(&self.limits);
+                let most = RmaKind::Write { bytes: len, signals: false }.most_in_flight();
                 // SAFETY: the source is the write's own copy, or is lent until its generation ends.
                 write.parts.pending() < most
                     && unsafe { self.post_piece(write.rest, len, Write::default(), &write.parts) }?

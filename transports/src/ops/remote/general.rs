@@ -94,11 +94,7 @@ impl Initiator {
         wait: bool,
         own: Own<'_>,
     ) -> Result<()> {
-        let most = match how {
-            Write { copy: true, .. } => self.limits.max_copy,
-            Write { data: None, .. } => self.piece(),
-            _ => usize::MAX,
-        };
+        let most = if how.copy { self.limits.max_copy } else { usize::MAX };
         self.run(to.pe, wait, own, |own| {
             self.transfers(to, from.cast_mut(), shape, most, |transfer, bytes| {
                 let kind = RmaKind::Write { bytes, signals: how.data.is_some() };
