@@ -6,18 +6,18 @@ use std::fs;
 use std::time::Duration;
 
 use oneside_test_kit::{SHM, TCP};
-use support::{Job, Outcome, Program, tools};
+use support::{Outcome, Program, TestJob, tools};
 
 /// Runs the job on each transport, all at once: they mostly sleep.
-fn everywhere(job: impl Fn() -> Job, pes: usize) -> Vec<Outcome> {
+fn everywhere(job: impl Fn() -> TestJob, pes: usize) -> Vec<Outcome> {
     let transports = [SHM, TCP].into_iter().filter(|settings| tools::can_run(settings));
     let jobs = transports.map(|settings| job().pes(pes).envs(settings));
     let running: Vec<_> = jobs.map(|job| job.timeout(Duration::from_secs(40)).spawn()).collect();
     running.into_iter().map(|mut job| job.wait()).collect()
 }
 
-fn departure(status: i32, what: &str) -> Job {
-    Job::new(Program::test("departure")).args([&status.to_string(), what])
+fn departure(status: i32, what: &str) -> TestJob {
+    TestJob::new(Program::test("departure")).args([&status.to_string(), what])
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn an_exit_from_a_signal_handler_ends_the_job() {
 fn other_launchers_do_the_same() {
     for launcher in ["hydra", "prterun"] {
         let Some(script) = tools::cluster(launcher) else { continue };
-        let run = |job: Job| job.launcher([&script, "3", "1"]).silent_stdin().run();
+        let run = |job: TestJob| job.launcher([&script, "3", "1"]).silent_stdin().run();
         assert_eq!(run(departure(0, "compute")).succeeded().stdout.matches(" finished\n").count(), 2);
         is_lost(&run(departure(3, "barrier")), 3);
         let folder = tempfile::tempdir().unwrap();
@@ -81,8 +81,8 @@ fn other_launchers_do_the_same() {
     }
 }
 
-fn streams(folder: &std::path::Path, how: &str) -> Job {
-    Job::new(Program::new("tests/c/streams.cpp").build()).args([folder.to_str().unwrap(), how])
+fn streams(folder: &std::path::Path, how: &str) -> TestJob {
+    TestJob::new(Program::new("tests/c/streams.cpp").build()).args([folder.to_str().unwrap(), how])
 }
 
 #[track_caller]

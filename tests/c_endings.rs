@@ -7,13 +7,17 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::process::{Pid, Signal, kill_process};
-use support::{Job, Program, eventually};
+use support::{Program, TestJob, eventually};
 
 /// One PE for each way of being stuck, and the one that ends the job.
 const PES: usize = 6;
 
-fn endings(mode: &str) -> Job {
-    Job::new(Program::test("endings")).pes(PES).args([mode]).silent_stdin().timeout(Duration::from_secs(30))
+fn endings(mode: &str) -> TestJob {
+    TestJob::new(Program::test("endings"))
+        .pes(PES)
+        .args([mode])
+        .silent_stdin()
+        .timeout(Duration::from_secs(30))
 }
 
 #[test]

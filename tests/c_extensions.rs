@@ -2,10 +2,10 @@
 
 mod support;
 
-use support::{Job, Program, tools};
+use support::{Program, TestJob, tools};
 
-fn job(pes: usize, provider: Option<&str>) -> Job {
-    let job = Job::new(Program::test("extensions")).pes(pes).env("SHMEM_SYMMETRIC_SIZE", "16M");
+fn job(pes: usize, provider: Option<&str>) -> TestJob {
+    let job = TestJob::new(Program::test("extensions")).pes(pes).env("SHMEM_SYMMETRIC_SIZE", "16M");
     let Some(provider) = provider else { return job };
     let job = job.env("SHMEM_TRANSPORT", "ofi").env("SHMEM_OFI_PROVIDER", provider);
     if provider == "shm" { job } else { job.env("SHMEM_OFI_DOMAIN", "lo") }

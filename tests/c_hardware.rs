@@ -3,7 +3,7 @@
 mod support;
 
 use support::suite::{self, SuiteConfig};
-use support::{Job, Program, stand_in, tools};
+use support::{Program, TestJob, stand_in, tools};
 
 type Env<'a> = &'a [(&'a str, &'a str)];
 
@@ -25,8 +25,9 @@ fn with(provider: &str, extra: Env, run: impl FnOnce(Env)) {
     }
 }
 
-fn job(program: &str, env: Env) -> Job {
-    env.iter().fold(Job::new(Program::new(program).build()).pes(2), |job, (name, value)| job.env(name, value))
+fn job(program: &str, env: Env) -> TestJob {
+    env.iter()
+        .fold(TestJob::new(Program::new(program).build()).pes(2), |job, (name, value)| job.env(name, value))
 }
 
 macro_rules! suites {
@@ -63,7 +64,7 @@ fn gni_on_libfabric_2() {
 #[test]
 fn the_stand_in_enforces_each_rule() {
     if tools::have_libfabric() {
-        let job = Job::new(stand_in::rule_breaker()).env("FI_PROVIDER_PATH", stand_in::provider_path());
+        let job = TestJob::new(stand_in::rule_breaker()).env("FI_PROVIDER_PATH", stand_in::provider_path());
         let rules = job.run().succeeded().stdout;
         assert!(!rules.is_empty());
         rules.lines().for_each(|rule| drop(job.clone().args([rule]).run().succeeded()));

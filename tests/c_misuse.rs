@@ -5,7 +5,7 @@ mod support;
 
 use std::time::Duration;
 
-use support::{Job, Outcome, Program};
+use support::{Outcome, Program, TestJob};
 
 const PES: usize = 3;
 
@@ -40,7 +40,7 @@ fn judge(outcome: &Outcome) -> Result<(), &'static str> {
 
 /// Tries the misuses whose line in the list ends with `kind`, and reports all that go wrong at once.
 fn refused(kind: &str, who: &str) {
-    let program = Job::new(Program::test("misuse")).timeout(Duration::from_secs(20));
+    let program = TestJob::new(Program::test("misuse")).timeout(Duration::from_secs(20));
     let list = program.clone().args(["--list"]).run().succeeded().stdout;
     let names: Vec<_> = list.lines().filter_map(|line| line.strip_suffix(kind)).map(str::trim).collect();
     assert!(!names.is_empty());

@@ -5,17 +5,17 @@ mod support;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use support::{Job, Outcome, Program, stage, tools};
+use support::{Outcome, Program, TestJob, stage, tools};
 
 /// `tests/c/network.c` with every other PE far.
-fn job(provider: &str, pes: usize, args: &[&str]) -> Option<Job> {
-    let job = Job::new(Program::test("network")).pes(pes).args(args).env("SHMEM_TRANSPORT", "ofi");
+fn job(provider: &str, pes: usize, args: &[&str]) -> Option<TestJob> {
+    let job = TestJob::new(Program::test("network")).pes(pes).args(args).env("SHMEM_TRANSPORT", "ofi");
     let domain = if provider == "shm" { "" } else { "lo" };
     tools::have_libfabric().then(|| job.env("SHMEM_OFI_PROVIDER", provider).env("SHMEM_OFI_DOMAIN", domain))
 }
 
 /// What PE 0 reports at finalize.
-fn counts(job: Job) -> HashMap<String, u64> {
+fn counts(job: TestJob) -> HashMap<String, u64> {
     let outcome = job.env("SHMEM_DEBUG", "1").run().succeeded();
     let line = outcome.stderr.lines().find(|line| line.contains("PE 0: ") && line.contains("registrations="));
     let pairs =
@@ -115,7 +115,7 @@ fn an_unreachable_peer_is_named() {
 #[test]
 fn a_late_finalize_after_start_pes_is_harmless() {
     if tools::have_libfabric() {
-        let job = Job::new(Program::test("legacy")).pes(2).args(["atexit"]).env("SHMEM_TRANSPORT", "ofi");
+        let job = TestJob::new(Program::test("legacy")).pes(2).args(["atexit"]).env("SHMEM_TRANSPORT", "ofi");
         let job = job.env("SHMEM_OFI_PROVIDER", "tcp").env("SHMEM_OFI_DOMAIN", "lo");
         job.run().each_pe_printed(1, |_| "sum 3".into());
     }
@@ -124,7 +124,7 @@ fn a_late_finalize_after_start_pes_is_harmless() {
 #[test]
 fn an_exit_handler_from_before_init_may_finalize() {
     let Some(script) = tools::cluster("hydra") else { return };
-    let job = Job::new(Program::test("lifecycle")).launcher([&script, "2", "1"]).silent_stdin();
+    let job = TestJob::new(Program::test("lifecycle")).launcher([&script, "2", "1"]).silent_stdin();
     job.args(["atexit"]).run().each_pe_printed(2, |pe| format!("PE {pe}"));
 }
 
@@ -172,14 +172,14 @@ fn pes_that_differ_are_refused_at_init() {
     for (on_pe_2, words) in cases {
         let script =
             format!("if [ $PMI_RANK = 2 ]; then {on_pe_2}; fi; exec '{}' nothing", network.display());
-        refused(&Job::new("sh").args(["-c", &script]).pes(3).run(), &[&["PE 2"], words].concat());
+        refused(&TestJob::new("sh").args(["-c", &script]).pes(3).run(), &[&["PE 2"], words].concat());
     }
 }
 
 #[test]
 fn shared_memory_alone_is_refused_across_nodes() {
     let Some(script) = tools::cluster("hydra") else { return };
-    let job = Job::new(Program::test("network")).args(["nothing"]).launcher([&script, "2", "1"]);
+    let job = TestJob::new(Program::test("network")).args(["nothing"]).launcher([&script, "2", "1"]);
     let outcome = job.env("SHMEM_TRANSPORT", "shm").run();
     assert!(!outcome.status.success() && outcome.stderr.contains("several nodes"), "{outcome}");
 }
@@ -187,7 +187,7 @@ fn shared_memory_alone_is_refused_across_nodes() {
 #[test]
 fn a_job_across_nodes_ends_when_one_pe_ends_it() {
     let Some(script) = tools::cluster("hydra") else { return };
-    let endings = Job::new(Program::test("endings")).launcher([&script, "3", "2"]).silent_stdin();
+    let endings = TestJob::new(Program::test("endings")).launcher([&script, "3", "2"]).silent_stdin();
     let folder = tempfile::tempdir().unwrap();
     let outcome = endings.clone().args(["global_exit", "7", folder.path().to_str().unwrap()]).run();
     assert_eq!(outcome.status.code(), Some(7), "{outcome}");
@@ -201,10 +201,12 @@ fn a_job_across_nodes_ends_when_one_pe_ends_it() {
 }
 
 /// `tests/c/levels.c` on `pes` PEs, dealt out to the nodes `each` at a time.
-fn levels(nodes: usize, each: usize, pes: usize, args: &[&str]) -> Option<Job> {
+fn levels(nodes: usize, each: usize, pes: usize, args: &[&str]) -> Option<TestJob> {
     let (script, program) = (tools::cluster("hydra")?, Program::test("levels"));
-    let job =
-        Job::new(&program).launcher([script, nodes.to_string(), each.to_string()]).args(args).silent_stdin();
+    let job = TestJob::new(&program)
+        .launcher([script, nodes.to_string(), each.to_string()])
+        .args(args)
+        .silent_stdin();
     // Hydra gives the PEs of a second program to the same hosts again.
     Some(match pes - nodes * each {
         0 => job,
@@ -241,7 +243,7 @@ fn a_small_collective_sends_messages_by_the_node() {
 #[test]
 fn oshinfo_shows_settings_and_what_each_provider_would_get() {
     if tools::have_libfabric() {
-        let oshinfo = Job::new(stage().join("bin/oshinfo")).env("SHMEM_OFI_STX_MAX", " 3");
+        let oshinfo = TestJob::new(stage().join("bin/oshinfo")).env("SHMEM_OFI_STX_MAX", " 3");
         let text = oshinfo.clone().run().succeeded().stdout;
         assert!(text.contains("OpenSHMEM 1.6") && text.contains("SHMEM_OFI_STX_MAX = 3\n"), "{text}");
         let sockets = text.lines().find(|line| line.contains("provider sockets, domain lo")).expect(&text);
@@ -255,8 +257,8 @@ fn oshinfo_shows_settings_and_what_each_provider_would_get() {
     }
 }
 
-fn issue_job(provider: &str, args: &[&str]) -> Option<Job> {
-    let job = Job::new(Program::test("issue")).pes(2).args(args).env("SHMEM_TRANSPORT", "ofi");
+fn issue_job(provider: &str, args: &[&str]) -> Option<TestJob> {
+    let job = TestJob::new(Program::test("issue")).pes(2).args(args).env("SHMEM_TRANSPORT", "ofi");
     let domain = if provider == "shm" { "" } else { "lo" };
     tools::have_libfabric().then(|| job.env("SHMEM_OFI_PROVIDER", provider).env("SHMEM_OFI_DOMAIN", domain))
 }
@@ -296,8 +298,10 @@ fn signals_and_counted_puts_do_not_wait_for_a_stopped_pe() {
         for (provider, rails, batch) in
             [("tcp", "lo", "auto"), ("tcp", "lo,lo", "auto"), ("tcp;ofi_rxm", "lo", "off")]
         {
-            let job =
-                Job::new(Program::test("stopped")).pes(2).args(["20", "issue"]).env("SHMEM_TRANSPORT", "ofi");
+            let job = TestJob::new(Program::test("stopped"))
+                .pes(2)
+                .args(["20", "issue"])
+                .env("SHMEM_TRANSPORT", "ofi");
             let job = job.envs(&[
                 ("SHMEM_OFI_PROVIDER", provider),
                 ("SHMEM_OFI_DOMAIN", rails),

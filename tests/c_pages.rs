@@ -3,14 +3,14 @@
 
 mod support;
 
-use support::{Job, Program, tools};
+use support::{Program, TestJob, tools};
 
-fn pages(case: &str) -> Job {
-    Job::new(Program::test("pages")).args([case])
+fn pages(case: &str) -> TestJob {
+    TestJob::new(Program::test("pages")).args([case])
 }
 
 #[track_caller]
-fn passes(job: Job, pes: usize) {
+fn passes(job: TestJob, pes: usize) {
     job.pes(pes).run().each_pe_printed(pes, |_| "ok".into());
 }
 
@@ -81,13 +81,16 @@ fn statics_can_be_left_private() {
     for program in
         [Program::new("tests/c/pages.c"), Program::new("tests/c/pages.c").link_flag("--static-shmem")]
     {
-        passes(Job::new(program.build()).args(["private_statics"]).env("SHMEM_SHARE_STATICS", " False"), 2);
+        passes(
+            TestJob::new(program.build()).args(["private_statics"]).env("SHMEM_SHARE_STATICS", " False"),
+            2,
+        );
     }
 }
 
 #[test]
 fn a_stream_of_atomics_lands_however_it_ends() {
     for pes in [1, 2] {
-        passes(Job::new(Program::test("streams_of_atomics")), pes);
+        passes(TestJob::new(Program::test("streams_of_atomics")), pes);
     }
 }

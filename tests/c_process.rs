@@ -6,26 +6,26 @@ use std::path::Path;
 use std::process::Command;
 
 use oneside_test_kit::{SHM, TCP};
-use support::{Job, Program, root, stage, tools};
+use support::{Program, TestJob, root, stage, tools};
 
 const SOCKETS: &[(&str, &str)] = &[TCP[0], ("SHMEM_OFI_PROVIDER", "sockets"), TCP[2]];
 
-fn guest(case: &str) -> Job {
-    Job::new(Program::test("guest")).args([case])
+fn guest(case: &str) -> TestJob {
+    TestJob::new(Program::test("guest")).args([case])
 }
 
 /// Each PE runs `program` through the shell command `wrapper`, in which `"$@"` stands for it.
-fn wrapped(wrapper: &str, case: &str) -> Job {
-    Job::new("bash").args(["-c", wrapper, "bash"]).args([Program::test("guest")]).args([case])
+fn wrapped(wrapper: &str, case: &str) -> TestJob {
+    TestJob::new("bash").args(["-c", wrapper, "bash"]).args([Program::test("guest")]).args([case])
 }
 
 #[track_caller]
-fn passes(job: Job, pes: usize) {
+fn passes(job: TestJob, pes: usize) {
     job.pes(pes).run().each_pe_printed(pes, |_| "ok".into());
 }
 
 #[track_caller]
-fn passes_everywhere(job: Job, pes: usize) {
+fn passes_everywhere(job: TestJob, pes: usize) {
     for settings in [SHM, TCP].into_iter().filter(|settings| tools::can_run(settings)) {
         passes(job.clone().envs(settings), pes);
     }
@@ -72,7 +72,7 @@ fn the_process_ends_with_the_programs_last_thread() {
 
 #[test]
 fn large_thread_locals_leave_our_threads_their_stack() {
-    let job = Job::new(Program::test("thread_locals"));
+    let job = TestJob::new(Program::test("thread_locals"));
     passes_everywhere(job.clone(), 2);
     if tools::have_libfabric() {
         passes(job.envs(SOCKETS), 2);
@@ -157,7 +157,7 @@ fn a_core_has_the_blocks_and_little_else() {
         let folder = tempfile::tempdir().unwrap();
         let (core, program) = (folder.path().join("core"), Program::test("guest"));
         let gdb = |commands: &[&str]| {
-            let job = Job::new("gdb")
+            let job = TestJob::new("gdb")
                 .env("DEBUGINFOD_URLS", "")
                 .env("MALLOC_ARENA_MAX", "1")
                 .args(["-nx", "-batch"]);
@@ -185,7 +185,7 @@ fn statics_are_shared_whatever_other_libraries_do_first() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, oshcc) = (folder.path(), stage().join("bin/oshcc"));
     build("cc", folder, "pool.c", "-shared -fPIC -pthread -o libpool.so");
-    let job = || Job::new(folder.join("a.out")).args([stage().join("lib/libshmem.so")]).pes(2);
+    let job = || TestJob::new(folder.join("a.out")).args([stage().join("lib/libshmem.so")]).pes(2);
     for first in ["-O2", "-lshmem", "--static-shmem"] {
         build(&oshcc, folder, "main.c", &format!("-DLINKED {first} {POOL}"));
         job().run().each_pe_printed(2, |_| "direct, handlers".into());
@@ -210,9 +210,9 @@ fn a_library_may_start_the_job_as_it_is_loaded() {
     let (folder, oshcc) = (folder.path(), stage().join("bin/oshcc"));
     build(&oshcc, folder, "early.c", "-shared -fPIC -o libearly.so");
     build("cc", folder, "early.c", "-DHOST -ldl -Wl,--no-as-needed,-rpath,$ORIGIN -L. -learly");
-    passes_everywhere(Job::new(folder.join("a.out")), 2);
+    passes_everywhere(TestJob::new(folder.join("a.out")), 2);
 
     build(&oshcc, folder, "early.c", "-shared -fPIC --static-shmem -o whole.so");
     build("cc", folder, "early.c", "-DHOST -ldl");
-    passes_everywhere(Job::new(folder.join("a.out")).args([folder.join("whole.so")]), 2);
+    passes_everywhere(TestJob::new(folder.join("a.out")).args([folder.join("whole.so")]), 2);
 }

@@ -2,12 +2,12 @@
 
 mod support;
 
-use support::{Job, Outcome, Program, TCP, stand_in, tools};
+use support::{Outcome, Program, TCP, TestJob, stand_in, tools};
 
 /// Calls `run` with a job of the case, over tcp, on each libfabric that is installed.
-fn on_each_libfabric(case: &str, pes: usize, run: impl Fn(Job)) {
+fn on_each_libfabric(case: &str, pes: usize, run: impl Fn(TestJob)) {
     let program = Program::new("tests/c/providers.c").link_flag("-rdynamic").build();
-    let job = Job::new(program).args(case.split(' ')).pes(pes).envs(TCP);
+    let job = TestJob::new(program).args(case.split(' ')).pes(pes).envs(TCP);
     if tools::have_libfabric() {
         run(job.clone());
     }
@@ -104,7 +104,7 @@ fn a_context_with_no_descriptor_for_a_connection_shares_one() {
 }
 
 /// `job` on the stand-in provider for opx.
-fn on_opx(job: Job) -> Job {
+fn on_opx(job: TestJob) -> TestJob {
     let settings = [("STAND_IN_FOR", "opx"), ("SHMEM_OFI_PROVIDER", "opx"), ("SHMEM_OFI_DOMAIN", "stand-in")];
     job.env("FI_PROVIDER_PATH", stand_in::provider_path()).envs(&settings).env("SHMEM_DEBUG", "1")
 }

@@ -7,7 +7,7 @@ mod support;
 use std::collections::BTreeSet;
 
 use support::suite::{self, SuiteConfig};
-use support::{Job, Program, root, stage, tools};
+use support::{Program, TestJob, root, stage, tools};
 
 const SETTINGS: [(&str, &str); 2] = [("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "psm2")];
 
@@ -26,8 +26,8 @@ fn run_suite(pes: usize, extra: &[(&str, &str)]) {
 }
 
 /// Two PEs of `tests/c/<program>.c`.
-fn job(program: &str) -> Option<Job> {
-    let job = Job::new(Program::test(program)).launcher(launcher()?.into_iter().chain(["2".into()]));
+fn job(program: &str) -> Option<TestJob> {
+    let job = TestJob::new(Program::test(program)).launcher(launcher()?.into_iter().chain(["2".into()]));
     Some(job.envs(&SETTINGS))
 }
 

@@ -2,15 +2,15 @@
 
 mod support;
 
-use support::{Job, Outcome, Program};
+use support::{Outcome, Program, TestJob};
 
 const PES: usize = 3;
 const MIB: usize = 1 << 20;
 const SIZE: &str = "SHMEM_SYMMETRIC_SIZE";
 
 /// A job that tries to allocate each size in turn.
-fn allocate(sizes: &[usize]) -> Job {
-    Job::new(Program::test("allocate")).args(sizes.iter().map(usize::to_string))
+fn allocate(sizes: &[usize]) -> TestJob {
+    TestJob::new(Program::test("allocate")).args(sizes.iter().map(usize::to_string))
 }
 
 fn run_with(name: &str, value: &str) -> Outcome {

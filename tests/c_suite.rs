@@ -3,7 +3,7 @@
 mod support;
 
 use support::suite::{self, SuiteConfig};
-use support::{Job, Program, stage};
+use support::{Program, TestJob, stage};
 
 macro_rules! configurations {
     ($($name:ident: $pes:expr, $config:expr;)*) => {$(
@@ -42,7 +42,7 @@ fn every_exported_routine_is_called() {
 
 #[test]
 fn a_lost_byte_fails_the_suite() {
-    let outcome = Job::new(suite::program().sabotaged().build()).pes(2).args(["rma_sizes_put"]).run();
+    let outcome = TestJob::new(suite::program().sabotaged().build()).pes(2).args(["rma_sizes_put"]).run();
     assert_eq!(outcome.status.code(), Some(1), "{outcome}");
     for part in ["FAILED on PE ", "case rma_sizes_put", "rma_sizes.c:", "expected ", "got 0"] {
         assert!(outcome.stderr.contains(part), "no {part:?} in {outcome}");
@@ -51,6 +51,6 @@ fn a_lost_byte_fails_the_suite() {
 
 #[test]
 fn an_unknown_case_is_refused() {
-    let outcome = Job::new(suite::program().build()).args(["rma_", "no_such_case"]).run();
+    let outcome = TestJob::new(suite::program().build()).args(["rma_", "no_such_case"]).run();
     assert!(outcome.failed_cleanly() && outcome.stderr.contains("no_such_case"), "{outcome}");
 }

@@ -9,11 +9,11 @@ use std::fs;
 use std::path::Path;
 
 use support::suite::{self, SuiteConfig};
-use support::{Job, Outcome, Program, SHM, TCP, Variables, root, stage, tools};
+use support::{Outcome, Program, SHM, TCP, TestJob, Variables, root, stage, tools};
 
-fn checked(program: impl AsRef<Path>, settings: Variables) -> Job {
+fn checked(program: impl AsRef<Path>, settings: Variables) -> TestJob {
     let oshrun = stage().join("bin/oshrun");
-    let job = Job::new(program).launcher([oshrun.to_str().unwrap(), "--check", "-n", "3"]);
+    let job = TestJob::new(program).launcher([oshrun.to_str().unwrap(), "--check", "-n", "3"]);
     job.envs(settings)
 }
 
@@ -138,7 +138,8 @@ fn suite_on_tcp() {
 fn findings_between_nodes_under_other_launchers() {
     for launcher in ["hydra", "prterun"].into_iter().filter_map(tools::cluster) {
         for name in ["deadlock_on_flag", "different_roots"] {
-            let job = Job::new(exhibit(name).build()).launcher([&launcher, "3", "1"]).env("SHMEM_CHECK", "1");
+            let job =
+                TestJob::new(exhibit(name).build()).launcher([&launcher, "3", "1"]).env("SHMEM_CHECK", "1");
             judge(name, &job.run());
         }
     }
@@ -158,7 +159,7 @@ fn without_debug_information_no_line_is_named() {
 
 #[test]
 fn the_seed_is_fresh_unless_it_is_given() {
-    let seed = |job: &Job| {
+    let seed = |job: &TestJob| {
         let said = job.run().succeeded().stderr;
         said.split(['=', ' ']).skip_while(|&word| word != "SHMEM_CHAOS").nth(1).unwrap().to_owned()
     };
@@ -168,7 +169,7 @@ fn the_seed_is_fresh_unless_it_is_given() {
     assert_eq!(seed(&job.env("SHMEM_CHAOS", &first)), first);
 }
 
-fn catches_a_store_past_a_block(job: Job, complaint: &str) {
+fn catches_a_store_past_a_block(job: TestJob, complaint: &str) {
     let job =
         job.envs(&[("SHMEM_CHECK", "1"), ("SHMEM_SYMMETRIC_SIZE", "1M"), ("ASAN_OPTIONS", "detect_leaks=0")]);
     job.run().succeeded();
@@ -182,12 +183,12 @@ fn memory_checkers_catch_a_store_past_a_block() {
     let program = || Program::new("tests/c/store_past_block.c").flag("-g");
     if tools::have("AddressSanitizer", "echo 'int main(){}' | cc -fsanitize=address -x c - -o /dev/null") {
         catches_a_store_past_a_block(
-            Job::new(program().flag("-fsanitize=address").build()),
+            TestJob::new(program().flag("-fsanitize=address").build()),
             "WRITE of size 8",
         );
     }
     if tools::have("valgrind", "valgrind --version") {
-        let job = Job::new(program().build()).launcher(["valgrind", "-q", "--error-exitcode=9"]);
+        let job = TestJob::new(program().build()).launcher(["valgrind", "-q", "--error-exitcode=9"]);
         catches_a_store_past_a_block(job, "Invalid write of size 8");
     }
 }

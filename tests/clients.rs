@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use oneside_test_kit::{SHM, TCP, can_run};
-use support::{Job, root, stage, tools};
+use support::{TestJob, root, stage, tools};
 use tempfile::TempDir;
 
 /// Builds a file of `tests/c` with `oshcc` over `compiler`.
@@ -25,7 +25,7 @@ fn build(folder: &TempDir, compiler: &str, source: &str, flags: &[&str]) -> Path
 }
 
 #[track_caller]
-fn finishes(job: Job, pes: usize) {
+fn finishes(job: TestJob, pes: usize) {
     let outcome = job.timeout(Duration::from_secs(180)).run().succeeded();
     assert!((0..pes).all(|pe| outcome.stdout.contains(&format!("PE {pe} is done\n"))), "{outcome}");
 }
@@ -33,7 +33,7 @@ fn finishes(job: Job, pes: usize) {
 fn in_every_order(program: &Path, launcher: &[&str]) {
     for order in [["mpi", "mpi"], ["mpi", "shmem"], ["shmem", "mpi"], ["shmem", "shmem"]] {
         // Keeps both MPIs on shared memory.
-        let job = Job::new(program)
+        let job = TestJob::new(program)
             .env("UCX_TLS", "sm,self")
             .env("OMPI_MCA_pml", "ob1")
             .env("OMPI_MCA_btl", "self,sm");
@@ -70,7 +70,7 @@ fn openmp(folder: &TempDir, compiler: &str, flags: &[&str]) -> PathBuf {
 #[test]
 fn openmp_threads_have_a_context_each() {
     let folder = tempfile::tempdir().unwrap();
-    let job = Job::new(openmp(&folder, "gcc", &[])).pes(3);
+    let job = TestJob::new(openmp(&folder, "gcc", &[])).pes(3);
     finishes(job.clone(), 3);
     if tools::have_libfabric() {
         finishes(job.env("SHMEM_TRANSPORT", "ofi"), 3);
@@ -81,7 +81,7 @@ fn openmp_threads_have_a_context_each() {
 fn built_with_clang() {
     if tools::have("clang and its OpenMP", "echo '#include <omp.h>' | clang -fopenmp -fsyntax-only -xc -") {
         let folder = tempfile::tempdir().unwrap();
-        finishes(Job::new(openmp(&folder, "clang", &["-O2"])).pes(3), 3);
+        finishes(TestJob::new(openmp(&folder, "clang", &["-O2"])).pes(3), 3);
     }
 }
 
@@ -90,7 +90,7 @@ fn under_gdb() {
     if tools::have("gdb", "command -v gdb") {
         let folder = tempfile::tempdir().unwrap();
         let commands = ["break shmem_finalize", "run", "print cells[3]", "backtrace", "continue"];
-        let gdb = Job::new("gdb")
+        let gdb = TestJob::new("gdb")
             .args(["-nx", "-batch", "-iex", "set breakpoint pending on"])
             .args(commands.map(|each| format!("-ex={each}")));
         let outcome =
@@ -102,7 +102,7 @@ fn under_gdb() {
 }
 
 /// A correct run is silent, and a get into too small a buffer is caught.
-fn is_checked_by(job: Job, finding: &str) {
+fn is_checked_by(job: TestJob, finding: &str) {
     finishes(job.clone().pes(2), 2);
     let outcome = job.args(["overrun"]).pes(2).timeout(Duration::from_secs(180)).run();
     assert!(!outcome.status.success() && outcome.stderr.contains(finding), "{outcome}");
@@ -112,7 +112,7 @@ fn is_checked_by(job: Job, finding: &str) {
 fn under_valgrind() {
     if tools::have("valgrind", "command -v valgrind") {
         let folder = tempfile::tempdir().unwrap();
-        let valgrind = Job::new("valgrind")
+        let valgrind = TestJob::new("valgrind")
             .args(["-q", "--error-exitcode=9", "--fair-sched=yes"])
             .env("OMP_WAIT_POLICY", "passive");
         is_checked_by(valgrind.args([openmp(&folder, "gcc", &[])]), "Invalid write");
@@ -122,11 +122,11 @@ fn under_valgrind() {
 #[test]
 fn under_address_sanitizer() {
     let folder = tempfile::tempdir().unwrap();
-    is_checked_by(Job::new(openmp(&folder, "gcc", &["-fsanitize=address"])), "heap-buffer-overflow");
+    is_checked_by(TestJob::new(openmp(&folder, "gcc", &["-fsanitize=address"])), "heap-buffer-overflow");
 }
 
 /// `tests/c/sanitized.c` on two PEs, on a node and over TCP. `tool` makes a job of the executable.
-fn sanitized(flags: &[&str], tool: impl Fn(&Path) -> Job, check: impl Fn(Job)) {
+fn sanitized(flags: &[&str], tool: impl Fn(&Path) -> TestJob, check: impl Fn(TestJob)) {
     let folder = tempfile::tempdir().unwrap();
     let program = build(&folder, "gcc", "sanitized.c", flags);
     for settings in [SHM, TCP].into_iter().filter(|settings| can_run(settings)) {
@@ -140,7 +140,7 @@ fn sanitized(flags: &[&str], tool: impl Fn(&Path) -> Job, check: impl Fn(Job)) {
 fn thread_sanitizer_sees_the_librarys_order_and_the_programs_races() {
     sanitized(
         &["-fsanitize=thread"],
-        |program| Job::new(program),
+        |program| TestJob::new(program),
         |job| {
             let raced = job.clone().args(["race"]).run();
             assert!(raced.failed_cleanly() && raced.stderr.contains("global 'shared_source'"), "{raced}");
@@ -154,7 +154,7 @@ fn thread_sanitizer_sees_the_librarys_order_and_the_programs_races() {
 fn the_leak_sanitizer_finds_only_the_programs_leaks() {
     sanitized(
         &["-fsanitize=address"],
-        |program| Job::new(program),
+        |program| TestJob::new(program),
         |job| {
             let leaked = job.args(["leak"]).run();
             assert!(leaked.failed_cleanly() && leaked.stderr.contains("sanitized.c:"), "{leaked}");
@@ -168,6 +168,6 @@ fn valgrind_finds_no_leak() {
         let suppressions =
             format!("--suppressions={}", stage().join("share/oneside/valgrind.supp").display());
         let options = ["-q", "--error-exitcode=9", "--fair-sched=yes", "--leak-check=full", &suppressions];
-        sanitized(&[], |program| Job::new("valgrind").args(options).args([program]), drop);
+        sanitized(&[], |program| TestJob::new("valgrind").args(options).args([program]), drop);
     }
 }

@@ -5,18 +5,18 @@ mod support;
 use oneside::testing::Launch;
 use oneside::{Cmp, SignalOp};
 use support::suite::{self, SuiteConfig};
-use support::{Job, Outcome, Program, TCP, tools};
+use support::{Outcome, Program, TCP, TestJob, tools};
 
 const MIXED: &str = "seed=5,error=0.02,drop=0.02,busy=0.05,loss=0.002";
 
-fn over_tcp(job: Job, faults: &str) -> Option<Job> {
+fn over_tcp(job: TestJob, faults: &str) -> Option<TestJob> {
     let job = job.envs(TCP);
     tools::have_libfabric().then(|| job.env("SHMEM_FAULTS", faults))
 }
 
 /// A scenario of `tests/c/rails.c`.
-fn scenario(name: &str, faults: &str) -> Option<Job> {
-    over_tcp(Job::new(Program::test("rails")).pes(2).args([name]), faults)
+fn scenario(name: &str, faults: &str) -> Option<TestJob> {
+    over_tcp(TestJob::new(Program::test("rails")).pes(2).args([name]), faults)
 }
 
 #[track_caller]
@@ -115,14 +115,14 @@ fn past_the_limit_rust_gets_an_error_and_no_signal_fires() {
 #[test]
 fn a_bad_list_of_faults_is_refused() {
     for faults in ["error=2", "busy=1", "loss=nan", "typo=0.1", "7"] {
-        let outcome = Job::new(Program::test("rails")).args(["put"]).env("SHMEM_FAULTS", faults).run();
+        let outcome = TestJob::new(Program::test("rails")).args(["put"]).env("SHMEM_FAULTS", faults).run();
         assert_ends_with(outcome, &["SHMEM_FAULTS", faults, "seed=7"]);
     }
 }
 
 #[test]
 fn a_short_soak_finds_no_difference() {
-    let soak = Job::new(Program::new("benches/soak.c").build()).pes(4).args(["200000", "11"]);
+    let soak = TestJob::new(Program::new("benches/soak.c").build()).pes(4).args(["200000", "11"]);
     let Some(job) = over_tcp(soak, MIXED) else { return };
     let job = job.env("SHMEM_OFI_DOMAIN", "lo,lo").env("SHMEM_CHAOS", "11").env("SHMEM_DEBUG", "1");
     let outcome = job.timeout(std::time::Duration::from_secs(180)).run().succeeded();
@@ -133,14 +133,14 @@ fn a_short_soak_finds_no_difference() {
 #[test]
 fn the_soak_notices_one_lost_atomic() {
     let outcome =
-        Job::new(Program::new("benches/soak.c").sabotaged().build()).pes(4).args(["20000", "11"]).run();
+        TestJob::new(Program::new("benches/soak.c").sabotaged().build()).pes(4).args(["20000", "11"]).run();
     assert!(outcome.failed_cleanly() && outcome.stderr.contains("soak: seed 11, PE 0"), "{outcome}");
 }
 
 #[test]
 fn one_rail_tracks_its_writes_only_when_asked_to_retransmit() {
     if support::tools::have_libfabric() {
-        let job = Job::new(Program::test("network")).args(["verbs", "put"]).pes(2);
+        let job = TestJob::new(Program::test("network")).args(["verbs", "put"]).pes(2);
         let job = job.env("SHMEM_TRANSPORT", "ofi").env("SHMEM_DEBUG", "1");
         assert!(!job.run().succeeded().stderr.contains("retransmitted="));
         assert!(job.env("SHMEM_OFI_RETRANSMITS", "3").run().succeeded().stderr.contains("retransmitted=0"));

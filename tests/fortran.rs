@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 use oneside_test_kit::{can_run, have_program};
-use support::{Job, Program, SHM, TCP, root, stage, target};
+use support::{Program, SHM, TCP, TestJob, root, stage, target};
 
 const CHECK: &[(&str, &str)] = &[("SHMEM_CHECK", "1")];
 
@@ -38,7 +38,7 @@ fn build(name: &str, sources: &[impl AsRef<Path>], flags: &[&str]) -> PathBuf {
 fn the_suite_passes() {
     for (pes, settings) in [(1, SHM), (5, SHM), (3, TCP)] {
         if have_program("gfortran") && can_run(settings) {
-            Job::new(&*SUITE)
+            TestJob::new(&*SUITE)
                 .pes(pes)
                 .envs(settings)
                 .run()
@@ -50,7 +50,7 @@ fn the_suite_passes() {
 #[test]
 fn the_checker_finds_nothing_in_the_suite() {
     if have_program("gfortran") {
-        let outcome = Job::new(&*SUITE).pes(3).envs(CHECK).run().succeeded();
+        let outcome = TestJob::new(&*SUITE).pes(3).envs(CHECK).run().succeeded();
         assert_eq!(outcome.stdout.matches("passed").count(), 3, "{outcome}");
     }
 }
@@ -78,7 +78,11 @@ fn fixed_form_with_common_blocks_runs() {
     let linked_statically = build("older-static", &["tests/fortran/older.f"], &flags);
     for (program, settings) in [(&*OLDER, SHM), (&*OLDER, TCP), (&linked_statically, SHM)] {
         if can_run(settings) {
-            Job::new(program).pes(3).envs(settings).run().each_pe_printed(3, |pe| format!("{pe} hello 21"));
+            TestJob::new(program)
+                .pes(3)
+                .envs(settings)
+                .run()
+                .each_pe_printed(3, |pe| format!("{pe} hello 21"));
         }
     }
 }
@@ -86,7 +90,7 @@ fn fixed_form_with_common_blocks_runs() {
 #[test]
 fn the_functions_that_other_libraries_declare_need_no_declaration() {
     if have_program("gfortran") {
-        Job::new(&*UNDECLARED).pes(2).run().each_pe_printed(2, |_| "TTTF5".into());
+        TestJob::new(&*UNDECLARED).pes(2).run().each_pe_printed(2, |_| "TTTF5".into());
     }
 }
 
@@ -103,10 +107,10 @@ fn mistakes_are_named() {
         ("free", "outside the symmetric heap"),
         ("lock", "not held by this PE"),
     ] {
-        let outcome = Job::new(&*UNDECLARED).pes(2).args([mistake]).run();
+        let outcome = TestJob::new(&*UNDECLARED).pes(2).args([mistake]).run();
         assert!(outcome.failed_cleanly() && outcome.stderr.contains(message), "{outcome}");
     }
-    let outcome = Job::new(&*UNDECLARED).pes(2).args(["exit"]).run();
+    let outcome = TestJob::new(&*UNDECLARED).pes(2).args(["exit"]).run();
     assert!(outcome.status.code() == Some(7) && outcome.stdout.contains("last words"), "{outcome}");
 }
 
@@ -134,12 +138,12 @@ fn heat_verifies() {
     let heat = build("heat", &["examples/heat/heat.f90"], &["-O2"]);
     for (pes, settings) in [(1, SHM), (8, SHM), (3, CHECK), (3, TCP)] {
         if can_run(settings) {
-            let outcome = Job::new(&heat).pes(pes).envs(settings).args(["13", "30"]).run().succeeded();
+            let outcome = TestJob::new(&heat).pes(pes).envs(settings).args(["13", "30"]).run().succeeded();
             assert!(outcome.stdout.ends_with("\nerrors: 0\n"), "{outcome}");
         }
     }
     for arguments in [&["2"][..], &["many"], &["13", "0"]] {
-        let outcome = Job::new(&heat).pes(3).args(arguments).run();
+        let outcome = TestJob::new(&heat).pes(3).args(arguments).run();
         assert!(outcome.failed_cleanly() && outcome.stderr.matches("usage").count() == 1, "{outcome}");
     }
 }

@@ -2,13 +2,13 @@
 
 mod support;
 
-use support::{Job, Program, tools};
+use support::{Program, TestJob, tools};
 
 const TIMEOUT: f64 = 2.0;
 
 /// `tests/c/busy.c` on three nodes. A rail of 10 Mbit/s takes 0.8 s for a MiB.
-fn busy(rates: &str, args: [&str; 3]) -> Option<Job> {
-    let job = Job::new(Program::test("busy")).launcher([&tools::cluster("rails")?, "3", "1"]).args(args);
+fn busy(rates: &str, args: [&str; 3]) -> Option<TestJob> {
+    let job = TestJob::new(Program::test("busy")).launcher([&tools::cluster("rails")?, "3", "1"]).args(args);
     let job = job.env("RAIL_RATES", rates).env("SHMEM_PEER_TIMEOUT", TIMEOUT.to_string());
     Some(job.env("SHMEM_OFI_PROVIDER", "tcp").env("SHMEM_DEBUG", "1"))
 }

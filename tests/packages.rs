@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use support::{Job, root, stage, tools};
+use support::{TestJob, root, stage, tools};
 
 #[track_caller]
 fn shell(folder: &Path, script: &str) -> String {
@@ -21,7 +21,7 @@ fn shell(folder: &Path, script: &str) -> String {
 fn runs_gups_in_c(folder: &Path, prefix: &str) {
     shell(folder, &format!("'{prefix}/bin/oshcc' \"$ROOT/examples/gups/gups.c\" -o gups"));
     let oshrun = folder.join(prefix).join("bin/oshrun");
-    let outcome = Job::new(folder.join("gups"))
+    let outcome = TestJob::new(folder.join("gups"))
         .launcher([oshrun.to_str().unwrap(), "-n", "3"])
         .args(["10"])
         .run()
@@ -45,7 +45,7 @@ fn the_tarball_runs_from_wherever_it_is_unpacked() {
 #[test]
 fn the_man_page_has_every_option_of_oshrun() {
     let page = fs::read_to_string(root().join("docs/man/oshrun.1")).unwrap().replace("\\-", "-");
-    let help = Job::new(stage().join("bin/oshrun")).args(["--help"]).run().succeeded().stdout;
+    let help = TestJob::new(stage().join("bin/oshrun")).args(["--help"]).run().succeeded().stdout;
     let options =
         help.lines().flat_map(|line| line.split_whitespace().take(2)).filter(|word| word.starts_with("--"));
     let missing: Vec<_> =

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 
 use oneside::testing::Launch;
 use serde_json::{Value, json};
-use support::{Job, Program, root, stage, tools};
+use support::{Program, TestJob, root, stage, tools};
 use tempfile::{TempDir, tempdir};
 
 const PES: u64 = 3;
 const DATA: &str = "oneside-profile.json";
 const PAGE: &str = "oneside-profile.html";
 
-fn job(folder: &Path, ending: &str) -> Job {
-    Job::new(Program::test("profiled")).pes(PES as usize).env("SHMEM_PROFILE", folder).args([ending])
+fn job(folder: &Path, ending: &str) -> TestJob {
+    TestJob::new(Program::test("profiled")).pes(PES as usize).env("SHMEM_PROFILE", folder).args([ending])
 }
 
 fn read(path: PathBuf) -> Value {
@@ -37,7 +37,7 @@ fn find<'a>(list: &'a Value, key: &str, value: impl Into<Value>) -> &'a Value {
 }
 
 fn oshinfo(folder: &Path) -> support::Outcome {
-    Job::new(stage().join("bin/oshinfo")).args(["--report".as_ref(), folder]).run()
+    TestJob::new(stage().join("bin/oshinfo")).args(["--report".as_ref(), folder]).run()
 }
 
 /// What `traffic` in profiled.c does, `rounds` times over.
@@ -132,7 +132,7 @@ fn a_second_init_adds_to_the_profile_in_a_relative_folder() {
 #[test]
 fn waits_are_totalled_by_call_site() {
     let (folder, program) = (tempdir().unwrap(), Program::new("tests/c/profile_sites.c").flag("-g").build());
-    let outcome = Job::new(program).pes(2).env("SHMEM_PROFILE", folder.path()).run().succeeded();
+    let outcome = TestJob::new(program).pes(2).env("SHMEM_PROFILE", folder.path()).run().succeeded();
     assert!(outcome.stderr.contains("most at one site: "), "{outcome}");
     for pe in items(&profile(&folder)["pes"]) {
         let barriers = items(&pe["call_sites"]).iter().filter(|site| site["name"] == "shmem_barrier_all");
@@ -236,7 +236,7 @@ fn nodes_need_not_share_the_folder() {
     let folder = tempdir().unwrap();
     // Only the script's `local` differs between nodes, and it ends with them.
     let copy_out = r#""$0" && { cp /run/cluster/local/profile/*.json "$1" 2>/dev/null || true; }"#;
-    let outcome = Job::new("sh")
+    let outcome = TestJob::new("sh")
         .launcher([&hydra, "3", "1"])
         .args(["-c".as_ref(), copy_out.as_ref(), Program::test("profiled").as_path(), folder.path()])
         .env("SHMEM_PROFILE", "/run/cluster/local/profile")
@@ -261,7 +261,7 @@ fn a_browser_shows_the_data_and_arguments_stay_text() {
     assert_eq!(items(&profile(&folder)["command"])[2..], words);
     let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                  --disable-component-update --disable-sync --dump-dom";
-    let shown = Job::new("chromium")
+    let shown = TestJob::new("chromium")
         .args(flags.split(' ').chain(rustix::process::geteuid().is_root().then_some("--no-sandbox")))
         .args([format!("--user-data-dir={}/browser", folder.path().display())])
         .args([folder.path().join(PAGE)])
@@ -300,7 +300,7 @@ fn a_rust_program_is_profiled() {
 #[test]
 fn the_manuals_bottleneck_builds_and_runs() {
     let folder = tempdir().unwrap();
-    Job::new(Program::new("docs/uneven.c").build())
+    TestJob::new(Program::new("docs/uneven.c").build())
         .pes(2)
         .env("SHMEM_PROFILE", folder.path())
         .run()

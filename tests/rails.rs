@@ -5,19 +5,20 @@ mod support;
 use std::time::Duration;
 
 use support::suite::{self, SuiteConfig};
-use support::{Job, Program, tools};
+use support::{Program, TestJob, tools};
 
 /// `tests/c/rails.c` on two PEs, over two rails on loopback.
-fn looped(args: &[&str]) -> Option<Job> {
-    let job = Job::new(Program::test("rails")).pes(2).args(args);
+fn looped(args: &[&str]) -> Option<TestJob> {
+    let job = TestJob::new(Program::test("rails")).pes(2).args(args);
     let job =
         job.env("SHMEM_TRANSPORT", "ofi").env("SHMEM_OFI_PROVIDER", "tcp").env("SHMEM_OFI_DOMAIN", "lo,lo");
     tools::have_libfabric().then(|| job.env("SHMEM_DEBUG", "1"))
 }
 
 /// The same on nodes of one PE, with a shaped link for each rate.
-fn shaped(nodes: &str, rates: &str, args: &[&str]) -> Option<Job> {
-    let job = Job::new(Program::test("rails")).launcher([&tools::cluster("rails")?, nodes, "1"]).args(args);
+fn shaped(nodes: &str, rates: &str, args: &[&str]) -> Option<TestJob> {
+    let job =
+        TestJob::new(Program::test("rails")).launcher([&tools::cluster("rails")?, nodes, "1"]).args(args);
     Some(job.env("RAIL_RATES", rates).env("SHMEM_OFI_PROVIDER", "tcp").env("SHMEM_DEBUG", "1"))
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use support::tools::can_run;
-use support::{Job, Outcome, Program, SHM, TCP, example, root, stage};
+use support::{Outcome, Program, SHM, TCP, TestJob, example, root, stage};
 
 const CHAOS: &[(&str, &str)] = &[("SHMEM_CHAOS", "1")];
 const CHECK: &[(&str, &str)] = &[("SHMEM_CHECK", "1")];
@@ -30,11 +30,11 @@ fn application(name: &str, args: &[&str]) {
         if !can_run(settings) {
             continue;
         }
-        let job = Job::new(example(name)).env("SHMEM_NPES", pes.to_string());
+        let job = TestJob::new(example(name)).env("SHMEM_NPES", pes.to_string());
         verified(job.envs(settings).args(args).run(), pes);
     }
     for args in [&["many"][..], &["8", "8", "8"]] {
-        let outcome = Job::new(example(name)).env("SHMEM_NPES", "2").args(args).run();
+        let outcome = TestJob::new(example(name)).env("SHMEM_NPES", "2").args(args).run();
         assert!(outcome.failed_cleanly() && outcome.stderr.matches("usage").count() == 1, "{outcome}");
     }
 }
@@ -84,7 +84,7 @@ fn notices(name: &str, [right, wrong]: [&str; 2], args: &[&str]) {
             .arg(format!("-Ldependency={}/deps", built.display()))
             .args([&source, Path::new("-o"), &program]),
     );
-    let outcome = Job::new(program).env("SHMEM_NPES", "2").args(args).run();
+    let outcome = TestJob::new(program).env("SHMEM_NPES", "2").args(args).run();
     let expected = match name {
         "sort" => "not the same ones",
         "kmers" | "pagerank" => "differ from the serial",
@@ -122,7 +122,7 @@ fn pagerank_notices_a_lost_sum() {
 fn a_job_can_be_checked_and_profiled_at_once() {
     for settings in [SHM, TCP].into_iter().filter(|settings| can_run(settings)) {
         let folder = tempfile::tempdir().unwrap();
-        let job = Job::new(example("heat")).envs(CHECK).envs(settings).env("SHMEM_NPES", "2");
+        let job = TestJob::new(example("heat")).envs(CHECK).envs(settings).env("SHMEM_NPES", "2");
         verified(job.env("SHMEM_PROFILE", folder.path()).args(["13", "30"]).run(), 2);
         let text = std::fs::read(folder.path().join("oneside-profile.json")).unwrap();
         let data: serde_json::Value = serde_json::from_slice(&text).unwrap();
@@ -139,19 +139,19 @@ fn heat_in_c() {
         if !can_run(settings) {
             continue;
         }
-        verified(Job::new(&heat).pes(pes).envs(settings).args(["13", "30"]).run(), pes);
+        verified(TestJob::new(&heat).pes(pes).envs(settings).args(["13", "30"]).run(), pes);
     }
-    assert!(Job::new(&heat).pes(3).args(["2"]).run().failed_cleanly());
+    assert!(TestJob::new(&heat).pes(3).args(["2"]).run().failed_cleanly());
 }
 
 #[test]
 fn a_launcher_overrules_self_launch() {
-    verified(Job::new(example("gups")).args(["8"]).env("SHMEM_NPES", "5").pes(2).run(), 2);
-    verified(Job::new(example("gups")).args(["8"]).run(), 1);
+    verified(TestJob::new(example("gups")).args(["8"]).env("SHMEM_NPES", "5").pes(2).run(), 2);
+    verified(TestJob::new(example("gups")).args(["8"]).run(), 1);
 }
 
 /// Links `host.c` with one form of the Rust library, and one of the C library.
-fn host(name: &str, rust: &str, c: &str) -> Job {
+fn host(name: &str, rust: &str, c: &str) -> TestJob {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     succeed(
         Command::new("cc")
@@ -162,7 +162,7 @@ fn host(name: &str, rust: &str, c: &str) -> Job {
             .args(["-pthread", "-ldl", "-lm", "-o"])
             .arg(&program),
     );
-    Job::new(program).env("SHMEM_SYMMETRIC_SIZE", "32M")
+    TestJob::new(program).env("SHMEM_SYMMETRIC_SIZE", "32M")
 }
 
 #[test]

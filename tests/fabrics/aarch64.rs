@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::support::{Job, Rig, root, target};
+use crate::support::{Rig, TestJob, root, target};
 use crate::{check, programs};
 
 #[test]
@@ -11,7 +11,8 @@ fn the_c_suite_passes() {
     let (prefix, suite) = (target().join("cross/stage"), target().join("cross/suite"));
     let script = r#"cd "$1" && make install PREFIX="$2" DESTDIR= &&
         "$2/bin/oshcc" -std=c11 -O1 -Wall -Wextra -Werror tests/c/suite/*.c -pthread -o "$3""#;
-    let build = Job::new(Rig::path("cross")).args(["sh", "-c", script, "sh"]).args([root(), &prefix, &suite]);
+    let build =
+        TestJob::new(Rig::path("cross")).args(["sh", "-c", script, "sh"]).args([root(), &prefix, &suite]);
     build
         .env("CARGO_TARGET_DIR", target())
         .env("MAKEFLAGS", "")

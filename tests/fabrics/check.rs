@@ -2,24 +2,24 @@
 
 use std::time::Duration;
 
-use crate::support::{Job, Outcome, Rig};
+use crate::support::{Outcome, Rig, TestJob};
 
 /// Long enough for the whole suite, emulated, on a busy host.
 const LIMIT: Duration = Duration::from_secs(400);
 
 pub struct Check {
     name: String,
-    job: Job,
+    job: TestJob,
     holds: Box<dyn Fn(&Outcome) -> bool>,
 }
 
 impl Check {
-    pub fn new(name: &str, job: Job, holds: impl Fn(&Outcome) -> bool + 'static) -> Self {
+    pub fn new(name: &str, job: TestJob, holds: impl Fn(&Outcome) -> bool + 'static) -> Self {
         Self { name: name.to_owned(), job: job.timeout(LIMIT), holds: Box::new(holds) }
     }
 
     /// The job succeeds, and its output has `text`. It warns of nothing, as it would if it fell back to tcp.
-    pub fn prints(name: &str, job: Job, text: &str) -> Self {
+    pub fn prints(name: &str, job: TestJob, text: &str) -> Self {
         let text = text.to_owned();
         Self::new(name, job, move |outcome| {
             outcome.status.success() && !outcome.stderr.contains("warning") && outcome.stdout.contains(&text)

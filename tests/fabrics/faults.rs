@@ -2,32 +2,32 @@
 //! registered, limits on pinning, and the race at exit.
 
 use crate::check::{self, Check};
-use crate::support::{Job, Outcome, Program, Rig, stage, suite};
+use crate::support::{Outcome, Program, Rig, TestJob, stage, suite};
 
 const VERSIONS: [&str; 4] = ["1.17", "1.22", "2.1", "2.6"];
 
-fn program(flags: &[&'static str]) -> Job {
+fn program(flags: &[&'static str]) -> TestJob {
     let program = Program::new("tests/c/providers.c").link_flag("-rdynamic");
-    Job::new(flags.iter().fold(program, |program, flag| program.flag(flag)).build())
+    TestJob::new(flags.iter().fold(program, |program, flag| program.flag(flag)).build())
 }
 
 /// A job of two PEs with a small heap, which says what it chose.
-fn job(cases: &str) -> Job {
+fn job(cases: &str) -> TestJob {
     small(program(&[]).args(cases.split(' ')))
 }
 
-fn small(job: Job) -> Job {
+fn small(job: TestJob) -> TestJob {
     job.pes(2).envs(&[("SHMEM_SYMMETRIC_SIZE", "1300K"), ("SHMEM_DEBUG", "1")])
 }
 
 /// `job` with `assignment` in the environment of PE `pe` alone.
-fn on_one_pe(job: Job, pe: usize, assignment: &str) -> Job {
+fn on_one_pe(job: TestJob, pe: usize, assignment: &str) -> TestJob {
     let script = format!(r#"[ "$PMI_RANK" != {pe} ] || export {assignment}; exec "$@""#);
     job.launcher([stage().join("bin/oshrun").to_str().unwrap(), "-n", "2", "sh", "-c", &script, "sh"])
 }
 
 /// `job` under `ulimit -l`, from which root would be exempt.
-fn limited(job: Job, kib: usize) -> Job {
+fn limited(job: TestJob, kib: usize) -> TestJob {
     let unprivileged = r#"[ "$(id -u)" != 0 ] || set -- setpriv --bounding-set -ipc_lock "$@""#;
     job.after_shell(&format!("ulimit -l {kib}; {unprivileged}"))
 }
@@ -41,14 +41,14 @@ fn has_all(text: &str, words: &[&str]) -> bool {
 }
 
 /// It succeeds with no warning, and what it says has all the `words`.
-fn runs(name: &str, job: Job, words: &'static [&str]) -> Check {
+fn runs(name: &str, job: TestJob, words: &'static [&str]) -> Check {
     Check::new(name, job, |outcome| {
         outcome.status.success() && warnings(outcome).is_empty() && has_all(&outcome.stderr, words)
     })
 }
 
 /// It succeeds over tcp, with one warning, which has all the `words`.
-fn falls_back(name: &str, job: Job, words: &'static [&str]) -> Check {
+fn falls_back(name: &str, job: TestJob, words: &'static [&str]) -> Check {
     Check::new(name, job, |outcome| {
         let is_tcp = outcome.stderr.matches(", domain lo, rdm, scalable MR,").count() == 2;
         outcome.status.success() && is_tcp && matches!(warnings(outcome)[..], [line] if has_all(line, words))
@@ -56,7 +56,7 @@ fn falls_back(name: &str, job: Job, words: &'static [&str]) -> Check {
 }
 
 /// It ends with one message, which has all the `words`.
-fn is_refused(name: &str, job: Job, words: &'static [&str]) -> Check {
+fn is_refused(name: &str, job: TestJob, words: &'static [&str]) -> Check {
     Check::new(name, job, |outcome| {
         let errors: Vec<_> = outcome.stderr.lines().filter(|line| line.contains(": shmem_")).collect();
         outcome.failed_cleanly() && matches!(errors[..], [line] if has_all(line, words))
@@ -130,10 +130,10 @@ fn efa_gets_its_rdma() {
 
 #[test]
 fn all_pes_fall_back_together_unless_the_provider_is_named() {
-    let named = |job: Job| job.env("SHMEM_OFI_PROVIDER", "Verbs");
+    let named = |job: TestJob| job.env("SHMEM_OFI_PROVIDER", "Verbs");
     let broken = |pe| on_one_pe(job("ring"), pe, "RIG_MEMLOCK=1");
     let hidden = |pe| on_one_pe(job("ring"), pe, "FI_PROVIDER=^verbs");
-    let oshinfo = Job::new(stage().join("bin/oshinfo")).env("RIG_MEMLOCK", "1");
+    let oshinfo = TestJob::new(stage().join("bin/oshinfo")).env("RIG_MEMLOCK", "1");
     check::run(
         &Rig::verbs(),
         &[
@@ -168,20 +168,20 @@ fn a_limit_that_shows_only_later_is_reported_or_avoided() {
 #[test]
 fn the_suite_passes_with_the_small_buffers_of_a_low_limit() {
     for rig in [Rig::verbs(), Rig::efa().with("--rdma none")] {
-        let job = limited(Job::new(suite::program().build()).pes(3), 8192);
+        let job = limited(TestJob::new(suite::program().build()).pes(3), 8192);
         check::run(&rig, &[Check::prints("the suite", job, "cases passed on 3 PEs")]);
     }
 }
 
 /// Under the kernel's own `ulimit -l`, and with ports as they come.
 fn soft_roce(version: &str) {
-    let verbs = |job: Job| job.envs(&[("SHMEM_OFI_PROVIDER", "verbs"), ("SHMEM_OFI_DOMAIN", "rxe0")]);
+    let verbs = |job: TestJob| job.envs(&[("SHMEM_OFI_PROVIDER", "verbs"), ("SHMEM_OFI_DOMAIN", "rxe0")]);
     let default_heap = || program(&[]).args(["ring"]).pes(2);
     let ballast = || small(program(&["-DBALLAST=20000000"]).args(["ring"]));
-    let flushed = |job: Job, rail| job.after_shell(&format!("ip address flush dev net{rail}"));
+    let flushed = |job: TestJob, rail| job.after_shell(&format!("ip address flush dev net{rail}"));
     let pins_little =
         |outcome: &Outcome| outcome.status.success() && number_after(&outcome.stdout, "VmPin:") < 24 << 10;
-    let oshinfo = Job::new(stage().join("bin/oshinfo"));
+    let oshinfo = TestJob::new(stage().join("bin/oshinfo"));
     let checks = [
         runs("threads before init", job("threads_first"), &["domain rxe0", "domain rxe1"]),
         Check::new("no limit", verbs(job("ring")), pins_little),

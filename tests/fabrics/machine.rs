@@ -1,11 +1,11 @@
 //! What only a whole machine can show: pinning, its limit, and NUMA.
 
 use crate::check::{self, Check};
-use crate::support::{Job, Program, Rig};
+use crate::support::{Program, Rig, TestJob};
 
 #[test]
 fn memory_is_pinned_near_its_pe_and_within_the_limit() {
-    let placement = Job::new(Program::test("placement")).pes(2).env("SHMEM_SYMMETRIC_SIZE", "32M");
+    let placement = TestJob::new(Program::test("placement")).pes(2).env("SHMEM_SYMMETRIC_SIZE", "32M");
     // Root is exempt from the limit.
     let limited = |kib: usize| {
         let user = "setpriv --reuid 65534 --regid 65534 --clear-groups";

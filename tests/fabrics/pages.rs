@@ -1,14 +1,14 @@
 //! The heap's pages on a machine that the tests may set up: NUMA nodes, reserved huge pages and cgroups.
 
 use crate::check::{self, Check};
-use crate::support::{Job, Program, Rig, stage};
+use crate::support::{Program, Rig, TestJob, stage};
 
-fn pages(args: &str) -> Job {
-    Job::new(Program::test("pages")).args(args.split(' ')).env("SHMEM_TRANSPORT", "shm").pes(2)
+fn pages(args: &str) -> TestJob {
+    TestJob::new(Program::test("pages")).args(args.split(' ')).env("SHMEM_TRANSPORT", "shm").pes(2)
 }
 
 /// Each PE runs on the node at its index, and has its heap on the nodes of the mask there.
-fn placed(name: &str, job: Job, places: &'static [(usize, usize)]) -> Check {
+fn placed(name: &str, job: TestJob, places: &'static [(usize, usize)]) -> Check {
     Check::new(name, job, move |outcome| {
         let is_told = |(pe, (node, mask))| {
             let line =
@@ -19,14 +19,14 @@ fn placed(name: &str, job: Job, places: &'static [(usize, usize)]) -> Check {
     })
 }
 
-fn refused(name: &str, job: Job, text: &'static str) -> Check {
+fn refused(name: &str, job: TestJob, text: &'static str) -> Check {
     Check::new(name, job, move |outcome| {
         outcome.failed_cleanly() && outcome.only_error().is_some_and(|line| line.contains(text))
     })
 }
 
 /// Runs `job` in a new cgroup, whose `file` is set to `limit`.
-fn limited(job: Job, file: &str, limit: &str) -> Job {
+fn limited(job: TestJob, file: &str, limit: &str) -> TestJob {
     job.after_shell(&format!(
         "set -e; all=/sys/fs/cgroup; mountpoint -q $all || busybox mount -t cgroup2 none $all; \
          echo +memory +hugetlb >$all/cgroup.subtree_control; \

@@ -1,7 +1,7 @@
 //! What runs on each rig with two devices: striping, and the loss of a link.
 
 use crate::check::Check;
-use crate::support::{Job, Program, Rig};
+use crate::support::{Program, Rig, TestJob};
 
 fn link(rail: usize, state: &str) -> String {
     format!("'{}' {rail} {state}", Rig::path("rail").display())
@@ -10,7 +10,7 @@ fn link(rail: usize, state: &str) -> String {
 /// `domains` is for a rig whose devices are not in sysfs, where the library looks for them.
 pub fn checks(domains: &str) -> Vec<Check> {
     let job = |args: &[&str]| {
-        let job = Job::new(Program::test("rails")).pes(2).args(args);
+        let job = TestJob::new(Program::test("rails")).pes(2).args(args);
         let job = job.after_shell(&format!("{}; {}", link(0, "new"), link(1, "new")));
         job.env("SHMEM_OFI_DOMAIN", domains).env("SHMEM_DEBUG", "1")
     };

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::support::{Job, Rig};
+use crate::support::{Rig, TestJob};
 
-fn shell(script: &str) -> Job {
-    Job::new("sh").args(["-c", script])
+fn shell(script: &str) -> TestJob {
+    TestJob::new("sh").args(["-c", script])
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use support::{Job, Outcome, SHM, TCP, Variables, root, stage, tools};
+use support::{Outcome, SHM, TCP, TestJob, Variables, root, stage, tools};
 use tempfile::{TempDir, tempdir};
 
 const INNOCENT: [&str; 13] = [
@@ -37,16 +37,16 @@ fn build(source: impl AsRef<Path>, compiler: &str, flags: &[&str]) -> Built {
     let (folder, source) = (tempdir().unwrap(), root().join("tests/races").join(source));
     let (path, wrapper) =
         (folder.path().join("program"), if compiler.ends_with("++") { "oshc++" } else { "oshcc" });
-    let job =
-        Job::new(stage().join("bin").join(wrapper)).envs(&[("SHMEM_CC", compiler), ("SHMEM_CXX", compiler)]);
+    let job = TestJob::new(stage().join("bin").join(wrapper))
+        .envs(&[("SHMEM_CC", compiler), ("SHMEM_CXX", compiler)]);
     let job = job.args(["-Wall", "-Wextra", "-Werror"]).args(flags);
     job.args([source.as_os_str(), "-o".as_ref(), path.as_os_str()]).run().succeeded();
     Built { path, _folder: folder }
 }
 
-fn watched(program: &Built, settings: Variables) -> Job {
+fn watched(program: &Built, settings: Variables) -> TestJob {
     let oshrun = stage().join("bin/oshrun");
-    let job = Job::new(&program.path).launcher([oshrun.to_str().unwrap(), "--races", "-n", "3"]);
+    let job = TestJob::new(&program.path).launcher([oshrun.to_str().unwrap(), "--races", "-n", "3"]);
     job.envs(settings).env("OMP_WAIT_POLICY", "passive")
 }
 
@@ -69,13 +69,13 @@ fn reported(outcome: &Outcome) -> Vec<[usize; 2]> {
 }
 
 #[track_caller]
-fn assert_clean(job: &Job) {
+fn assert_clean(job: &TestJob) {
     let outcome = job.run().succeeded();
     assert!(outcome.stderr.is_empty(), "{outcome}");
 }
 
 #[track_caller]
-fn judge(name: &str, job: Job) {
+fn judge(name: &str, job: TestJob) {
     let source = fs::read_to_string(root().join("tests/races/gallery").join(name)).unwrap();
     let marked: Vec<usize> = (1..)
         .zip(source.lines())
@@ -160,7 +160,7 @@ fn memory_does_not_grow_with_the_run() {
 #[test]
 fn a_rebuilt_program_runs_normally_without_the_flag() {
     let program = build("gallery/omp_no_barrier.c", "cc", &["--races", "-fopenmp"]);
-    assert_clean(&Job::new(&program.path).pes(3));
+    assert_clean(&TestJob::new(&program.path).pes(3));
 }
 
 #[test]
@@ -188,11 +188,13 @@ fn random_programs_have_the_races_that_a_brute_force_model_finds() {
         let visible = races.iter().flatten().filter(|&&(_, are_calls)| are_calls || sees_all);
         let expected: BTreeSet<[usize; 2]> = visible.map(|&(lines, _)| lines).collect();
         let program = build(&path, "cc", &[flag]);
-        let mut jobs: Vec<Job> =
+        let mut jobs: Vec<TestJob> =
             transports().into_iter().map(|settings| watched(&program, settings)).collect();
         let nodes = tools::cluster("hydra").filter(|_| sees_all);
         jobs.extend(
-            nodes.map(|script| Job::new(&program.path).launcher([&script, "2", "2"]).env("SHMEM_RACES", "1")),
+            nodes.map(|script| {
+                TestJob::new(&program.path).launcher([&script, "2", "2"]).env("SHMEM_RACES", "1")
+            }),
         );
         for job in jobs {
             let found: BTreeSet<[usize; 2]> = reported(&job.run()).into_iter().collect();

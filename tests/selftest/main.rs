@@ -8,10 +8,10 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use oneside_test_kit::TCP;
-use support::{Job, Outcome, root, stage, tools};
+use support::{Outcome, TestJob, root, stage, tools};
 
-fn selftest() -> Job {
-    Job::new(stage().join("bin/oshinfo")).args(["--selftest"])
+fn selftest() -> TestJob {
+    TestJob::new(stage().join("bin/oshinfo")).args(["--selftest"])
 }
 
 /// The words of the row that starts with `name`, after that.
@@ -22,7 +22,7 @@ fn row<'a>(outcome: &'a Outcome, name: &str) -> Vec<&'a str> {
 }
 
 #[track_caller]
-fn passed(job: &Job) -> Outcome {
+fn passed(job: &TestJob) -> Outcome {
     let outcome = job.run().succeeded();
     assert!(
         outcome.stdout.contains(" passed, 0 failed\n") && !outcome.stdout.contains("FAILED"),
@@ -79,7 +79,7 @@ fn it_uses_every_verb_but_those_to_be_avoided() {
 }
 
 /// A job whose libfabric tells the lie `about`.
-fn lied_to(about: &str) -> Option<Job> {
+fn lied_to(about: &str) -> Option<TestJob> {
     static LIAR: LazyLock<PathBuf> = LazyLock::new(|| {
         let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("libliar.so");
         let script = "cc -std=gnu11 -Wall -Wextra -Werror -shared -fPIC liar.c -o \"$0\" -Wl,--version-script=liar.map \
@@ -98,7 +98,7 @@ fn lied_to(about: &str) -> Option<Job> {
 
 /// The job fails with `words`, advises `setting` and nothing else, and passes with that.
 #[track_caller]
-fn is_cured_by(job: Option<Job>, words: &[&str], setting: &str) {
+fn is_cured_by(job: Option<TestJob>, words: &[&str], setting: &str) {
     let Some(job) = job else { return };
     let outcome = job.run();
     let output = format!("{}{}", outcome.stdout, outcome.stderr);

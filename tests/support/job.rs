@@ -18,7 +18,7 @@ const TIMED_OUT: i32 = 124;
 
 /// A job to run. By default it has no launcher, an empty standard input and a minute to finish.
 #[derive(Clone)]
-pub struct Job {
+pub struct TestJob {
     prefix: Vec<OsString>,
     launcher: Vec<OsString>,
     command: Vec<OsString>,
@@ -36,7 +36,7 @@ pub(super) fn quoted(word: impl AsRef<OsStr>) -> String {
     shlex::try_quote(word.as_ref().to_str().unwrap()).unwrap().into_owned()
 }
 
-impl Job {
+impl TestJob {
     /// Runs `program` directly.
     pub fn new(program: impl AsRef<Path>) -> Self {
         Self {

@@ -14,7 +14,7 @@ pub mod suite;
 pub mod tools;
 
 pub use examples::example;
-pub use job::{Job, Outcome, RunningJob, eventually};
+pub use job::{Outcome, RunningJob, TestJob, eventually};
 pub use oneside_test_kit::{SHM, TCP, Variables};
 pub use program::Program;
 pub use rig::Rig;

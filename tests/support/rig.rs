@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use super::job::{Job, Outcome, quoted};
+use super::job::{Outcome, TestJob, quoted};
 use super::stage::{root, target};
 
 /// How long a rig may take to start, on top of its jobs' own limits.
@@ -49,14 +49,14 @@ impl Rig {
 
     /// Runs one job. A guest takes seconds to boot, so prefer [`Rig::run_all`] there.
     #[track_caller]
-    pub fn run(&self, job: &Job) -> Outcome {
+    pub fn run(&self, job: &TestJob) -> Outcome {
         self.run_all([job]).remove(0)
     }
 
     /// Runs the jobs in turn, in one boot, each with `SHMEM_TRANSPORT=ofi` unless it says otherwise. A job that
     /// runs out of time has the status 124, and the next still runs.
     #[track_caller]
-    pub fn run_all<'a>(&self, jobs: impl IntoIterator<Item = &'a Job>) -> Vec<Outcome> {
+    pub fn run_all<'a>(&self, jobs: impl IntoIterator<Item = &'a TestJob>) -> Vec<Outcome> {
         let jobs: Vec<_> = jobs.into_iter().collect();
         let folder = tempfile::tempdir().unwrap();
         let file = |index: usize, kind: &str| folder.path().join(format!("{index}.{kind}"));
@@ -77,7 +77,7 @@ impl Rig {
         self.command().args(["--prepare"]).timeout(4 * START).run().succeeded();
         rig.args([OsStr::new("sh"), script.as_ref()]).timeout(limit + START).run().succeeded();
 
-        let outcome = |(index, job): (usize, &&Job)| {
+        let outcome = |(index, job): (usize, &&TestJob)| {
             let text = |kind| String::from_utf8_lossy(&fs::read(file(index, kind)).unwrap()).into_owned();
             let status = ExitStatus::from_raw(text("status").trim().parse::<i32>().unwrap() << 8);
             let described = format!(
@@ -91,8 +91,8 @@ impl Rig {
         jobs.iter().enumerate().map(outcome).collect()
     }
 
-    fn command(&self) -> Job {
-        let rig = Job::new(Self::path(self.script)).args(&self.options);
+    fn command(&self) -> TestJob {
+        let rig = TestJob::new(Self::path(self.script)).args(&self.options);
         rig.env("CARGO_TARGET_DIR", target()).env("SHMEM_TRANSPORT", "ofi")
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Job, Program};
+use super::{Program, TestJob};
 
 /// How to link and launch the suite. Start from [`SuiteConfig::SHM`] and change what differs.
 #[derive(Clone, Copy)]
@@ -33,9 +33,9 @@ pub fn run(pes: usize, config: SuiteConfig) {
     let suite = config.link.into_iter().fold(program(), Program::link_flag).build();
     let chosen =
         |name: &&str| config.cases.is_empty() || config.cases.iter().any(|case| name.starts_with(case));
-    let cases = Job::new(&suite).args(["--list"]).run().succeeded().stdout.lines().filter(chosen).count();
+    let cases = TestJob::new(&suite).args(["--list"]).run().succeeded().stdout.lines().filter(chosen).count();
 
-    let job = Job::new(&suite).args(config.cases).timeout(Duration::from_secs(300));
+    let job = TestJob::new(&suite).args(config.cases).timeout(Duration::from_secs(300));
     let job = match config.launcher {
         [] => job.pes(pes),
         launcher => job.launcher(launcher.iter().copied().chain([pes.to_string().as_str()])),

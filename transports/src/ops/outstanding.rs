@@ -38,9 +38,9 @@ impl RmaKind {
         matches!(self, Self::Write { bytes, .. } if bytes <= most)
     }
 
-pub fn most_in_flight(self) -> usize {
-if matches!(self, Self::Write { bytes: LARGE_PIECE.., .. }) { LARGE_IN_FLIGHT } else { usize::MAX }
-}
+    pub fn most_in_flight(self) -> usize {
+        if matches!(self, Self::Write { bytes: LARGE_PIECE.., .. }) { LARGE_IN_FLIGHT } else { usize::MAX }
+    }
 }
 
 /// What the short path may have in flight to a peer from before a fence.

@@ -48,8 +48,6 @@ impl Initiator {
         self.limits.writes && (len > SMALL || len > 0 && self.policy.nic_signals)
     }
 
-
-
     #[inline(always)]
     pub(super) fn signal_data(&self, len: usize, signal: SignalUpdate) -> Option<u64> {
         let is_one_write = len > 0 && self.prefers_rma(len) && len <= self.limits.max_transfer;

@@ -4,7 +4,7 @@ use super::choice::SMALL;
 use super::deferred::{MOST_COPIED, WriteRequest};
 use super::general::Own;
 use super::{Backlog, ContextState, Initiator, PeerState, commands};
-use crate::ops::outstanding::{NextStep, RmaKind, LARGE_PIECE};
+use crate::ops::outstanding::{LARGE_PIECE, NextStep, RmaKind};
 use crate::transport::{CompletionCounter, Piece, Post, Transfer, Write};
 use crate::wire::COMMAND_OVERHEAD;
 use crate::{Mode, Remote, Result, Shape, SignalUpdate};

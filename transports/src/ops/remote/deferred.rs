@@ -213,8 +213,11 @@ impl Initiator {
             return Ok(false);
         }
         while write.rest.len > 0 {
-            let len =
-                write.rest.len.min(if write.by_rma { self.limits.max_transfer } else { self.endpoint.max_payload() });
+            let len = write.rest.len.min(if write.by_rma {
+                self.limits.max_transfer
+            } else {
+                self.endpoint.max_payload()
+            });
             let has_left = if write.by_rma {
                 let most = RmaKind::Write { bytes: len, signals: false }.most_in_flight();
                 // SAFETY: the source is the write's own copy, or is lent until its generation ends.
