@@ -78,6 +78,17 @@ fn every_size_and_offset_over_tcp() {
     }
 }
 
+/// Seven senders outrun a target that waits for a core, and udp does not check that its queue has room.
+#[test]
+fn a_burst_does_not_overrun_udp() {
+    let env = [("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "udp"), ("SHMEM_OFI_DOMAIN", "lo")];
+    if tools::have_libfabric() {
+        for _ in 0..3 {
+            suite::run(8, SuiteConfig { env: &env, cases: &["coll_move_sizes"], ..SuiteConfig::SHM });
+        }
+    }
+}
+
 #[test]
 fn chaos_over_shared_memory() {
     suite::run(3, SuiteConfig { env: &[("SHMEM_CHAOS", "1")], ..SuiteConfig::SHM });

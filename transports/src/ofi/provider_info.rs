@@ -105,6 +105,8 @@ impl ProviderInfo {
                 shorten(&mut info.rx_mut().size, receive, "FI_EFA_RX_SIZE");
             }
         }
+        // SAFETY: it is a count of entries.
+        unsafe { info.rx_mut() }.size = info.rx().size.min(quirks.max_receive_queue);
         let pins_memory = library.is_at_least(quirks.pins_since);
         let returned = info.domain().mr_mode;
         let mr_bits = if returned & LEGACY_BASIC != 0 { returned | BASIC } else { returned };

@@ -122,6 +122,8 @@ pub struct ProviderQuirks {
     pub max_in_flight: usize,
     /// The entries to ask for in the completion queue; 0 leaves that to the provider and the site.
     pub queue_size: usize,
+    /// The most entries to ask for in the receive queue.
+    pub max_receive_queue: usize,
     /// How packets land.
     pub receive: Receive,
     /// The version of libfabric before which they land as [`Receive::Plain`] instead.
@@ -179,6 +181,7 @@ pub const UNKNOWN: ProviderQuirks = ProviderQuirks {
     max_in_flight: 512,
     // Room for every operation in flight, and for a burst of arrivals.
     queue_size: 4096,
+    max_receive_queue: usize::MAX,
     receive: Receive::Plain,
     multi_receive_since: ALWAYS,
     wake: Wake::Nap,
@@ -368,6 +371,9 @@ pub static PROVIDERS: [ProviderQuirks; 13] = [
         max_packet: 1256,
         // It also loses data when its window of 128 fills, which the replies to a peer's reads share.
         max_in_flight: 32,
+        // udp adds arrivals to a queue of 2,048 completions without looking for room, and rxd answers each with
+        // up to two sends, which go there too. A busy target overruns it, unless it has few buffers posted.
+        max_receive_queue: 512,
         short_path: false,
         // A new write can overtake one that was queued while the connection was made.
         ordered_writes: 0,
