@@ -293,6 +293,14 @@ fn a_barrier_of_two_completes_a_put_with_no_packet_of_its_own() {
 }
 
 #[test]
+fn a_private_context_overtakes_no_put_that_a_barrier_has_completed() {
+    let Some(job) = issue_job("tcp", &["private_reads_after_barriers"]) else { return };
+    for seed in 1..=3 {
+        job.clone().env("SHMEM_FAULTS", format!("seed={seed},busy=0.8")).run().succeeded();
+    }
+}
+
+#[test]
 fn signals_and_counted_puts_do_not_wait_for_a_stopped_pe() {
     if tools::have_libfabric() {
         for (provider, rails, batch) in

@@ -70,6 +70,19 @@ static void allocations_of_each(void)
     allocations_on(own);
 }
 
+/* A private context's commands take a channel of their own, whether it is made before the put or after the barrier. */
+static void private_reads_after_barriers(void)
+{
+    shmem_ctx_t own = SHMEM_CTX_INVALID;
+    for (long round = 1; round <= 100; round++) {
+        if (shmem_my_pe() == 0)
+            shmem_long_p(&words[round], round, 1);
+        shmem_barrier_all();
+        REQUIRE(own != SHMEM_CTX_INVALID || shmem_ctx_create(SHMEM_CTX_PRIVATE, &own) == 0);
+        REQUIRE(shmem_my_pe() != 0 || shmem_ctx_long_g(own, &words[round], 1) == round);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static long back[LONG];
@@ -81,6 +94,8 @@ int main(int argc, char **argv)
     if (same(argv[1], "allocations")) {
         if (me == 0)
             allocations_of_each();
+    } else if (same(argv[1], "private_reads_after_barriers")) {
+        private_reads_after_barriers();
     } else {
         for (long round = 1; round <= BARRIERS; round++) {
             if (me == 0 && puts)

@@ -6,12 +6,15 @@
 int main(void)
 {
     static uint64_t signal, round_done;
-    static char payload[4096];
+    static char payload[4096], beside;
     shmem_ctx_t ctx;
     shmem_init();
     REQUIRE(shmem_ctx_create(SHMEM_CTX_PRIVATE, &ctx) == 0);
     for (uint64_t round = 1; round <= 20; round++) {
         if (shmem_my_pe() == 0) {
+            /* Alone, it goes as commands. Beside a put, it rides on a write. */
+            if (round % 2)
+                shmem_ctx_char_p(ctx, &beside, 0, 1);
             shmem_ctx_putmem_signal(ctx, payload, payload, sizeof payload, &signal, 1, SHMEM_SIGNAL_ADD, 1);
             shmem_ctx_quiet(ctx);
             shmem_uint64_atomic_set(&round_done, round, 1);

@@ -117,10 +117,23 @@ pub struct Faulty<L> {
     dropped: Arc<Mutex<Vec<Dropped>>>,
 }
 
-impl<L> Faulty<L> {
+impl<L: Transport> Faulty<L> {
     /// Wraps `transport`.
     pub fn new(transport: Arc<L>, injector: Arc<Injector>) -> Self {
         Self { transport, injector, lost: AtomicBool::new(false), dropped: Arc::default() }
+    }
+
+    /// Has `send` send a packet, unless a fault strikes.
+    fn pass(&self, send: impl FnOnce() -> Result<Post>) -> Result<Post> {
+        if self.injector.strikes(Fault::Busy) {
+            return Ok(Post::Busy);
+        }
+        if self.injector.strikes(Fault::Loss) {
+            self.lost.store(true, Ordering::Release);
+            self.transport.wake();
+            return Ok(Post::Accepted);
+        }
+        send()
     }
 }
 
@@ -130,15 +143,11 @@ impl<L: Transport> Transport for Faulty<L> {
     }
 
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
-        if self.injector.strikes(Fault::Busy) {
-            return Ok(Post::Busy);
-        }
-        if self.injector.strikes(Fault::Loss) {
-            self.lost.store(true, Ordering::Release);
-            self.transport.wake();
-            return Ok(Post::Accepted);
-        }
-        self.transport.send(pe, packet)
+        self.pass(|| self.transport.send(pe, packet))
+    }
+
+    fn send_by(&self, index: usize, pe: usize, packet: &[u8]) -> Result<Post> {
+        self.pass(|| self.transport.send_by(index, pe, packet))
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
@@ -229,6 +238,10 @@ unsafe impl RmaEndpoint for FaultyRma {
     fn limits(&self) -> RmaLimits {
         // A write lands although the one before it failed.
         RmaLimits { ordered_writes: 0, packets_follow: 0, fence: false, ..self.rma.limits() }
+    }
+
+    fn transmit_context(&self) -> usize {
+        self.rma.transmit_context()
     }
 
     unsafe fn write(

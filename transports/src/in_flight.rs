@@ -84,6 +84,7 @@ pub struct InFlight {
     /// A bit for each [`OpClass`].
     refused: AtomicU8,
     has_failed: AtomicBool,
+    expects_quiet: AtomicBool,
     by_class: [AtomicU32; 3],
     by_peer: [AtomicU32; BUCKETS],
     /// The peers that were sent a data word. Only the answer to a later packet shows that it was applied.
@@ -99,6 +100,7 @@ impl InFlight {
         Self {
             refused: 0.into(),
             has_failed: false.into(),
+            expects_quiet: false.into(),
             by_class: Default::default(),
             by_peer: std::array::from_fn(|_| 0.into()),
             signalled: PeSet::new(npes),
@@ -111,6 +113,17 @@ impl InFlight {
     #[inline(always)]
     pub fn admits(&self, class: OpClass) -> bool {
         self.refused.load(Ordering::Relaxed) & 1 << class as u8 == 0
+    }
+
+    /// Whether a quiet is likely to follow the next signal, and would take a second round trip to confirm a data word.
+    /// The general path is then given the choice.
+    #[inline(always)]
+    pub fn expects_quiet(&self) -> bool {
+        self.expects_quiet.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_expects_quiet(&self, expects: bool) {
+        self.expects_quiet.store(expects, Ordering::Relaxed);
     }
 
     /// The provider has accepted an operation.

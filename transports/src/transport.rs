@@ -60,6 +60,11 @@ pub trait Transport: Send + Sync {
         self.send(pe, packet)
     }
 
+    /// As [`Transport::send`], by the [transmit context](RmaEndpoint::transmit_context) with this index.
+    fn send_by(&self, _index: usize, pe: usize, packet: &[u8]) -> Result<Post> {
+        self.send(pe, packet)
+    }
+
     /// Advances the transport and all its RMA endpoints, and hands `sink` what has arrived, in the order in which
     /// it did. Returns whether anything happened. One thread polls at a time, while others may call
     /// the other verbs; `sink` does not call the transport.
@@ -247,6 +252,12 @@ pub struct Write {
 pub unsafe trait RmaEndpoint: Send + Sync {
     /// What it can do.
     fn limits(&self) -> RmaLimits;
+
+    /// The index of the transmit context that it has to itself, or 0 if it shares the first. Its limits hold for the
+    /// packets that leave by the same one.
+    fn transmit_context(&self) -> usize {
+        0
+    }
 
     /// Its short path, if it has one. Call it once at most.
     fn open_short(&self) -> Option<Arc<dyn ShortRma>> {

@@ -9,13 +9,17 @@ use oneside_symheap::{Place, Segments};
 use crate::{Action, Amo, AmoOp, IndexedOp, Shape, Width};
 
 /// Changes with any change to this file's layouts.
-pub const VERSION: u16 = 3;
+pub const VERSION: u16 = 4;
 /// The bytes of a [`PacketHeader`].
 pub const HEADER_LEN: usize = size_of::<PacketHeader>();
 /// The most bytes that a command takes besides its payload, padding included.
 pub const COMMAND_OVERHEAD: usize = size_of::<CommandHead>() + 32 + 7;
 /// In [`PacketHeader::flags`]: acknowledge as soon as this packet has been carried out.
 pub const ACK_NOW: u16 = 1;
+/// The most transmit contexts that a PE can have.
+pub const MAX_TRANSMIT_CONTEXTS: usize = 1024;
+/// The limit on [`PacketHeader::channel`].
+pub const CHANNELS: usize = 2 * MAX_TRANSMIT_CONTEXTS;
 
 static_assertions::const_assert!(cfg!(target_endian = "little"));
 static_assertions::const_assert_eq!(HEADER_LEN, 40);
@@ -34,8 +38,10 @@ pub struct PacketHeader {
     /// The job's secret.
     pub secret: u64,
     /// The length of the whole packet.
-    pub len: u64,
-    /// Counts from 1 for each pair of PEs. 0 marks a bare acknowledgement.
+    pub len: u32,
+    /// The number of the channel, at its sender's end.
+    pub channel: u32,
+    /// Counts from 1 in each direction of a channel. 0 marks a bare acknowledgement.
     pub sequence: u64,
     /// The last of the receiver's packets that the sender has carried out.
     pub ack: u64,
@@ -286,8 +292,9 @@ impl PacketRules {
             return Err(Refusal::Foreign);
         }
         require(header.version == VERSION && header.flags & !ACK_NOW == 0, "its version is unknown")?;
-        require(header.len == packet.len() as u64, "its length is wrong")?;
+        require(header.len as usize == packet.len(), "its length is wrong")?;
         require((header.source as usize) < self.npes, "its sender does not exist")?;
+        require((header.channel as usize) < CHANNELS, "its channel does not exist")?;
         require(header.sequence != 0 || rest.is_empty(), "its commands have no sequence number")?;
         let mut commands = Commands { rest, has_replies: false };
         while !rest.is_empty() {

@@ -1,5 +1,7 @@
 //! The one table of settings, from which `SHMEM_INFO`, `oshinfo` and the manual are made.
 
+use oneside_transports::wire::MAX_TRANSMIT_CONTEXTS;
+
 /// What a setting takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SettingKind {
@@ -106,7 +108,7 @@ table! {
         "How long a rail may be silent, while its peer answers on another, before the job gives it up.";
     OFI_MR_MODE: Word(&["auto", "basic", "scalable"]), "auto", Job, "How registered memory is named.";
     OFI_ENDPOINT: Word(&["rdm", "dgram"]), "rdm", Job, "The type of endpoint. `dgram` needs a provider with RMA on it.";
-    OFI_STX_MAX: Number(1, 1024), "4", Pe, "The most transmit contexts that a PE opens. Contexts share them.";
+    OFI_STX_MAX: Number(1, MAX_TRANSMIT_CONTEXTS as u64), "4", Pe, "The most transmit contexts that a PE opens. Contexts share them.";
     OFI_ATOMICS: Word(&["auto", "host", "nic"]), "auto", Job,
         "Who performs atomics: the target's CPU, or the provider, even between the PEs of a node. `auto` takes the provider on `cxi` and `gni`.";
     OFI_BATCH: Word(&["auto", "on", "off"]), "auto", Pe,

@@ -149,11 +149,11 @@ impl Channel {
         mut send: impl FnMut(&[u8]) -> Result<Post>,
     ) -> Result<()> {
         while self.has_backlog() {
-            let mut header = PacketHeader { ack: self.received, len: HEADER_LEN as u64, ..template };
+            let mut header = PacketHeader { ack: self.received, len: HEADER_LEN as u32, ..template };
             let sequence = self.acked + self.posted as u64 + 1;
             let outcome = match self.unacked.get_mut(self.posted) {
                 Some(SealedPacket { bytes, flags }) => {
-                    header = PacketHeader { sequence, flags: *flags, len: bytes.len() as u64, ..header };
+                    header = PacketHeader { sequence, flags: *flags, len: bytes.len() as u32, ..header };
                     bytes[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
                     send(bytes)?
                 }
@@ -180,7 +180,7 @@ impl Channel {
         if seen == Activity::Served || self.owed_packets > 0 || self.has_backlog() || self.asked > self.acked
         {
             let flags = if self.posted < self.unacked.len() { ACK_NOW } else { 0 };
-            let header = PacketHeader { ack: self.received, len: HEADER_LEN as u64, flags, ..template };
+            let header = PacketHeader { ack: self.received, len: HEADER_LEN as u32, flags, ..template };
             if send(bytemuck::bytes_of(&header))? == Post::Accepted {
                 (self.owed_packets, self.owed_bytes) = (0, 0);
             }

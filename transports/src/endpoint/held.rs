@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use super::MessageEndpoint;
+use super::{ChannelId, MessageEndpoint};
 use crate::Result;
 
 /// Why a context's bursts are to end.
@@ -56,7 +56,7 @@ impl MessageEndpoint {
     pub fn flush(&self) -> Result<()> {
         self.flush_contexts()?;
         self.bursts_of_messages.retain(|&pe| {
-            self.change(pe, &mut self.peer(pe).channel.lock(), |channel| {
+            self.change(ChannelId::shared(pe), &mut self.peer(pe).channel.lock(), |channel| {
                 channel.in_burst = false;
                 channel.seal();
             })

@@ -5,11 +5,12 @@
 //! [`MessageEndpoint::keep_awake`] puts between its pieces. The other direction may be idle, so whoever sees such
 //! traffic sends a heartbeat at each check.
 
+use std::collections::BTreeMap;
 use std::sync::Weak;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::{MessageEndpoint, PeerChannel, payload_of};
+use super::{ChannelId, MessageEndpoint, PeerChannel, payload_of};
 use crate::transport::{Activity, PROBE_INTERVAL};
 use crate::{Error, Result};
 
@@ -88,37 +89,46 @@ impl MessageEndpoint {
         if timeout.is_some() {
             let audits: Vec<_> = self.audits.lock().iter().filter_map(Weak::upgrade).collect();
             audits.iter().try_for_each(|context| context.audit())?;
-            let next = (self.header.source as usize + 1) % self.peers.len();
+            let next = (self.header.source as usize + 1) % self.channels.npes();
             self.peer(next).watched.store(true, Ordering::Relaxed);
         }
-        (0..self.peers.len()).try_for_each(|pe| {
-            // An RMA endpoint may have carried RMA to a peer that has never been sent a packet.
-            let activity = self.transport.take_activity(pe);
-            if activity != Activity::Served && self.peers[pe].get().is_none() {
-                return Ok(());
+        // An RMA endpoint may have carried RMA to a peer that has never been sent a packet.
+        let activities: BTreeMap<_, _> = (0..self.channels.npes())
+            .map(|pe| (pe, self.transport.take_activity(pe)))
+            .filter(|&(_, activity)| activity != Activity::None)
+            .collect();
+        for (&pe, _) in activities.iter().filter(|&(_, &activity)| activity == Activity::Served) {
+            self.peer(pe);
+        }
+        let mut debtors = Vec::new();
+        for (id, PeerChannel { channel, watched, silence, .. }) in self.channels.known() {
+            let activity = activities.get(&id.pe).copied().unwrap_or_default();
+            let mut channel = channel.lock();
+            let seen = if id == ChannelId::shared(id.pe) { activity } else { Activity::None };
+            channel.heartbeat(self.header_of(id), seen, |packet| self.transmit(id, packet))?;
+            let (owes_answer, has_unacked) =
+                (channel.asked > channel.acked, channel.newest() > channel.acked);
+            drop(channel);
+            if activity != Activity::None {
+                silence.store(0, Ordering::Relaxed);
+            } else if owes_answer {
+                debtors.push(id.pe);
             }
-            self.peer(pe)
-                .channel
-                .lock()
-                .heartbeat(self.header, activity, |packet| self.transport.send(pe, packet))?;
-            timeout.map_or(Ok(()), |timeout| self.judge(pe, activity, timeout))
-        })
+            if timeout.is_some() && !owes_answer && (watched.swap(false, Ordering::Relaxed) || has_unacked) {
+                self.ask(id, None)?;
+            }
+        }
+        timeout.map_or(Ok(()), |timeout| self.judge(debtors, timeout))
     }
 
-    fn judge(&self, pe: usize, activity: Activity, timeout: Duration) -> Result<()> {
-        let PeerChannel { channel, watched, silence, .. } = self.peer(pe);
-        let (owes_answer, has_unacked) = {
-            let channel = channel.lock();
-            (channel.asked > channel.acked, channel.newest() > channel.acked)
-        };
-        if activity != Activity::None {
-            silence.store(0, Ordering::Relaxed);
-        } else if owes_answer && silence.fetch_add(1, Ordering::Relaxed) + 1 >= CHECKS_PER_TIMEOUT {
-            return Err(self.transport.explain_silence(Error::Silent { pe, seconds: timeout.as_secs_f64() }));
-        }
-        if !owes_answer && (watched.swap(false, Ordering::Relaxed) || has_unacked) {
-            self.ask(pe, None)?;
-        }
-        Ok(())
+    /// Counts one more check against each of the PEs that owe an answer, on any channel.
+    fn judge(&self, mut debtors: Vec<usize>, timeout: Duration) -> Result<()> {
+        debtors.sort_unstable();
+        debtors.dedup();
+        let is_silent =
+            |&pe: &usize| self.peer(pe).silence.fetch_add(1, Ordering::Relaxed) + 1 >= CHECKS_PER_TIMEOUT;
+        debtors.into_iter().find(is_silent).map_or(Ok(()), |pe| {
+            Err(self.transport.explain_silence(Error::Silent { pe, seconds: timeout.as_secs_f64() }))
+        })
     }
 }

@@ -10,6 +10,7 @@ mod liveness;
 mod peer;
 mod receive;
 mod service;
+mod table;
 mod writer;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -24,8 +25,10 @@ use self::channel::Channel;
 pub use self::held::{BurstEnd, Holder};
 use self::peer::{PeerChannel, WorkList};
 pub use self::service::ProgressConfig;
+pub use self::table::ChannelId;
+use self::table::ChannelTable;
 use crate::mutex::Mutex;
-use crate::transport::Transport;
+use crate::transport::{Post, Transport};
 use crate::wait::{Backoff, Progress, WakeFlags, clock};
 use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, MessageHeader, PacketHeader, PacketRules};
 use crate::{Error, Result};
@@ -93,18 +96,20 @@ pub struct MessageEndpoint {
     max_payload: AtomicUsize,
     wake_flags: &'static WakeFlags,
     backoff: Backoff,
-    peers: Box<[OnceLock<Box<PeerChannel>>]>,
+    channels: ChannelTable,
+    /// A context has had channels of its own.
+    has_private_channels: AtomicBool,
     /// Held by the one thread that polls. The list is its scratch space.
-    poller: Mutex<Vec<usize>>,
+    poller: Mutex<Vec<ChannelId>>,
     /// The contexts that are in a burst, and those that have deferred operations.
     bursting: WorkList<Arc<dyn Holder>>,
     deferring: WorkList<Arc<dyn Holder>>,
     /// The peers whose channels are in one.
     bursts_of_messages: WorkList<usize>,
-    /// Peers for which the transport was busy.
-    stalled: WorkList<usize>,
-    /// Peers that have served RMA since the last tick.
-    passive: WorkList<usize>,
+    /// Channels for which the transport was busy.
+    stalled: WorkList<ChannelId>,
+    /// Channels whose peers have served RMA since the last tick.
+    passive: WorkList<ChannelId>,
     attendance: Attendance,
     /// Between finalize and init peers may exit, so nothing counts as a failure.
     finalized: AtomicBool,
@@ -141,7 +146,8 @@ impl MessageEndpoint {
             max_payload: payload_of(max_packet).into(),
             wake_flags,
             backoff,
-            peers: (0..npes).map(|_| OnceLock::new()).collect(),
+            channels: ChannelTable::new(npes),
+            has_private_channels: false.into(),
             poller: Mutex::default(),
             bursting: WorkList::default(),
             deferring: WorkList::default(),
@@ -183,74 +189,94 @@ impl MessageEndpoint {
         self.foreign_packets.load(Ordering::Relaxed)
     }
 
+    /// The shared channel to `pe`.
     #[inline]
     fn peer(&self, pe: usize) -> &PeerChannel {
-        self.peers[pe].get_or_init(Box::default)
+        self.channels.open(ChannelId::shared(pe))
     }
 
-    fn known_peers(&self) -> impl Iterator<Item = (usize, &PeerChannel)> {
-        self.peers.iter().enumerate().filter_map(|(pe, peer)| Some((pe, &**peer.get()?)))
-    }
-
-    /// Whether the window to `pe` has room for another packet.
+    /// Whether the channel's window has room for another packet.
     #[inline]
-    pub fn has_room(&self, pe: usize) -> bool {
-        self.peers[pe].get().is_none_or(|peer| !peer.is_full.load(Ordering::Relaxed))
+    pub fn has_room(&self, id: ChannelId) -> bool {
+        self.channels.get(id).is_none_or(|peer| !peer.is_full.load(Ordering::Relaxed))
     }
 
-    /// The last packet that `pe` has carried out.
+    /// The channel's last packet that has been carried out.
     #[inline]
-    pub fn acked(&self, pe: usize) -> u64 {
-        self.peers[pe].get().map_or(0, |peer| peer.acked.load(Ordering::Acquire))
+    pub fn acked(&self, id: ChannelId) -> u64 {
+        self.channels.get(id).map_or(0, |peer| peer.acked.load(Ordering::Acquire))
     }
 
-    /// The last packet that `pe` must have carried out before any RMA on it starts, whatever the context.
+    /// The last packet that must have been carried out before any context of the channel starts RMA on its peer.
     #[inline]
-    pub fn fenced(&self, pe: usize) -> u64 {
-        self.peers[pe].get().map_or(0, |peer| peer.fenced.load(Ordering::Acquire))
+    pub fn fenced(&self, id: ChannelId) -> u64 {
+        self.channels.get(id).map_or(0, |peer| peer.fenced.load(Ordering::SeqCst))
     }
 
-    /// Keeps all later RMA on `pe` behind `packet`.
-    pub fn fence(&self, pe: usize, packet: u64) {
-        self.peer(pe).fenced.fetch_max(packet, Ordering::AcqRel);
+    /// Keeps all later operations on `pe` behind `packet` of the shared channel. False if those of a private channel
+    /// could overtake it all the same.
+    pub fn fence(&self, pe: usize, packet: u64) -> bool {
+        self.peer(pe).fenced.fetch_max(packet, Ordering::SeqCst);
+        !self.has_private_channels.load(Ordering::SeqCst)
+    }
+
+    /// Lets a context use private channels, once they can overtake nothing that is [fenced](MessageEndpoint::fence).
+    pub fn admit_private_channels(&self) -> Result<()> {
+        self.has_private_channels.store(true, Ordering::SeqCst);
+        let Some(id) = self.only_peer().map(ChannelId::shared) else { return Ok(()) };
+        let packet = self.fenced(id);
+        if self.acked(id) < packet {
+            self.ask(id, Some(packet))?;
+            self.wait_on(id.pe, || self.acked(id) >= packet);
+        }
+        Ok(())
     }
 
     /// The one other PE, in a job of two.
     pub fn only_peer(&self) -> Option<usize> {
-        (self.peers.len() == 2).then(|| 1 - self.header.source as usize)
+        (self.channels.npes() == 2).then(|| 1 - self.header.source as usize)
     }
 
-    /// Has `pe` acknowledge packet `sequence` promptly. With `None`, a new packet, whose number is returned.
-    pub fn ask(&self, pe: usize, sequence: Option<u64>) -> Result<u64> {
-        let channel = &mut self.peer(pe).channel.lock();
+    /// Has the channel's packet `sequence` acknowledged promptly. With `None`, a new packet, whose number is returned.
+    pub fn ask(&self, id: ChannelId, sequence: Option<u64>) -> Result<u64> {
+        let channel = &mut self.channels.open(id).channel.lock();
         let sequence = sequence.unwrap_or(channel.newest() + 1);
-        self.change(pe, channel, |channel| channel.ask(sequence))?;
+        self.change(id, channel, |channel| channel.ask(sequence))?;
         Ok(sequence)
     }
 
     /// Makes a change, and posts what it adds, unless the channel already awaits its turn.
     #[inline]
-    fn change(&self, pe: usize, channel: &mut Channel, change: impl FnOnce(&mut Channel)) -> Result<()> {
+    fn change(&self, id: ChannelId, channel: &mut Channel, change: impl FnOnce(&mut Channel)) -> Result<()> {
         let was_stalled = channel.has_backlog();
         change(channel);
-        self.peer(pe).publish(channel);
-        if was_stalled { Ok(()) } else { self.post(pe, channel) }
+        self.channels.open(id).publish(channel);
+        if was_stalled { Ok(()) } else { self.post(id, channel) }
     }
 
-    fn post(&self, pe: usize, channel: &mut Channel) -> Result<()> {
+    fn post(&self, id: ChannelId, channel: &mut Channel) -> Result<()> {
         let wakes = !std::mem::take(&mut channel.spares_wake_up);
-        channel.post(self.header, |packet| {
-            if wakes {
-                self.transport.send(pe, packet)
-            } else {
-                self.transport.send_without_waking(pe, packet)
-            }
+        channel.post(self.header_of(id), |packet| {
+            if wakes { self.transmit(id, packet) } else { self.transport.send_without_waking(id.pe, packet) }
         })?;
         if channel.has_backlog() {
-            self.stalled.add(pe);
+            self.stalled.add(id);
             self.transport.wake();
         }
         Ok(())
+    }
+
+    #[inline]
+    fn header_of(&self, id: ChannelId) -> PacketHeader {
+        PacketHeader { channel: id.number as u32, ..self.header }
+    }
+
+    #[inline]
+    fn transmit(&self, id: ChannelId, packet: &[u8]) -> Result<Post> {
+        match id.transmit_context() {
+            0 => self.transport.send(id.pe, packet),
+            index => self.transport.send_by(index, id.pe, packet),
+        }
     }
 
     /// Polls the transport once, unless another thread is doing so. Returns whether anything happened.
@@ -276,7 +302,7 @@ impl MessageEndpoint {
             to_post.dedup();
             outcome = to_post
                 .drain(..)
-                .map(|pe| self.post(pe, &mut self.peer(pe).channel.lock()))
+                .map(|id| self.post(id, &mut self.channels.open(id).channel.lock()))
                 .fold(outcome, Result::and);
         }
         let had_deferred = !self.deferring.is_empty();
@@ -337,15 +363,16 @@ impl MessageEndpoint {
     pub fn drain(&self, patience: Duration) {
         let deadline = Instant::now() + patience;
         self.or_fail(self.flush());
-        let asked: Vec<(usize, u64)> = self
-            .known_peers()
-            .filter_map(|(pe, peer)| {
+        let asked: Vec<_> = self
+            .channels
+            .known()
+            .filter_map(|(id, peer)| {
                 let newest = peer.channel.lock().newest();
-                Some((pe, self.ask(pe, Some(newest)).ok()?))
+                Some((id, self.ask(id, Some(newest)).ok()?))
             })
             .collect();
-        for (pe, sequence) in asked {
-            self.wait_on(pe, || self.acked(pe) >= sequence || Instant::now() >= deadline);
+        for (id, sequence) in asked {
+            self.wait_on(id.pe, || self.acked(id) >= sequence || Instant::now() >= deadline);
         }
     }
 

@@ -6,7 +6,9 @@ use super::channel::Channel;
 use crate::Result;
 use crate::mutex::Mutex;
 
+/// No two share a cache line.
 #[derive(Default)]
+#[repr(align(128))]
 pub(super) struct PeerChannel {
     pub channel: Mutex<Channel>,
     /// Copies of the channel's, for looking without its lock.
@@ -14,13 +16,13 @@ pub(super) struct PeerChannel {
     pub is_full: AtomicBool,
     /// See [`MessageEndpoint::fenced`](super::MessageEndpoint::fenced).
     pub fenced: AtomicU64,
-    /// Something other than a command depends on this peer.
+    /// Something other than a command depends on this peer. Only its shared channel says so.
     pub watched: AtomicBool,
     /// Whether it is in the list of those to keep awake.
     pub passive: AtomicBool,
     /// The bytes written to it since it was last kept awake for them. Threads may miscount.
     pub unannounced: AtomicUsize,
-    /// The health checks for which it has owed an answer.
+    /// The health checks for which the peer has owed an answer on any channel. Only its shared one counts them.
     pub silence: AtomicU32,
 }
 

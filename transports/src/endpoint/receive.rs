@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::batch::PendingReply;
 use super::channel::Channel;
-use super::{Harvest, MessageEndpoint};
+use super::{ChannelId, Harvest, MessageEndpoint};
 use crate::transport::Arrival;
 use crate::wire::{ACK_NOW, Blocks, Command, Commands, PacketHeader, Refusal};
 use crate::{Error, Result, copy, signal_code};
@@ -13,11 +13,11 @@ use crate::{Error, Result, copy, signal_code};
 const FURTHEST_AHEAD: u64 = 1 << 20;
 
 impl MessageEndpoint {
-    /// Takes one arrival. Peers that now have something to be sent are added to `to_post`.
+    /// Takes one arrival. Channels that now have something to be sent are added to `to_post`.
     pub(super) fn receive(
         &self,
         arrival: Arrival<'_>,
-        to_post: &mut Vec<usize>,
+        to_post: &mut Vec<ChannelId>,
         harvest: &mut Harvest,
     ) -> Result<()> {
         let outcome = match arrival {
@@ -30,9 +30,9 @@ impl MessageEndpoint {
                 })
                 .ok_or(Refusal::Malformed("its signal is not in symmetric memory")),
             Arrival::Loss => {
-                for (pe, peer) in self.known_peers() {
+                for (id, peer) in self.channels.known() {
                     peer.channel.lock().rewind();
-                    to_post.push(pe);
+                    to_post.push(id);
                 }
                 Ok(())
             }
@@ -52,17 +52,17 @@ impl MessageEndpoint {
     fn receive_packet(
         &self,
         packet: &[u8],
-        to_post: &mut Vec<usize>,
+        to_post: &mut Vec<ChannelId>,
         harvest: &mut Harvest,
     ) -> std::result::Result<(), Refusal> {
         let (header, commands) = self.rules.vet(packet)?;
-        let pe = header.source as usize;
-        let peer = self.peer(pe);
+        let id = ChannelId::opposite(header.source as usize, header.channel as usize);
+        let peer = self.channels.open(id);
         let channel: &mut Channel = &mut peer.channel.lock();
         if !channel.was_sealed(header.ack) || header.sequence > channel.received + FURTHEST_AHEAD {
             return Err(Refusal::Malformed("its sequence numbers are impossible"));
         }
-        peer.silence.store(0, Ordering::Relaxed);
+        self.peer(id.pe).silence.store(0, Ordering::Relaxed);
         if header.sequence == channel.received + 1 {
             harvest.has_arrivals = true;
             self.carry_out(channel, &header, commands)?;
@@ -78,9 +78,9 @@ impl MessageEndpoint {
         }
         channel.acknowledge(header.ack);
         peer.publish(channel);
-        if channel.has_backlog() && to_post.last() != Some(&pe) {
+        if channel.has_backlog() && to_post.last() != Some(&id) {
             harvest.has_answered = true;
-            to_post.push(pe);
+            to_post.push(id);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use oneside_process::thread;
 
 use super::liveness::LivenessClock;
-use super::{BurstEnd, MessageEndpoint, PeerChannel};
+use super::{BurstEnd, ChannelId, MessageEndpoint, PeerChannel};
 use crate::{Error, Result, wait};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
@@ -89,30 +89,30 @@ impl MessageEndpoint {
         }
     }
 
-    /// Notes that the CPU of `pe` is serving this PE's RMA, of which `written` bytes are on their way. That
+    /// Notes that the CPU of the channel's peer is serving this PE's RMA, of which `written` bytes are on their way. That
     /// raises no event there, so a packet goes with at least each `piece` bytes, to show that this PE lives.
     #[inline]
-    pub fn keep_awake(&self, pe: usize, written: usize, piece: usize) -> Result<()> {
-        let PeerChannel { passive, unannounced, .. } = self.peer(pe);
+    pub fn keep_awake(&self, id: ChannelId, written: usize, piece: usize) -> Result<()> {
+        let PeerChannel { passive, unannounced, .. } = self.channels.open(id);
         if !passive.load(Ordering::Relaxed) && !passive.swap(true, Ordering::Relaxed) {
-            self.passive.add(pe);
+            self.passive.add(id);
         }
         let sum = unannounced.load(Ordering::Relaxed) + written;
         let is_due = sum >= piece.min(BYTES_PER_EVENT);
         unannounced.store(if is_due { 0 } else { sum }, Ordering::Relaxed);
-        if is_due { self.raise_event(pe) } else { Ok(()) }
+        if is_due { self.raise_event(id) } else { Ok(()) }
     }
 
-    fn raise_event(&self, pe: usize) -> Result<()> {
-        self.change(pe, &mut self.peer(pe).channel.lock(), |channel| channel.ack_due = true)
+    fn raise_event(&self, id: ChannelId) -> Result<()> {
+        self.change(id, &mut self.channels.open(id).channel.lock(), |channel| channel.ack_due = true)
     }
 
     /// Sends such peers an event, or a thread that waits there would see nothing to stay awake for. Where
     /// they are many, each is served too seldom to repay it.
     fn nudge(&self) -> Result<()> {
-        let mut pes = Vec::new();
-        self.passive.move_to(&mut pes);
-        pes.iter().for_each(|&pe| self.peer(pe).passive.store(false, Ordering::Relaxed));
-        pes.iter().filter(|_| pes.len() <= MOST_NUDGED).try_for_each(|&pe| self.raise_event(pe))
+        let mut ids = Vec::new();
+        self.passive.move_to(&mut ids);
+        ids.iter().for_each(|&id| self.channels.open(id).passive.store(false, Ordering::Relaxed));
+        ids.iter().filter(|_| ids.len() <= MOST_NUDGED).try_for_each(|&id| self.raise_event(id))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use super::batch::Batch;
-use super::{FlushPolicy, MessageEndpoint};
+use super::{ChannelId, FlushPolicy, MessageEndpoint};
 use crate::Result;
 use crate::wire::{Command, MessageHeader};
 
@@ -11,14 +11,20 @@ use crate::wire::{Command, MessageHeader};
 const MOST_AT_ONCE: usize = 16 << 20;
 
 impl MessageEndpoint {
-    /// Makes `batch` the next packet to `pe`, and gives its number. It `asks` to be acknowledged at once, or not.
+    /// Makes `batch` the channel's next packet, and gives its number. It `asks` to be acknowledged at once, or not.
     /// If `spare` has no memory, it gets that of an earlier packet.
     ///
     /// The window is not looked at: a batch is started only while that [has room](MessageEndpoint::has_room).
     #[inline]
-    pub fn submit(&self, pe: usize, batch: &mut Batch, asks: bool, spare: &mut Vec<u8>) -> (u64, Result<()>) {
-        let channel = &mut self.peer(pe).channel.lock();
-        let posted = self.change(pe, channel, |channel| channel.push(batch, asks));
+    pub fn submit(
+        &self,
+        id: ChannelId,
+        batch: &mut Batch,
+        asks: bool,
+        spare: &mut Vec<u8>,
+    ) -> (u64, Result<()>) {
+        let channel = &mut self.channels.open(id).channel.lock();
+        let posted = self.change(id, channel, |channel| channel.push(batch, asks));
         if spare.capacity() == 0 {
             *spare = channel.take_buffer();
         }
@@ -38,19 +44,19 @@ impl MessageEndpoint {
         payload: &[u8],
         flush_policy: FlushPolicy,
     ) -> Result<()> {
-        // A message overtakes no command.
+        // A message overtakes no command of its channel.
         self.flush_contexts()?;
-        let (peer, mut left) = (self.peer(pe), payload);
+        let (id, peer, mut left) = (ChannelId::shared(pe), self.peer(pe), payload);
         loop {
             let is_first = left.len() == payload.len();
             let mut channel = peer.channel.lock();
             if !channel.has_room() || is_first && channel.is_mid_message {
                 drop(channel);
-                self.wait_on(pe, || self.has_room(pe) && !(is_first && peer.channel.lock().is_mid_message));
+                self.wait_on(pe, || self.has_room(id) && !(is_first && peer.channel.lock().is_mid_message));
                 continue;
             }
             let pause_at = left.len().saturating_sub(MOST_AT_ONCE);
-            self.change(pe, &mut channel, |channel| {
+            self.change(id, &mut channel, |channel| {
                 let was_stalled = channel.has_backlog();
                 loop {
                     let piece;

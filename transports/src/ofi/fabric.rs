@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 use std::process;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use oneside_process::NoCancel;
@@ -24,7 +24,7 @@ use super::rma::FabricRma;
 use super::select::Found;
 use super::signal_guard::EnvSignalGuard;
 use super::slots::{Locked, TxPool, TxSlot};
-use super::staging::MAX_COPY;
+
 use super::tx_context::Reading;
 use super::wait::QueueWaiter;
 use super::{select, sys};
@@ -55,13 +55,28 @@ fn patiently<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
 pub struct SharedFabric {
     pub main: Arc<TxSlot>,
     pub pool: Mutex<TxPool>,
+    /// The pool's slots by their indices, to be found without its lock.
+    others: Box<[OnceLock<Arc<TxSlot>>]>,
     inbox: Mutex<ReceiveBuffers>,
-    limits: RmaLimits,
+    pub limits: RmaLimits,
     /// The main transmit context has a short path.
     pub has_short: AtomicBool,
 }
 
 impl SharedFabric {
+    /// The transmit context with this index, unless that is the main one.
+    #[inline]
+    pub fn own(&self, index: usize) -> Option<&Arc<TxSlot>> {
+        self.others.get(index)?.get()
+    }
+
+    /// The transmit context by which the one with this index reaches `pe`.
+    #[inline]
+    pub fn state(&self, index: usize, pe: usize) -> Result<Locked<'_>> {
+        let own = self.own(index).map(|slot| slot.state()).transpose()?;
+        own.filter(|state| !state.detours.contains(&pe)).map_or_else(|| self.main.state(), Ok)
+    }
+
     /// The main transmit context, for a poller. It does not queue behind a short path, whose thread would have to
     /// wake it, and polls by itself when it runs out of tickets.
     #[inline]
@@ -147,6 +162,7 @@ impl Fabric {
             shared: Arc::new(SharedFabric {
                 main: TxSlot::new(engine),
                 pool: Mutex::new(TxPool::new(selection.slots)),
+                others: (0..selection.slots).map(|_| OnceLock::new()).collect(),
                 inbox: Mutex::new(inbox),
                 has_short: false.into(),
                 limits,
@@ -310,6 +326,10 @@ impl Transport for Fabric {
     }
 
     fn send(&self, pe: usize, packet: &[u8]) -> Result<Post> {
+        self.send_by(0, pe, packet)
+    }
+
+    fn send_by(&self, index: usize, pe: usize, packet: &[u8]) -> Result<Post> {
         if !(1..=self.max_packet).contains(&packet.len()) {
             return Err(Error::Broken(format!(
                 "a packet has {} bytes, not 1 to {}",
@@ -317,7 +337,7 @@ impl Transport for Fabric {
                 self.max_packet
             )));
         }
-        let mut engine = self.shared.main.state()?;
+        let mut engine = self.shared.state(index, pe)?;
         if packet.len() <= self.max_injected && engine.inject(pe, packet) {
             return Ok(Post::Accepted);
         }
@@ -414,23 +434,18 @@ impl Transport for Fabric {
     }
 
     fn open_rma(&self, private: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
-        let (is_first, keeps_data_ahead) = {
+        let is_first = {
             let mut engine = self.shared.main.state()?;
             engine.counts.ports_opened += 1;
-            (engine.counts.ports_opened == 1, engine.domain.provider_info.quirks.data_precedes_completion)
+            engine.counts.ports_opened == 1
         };
-        // The first is the default context, which shares the packets' connections.
+        // The first is the default context, which shares the messages' connections.
         let own = (private && !is_first).then(|| self.shared.pool.lock().take(&self.shared.main)).flatten();
-        let mut limits = self.shared.limits;
-        if own.is_some() {
+        let index = own.map_or(0, |(index, slot)| {
+            self.shared.others[index].get_or_init(|| slot);
             self.until_visit.store(1, Ordering::Relaxed);
-            limits.max_copy = limits.max_copy.min(MAX_COPY);
-            // Packets leave by the main slot, and must not overtake the data word of a write that has completed.
-            limits.packets_follow = 0;
-            if !keeps_data_ahead {
-                limits.data_bits = 0;
-            }
-        }
-        Ok(Some(Box::new(FabricRma { shared: Arc::clone(&self.shared), own, limits })))
+            index
+        });
+        Ok(Some(Box::new(FabricRma { shared: Arc::clone(&self.shared), index })))
     }
 }

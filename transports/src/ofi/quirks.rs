@@ -109,9 +109,6 @@ pub struct ProviderQuirks {
     pub data_bits: u32,
     /// The version of libfabric before which writes carry none.
     pub data_since: (u32, u32),
-    /// A completed write's CQ data is in the target's queue, so no packet can overtake it. Otherwise that
-    /// holds only for packets of the same endpoint.
-    pub data_precedes_completion: bool,
     /// The most pieces in a write or read.
     pub max_pieces: usize,
     /// The most bytes in a write or read.
@@ -174,7 +171,6 @@ pub const UNKNOWN: ProviderQuirks = ProviderQuirks {
     ordered_writes: 0,
     data_bits: 64,
     data_since: ALWAYS,
-    data_precedes_completion: false,
     max_pieces: usize::MAX,
     max_transfer: 1 << 30,
     max_packet: 16 << 10,
@@ -191,13 +187,8 @@ pub const UNKNOWN: ProviderQuirks = ProviderQuirks {
 };
 
 const HARDWARE: ProviderQuirks = ProviderQuirks { automatic: true, ..UNKNOWN };
-const SOFTWARE: ProviderQuirks = ProviderQuirks {
-    software: true,
-    pins_since: NEVER,
-    ordered_writes: usize::MAX,
-    data_precedes_completion: true,
-    ..UNKNOWN
-};
+const SOFTWARE: ProviderQuirks =
+    ProviderQuirks { software: true, pins_since: NEVER, ordered_writes: usize::MAX, ..UNKNOWN };
 
 const EFA: ProviderQuirks = ProviderQuirks {
     providers: &["efa"],

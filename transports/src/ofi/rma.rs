@@ -12,28 +12,25 @@ use super::engine::Local;
 use super::fabric::SharedFabric;
 use super::operation::{self, RmaRequest, Verb, WORD};
 use super::short::ShortPath;
-use super::slots::{Locked, TxSlot};
+use super::slots::Locked;
 use super::sys;
 use crate::transport::{CompletionCounter, Piece, Post, RmaEndpoint, RmaLimits, ShortRma, Transfer, Write};
 use crate::{Amo, Error, Result, Width};
 
 pub struct FabricRma {
     pub shared: Arc<SharedFabric>,
-    /// Its own transmit context, if it has one.
-    pub own: Option<Arc<TxSlot>>,
-    pub limits: RmaLimits,
+    /// The index of its transmit context.
+    pub index: usize,
 }
 
 impl FabricRma {
-    /// The transmit context by which it reaches `pe`.
     fn state(&self, pe: usize) -> Result<Locked<'_>> {
-        let own = self.own.as_ref().map(|slot| slot.state()).transpose()?;
-        own.filter(|state| !state.detours.contains(&pe)).map_or_else(|| self.shared.main.state(), Ok)
+        self.shared.state(self.index, pe)
     }
 
     fn request(&self, verb: Verb, transfer: Transfer<'_>, max_len: usize) -> Result<RmaRequest> {
         let (count, len) = (transfer.pieces.len(), operation::total(transfer.pieces));
-        let max_pieces = self.limits.max_pieces;
+        let max_pieces = self.shared.limits.max_pieces;
         if !(1..=max_pieces).contains(&count) || len > max_len {
             return Err(Error::Broken(format!(
                 "a {} of {len} bytes in {count} pieces is outside the limits of {max_len} bytes in {max_pieces}",
@@ -54,19 +51,23 @@ impl FabricRma {
 // SAFETY: the engine ends a counter only once the provider has given the operation back.
 unsafe impl RmaEndpoint for FabricRma {
     fn limits(&self) -> RmaLimits {
-        self.limits
+        self.shared.limits
+    }
+
+    fn transmit_context(&self) -> usize {
+        self.index
     }
 
     fn open_short(&self) -> Option<Arc<dyn ShortRma>> {
-        let slot = self.own.as_ref().unwrap_or(&self.shared.main);
-        let short = ShortPath::open(slot, &mut *slot.lock()?, &self.limits)?;
-        self.shared.has_short.fetch_or(self.own.is_none(), Ordering::Relaxed);
+        let slot = self.shared.own(self.index).unwrap_or(&self.shared.main);
+        let short = ShortPath::open(slot, &mut *slot.lock()?, &self.shared.limits)?;
+        self.shared.has_short.fetch_or(self.index == 0, Ordering::Relaxed);
         Some(Arc::new(short))
     }
 
     #[inline]
     fn poll(&self) -> Result<bool> {
-        self.own.as_ref().map_or(Ok(false), |slot| slot.poll())
+        self.shared.own(self.index).map_or(Ok(false), |slot| slot.poll())
     }
 
     unsafe fn write(
@@ -75,7 +76,7 @@ unsafe impl RmaEndpoint for FabricRma {
         how: Write,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
-        let limits = &self.limits;
+        let limits = &self.shared.limits;
         let (local, max_len) =
             if how.copy { (Local::Copied, limits.max_copy) } else { (Local::Lent, limits.max_transfer) };
         let mut request = self.request(Verb::Write, transfer, max_len)?;
@@ -92,7 +93,7 @@ unsafe impl RmaEndpoint for FabricRma {
     }
 
     unsafe fn read(&self, transfer: Transfer<'_>, completions: &Arc<CompletionCounter>) -> Result<Post> {
-        let request = self.request(Verb::Read, transfer, self.limits.max_transfer)?;
+        let request = self.request(Verb::Read, transfer, self.shared.limits.max_transfer)?;
         // SAFETY: `request` checked the limits, and the pieces are writable until completion.
         unsafe { self.state(transfer.pe)?.start(request, transfer.pieces, Local::Lent, Some(completions)) }
     }
@@ -106,7 +107,7 @@ unsafe impl RmaEndpoint for FabricRma {
         fence: bool,
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
-        if !self.limits.atomics {
+        if !self.shared.limits.atomics {
             return Err(Error::Broken(
                 "the provider performs atomics only with SHMEM_OFI_ATOMICS=nic".into(),
             ));
@@ -125,7 +126,7 @@ unsafe impl RmaEndpoint for FabricRma {
             WORD,
         )?;
         request.flags |=
-            sys::FI_DELIVERY_COMPLETE | if fence && self.limits.fence { sys::FI_FENCE } else { 0 };
+            sys::FI_DELIVERY_COMPLETE | if fence && self.shared.limits.fence { sys::FI_FENCE } else { 0 };
         // SAFETY: `fetched`, which is the one piece, is null or writable until completion.
         unsafe {
             self.state(pe)?.start(request, pieces, Local::Words(words.as_flattened()), Some(completions))
@@ -135,6 +136,8 @@ unsafe impl RmaEndpoint for FabricRma {
 
 impl Drop for FabricRma {
     fn drop(&mut self) {
-        self.own.as_ref().inspect(|slot| self.shared.pool.lock().give_back(slot));
+        if self.index > 0 {
+            self.shared.pool.lock().give_back(self.index);
+        }
     }
 }

@@ -290,7 +290,7 @@ unsafe impl ShortRma for ShortPath {
 
     #[inline(always)]
     unsafe fn write(&self, to: Remote, from: *const u8, len: usize, data: Option<u64>, mode: Mode) -> Short {
-        if len > self.max_len {
+        if len > self.max_len || data.is_some() && self.in_flight.expects_quiet() {
             return Short::Declined;
         }
         // A data word has to be confirmed in any case, and so has a stream that is under way.

@@ -1,8 +1,8 @@
 //! The bounded pool of transmit contexts.
 //!
 //! A slot is an endpoint, bound to an STX where the provider has them, with a completion queue and a lock of its
-//! own. The main one is the one that peers address; it sends the packets, and carries every context that has no
-//! slot to itself. The others open when a private context first needs them, and stay open, since closing one
+//! own. The main one is the one that peers address; it sends messages and answers, and carries every context that
+//! has no slot to itself. The others open when a private context first needs them, and stay open, since closing one
 //! would cut its connections.
 
 use std::ops::{Deref, DerefMut};
@@ -90,8 +90,8 @@ impl TxPool {
         self.open.iter().map(|(slot, _)| slot)
     }
 
-    /// A slot for one context alone, if any is left.
-    pub fn take(&mut self, main: &TxSlot) -> Option<Arc<TxSlot>> {
+    /// A slot for one context alone, with its index, if any is left. The main one's is 0.
+    pub fn take(&mut self, main: &TxSlot) -> Option<(usize, Arc<TxSlot>)> {
         if 1 + self.open.len() < self.limit && self.open.iter().all(|&(_, is_taken)| is_taken) {
             let opened = {
                 // Not every provider lets an endpoint open while others are in use.
@@ -105,14 +105,12 @@ impl TxPool {
                 Err(_) => self.limit = 1 + self.open.len(),
             }
         }
-        let (slot, is_taken) = self.open.iter_mut().find(|(_, is_taken)| !is_taken)?;
+        let (index, (slot, is_taken)) = (1..).zip(&mut self.open).find(|(_, (_, is_taken))| !is_taken)?;
         *is_taken = true;
-        Some(Arc::clone(slot))
+        Some((index, Arc::clone(slot)))
     }
 
-    pub fn give_back(&mut self, slot: &Arc<TxSlot>) {
-        for (_, is_taken) in self.open.iter_mut().filter(|(each, _)| Arc::ptr_eq(each, slot)) {
-            *is_taken = false;
-        }
+    pub fn give_back(&mut self, index: usize) {
+        self.open[index - 1].1 = false;
     }
 }

@@ -47,7 +47,7 @@ fn classes(provider_info: &ProviderInfo, is_main: bool) -> [(usize, usize); 4] {
         (256, counts[0]),
         (4 << 10, counts[1]),
         (MAX_COPY, counts[2]),
-        (packet, if is_main && packet > MAX_COPY { 32 } else { 0 }),
+        (packet, if packet > MAX_COPY { 32 } else { 0 }),
     ]
 }
 

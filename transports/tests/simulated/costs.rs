@@ -131,6 +131,28 @@ fn put_signal_and_quiet_are_one_round_trip_where_a_signal_can_follow() {
 }
 
 #[test]
+fn where_none_can_follow_they_are_from_the_second_time_on_if_they_fit_a_packet() {
+    let probe = Probe::with_packets(ProviderKind::Unordered, 8 << 10);
+    let trips = [8, 8, 900, 4096].map(|len| {
+        probe.trips(|| {
+            probe.put_signal_nbi(len, len as u64);
+            probe.ops.quiet(None).unwrap();
+            assert_eq!(probe.network.word(1, 0), len as u64);
+        })
+    });
+    assert_eq!(trips, [2 * ROUND_TRIP, ROUND_TRIP, ROUND_TRIP, ROUND_TRIP]);
+    // Signals that no quiet follows go back to data words.
+    let mut packets = (1..=3).map(|value| {
+        probe.put_signal_nbi(8, value);
+        (0..ROUND_TRIP).for_each(|_| _ = probe.network.endpoint(0).poll().unwrap());
+        probe.network.polls_and_packets().1
+    });
+    let first = packets.next();
+    assert_eq!((packets.last(), probe.network.word(1, 0)), (first, 3));
+    probe.ops.quiet(None).unwrap();
+}
+
+#[test]
 fn put_fence_put_waits_for_nothing() {
     for (kind, first) in KINDS.into_iter().flat_map(|kind| [8, 4096].map(|first| (kind, first))) {
         let probe = Probe::new(kind);

@@ -83,7 +83,8 @@ fn run(conditions: NetworkBehaviour, policy: Policy, counts: bool, calls: &[Cont
     let updates = Arc::new(Mutex::new(Vec::new()));
     let seen = updates.clone();
     let network = SimulatedNetwork::new(conditions, move |network| check_fences(&seen.lock(), network));
-    let ops = TransportOps::open(network.endpoint(0).clone(), policy, false).unwrap();
+    let is_private = conditions.seed % 2 == 1;
+    let ops = TransportOps::open(network.endpoint(0).clone(), policy, is_private).unwrap();
     let (tally, mut counted) = (Arc::<CompletionTally>::default(), 0);
     let mut start = |op, mode| {
         counted += usize::from(counts);
@@ -178,6 +179,10 @@ fn run(conditions: NetworkBehaviour, policy: Policy, counts: bool, calls: &[Cont
         }
     }
     assert_eq!(tally.0.load(Ordering::Relaxed), counted, "quiet returned before all was counted");
+    assert!(
+        !is_private || network.shared_packets() == 0,
+        "a private context used the shared transmit context"
+    );
 }
 
 fn call() -> impl Strategy<Value = ContextCall> {

@@ -84,6 +84,8 @@ struct State {
     has_lost: [bool; PES],
     polls: usize,
     packets: usize,
+    /// How many of them PE 0 has sent by its first transmit context.
+    shared_packets: usize,
 }
 
 pub struct SimulatedNetwork {
@@ -96,7 +98,12 @@ pub struct SimulatedNetwork {
     observer: Box<dyn Fn(&SimulatedNetwork) + Send + Sync>,
 }
 
-struct SimulatedEndpoint(Weak<SimulatedNetwork>, usize);
+#[derive(Clone)]
+struct SimulatedEndpoint {
+    network: Weak<SimulatedNetwork>,
+    pe: usize,
+    transmit_context: usize,
+}
 
 fn header(packet: &[u8]) -> PacketHeader {
     bytemuck::pod_read_unaligned(&packet[..HEADER_LEN])
@@ -119,13 +126,16 @@ impl SimulatedNetwork {
                 has_lost: [false; PES],
                 polls: 0,
                 packets: 0,
+                shared_packets: 0,
             }),
             endpoints: OnceLock::new(),
             observer: Box::new(observer),
         });
         let endpoint = |pe| {
-            let (endpoint, mut segments) =
-                (Arc::new(SimulatedEndpoint(Arc::downgrade(&network), pe)), Segments::default());
+            let (endpoint, mut segments) = (
+                Arc::new(SimulatedEndpoint { network: Arc::downgrade(&network), pe, transmit_context: 0 }),
+                Segments::default(),
+            );
             segments.0[0] = Segment { base: network.bases[pe], len: size_of_val(&network.memory[pe][..]) };
             let (wake_flags, backoff, handler) =
                 (&*WAKE_FLAGS, Backoff::ALONE.spinning(MOST_POLLS as u32), endpoint.clone());
@@ -165,6 +175,10 @@ impl SimulatedNetwork {
     pub fn polls_and_packets(&self) -> (usize, usize) {
         let state = self.state.lock();
         (state.polls, state.packets)
+    }
+
+    pub fn shared_packets(&self) -> usize {
+        self.state.lock().shared_packets
     }
 
     /// Whether the provider's rules let the event at `index` happen before those ahead of it.
@@ -276,15 +290,15 @@ impl SimulatedEndpoint {
         let delivery = {
             let state = &mut *network.state.lock();
             let is_idle = state.in_flight.is_empty() && state.queues.iter().all(VecDeque::is_empty);
-            if is_idle && std::mem::take(&mut state.has_lost[self.1]) {
+            if is_idle && std::mem::take(&mut state.has_lost[self.pe]) {
                 Some(QueuedArrival::Loss)
             } else {
-                state.queues[self.1].pop_front()
+                state.queues[self.pe].pop_front()
             }
         };
         match delivery {
             Some(QueuedArrival::Packet(bytes)) => {
-                if let (0, PacketHeader { source, ack, .. }) = (self.1, header(&bytes)) {
+                if let (0, PacketHeader { source, ack, .. }) = (self.pe, header(&bytes)) {
                     let acked = &mut network.state.lock().acked[source as usize];
                     *acked = ack.max(*acked);
                 }
@@ -298,7 +312,7 @@ impl SimulatedEndpoint {
     }
 
     fn network(&self) -> Arc<SimulatedNetwork> {
-        self.0.upgrade().unwrap()
+        self.network.upgrade().unwrap()
     }
 
     fn rma(&self, pe: usize, verb: SimulatedVerb, counter: &Arc<CompletionCounter>) -> Result<Post> {
@@ -328,15 +342,20 @@ impl Transport for SimulatedEndpoint {
     }
 
     fn send(&self, to: usize, packet: &[u8]) -> Result<Post> {
+        self.send_by(0, to, packet)
+    }
+
+    fn send_by(&self, index: usize, to: usize, packet: &[u8]) -> Result<Post> {
         let network = self.network();
         network.begin(|state| {
             state.packets += 1;
-            if self.1 == 0 {
+            if self.pe == 0 {
+                state.shared_packets += usize::from(index == 0);
                 state.most_unacked =
                     state.most_unacked.max(header(packet).sequence.saturating_sub(state.acked[to]));
             }
             if state.random.f64() < network.conditions.loss {
-                state.has_lost[self.1] = true;
+                state.has_lost[self.pe] = true;
                 return None;
             }
             Some(Event::Packet { to, bytes: packet.to_vec() })
@@ -345,7 +364,7 @@ impl Transport for SimulatedEndpoint {
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
         let network = self.network();
-        if self.1 == 0 {
+        if self.pe == 0 {
             network.step();
             (network.observer)(&network);
             let peer = {
@@ -367,8 +386,8 @@ impl Transport for SimulatedEndpoint {
 
     fn sleep(&self, _: Duration) {}
 
-    fn open_rma(&self, _: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
-        Ok(Some(Box::new(Self(self.0.clone(), self.1))))
+    fn open_rma(&self, private: bool) -> Result<Option<Box<dyn RmaEndpoint>>> {
+        Ok(Some(Box::new(Self { transmit_context: private.into(), ..self.clone() })))
     }
 }
 
@@ -382,9 +401,13 @@ unsafe impl RmaEndpoint for SimulatedEndpoint {
         self.network().conditions.limits
     }
 
+    fn transmit_context(&self) -> usize {
+        self.transmit_context
+    }
+
     fn open_short(&self) -> Option<Arc<dyn ShortRma>> {
         let behaviour = self.network().conditions;
-        behaviour.has_short.then(|| Arc::new(SimulatedShort::new(self.0.clone(), behaviour)) as _)
+        behaviour.has_short.then(|| Arc::new(SimulatedShort::new(self.network.clone(), behaviour)) as _)
     }
 
     unsafe fn write(

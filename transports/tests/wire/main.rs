@@ -91,7 +91,7 @@ fn packet(commands: &CommandList, secret: u64) -> Vec<u8> {
     let header = PacketHeader {
         version: VERSION,
         secret,
-        len: packet.len() as u64,
+        len: packet.len() as u32,
         sequence: 1,
         ..PacketHeader::default()
     };

@@ -1,6 +1,7 @@
 //! Gathers a context's commands into batches, and decides when each leaves.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::choice::SMALL;
 use super::{Backlog, ContextState, Initiator, PeerState};
@@ -31,6 +32,26 @@ pub(super) unsafe fn signal(batch: &mut Batch, signal: SignalUpdate) {
     unsafe { batch.command(Command::Atomic { place: signal.place, amo: signal.amo(), fetch: false }, 0) };
 }
 
+/// Appends a put of `len` bytes, if there are any, and then the `update` of a signal.
+///
+/// # Safety
+/// The batch has been started. The bytes are readable, and both places are inside their segments.
+#[inline(always)]
+pub(super) unsafe fn put_signal(
+    batch: &mut Batch,
+    to: Remote,
+    from: *const u8,
+    len: usize,
+    update: Option<SignalUpdate>,
+) {
+    if len > 0 {
+        // SAFETY: the batch has been started, and the one block is readable and inside its segment.
+        unsafe { put(batch, to, from, Shape::contiguous(len)) };
+    }
+    // SAFETY: the batch has been started, and the word is inside its segment.
+    update.inspect(|&update| unsafe { signal(batch, update) });
+}
+
 impl Initiator {
     /// The longest payload that shares a packet with its signal.
     #[inline]
@@ -48,7 +69,7 @@ impl Initiator {
     ) -> Result<bool> {
         if !peer.extra.batch.has_room(payload, self.endpoint.max_packet()) {
             self.submit(peer, backlog, false)?;
-            if !self.endpoint.has_room(peer.pe) {
+            if !self.endpoint.has_room(self.channel(peer.pe)) {
                 return Ok(false);
             }
             peer.extra.batch.start(std::mem::take(&mut backlog.spare));
@@ -64,7 +85,8 @@ impl Initiator {
         if peer.extra.batch.is_empty() {
             return Ok(());
         }
-        let (packet, posted) = self.endpoint.submit(peer.pe, &mut peer.extra.batch, asks, &mut backlog.spare);
+        let (packet, posted) =
+            self.endpoint.submit(self.channel(peer.pe), &mut peer.extra.batch, asks, &mut backlog.spare);
         peer.batch_submitted(packet);
         posted
     }
@@ -169,9 +191,41 @@ impl Initiator {
             drop(state);
             match fenced {
                 Some(wait) => self.wait_for(&mut [wait])?,
-                None => self.wait_on(pe, || self.endpoint.has_room(pe)),
+                None => self.wait_on(pe, || self.endpoint.has_room(self.channel(pe))),
             }
         }
+    }
+
+    /// Sends a signalled put as commands, if it comes alone and a quiet is
+    /// [expected](crate::in_flight::InFlight::expects_quiet). Returns whether it did.
+    ///
+    /// # Safety
+    /// The source is readable, and the payload and the signal are inside their segments.
+    #[inline]
+    pub(super) unsafe fn divert_signal(
+        &self,
+        to: Remote,
+        from: *const u8,
+        len: usize,
+        update: SignalUpdate,
+    ) -> Result<bool> {
+        let Some(short) = self.in_flight().filter(|short| short.expects_quiet()) else { return Ok(false) };
+        short.set_expects_quiet(false);
+        if len > self.max_signalled() || !short.is_settled() || self.is_dirty.load(Ordering::SeqCst) {
+            return Ok(false);
+        }
+        let ContextState { outstanding, backlog } = &mut *self.lock();
+        let peer = outstanding.peer(to.pe, Some(short));
+        peer.extra.awaited = true;
+        // SAFETY: the batch has been started, the source is readable, and both places are inside their segments.
+        let write = |batch: &mut Batch, _: &_| unsafe { put_signal(batch, to, from, len, Some(update)) };
+        let is_sent = self.try_issue((peer, backlog), (len + COMMAND_OVERHEAD, FlushPolicy::Now), write)?;
+        if is_sent {
+            backlog.has_diverted_signal = true;
+            // Signals to one PE keep their order.
+            outstanding.fence(Some(short), self.limits.ordered_writes > 0);
+        }
+        Ok(is_sent)
     }
 
     /// Sends the blocks as commands.

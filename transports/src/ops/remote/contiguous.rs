@@ -7,7 +7,7 @@ use super::{Backlog, ContextState, Initiator, PeerState, commands};
 use crate::ops::outstanding::{LARGE_PIECE, NextStep, RmaKind};
 use crate::transport::{CompletionCounter, Piece, Post, Transfer, Write};
 use crate::wire::COMMAND_OVERHEAD;
-use crate::{Mode, Remote, Result, Shape, SignalUpdate};
+use crate::{Mode, Remote, Result, SignalUpdate};
 use std::ptr;
 use std::sync::Arc;
 
@@ -95,12 +95,7 @@ impl Initiator {
             self.try_issue(
                 (peer, backlog),
                 (len + COMMAND_OVERHEAD, self.flush_policy()),
-                |batch, _| unsafe {
-                    if len > 0 {
-                        commands::put(batch, to, request.source(), Shape::contiguous(len));
-                    }
-                    signal.inspect(|&signal| commands::signal(batch, signal));
-                },
+                |batch, _| unsafe { commands::put_signal(batch, to, request.source(), len, signal) },
             )
         };
         let fits_a_packet =
@@ -116,11 +111,11 @@ impl Initiator {
         let is_one_write = len <= if copy { self.limits.max_copy } else { self.limits.max_transfer };
         let kind =
             if len == 0 { RmaKind::Atomic } else { RmaKind::Write { bytes: len, signals: data.is_some() } };
-        let step = peer.before_rma(kind, &self.limits, own, self.endpoint.acked(to.pe));
+        let step = peer.before_rma(kind, &self.limits, own, self.endpoint.acked(self.channel(to.pe)));
         if step == NextStep::Wait && fits_a_packet && by_commands(peer, backlog, len, signal)? {
             // On hardware the next write had better not need the target's CPU.
             if !self.limits.software {
-                self.endpoint.ask(to.pe, Some(peer.fenced_command))?;
+                self.endpoint.ask(self.channel(to.pe), Some(peer.fenced_command))?;
             }
             return Ok(StartedTransfer::Wholly);
         }

@@ -117,13 +117,14 @@ impl Initiator {
         // One packet confirms all that have settled by now.
         if peer.extra.watched.front().is_some_and(|first| first.packet.is_none() && first.own.is_settled()) {
             self.submit(peer, backlog, true)?;
-            let packet =
-                self.endpoint.ask(pe, (peer.signals == peer.applied_signals).then_some(peer.last_command))?;
+            let packet = self
+                .endpoint
+                .ask(self.channel(pe), (peer.signals == peer.applied_signals).then_some(peer.last_command))?;
             for each in peer.extra.watched.iter_mut().take_while(|each| each.own.is_settled()) {
                 each.packet.get_or_insert(packet);
             }
         }
-        let acked = self.endpoint.acked(pe);
+        let acked = self.endpoint.acked(self.channel(pe));
         let is_over =
             |first: &Watched| first.packet.is_some_and(|packet| packet <= acked) && first.own.is_settled();
         while peer.extra.watched.front().is_some_and(is_over)

@@ -191,11 +191,11 @@ impl Initiator {
         }
         if fenced.signals > peer.applied_signals && fenced.confirmation.is_none() {
             self.submit(peer, backlog, false)?;
-            fenced.confirmation = Some(self.endpoint.ask(pe, None)?);
+            fenced.confirmation = Some(self.endpoint.ask(self.channel(pe), None)?);
         }
         let packet = fenced.confirmation.unwrap_or(fenced.packet);
-        if self.endpoint.acked(pe) < packet {
-            return self.endpoint.ask(pe, Some(packet)).map(|_| false);
+        if self.endpoint.acked(self.channel(pe)) < packet {
+            return self.endpoint.ask(self.channel(pe), Some(packet)).map(|_| false);
         }
         peer.applied_signals = peer.applied_signals.max(fenced.signals);
         write.fenced = None;

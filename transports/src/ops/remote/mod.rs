@@ -19,7 +19,7 @@ use self::counted::Watched;
 pub use self::counted::{CountedOp, OnCompletion};
 use self::deferred::DeferredWrite;
 use super::outstanding::{Outstanding, PeerOutstanding};
-use crate::endpoint::{Batch, BurstEnd, Holder, MessageEndpoint};
+use crate::endpoint::{Batch, BurstEnd, ChannelId, Holder, MessageEndpoint};
 use crate::in_flight::InFlight;
 use crate::mutex::{Mutex, MutexGuard};
 use crate::transport::{CompletionCounter, RmaEndpoint, RmaLimits, Short, ShortRma};
@@ -88,6 +88,8 @@ struct Backlog {
     len: usize,
     /// The fences since the endpoint last ended the bursts.
     fences: u32,
+    /// A signal has gone as a command for the sake of a quiet that has yet to come.
+    has_diverted_signal: bool,
 }
 
 #[derive(Default)]
@@ -105,6 +107,8 @@ struct Initiator {
     rma: Option<Box<dyn RmaEndpoint>>,
     /// Those of `rma`; without one, they allow nothing.
     limits: RmaLimits,
+    /// The index of its transmit context.
+    transmit_context: usize,
     policy: Policy,
     packer: SignalPacker,
     in_session: AtomicBool,
@@ -128,6 +132,10 @@ impl TransportOps {
         if limits.max_transfer != usize::MAX {
             limits.max_transfer = limits.max_transfer.min(endpoint.largest_piece(limits.software));
         }
+        let transmit_context = rma.as_ref().map_or(0, |rma| rma.transmit_context());
+        if transmit_context > 0 {
+            endpoint.admit_private_channels()?;
+        }
         let is_unbatched =
             policy.batching == Batching::Off || policy.batching == Batching::Auto && !limits.software;
         let initiator = Arc::new_cyclic(|this| Initiator {
@@ -139,6 +147,7 @@ impl TransportOps {
             endpoint,
             rma,
             limits,
+            transmit_context,
             policy,
             in_session: false.into(),
             is_dirty: false.into(),
@@ -177,6 +186,11 @@ impl Initiator {
     #[inline(always)]
     fn in_flight(&self) -> Option<&InFlight> {
         self.short.as_deref().map(ShortRma::in_flight)
+    }
+
+    #[inline]
+    fn channel(&self, pe: usize) -> ChannelId {
+        ChannelId::of_transmit_context(pe, self.transmit_context)
     }
 
     fn as_holder(&self) -> Arc<dyn Holder> {
@@ -283,6 +297,10 @@ unsafe impl ContextOps for TransportOps {
         mode: Mode,
     ) -> Result<()> {
         let initiator = &*self.0;
+        // SAFETY: payload and signal are inside their segments, and the source is readable.
+        if unsafe { initiator.divert_signal(to, from, len, signal) }? {
+            return Ok(());
+        }
         // Only a call that may wait polls for room.
         let try_short = |post: &dyn Fn(&dyn ShortRma) -> Short| match mode {
             Mode::Blocking => initiator.try_short(to.pe, post),

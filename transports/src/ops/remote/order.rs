@@ -38,7 +38,7 @@ impl Initiator {
     #[inline]
     pub(super) fn keep_awake(&self, pe: usize, written: usize) -> Result<()> {
         if self.limits.software {
-            self.endpoint.keep_awake(pe, written, self.limits.max_transfer)
+            self.endpoint.keep_awake(self.channel(pe), written, self.limits.max_transfer)
         } else {
             Ok(())
         }
@@ -60,17 +60,18 @@ impl Initiator {
             self.wait_on(pe, || {
                 let ContextState { outstanding, backlog } = &mut *self.lock();
                 let peer = self.for_rma(outstanding, pe);
-                outcome = match peer.before_rma(kind, &self.limits, own, self.endpoint.acked(pe)) {
-                    NextStep::Wait => self.submit(peer, backlog, true).map(|()| Some(peer.fenced(false))),
-                    NextStep::Retry => return false,
-                    NextStep::Post { fence } => match post(own.unwrap_or(peer.counter(kind)), fence) {
-                        Ok(Post::Busy) => return false,
-                        posted => {
-                            peer.rma_issued(kind, &self.limits, is_awaited);
-                            posted.map(|_| None)
-                        }
-                    },
-                };
+                outcome =
+                    match peer.before_rma(kind, &self.limits, own, self.endpoint.acked(self.channel(pe))) {
+                        NextStep::Wait => self.submit(peer, backlog, true).map(|()| Some(peer.fenced(false))),
+                        NextStep::Retry => return false,
+                        NextStep::Post { fence } => match post(own.unwrap_or(peer.counter(kind)), fence) {
+                            Ok(Post::Busy) => return false,
+                            posted => {
+                                peer.rma_issued(kind, &self.limits, is_awaited);
+                                posted.map(|_| None)
+                            }
+                        },
+                    };
                 true
             });
             match outcome? {
@@ -84,20 +85,18 @@ impl Initiator {
     #[inline(always)]
     pub(super) fn for_rma<'a>(&self, outstanding: &'a mut Outstanding<Held>, pe: usize) -> &'a mut PeerState {
         let peer = outstanding.peer(pe, self.in_flight());
-        peer.fenced_command = peer.fenced_command.max(self.endpoint.fenced(pe));
+        peer.fenced_command = peer.fenced_command.max(self.endpoint.fenced(self.channel(pe)));
         peer
     }
 
     /// Whether a barrier's own message completes what is outstanding, so that no acknowledgement is needed.
     ///
     /// That message comes behind the commands, and later RMA of every context is kept behind them too. A third PE
-    /// could not be, and nor could a short path.
+    /// could not be, and nor could a short path or a private channel.
     pub(super) fn leave_to_barrier(&self) -> Result<bool> {
-        let Some(pe) = self
-            .endpoint
-            .only_peer()
-            .filter(|_| self.short.is_none() && self.is_dirty.load(Ordering::SeqCst))
-        else {
+        let Some(pe) = self.endpoint.only_peer().filter(|_| {
+            self.short.is_none() && self.transmit_context == 0 && self.is_dirty.load(Ordering::SeqCst)
+        }) else {
             return Ok(false);
         };
         let state = &mut *self.state.lock();
@@ -105,8 +104,7 @@ impl Initiator {
             return Ok(false);
         }
         self.release(state, BurstEnd::All)?;
-        self.endpoint.fence(pe, state.outstanding.known(pe).last_command);
-        Ok(true)
+        Ok(self.endpoint.fence(pe, state.outstanding.known(pe).last_command))
     }
 
     /// Keeps the short path shut, or lets go of it.
@@ -119,7 +117,7 @@ impl Initiator {
     /// Opens the short path again, if it was shut by a fence that has no more to do.
     pub(super) fn reopen(&self) -> bool {
         let Some(short) = self.in_flight() else { return false };
-        self.state.lock().outstanding.reopen(short, |pe| self.endpoint.acked(pe))
+        self.state.lock().outstanding.reopen(short, |pe| self.endpoint.acked(self.channel(pe)))
     }
 
     /// Waits for the short path's operations on `only`, or on every PE.
@@ -150,13 +148,13 @@ impl Initiator {
 
     /// Waits on all the peers at once.
     pub(super) fn wait_for(&self, waits: &mut [PendingWait]) -> Result<()> {
-        let is_acked = |wait: &PendingWait| self.endpoint.acked(wait.pe) >= wait.packet;
+        let is_acked = |wait: &PendingWait| self.endpoint.acked(self.channel(wait.pe)) >= wait.packet;
         for wait in waits.iter_mut() {
             wait.follows &= !wait.short || self.limits.packets_follow > 0;
             if wait.signals.is_some() && wait.follows {
-                wait.packet = self.endpoint.ask(wait.pe, None)?;
+                wait.packet = self.endpoint.ask(self.channel(wait.pe), None)?;
             } else if !is_acked(wait) {
-                self.endpoint.ask(wait.pe, Some(wait.packet))?;
+                self.endpoint.ask(self.channel(wait.pe), Some(wait.packet))?;
             }
         }
         // A failure waits its turn: the other operations still hold the caller's memory.
@@ -175,7 +173,7 @@ impl Initiator {
             if wait.signals.is_some() && !wait.follows {
                 // A deferred write ends under the lock, just before its commands are submitted.
                 drop(self.state.lock());
-                wait.packet = self.endpoint.ask(wait.pe, None)?;
+                wait.packet = self.endpoint.ask(self.channel(wait.pe), None)?;
             }
         }
         for wait in waits.iter() {
@@ -214,8 +212,8 @@ impl Initiator {
         let mut waits = {
             let ContextState { outstanding, backlog } = &mut *self.lock();
             outstanding.begin_quiet(only, self.in_flight(), |peer| {
-                peer.extra.awaited |=
-                    !peer.extra.batch.is_empty() || self.endpoint.acked(peer.pe) < peer.last_command;
+                peer.extra.awaited |= !peer.extra.batch.is_empty()
+                    || self.endpoint.acked(self.channel(peer.pe)) < peer.last_command;
                 if let Err(error) = self.submit(peer, backlog, true) {
                     submitted = Err(error);
                 }
@@ -225,9 +223,18 @@ impl Initiator {
         self.wait_for(&mut waits).and(self.drain_short(only))?;
         let state = &mut *self.state.lock();
         state.outstanding.end_quiet(only, &waits);
-        self.in_flight().inspect(|short| _ = state.outstanding.reopen(short, |pe| self.endpoint.acked(pe)));
+        self.in_flight()
+            .inspect(|short| _ = state.outstanding.reopen(short, |pe| self.endpoint.acked(self.channel(pe))));
         self.is_dirty.store(!state.outstanding.is_clean(), Ordering::SeqCst);
         state.backlog.fences = 0;
+        let has_diverted = std::mem::take(&mut state.backlog.has_diverted_signal);
+        if let Some(short) = self.in_flight()
+            && self.limits.packets_follow == 0
+            && !self.policy.nic_signals
+            && (has_diverted || waits.iter().any(|wait| wait.signals.is_some()))
+        {
+            short.set_expects_quiet(true);
+        }
         self.release(state, BurstEnd::All)
     }
 }
