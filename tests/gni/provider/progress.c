@@ -2,7 +2,7 @@
  *
  * Unordered writes that were posted between two reads leave last first. CQ data is a second message, a
  * notice, which keeps its place only among the messages of its own endpoint: from any endpoint but the first,
- * it leaves late. */
+ * it leaves late, and so do that endpoint's messages behind it. */
 #include "provider.h"
 
 #define INNER_BUFFERS 32
@@ -26,13 +26,23 @@ static void move(struct operation *operation, struct operations *from, struct op
         TAILQ_INSERT_TAIL(to, operation, link);
 }
 
+static bool follows_late_notice(struct domain *domain, struct operation *operation)
+{
+    struct operation *late;
+    TAILQ_FOREACH(late, &domain->late, link)
+        if (late->endpoint == operation->endpoint && late->peer == operation->peer)
+            return operation->verb == SEND;
+    return false;
+}
+
 /* A fenced operation waits for all before it, and holds up all after it. */
 static void release(struct domain *domain, struct connection *connection)
 {
     struct operation *next;
     while ((next = TAILQ_FIRST(&connection->waiting)) && !((next->flags & FI_FENCE) && connection->started)) {
         connection->started++;
-        move(next, &connection->waiting, &domain->ready, next->verb == WRITE && !next->endpoint->ordered);
+        struct operations *to = follows_late_notice(domain, next) ? &domain->late : &domain->ready;
+        move(next, &connection->waiting, to, next->verb == WRITE && !next->endpoint->ordered);
     }
 }
 
