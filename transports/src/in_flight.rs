@@ -85,6 +85,8 @@ pub struct InFlight {
     refused: AtomicU8,
     has_failed: AtomicBool,
     expects_quiet: AtomicBool,
+    /// The signals since the last quiet, on any path. Threads may miscount.
+    signals: AtomicU64,
     by_class: [AtomicU32; 3],
     by_peer: [AtomicU32; BUCKETS],
     /// The peers that were sent a data word. Only the answer to a later packet shows that it was applied.
@@ -101,6 +103,7 @@ impl InFlight {
             refused: 0.into(),
             has_failed: false.into(),
             expects_quiet: false.into(),
+            signals: 0.into(),
             by_class: Default::default(),
             by_peer: std::array::from_fn(|_| 0.into()),
             signalled: PeSet::new(npes),
@@ -122,8 +125,21 @@ impl InFlight {
         self.expects_quiet.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn set_expects_quiet(&self, expects: bool) {
-        self.expects_quiet.store(expects, Ordering::Relaxed);
+    /// A signal has been issued.
+    #[inline(always)]
+    pub fn count_signal(&self) {
+        self.signals.store(self.signals.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    }
+
+    /// A quiet has come. If it followed just one signal, another is expected to follow the next.
+    pub(crate) fn note_quiet(&self) {
+        self.expects_quiet.store(self.signals.swap(0, Ordering::Relaxed) == 1, Ordering::Relaxed);
+    }
+
+    /// Whether a quiet was expected. It then is no longer.
+    #[inline]
+    pub(crate) fn take_expectation(&self) -> bool {
+        self.expects_quiet() && self.expects_quiet.swap(false, Ordering::Relaxed)
     }
 
     /// The provider has accepted an operation.

@@ -317,6 +317,7 @@ unsafe impl ShortRma for ShortPath {
         };
         if data.is_some() && posted == Short::Posted {
             self.in_flight.signalled.insert(to.pe);
+            self.in_flight.count_signal();
         }
         posted
     }

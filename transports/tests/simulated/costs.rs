@@ -150,6 +150,11 @@ fn where_none_can_follow_they_are_from_the_second_time_on_if_they_fit_a_packet()
     let first = packets.next();
     assert_eq!((packets.last(), probe.network.word(1, 0)), (first, 3));
     probe.ops.quiet(None).unwrap();
+    // So does the first of a burst, if the last quiet followed a burst.
+    let before = probe.network.polls_and_packets().1;
+    probe.put_signal_nbi(8, 4);
+    assert_eq!(probe.network.polls_and_packets().1, before);
+    probe.ops.quiet(None).unwrap();
 }
 
 #[test]

@@ -72,6 +72,9 @@ unsafe impl ShortRma for SimulatedShort {
             if data.is_some() { &self.in_flight.signalled } else { &self.in_flight.unconfirmed }
                 .insert(to.pe);
         }
+        if posted == Short::Posted && data.is_some() {
+            self.in_flight.count_signal();
+        }
         posted
     }
 

@@ -209,8 +209,7 @@ impl Initiator {
         len: usize,
         update: SignalUpdate,
     ) -> Result<bool> {
-        let Some(short) = self.in_flight().filter(|short| short.expects_quiet()) else { return Ok(false) };
-        short.set_expects_quiet(false);
+        let Some(short) = self.in_flight().filter(|short| short.take_expectation()) else { return Ok(false) };
         if len > self.max_signalled() || !short.is_settled() || self.is_dirty.load(Ordering::SeqCst) {
             return Ok(false);
         }
@@ -221,7 +220,7 @@ impl Initiator {
         let write = |batch: &mut Batch, _: &_| unsafe { put_signal(batch, to, from, len, Some(update)) };
         let is_sent = self.try_issue((peer, backlog), (len + COMMAND_OVERHEAD, FlushPolicy::Now), write)?;
         if is_sent {
-            backlog.has_diverted_signal = true;
+            short.count_signal();
             // Signals to one PE keep their order.
             outstanding.fence(Some(short), self.limits.ordered_writes > 0);
         }

@@ -88,8 +88,6 @@ struct Backlog {
     len: usize,
     /// The fences since the endpoint last ended the bursts.
     fences: u32,
-    /// A signal has gone as a command for the sake of a quiet that has yet to come.
-    has_diverted_signal: bool,
 }
 
 #[derive(Default)]
@@ -330,6 +328,7 @@ unsafe impl ContextOps for TransportOps {
                 }
             }
         }
+        initiator.in_flight().inspect(|short| short.count_signal());
         // SAFETY: payload and signal are inside their segments, and the caller lends the source as `mode` says.
         unsafe { initiator.write_signal(to, from, len, signal, mode, None) }
     }

@@ -227,13 +227,8 @@ impl Initiator {
             .inspect(|short| _ = state.outstanding.reopen(short, |pe| self.endpoint.acked(self.channel(pe))));
         self.is_dirty.store(!state.outstanding.is_clean(), Ordering::SeqCst);
         state.backlog.fences = 0;
-        let has_diverted = std::mem::take(&mut state.backlog.has_diverted_signal);
-        if let Some(short) = self.in_flight()
-            && self.limits.packets_follow == 0
-            && !self.policy.nic_signals
-            && (has_diverted || waits.iter().any(|wait| wait.signals.is_some()))
-        {
-            short.set_expects_quiet(true);
+        if self.limits.packets_follow == 0 && !self.policy.nic_signals {
+            self.in_flight().inspect(|short| short.note_quiet());
         }
         self.release(state, BurstEnd::All)
     }
