@@ -77,9 +77,11 @@ impl Dissemination {
     ) -> std::result::Result<(), usize> {
         let Self { index, count, radix, episode, tag } = self;
         let (mut stamp, mut reach) = (arrival(episode) + 1, 1);
-        flag(index).tag.set(tag, Ordering::Relaxed);
-        while reach < count {
-            flag(index).stamp.set(stamp, Ordering::Release);
+        // With nothing between the two stores, a reader does not take the cache line away after the first.
+        let own = flag(index);
+        own.tag.set(tag, Ordering::Relaxed);
+        loop {
+            own.stamp.set(stamp, Ordering::Release);
             let mut distance = reach;
             reach *= radix;
             let step = distance;
@@ -92,9 +94,11 @@ impl Dissemination {
                 distance += step;
             }
             after_round();
+            if reach >= count {
+                return Ok(());
+            }
             stamp += 1;
         }
-        Ok(())
     }
 }
 
@@ -236,9 +240,9 @@ impl NodeBarrier {
                 wake_flag.notify();
             }
         };
-        let Self { index, radix, episode, .. } = *self;
-        let sync = Dissemination { index, count: self.slots.len(), radix, episode, tag };
-        sync.run(|index| &self.slot(index).flag, wait, notify)
+        let Self { index, radix, episode, slots, .. } = *self;
+        let sync = Dissemination { index, count: slots.len(), radix, episode, tag };
+        sync.run(move |index| &slots[index][episode as usize % 2].flag, wait, notify)
     }
 
     /// Whether `pe` belongs to the barrier, and has not come to this sync.

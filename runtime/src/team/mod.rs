@@ -80,7 +80,7 @@ impl RawTeam {
     #[inline(always)]
     fn enter(&self) -> Result<Entered<'_>> {
         atomic_queue::flush_all();
-        let mut levels = self.levels.try_lock().ok_or(ErrorKind::TeamInUse)?;
+        let Some(mut levels) = self.levels.try_lock() else { return Err(ErrorKind::TeamInUse.into()) };
         if levels.is_none() {
             *levels = Some(Levels::new(self)?);
         }

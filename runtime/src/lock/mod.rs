@@ -4,6 +4,8 @@
 //! names that PE's successor and says whether the lock has been handed to it. So each waits on its own
 //! memory, and a free lock is all zeros.
 
+mod convoy;
+
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::OnceLock;
@@ -14,6 +16,7 @@ use oneside_transports::AmoOp;
 use oneside_transports::wait::WakeFlag;
 use parking_lot::Mutex;
 
+use self::convoy::Convoy;
 use crate::condition::{Cmp, Condition};
 use crate::context::RawContext;
 use crate::error::{Error, ErrorKind, Result};
@@ -45,7 +48,8 @@ trait LockQueue {
     /// Waits until this PE's half is not `seen`, and gives it.
     fn await_change(&self, seen: u32) -> Result<u32>;
 
-    fn acquire(&self) -> Result<()> {
+    /// Returns whether it had to queue.
+    fn acquire(&self) -> Result<bool> {
         let predecessor = self.tail(AmoOp::Swap, self.name(), 0)?;
         if predecessor != 0 {
             self.tell(predecessor, self.name())?;
@@ -54,7 +58,7 @@ trait LockQueue {
                 seen = self.await_change(seen)?;
             }
         }
-        Ok(())
+        Ok(predecessor != 0)
     }
 
     fn try_acquire(&self) -> Result<bool> {
@@ -190,6 +194,7 @@ pub(crate) struct Locks {
     /// Spares a program without locks the mutex at every free.
     ever_used: AtomicBool,
     notices: OnceLock<RawContext>,
+    convoy: Convoy,
 }
 
 impl Locks {
@@ -260,7 +265,11 @@ impl Locks {
                 .wait(WaitReason::on(&self.released), || self.claim(address).is_none().then_some(())),
         }
         tell_tools(address, LockStep::Asks);
-        queue.acquire()?;
+        if context.job.is_crowded() {
+            self.convoy.note(queue.acquire()?);
+        } else {
+            queue.acquire()?;
+        }
         tell_tools(address, LockStep::Acquired);
         Ok(())
     }
@@ -296,6 +305,10 @@ impl Locks {
         queue.release()?;
         tell_tools(address, LockStep::Released);
         self.give_up(address);
+        // With another lock, it would hold up that one's queue.
+        if self.convoy.is_due() && self.claims.lock().is_empty() {
+            self.convoy.leave();
+        }
         Ok(())
     }
 }
