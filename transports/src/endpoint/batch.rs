@@ -78,6 +78,12 @@ impl Batch {
             && self.requested < MOST_REQUESTED
     }
 
+    /// Whether it will be answered, which acknowledges it too.
+    #[inline]
+    pub fn has_requests(&self) -> bool {
+        !self.requests.is_empty()
+    }
+
     /// Its bytes so far.
     #[inline(always)]
     pub fn size(&self) -> usize {

@@ -178,6 +178,22 @@ fn a_blocking_put_into_a_stream_waits_only_for_its_source() {
     assert_eq!(probe.trips(|| probe.ops.quiet(None).unwrap()), ROUND_TRIP);
 }
 
+/// As under a lock.
+#[test]
+fn a_get_a_put_and_a_quiet_are_two_packets_each_way() {
+    let probe = Probe::new(ProviderKind::Stream);
+    let (from, mut word) = (Remote { pe: 1, place: Place { segment: 0, offset: 8 } }, [0u8; 8]);
+    let mut packets_so_far = || {
+        // SAFETY: the word is in the segment, and the call returns once it has come.
+        unsafe { probe.ops.read(from, word.as_mut_ptr(), Shape::contiguous(8), Mode::Blocking) }.unwrap();
+        probe.put(8);
+        probe.ops.quiet(None).unwrap();
+        probe.network.polls_and_packets().1
+    };
+    let first = packets_so_far();
+    assert_eq!(packets_so_far() - first, 4);
+}
+
 #[test]
 fn small_signals_and_fenced_puts_share_packets() {
     let probe = Probe::new(ProviderKind::Stream);

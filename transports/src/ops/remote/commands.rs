@@ -115,7 +115,7 @@ impl Initiator {
             return Ok(());
         }
         // If a quiet followed the last lone operation another is likely, and asking now spares it a packet.
-        let asks = std::mem::take(&mut peer.extra.awaited);
+        let asks = !peer.extra.batch.has_requests() && std::mem::take(&mut peer.extra.awaited);
         self.submit(peer, backlog, asks)
     }
 
