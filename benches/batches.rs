@@ -44,6 +44,8 @@ fn main() {
             at.iter().try_for_each(|&index| array.atomic(index).add(1))
         })?;
         time(world, "scatter_add", INDICES, || array.scatter_add(&at, &ones))?;
+        // Too few to repeat much.
+        time(world, "scatter_add of 2^20", LEN, || array.scatter_add(&at[..LEN], &ones[..LEN]))?;
         time(world, "scatter_add of f64", INDICES, || sums.scatter_add(&at, &halves))?;
         time(world, "scatter_fetch_add", INDICES, || array.scatter_fetch_add(&at, &ones, &mut out))?;
         time(world, "write, in a loop", INDICES, || at.iter().try_for_each(|&index| array.write(index, 1)))?;
@@ -65,6 +67,18 @@ fn main() {
             })
         })?;
         time(world, "gather", INDICES, || array.gather(&at, &mut out))?;
+        time(world, "gather of 2^20", LEN, || array.gather(&at[..LEN], &mut out[..LEN]))?;
+
+        // What the memory allows.
+        let mut private = vec![0u64; LEN];
+        time(world, "plain adds, private array", INDICES, || {
+            at.iter().zip(&ones).for_each(|(&index, one)| private[index] += one);
+            Ok(())
+        })?;
+        time(world, "plain reads, private array", INDICES, || {
+            at.iter().zip(black_box(&mut out)).for_each(|(&index, out)| *out = private[index]);
+            Ok(())
+        })?;
 
         let (at, ones) = (&at[..KEYS], &ones[..KEYS]);
         let map = world.hash_map::<usize, u64>()?;

@@ -262,7 +262,7 @@ pub(crate) fn install(hooks: Vec<&'static dyn Hooks>, needs: ToolNeeds) {
 
 /// Whether the job has any tool.
 #[inline(always)]
-pub(crate) fn is_on() -> bool {
+pub fn is_on() -> bool {
     ON.load(Ordering::Relaxed)
 }
 

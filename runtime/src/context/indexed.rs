@@ -16,6 +16,12 @@ impl RawContext {
         !self.job.nic_atomics()
     }
 
+    /// Whether any PE of the job is reached over a network.
+    #[inline]
+    pub fn has_far_pes(&self) -> bool {
+        self.job.network.is_some()
+    }
+
     /// Performs `op` on `elements`, each a PE and an index into the `len` bytes at `start`, if the near path serves
     /// all of the first `npes` PEs. They are then complete.
     ///

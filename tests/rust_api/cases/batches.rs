@@ -72,17 +72,21 @@ pub fn typed_atomics(world: &World) -> Result<()> {
     Ok(())
 }
 
-fn copies_of<T: Pod + PartialEq + Debug>(world: &World, count: usize, value: fn(usize) -> T) -> Result<()> {
-    const LEN: usize = 101;
+fn copies_of<T: Pod + PartialEq + Debug>(
+    world: &World,
+    count: usize,
+    len: usize,
+    value: fn(usize) -> T,
+) -> Result<()> {
     let (me, npes) = (world.pe(), world.npes());
     // Each element has one writer, which names it many times.
     let written =
-        |pe| indices(pe, count, LEN).into_iter().map(move |at| at / npes * npes + pe).filter(|&at| at < LEN);
-    let mut model = [T::zeroed(); LEN];
+        |pe| indices(pe, count, len).into_iter().map(move |at| at / npes * npes + pe).filter(|&at| at < len);
+    let mut model = vec![T::zeroed(); len];
     (0..npes).for_each(|pe| written(pe).enumerate().for_each(|(nth, at)| model[at] = value(nth + 1)));
-    let (at, read) = (Vec::from_iter(written(me)), indices(me + npes, count, LEN));
+    let (at, read) = (Vec::from_iter(written(me)), indices(me + npes, count, len));
     let wanted: Vec<_> = read.iter().map(|&index| model[index]).collect();
-    for distribution in distributions(LEN, npes) {
+    for distribution in distributions(len, npes) {
         let (mut vector, mut out) = (world.alloc::<T>(distribution.part_len())?, vec![T::zeroed(); count]);
         vector.global(distribution)?.scatter(&at, &Vec::from_iter((1..=at.len()).map(value)))?;
         world.frozen(&mut vector, |_, mine, reader| {
@@ -95,9 +99,11 @@ fn copies_of<T: Pod + PartialEq + Debug>(world: &World, count: usize, value: fn(
 }
 
 pub fn copies(world: &World, count: usize) -> Result<()> {
-    copies_of(world, count, |nth| nth as u64)?;
-    copies_of(world, count / 9, |nth| nth as f32)?;
-    copies_of(world, count / 9, |nth| [nth as u8, 1, (nth >> 8) as u8])
+    copies_of(world, count, 101, |nth| nth as u64)?;
+    // Too long to be worth a private copy.
+    copies_of(world, count, count / 2, |nth| nth as u64)?;
+    copies_of(world, count / 9, 101, |nth| nth as f32)?;
+    copies_of(world, count / 9, count / 20, |nth| [nth as u8, 1, (nth >> 8) as u8])
 }
 
 pub fn sums(world: &World, count: usize) -> Result<()> {
@@ -123,6 +129,32 @@ pub fn sums(world: &World, count: usize) -> Result<()> {
 
 fn short_batches(world: &World) -> Result<()> {
     copies(world, 90).and_then(|()| sums(world, 90))
+}
+
+/// Adds `count` values from each PE to `len` elements, and reads as many.
+pub fn histogram(world: &World, count: usize, len: usize) -> Result<()> {
+    // Some sums wrap round, and some are 0.
+    let values: Vec<_> = (0..count).map(|nth| [i32::MAX, 1, -1][nth % 3]).collect();
+    let mut model = vec![0i32; len];
+    for (index, &value) in (0..world.npes()).flat_map(|pe| indices(pe, count, len).into_iter().zip(&values)) {
+        model[index] = model[index].wrapping_add(value);
+    }
+    let (at, mut out) = (indices(world.pe(), count, len), vec![7; count]);
+    let bad = [&at[1..], &[len]].concat();
+    for distribution in distributions(len, world.npes()) {
+        let vector = world.alloc::<i32>(distribution.part_len())?;
+        let array = vector.global(distribution)?;
+        out.fill(7);
+        for refusal in [array.scatter_add(&bad, &values), array.gather(&bad, &mut out)] {
+            assert!(matches!(*refusal.unwrap_err().kind(), ErrorKind::OutOfBounds { at, .. } if at == len));
+        }
+        assert!(array.scatter_add(&at, &values[1..]).is_err() && out.iter().all(|&each| each == 7));
+        array.scatter_add(&at, &values)?;
+        world.barrier();
+        array.gather(&at, &mut out)?;
+        assert!(at.iter().zip(&out).all(|(&index, &sum)| sum == model[index]), "{distribution:?}");
+    }
+    Ok(())
 }
 
 fn every_atomic_in_bulk(world: &World) -> Result<()> {

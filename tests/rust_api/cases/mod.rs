@@ -60,5 +60,6 @@ pub fn at_length(world: &World, count: usize) -> Result<()> {
     batches::typed_atomics(world)?;
     batches::copies(world, count)?;
     batches::sums(world, count)?;
+    batches::histogram(world, count, count / 3)?;
     maps::many_keys(world, count)
 }

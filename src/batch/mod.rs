@@ -1,5 +1,7 @@
 //! Operations on many elements of a [`Global`] at once. Every index is checked before any element is touched.
 
+mod dense;
+
 use bytemuck::Pod;
 use oneside_runtime::{AmoOp, ErrorKind, Mode, Result, Word};
 use oneside_transports::Action;
@@ -71,6 +73,9 @@ impl<T: Pod> Global<'_, T> {
     /// ```
     #[track_caller]
     pub fn gather(&self, at: &[usize], out: &mut [T]) -> Result<()> {
+        if self.is_worth_copying(at.len()) {
+            return self.gather_from_copy(at, out).at_caller();
+        }
         let single = |element: *mut T, pe, _: &[T], fetched: *mut T| {
             // SAFETY: the batch gives an element of the vector, and room that it keeps until it has quieted.
             unsafe {
@@ -121,6 +126,9 @@ impl<T: Word> Global<'_, T> {
         operands: &[T],
         old: &mut [T],
     ) -> Result<()> {
+        if action == Action::Update(AmoOp::Add) && self.is_dense(at.len()) {
+            return self.add_sums(call, at, operands);
+        }
         let context = self.vector.context;
         if let Action::Update(op) | Action::Fetch(op) = action
             && !context.has_atomic(op)
