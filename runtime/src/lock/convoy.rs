@@ -42,7 +42,10 @@ impl Convoy {
     pub fn leave(&self) {
         self.turns.store(0, Ordering::Relaxed);
         let Some(began) = self.began.lock().take() else { return };
-        let pause = (2 * began.elapsed()).min(LONGEST_PAUSE).mul_f64(fastrand::f64());
+        let taken = began.elapsed();
+        // The thread's own generator may be the program's too.
+        let chance = fastrand::Rng::with_seed(taken.as_nanos() as u64).f64();
+        let pause = (2 * taken).min(LONGEST_PAUSE).mul_f64(chance);
         // Unlike the C library's sleep, this is no point of cancellation.
         WakeFlag::default().sleep(pause, || false);
     }

@@ -24,6 +24,9 @@ impl FabricState {
             let done = unsafe { &*ticket };
             done.count(&mut self.counts, self.injects_words);
             self.peers.set_served(done.pe as usize);
+            if done.verb == TicketVerb::WriteData {
+                self.note_unconfirmed(done.pe as usize);
+            }
             // SAFETY: the provider has just given the ticket back.
             unsafe { self.tickets.retire(ticket, None) };
             return true;
@@ -32,6 +35,9 @@ impl FabricState {
         // SAFETY: the provider has just reported success.
         unsafe { operation.deliver() };
         let pe = operation.request.pe;
+        if operation.request.flags & sys::FI_REMOTE_CQ_DATA != 0 {
+            self.note_unconfirmed(pe);
+        }
         if let Some(completions) = self.retire(index) {
             // Packets have no counter, and their completions say nothing of the peer.
             self.peers.set_served(pe);

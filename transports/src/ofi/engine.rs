@@ -68,6 +68,8 @@ pub struct FabricState {
     pub(super) starvation: Starvation,
     /// The peers to which this endpoint got no connection, so that its context uses the main one.
     pub(super) detours: FxHashSet<usize>,
+    /// Those on which only a later packet of this endpoint can confirm a write or its data word. They get no detour.
+    pub(super) unconfirmed: FxHashSet<usize>,
     pub peers: Arc<PeerTable>,
     pub counts: VerbCounts,
     /// The last thing done was a poll that found nothing, so only the network can bring more.
@@ -158,6 +160,7 @@ impl FabricState {
             is_mid_transfer: false,
             starvation: Starvation::new(),
             detours: FxHashSet::default(),
+            unconfirmed: FxHashSet::default(),
             peers,
             counts,
             drained: false,

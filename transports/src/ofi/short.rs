@@ -255,9 +255,10 @@ impl ShortPath {
         let Some(route) = self.routes.get(pe).filter(|_| self.in_flight.admits(OpClass::Write)) else {
             return Short::Declined;
         };
-        let (Some(&Window { key, base }), Some(mut state)) =
-            (route.windows.get(place.segment), self.slot.lock())
-        else {
+        let (Some(&Window { key, base }), Some(mut state)) = (
+            route.windows.get(place.segment),
+            self.slot.lock().filter(|state| !state.tickets.is_withdrawn()),
+        ) else {
             return Short::Declined;
         };
         let (endpoint, remote) = (state.tx.endpoint.get(), base.wrapping_add(place.offset as u64));
@@ -276,6 +277,7 @@ impl ShortPath {
         }
         *if data.is_some() { &mut state.counts.writedata } else { &mut state.counts.inject_write } += 1;
         state.counts.bytes += len as u64;
+        state.note_unconfirmed(pe);
         if data.is_some() { &self.in_flight.signalled } else { &self.in_flight.unconfirmed }.insert(pe);
         Short::Posted
     }

@@ -90,6 +90,14 @@ impl Starvation {
 }
 
 impl FabricState {
+    /// `pe` has been sent something that a packet by another endpoint could overtake.
+    #[inline]
+    pub(super) fn note_unconfirmed(&mut self, pe: usize) {
+        if !self.is_main {
+            self.unconfirmed.insert(pe);
+        }
+    }
+
     /// What comes of an operation that the provider did not take. There is a `stall` if it was only busy.
     pub(super) fn refused(
         &mut self,
@@ -103,6 +111,7 @@ impl FabricState {
             && !self.is_mid_transfer
             && stall != Some(BusyCause::Brief)
             && !self.has_in_flight(pe)
+            && !self.unconfirmed.contains(&pe)
         {
             self.starvation.accepted(pe);
             self.detours.insert(pe);

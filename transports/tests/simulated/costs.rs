@@ -142,13 +142,12 @@ fn where_none_can_follow_they_are_from_the_second_time_on_if_they_fit_a_packet()
     });
     assert_eq!(trips, [2 * ROUND_TRIP, ROUND_TRIP, ROUND_TRIP, ROUND_TRIP]);
     // Signals that no quiet follows go back to data words.
-    let mut packets = (1..=3).map(|value| {
+    let [first, _, last] = [1, 2, 3].map(|value| {
         probe.put_signal_nbi(8, value);
         (0..ROUND_TRIP).for_each(|_| _ = probe.network.endpoint(0).poll().unwrap());
         probe.network.polls_and_packets().1
     });
-    let first = packets.next();
-    assert_eq!((packets.last(), probe.network.word(1, 0)), (first, 3));
+    assert_eq!((last, probe.network.word(1, 0)), (first, 3));
     probe.ops.quiet(None).unwrap();
     // So does the first of a burst, if the last quiet followed a burst.
     let before = probe.network.polls_and_packets().1;
