@@ -220,29 +220,57 @@ impl NodeBarrier {
     /// Waits for all. Gives the index of a PE with another `tag`.
     #[inline(always)]
     pub fn sync_tagged(&self, tag: u64) -> std::result::Result<(), usize> {
-        let wake_flag = &self.head.wake_flags[self.episode as usize % 2];
-        // A crowded barrier has one round. Its last PE to come finds all the others, and is the only one to notify.
-        let is_crowded = !self.cores.is_empty();
-        let (mut is_first_look, must_notify) = (is_crowded, Cell::new(true));
+        if !self.cores.is_empty() {
+            return self.sync_crowded(tag);
+        }
+        let wake_flag = self.wake_flag();
+        self.disseminate(
+            tag,
+            #[inline(always)]
+            |stamp, wanted| self.await_stamp(stamp, wanted, false),
+            || wake_flag.notify(),
+        )
+    }
+
+    /// A crowded barrier has one round. Its last PE to come finds all the others, and is the only one to notify.
+    #[inline(never)]
+    fn sync_crowded(&self, tag: u64) -> std::result::Result<(), usize> {
+        let is_last = Cell::new(None);
         let wait = |stamp: &AtomicU64, wanted| {
-            if std::mem::take(&mut is_first_look) {
-                must_notify.set(self.arrive_crowded(wanted));
-            }
-            let needs = |pe| self.is_missing(pe);
-            if !has_reached(stamp, wanted) {
-                let reason =
-                    WaitReason { needs: &needs, is_notified: is_crowded, ..WaitReason::on(wake_flag) };
-                self.job.wait(reason, || has_reached(stamp, wanted).then_some(()));
-            }
+            is_last.set(is_last.get().or_else(|| Some(self.arrive_crowded(wanted))));
+            self.await_stamp(stamp, wanted, true);
         };
-        let notify = || {
-            if must_notify.get() {
-                wake_flag.notify();
+        self.disseminate(tag, wait, || {
+            if is_last.get() != Some(false) {
+                self.wake_flag().notify();
             }
-        };
+        })
+    }
+
+    #[inline(always)]
+    fn disseminate(
+        &self,
+        tag: u64,
+        wait: impl FnMut(&AtomicU64, u64),
+        notify: impl FnMut(),
+    ) -> std::result::Result<(), usize> {
         let Self { index, radix, episode, slots, .. } = *self;
         let sync = Dissemination { index, count: slots.len(), radix, episode, tag };
         sync.run(move |index| &slots[index][episode as usize % 2].flag, wait, notify)
+    }
+
+    #[inline(always)]
+    fn wake_flag(&self) -> &WakeFlag {
+        &self.head.wake_flags[self.episode as usize % 2]
+    }
+
+    #[inline(always)]
+    fn await_stamp(&self, stamp: &AtomicU64, wanted: u64, is_notified: bool) {
+        if !has_reached(stamp, wanted) {
+            let needs = |pe| self.is_missing(pe);
+            let reason = WaitReason { needs: &needs, is_notified, ..WaitReason::on(self.wake_flag()) };
+            self.job.wait(reason, move || has_reached(stamp, wanted).then_some(()));
+        }
     }
 
     /// Whether `pe` belongs to the barrier, and has not come to this sync.
