@@ -88,7 +88,7 @@ impl ProviderInfo {
             let advice = self.shortage(code).unwrap_or_else(|| match code.abs() {
                 libc::EMFILE | libc::ENFILE => starvation::descriptor_advice(),
                 libc::ENOMEM if self.selection.pins_memory => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -l`".into(),
-                sys::FI_ENODATA | libc::EADDRNOTAVAIL if self.quirks.pools == Pools::Rxm => {
+                sys::FI_ENODATA | libc::EADDRNOTAVAIL | libc::ENODEV if self.quirks.pools == Pools::Rxm => {
                     "check that the port has an IP address, or select another with SHMEM_OFI_DOMAIN".into()
                 }
                 _ => "FI_LOG_LEVEL=warn shows its reason, and SHMEM_OFI_PROVIDER or SHMEM_OFI_DOMAIN selects another"
