@@ -265,10 +265,9 @@ impl Locks {
                 .wait(WaitReason::on(&self.released), || self.claim(address).is_none().then_some(())),
         }
         tell_tools(address, LockStep::Asks);
+        let queued = queue.acquire()?;
         if context.job.is_crowded() {
-            self.convoy.note(queue.acquire()?);
-        } else {
-            queue.acquire()?;
+            self.convoy.note(queued);
         }
         tell_tools(address, LockStep::Acquired);
         Ok(())
