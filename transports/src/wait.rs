@@ -9,6 +9,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 use std::time::Duration;
 
+use oneside_process::NoCancel;
 use rustix::thread::futex;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -86,6 +87,24 @@ impl Drop for Attending<'_> {
     fn drop(&mut self) {
         self.0.inspect(|progress| progress.leave(false));
     }
+}
+
+/// What has come of some polls.
+struct Polling {
+    is_ready: bool,
+    has_advanced: bool,
+}
+
+/// Polls until `ready`, so many `times` at most.
+#[inline]
+fn poll(progress: &dyn Progress, times: u32, ready: &mut dyn FnMut() -> bool) -> Polling {
+    // A transport puts cancellation off in each call, which costs two locked instructions unless it is off already.
+    let (_uncancelled, mut has_advanced) = (NoCancel::new(), false);
+    let is_ready = (0..times).any(|_| {
+        has_advanced |= progress.advance();
+        ready()
+    });
+    Polling { is_ready, has_advanced }
 }
 
 /// Until when yielding is known to lose time slices. It works between processes, and zeros are a valid one.
@@ -221,16 +240,9 @@ impl Backoff {
     ) {
         progress.inspect(|progress| progress.enter());
         let mut attending = Attending(progress);
-        let advance = || progress.is_some_and(|progress| progress.advance());
         // A poll costs a system call or so, and an answer over a network takes up to hundreds of them.
         let polls = if progress.is_some() { 1 + self.spins } else { 0 };
-        for _ in 0..polls {
-            advance();
-            if ready() {
-                return;
-            }
-        }
-        if ready() {
+        if progress.is_some_and(|progress| poll(progress, polls, ready).is_ready) || ready() {
             return;
         }
         let start = clock();
@@ -242,15 +254,18 @@ impl Backoff {
             {
                 now = after;
                 // After traffic more is likely, and a yield between polls would add to its latency.
-                let mut eager = if self.is_sleepless { polls } else { u32::from(progress.is_some()) };
-                while eager > 0 && !ready() {
-                    eager -= 1;
-                    if advance() {
-                        (awake_until, eager) = (clock() + AWAKE, polls / 2);
+                let mut eager = if self.is_sleepless { polls } else { 1 };
+                while let Some(progress) = progress.filter(|_| eager > 0) {
+                    if ready() {
+                        return;
                     }
-                    if eager == 0 {
-                        now = clock();
+                    let Polling { is_ready, has_advanced } = poll(progress, eager, ready);
+                    if is_ready {
+                        return;
                     }
+                    now = clock();
+                    (awake_until, eager) =
+                        if has_advanced { (now + AWAKE, polls / 2) } else { (awake_until, 0) };
                 }
             } else {
                 attending.0.take().inspect(|progress| progress.leave(true));
@@ -262,7 +277,7 @@ impl Backoff {
                 let was_notified = wake_flag.sleep(timeout, &mut *ready);
                 attending.0 = progress.inspect(|progress| progress.enter());
                 // The service thread may not be running: no thread starts while `dlopen` runs a constructor.
-                let has_advanced = advance();
+                let has_advanced = progress.is_some_and(Progress::advance);
                 now = clock();
                 if was_notified || has_advanced {
                     awake_until = now + if progress.is_some() { AWAKE } else { AWAKE_AGAIN };

@@ -1,21 +1,25 @@
-//! The barrier of a team's near PEs: two slots for each, in the scratch space of the first.
+//! The barrier of a team's near PEs: three slots for each, in the scratch space of the first.
 //!
 //! A PE writes only its own slots, and uses them in turn. It can be one sync ahead of another but
 //! never two, so what it posted stays readable until the readers enter their next sync. A small
 //! payload shares the cache line of the flag.
+//!
+//! Two slots would be correct. Nobody reads the third, so its owner takes that line back from the readers' caches
+//! meanwhile, and an arrival costs one pass of a line instead of two.
 
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 use std::time::{Duration, Instant};
 
-use oneside_transports::copy;
 use oneside_transports::wait::WakeFlag;
+use oneside_transports::{copy, prefetch};
 
 use crate::error::{ErrorKind, Result};
 use crate::job::{HandlerNumber, Job, ScratchBlock, WaitReason};
 
 /// The most bytes that a PE can post.
 pub const PAYLOAD: usize = 240;
+const SLOTS: usize = 3;
 /// With a core each, a PE reads this many flags in a round, its own included.
 const RADIX: usize = 8;
 /// A stamp is the sync's number above this many bits of round.
@@ -127,11 +131,13 @@ struct BarrierHead {
 pub struct NodeBarrier {
     job: &'static Job,
     head: &'static BarrierHead,
-    slots: &'static [[BarrierSlot; 2]],
+    slots: &'static [[BarrierSlot; SLOTS]],
     pes: Vec<usize>,
     index: usize,
     radix: usize,
     episode: u64,
+    /// The slot that each PE has for it.
+    turn: usize,
     /// Where each PE last ran. Empty unless the node is crowded.
     cores: Vec<&'static AtomicU32>,
     /// On the PE whose scratch space it is.
@@ -142,7 +148,7 @@ impl NodeBarrier {
     /// Sets up the barrier of `pes`, of which this one is number `index`. Collective over them.
     pub fn open(job: &'static Job, id: u64, pes: &[usize], index: usize) -> Result<Self> {
         let queue = HandlerNumber::Collective.queue(id);
-        let len = size_of::<BarrierHead>() + pes.len() * size_of::<[BarrierSlot; 2]>();
+        let len = size_of::<BarrierHead>() + pes.len() * size_of::<[BarrierSlot; SLOTS]>();
         let block = (index == 0).then(|| job.scratch.allocate(len)).transpose()?;
         let base = match &block {
             Some(block) => {
@@ -179,6 +185,7 @@ impl NodeBarrier {
             index,
             radix,
             episode: 0,
+            turn: 0,
             cores: pes.iter().filter_map(core).collect(),
             block,
         })
@@ -186,7 +193,7 @@ impl NodeBarrier {
 
     #[inline]
     fn slot(&self, index: usize) -> &'static BarrierSlot {
-        &self.slots[index][self.episode as usize % 2]
+        &self.slots[index][self.turn]
     }
 
     /// Comes to the next sync with the `len` bytes at `payload`. Others see neither yet.
@@ -196,7 +203,9 @@ impl NodeBarrier {
     #[inline(always)]
     pub unsafe fn post(&mut self, payload: *const u8, len: usize) {
         assert!(len <= PAYLOAD);
-        self.episode += 1;
+        let after = |turn| if turn + 1 == SLOTS { 0 } else { turn + 1 };
+        (self.episode, self.turn) = (self.episode + 1, after(self.turn));
+        prefetch::<true>((&raw const self.slots[self.index][after(self.turn)]).cast());
         // SAFETY: the payload is readable and fits. The slot's last readers have all entered the sync after
         // theirs.
         unsafe { copy::bytes(self.slot(self.index).payload.get().cast(), payload, len) };
@@ -254,9 +263,9 @@ impl NodeBarrier {
         wait: impl FnMut(&AtomicU64, u64),
         notify: impl FnMut(),
     ) -> std::result::Result<(), usize> {
-        let Self { index, radix, episode, slots, .. } = *self;
+        let Self { index, radix, episode, turn, slots, .. } = *self;
         let sync = Dissemination { index, count: slots.len(), radix, episode, tag };
-        sync.run(move |index| &slots[index][episode as usize % 2].flag, wait, notify)
+        sync.run(move |index| &slots[index][turn].flag, wait, notify)
     }
 
     #[inline(always)]
@@ -339,13 +348,13 @@ mod model {
     type ModelSlot = (ArrivalFlag<AtomicU64>, UnsafeCell<u64>);
 
     fn attend(
-        slots: &[[ModelSlot; 2]],
+        slots: &[[ModelSlot; SLOTS]],
         waiting: &Waiting,
         index: usize,
         episode: u64,
         tag: u64,
     ) -> std::result::Result<(), usize> {
-        let slot = |index: usize| &slots[index][episode as usize % 2];
+        let slot = |index: usize| &slots[index][episode as usize % SLOTS];
         // SAFETY: loom fails the test if the syncs let this race with a reader.
         slot(index).1.with_mut(|payload| unsafe { *payload = episode });
         let wait = |stamp: &AtomicU64, wanted| {
@@ -368,7 +377,8 @@ mod model {
         check::<[_; 2]>(
             2,
             |slots, waiting, pe| {
-                (1..=3).for_each(|episode| attend(slots, waiting, pe, episode, episode).unwrap())
+                (1..=SLOTS as u64 + 1)
+                    .for_each(|episode| attend(slots, waiting, pe, episode, episode).unwrap())
             },
             |_| (),
         );

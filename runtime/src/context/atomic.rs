@@ -1,7 +1,7 @@
 //! Atomic operations on 32-bit and 64-bit words.
 
 use bytemuck::{Pod, Zeroable};
-use oneside_transports::{Amo, AmoOp, Mode, Remote, Shape, Width, copy};
+use oneside_transports::{Amo, AmoOp, ContextOps, Mode, Remote, Shape, Width, copy};
 
 use super::{RawContext, short};
 use crate::error::{Error, ErrorKind, Result};
@@ -142,10 +142,15 @@ impl RawContext {
             context: &RawContext,
         ) -> Result<T> {
             let (mut old, amo) = (T::zeroed(), amo(op, operand, compare));
-            // SAFETY: no reference covers the word, and `old` is filled before this returns.
-            unsafe {
-                context.ops_atomic(word as usize, T::NUMBER, amo, (&raw mut old).cast(), pe, Mode::Blocking)
-            }?;
+            let (word, to) = (word as usize, (&raw mut old).cast());
+            // A plain fetch may be a poll, of which the general path takes note.
+            let is_plain = op != AmoOp::Fetch && word.is_multiple_of(size_of::<T>());
+            match context.far(word, size_of::<T>(), pe).filter(|_| is_plain) {
+                // SAFETY: the word is aligned and inside a segment, and `old` is filled before this returns.
+                Some((ops, at)) => unsafe { ops.atomic(at, amo, to, Mode::Blocking) }?,
+                // SAFETY: no reference covers the word, and `old` is filled before this returns.
+                None => unsafe { context.ops_atomic(word, T::NUMBER, amo, to, pe, Mode::Blocking) }?,
+            }
             Ok(old)
         }
         // SAFETY: no reference covers the word.

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
 
 use oneside_symheap::Place;
-use oneside_transports::{Mode, Remote, Shape, copy};
+use oneside_transports::{ContextOps, Mode, Remote, Shape, copy};
 
 use super::{RawContext, Strides, short};
 use crate::error::{Error, ErrorKind, Result};
@@ -49,11 +49,16 @@ impl RawContext {
         /// Any bits are a valid `T`.
         #[inline(never)]
         unsafe fn by_ops<T: Copy>(source: *const T, pe: usize, context: &RawContext) -> Result<T> {
-            let mut value = MaybeUninit::uninit();
-            // SAFETY: the value is this function's until the read has returned.
-            unsafe {
-                context.get_strided(value.as_mut_ptr(), source, Strides::contiguous(1), pe, Mode::Blocking)
-            }?;
+            let mut value = MaybeUninit::<T>::uninit();
+            let (to, shape) = (value.as_mut_ptr(), Shape::contiguous(size_of::<T>()));
+            match context.far(source.addr(), size_of::<T>(), pe) {
+                // SAFETY: the bytes are inside a segment, and the value is this function's until the read has returned.
+                Some((ops, from)) => unsafe { ops.read(from, to.cast(), shape, Mode::Blocking) }?,
+                // SAFETY: the value is this function's until the read has returned.
+                None => {
+                    unsafe { context.get_strided(to, source, Strides::contiguous(1), pe, Mode::Blocking) }?
+                }
+            }
             // SAFETY: a blocking read has filled it, and any bits will do.
             Ok(unsafe { value.assume_init() })
         }
@@ -109,14 +114,39 @@ impl RawContext {
             // SAFETY: `pe` is not near, and `dest` is lent until quiet.
             return unsafe { short::get_far_nbi(dest, source, count, pe, self) };
         }
+        if const { size_of::<T>() == 4 || size_of::<T>() == 8 }
+            && count == 1
+            && !dest.is_null()
+            && let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe)
+        {
+            // SAFETY: `reach` gives a mapped address with the one element for which `dest` has room.
+            unsafe { copy::fetch(dest.cast(), near, size_of::<T>()) };
+            fence(Ordering::Acquire);
+            return Ok(());
+        }
+        // SAFETY: `dest` is lent as `mode` says.
+        unsafe { Self::get_run(dest, source, count, pe, self, mode) }
+    }
+
+    /// Apart, so that a get of one word saves no register.
+    ///
+    /// # Safety
+    /// As for [`RawContext::get`].
+    #[inline(never)]
+    unsafe fn get_run<T>(
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        pe: usize,
+        context: &Self,
+        mode: Mode,
+    ) -> Result<()> {
         let len = count.saturating_mul(size_of::<T>());
-        match self.reach(&self.near, source as usize, len, pe) {
+        match context.reach(&context.near, source as usize, len, pe) {
             // SAFETY: `reach` gives a mapped address with the `len` bytes for which `dest` has room.
             Some((_, near)) if !dest.is_null() => unsafe { copy::fetch(dest.cast(), near, len) },
-            // SAFETY: `dest` is lent until quiet.
-            _ if mode == Mode::Nbi => return unsafe { short::get_nbi(dest, source, count, pe, self) },
-            // SAFETY: `dest` is writable during the call.
-            _ => return unsafe { self.get_strided(dest, source, Strides::contiguous(count), pe, mode) },
+            // SAFETY: `dest` is lent as `mode` says.
+            _ => return unsafe { context.get_strided(dest, source, Strides::contiguous(count), pe, mode) },
         }
         fence(Ordering::Acquire);
         Ok(())

@@ -30,7 +30,8 @@ pub(super) struct ShortRoute {
     /// The part of each segment in which a word may start.
     spans: [Segment; 2],
     packer: SignalPacker,
-    /// Its operations on far PEs, if those are batched instead.
+    /// Its operations on far PEs, and the same if those are batched instead.
+    far: Option<TransportOps>,
     batched: Option<TransportOps>,
 }
 
@@ -50,6 +51,7 @@ impl ShortRoute {
                 ..segments.0[each]
             }),
             packer: far.packer(),
+            far: Some(far.clone()),
             batched: far.batches().then(|| far.clone()),
         })
     }
@@ -117,20 +119,18 @@ impl ShortRoute {
     /// What may batch an operation on the `len` bytes at `address` on the far `pe`, and their place.
     #[inline(always)]
     fn batched(&self, address: usize, len: usize, pe: usize) -> Option<(&TransportOps, Remote)> {
-        let ops = self.batched.as_ref()?;
-        Some((
-            ops,
-            Remote {
-                pe,
-                place: self.place(HEAP, address, len).or_else(|| self.place(HEAP + 1, address, len))?,
-            },
-        ))
+        Some((self.batched.as_ref()?, Remote { pe, place: self.locate(address, len)? }))
+    }
+
+    #[inline(always)]
+    fn locate(&self, address: usize, len: usize) -> Option<Place> {
+        self.place(HEAP, address, len).or_else(|| self.place(HEAP + 1, address, len))
     }
 
     /// The data word for an update of the signal at `address`, if it has one.
     #[inline(always)]
     fn data_word(&self, address: usize, op: SignalOp) -> Option<u64> {
-        let place = self.place(HEAP, address, WORD).or_else(|| self.place(HEAP + 1, address, WORD))?;
+        let place = self.locate(address, WORD)?;
         if address.is_multiple_of(WORD) { self.packer.pack(op.at(place)) } else { None }
     }
 }
@@ -275,6 +275,19 @@ unsafe fn batch_get<T>(
 }
 
 impl RawContext {
+    /// What carries operations on `pe`, if that is far and no tool or numbering stands between.
+    #[inline(always)]
+    pub(super) fn far_ops(&self, pe: usize) -> Option<&TransportOps> {
+        self.short.far.as_ref().filter(|_| pe < self.job.npes && !self.near.contains(pe))
+    }
+
+    /// The same with the place of the `len` bytes at `address`, if they are plainly symmetric.
+    #[inline(always)]
+    pub(super) fn far(&self, address: usize, len: usize, pe: usize) -> Option<(&TransportOps, Remote)> {
+        let ops = self.far_ops(pe).filter(|_| (1..MOST_BYTES).contains(&len))?;
+        Some((ops, Remote { pe, place: self.short.locate(address, len)? }))
+    }
+
     /// Whether it has added `amo` on the word at `address` to a batch for `pe`.
     ///
     /// # Safety
@@ -285,25 +298,6 @@ impl RawContext {
         let Some((ops, at)) = self.short.batched(address, width, pe) else { return false };
         // SAFETY: the word is aligned and inside a segment.
         address.is_multiple_of(width) && !self.near.contains(pe) && unsafe { ops.append_update(at, amo) }
-    }
-}
-
-/// # Safety
-/// `dest` is writable, and left alone, until the next quiet.
-#[inline(never)]
-pub(super) unsafe fn get_nbi<T>(
-    dest: *mut T,
-    source: *const T,
-    count: usize,
-    pe: usize,
-    context: &RawContext,
-) -> Result<()> {
-    if context.near.contains(pe) {
-        // SAFETY: `dest` is lent until quiet.
-        unsafe { context.get_strided(dest, source, Strides::contiguous(count), pe, Mode::Nbi) }
-    } else {
-        // SAFETY: `pe` is not near, and `dest` is lent until quiet.
-        unsafe { get_far_nbi(dest, source, count, pe, context) }
     }
 }
 

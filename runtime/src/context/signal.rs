@@ -1,7 +1,7 @@
 //! Puts with a signal.
 
 use oneside_symheap::Place;
-use oneside_transports::{Mode, Remote, SignalUpdate, copy};
+use oneside_transports::{ContextOps, Mode, Remote, SignalUpdate, copy};
 
 use super::rma::check_local;
 use super::{RawContext, short};
@@ -89,6 +89,9 @@ impl RawContext {
                 copy::bytes(payload, source, count * size);
                 near.atomic(word, signal.amo());
                 return Ok(());
+            }
+            if let Some(ops) = self.far_ops(pe) {
+                return Ok(ops.write_signal(Remote { pe, place }, source, count * size, signal, mode)?);
             }
             let pe = self.group.pe(pe)?;
             if hooks::is_on() {

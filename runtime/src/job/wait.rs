@@ -103,8 +103,7 @@ impl Job {
         let mut value = None;
         // Built afresh, so that it has no place in memory until here.
         self.keep_waiting(&WaitReason { ..reason }, &mut || {
-            value = value.take().or_else(&mut ready);
-            value.is_some()
+            value.is_some() || ready().map(|found| value = Some(found)).is_some()
         });
         value.expect("the wait ends only with a value")
     }
@@ -115,18 +114,26 @@ impl Job {
         let by_ring = reason.by_message && sender.is_none_or(|pe| self.near.contains(pe));
         let network = self.network.as_ref().filter(|_| role != WaitRole::Background);
         let polled = Polled([by_ring.then_some(&*self.ring), network.map(|network| &*network.endpoint)]);
-        let progress = (by_ring || network.is_some()).then_some(&polled as &dyn Progress);
+        let progress: Option<&dyn Progress> = match polled.0 {
+            [None, None] => None,
+            [Some(only), None] | [None, Some(only)] => Some(only),
+            [Some(_), Some(_)] => Some(&polled),
+        };
+        let watched = sender.map(|pe| (self.endpoint_to(pe), pe));
         let needs = |pe| role != WaitRole::Departed && (sender == Some(pe) || (reason.needs)(pe));
         let mut reporter = StallReporter::new(&needs);
         let tools = || hooks::all().filter(|_| role != WaitRole::Departed);
-        let mut observers: Vec<_> = tools().filter_map(Hooks::wait_begins).collect();
+        let mut observers = Vec::new();
+        if hooks::is_on() {
+            observers.extend(tools().filter_map(Hooks::wait_begins));
+        }
         atomic_queue::flush_all();
         let backoff = self.backoff.notified(reason.is_notified).sleeping(role == WaitRole::Background);
         backoff.wait(reason.flag, progress, &mut || {
             if ready() {
                 return true;
             }
-            sender.inspect(|&pe| self.endpoint_to(pe).watch(pe));
+            watched.inspect(|&(endpoint, pe)| endpoint.watch(pe));
             if hooks::is_on() {
                 tools().for_each(Hooks::idle);
                 observers.iter_mut().for_each(|observer| observer.look(reason.describe));

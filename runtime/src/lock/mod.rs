@@ -12,8 +12,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
-use oneside_transports::AmoOp;
 use oneside_transports::wait::WakeFlag;
+use oneside_transports::{AmoOp, copy};
 use parking_lot::Mutex;
 
 use self::convoy::Convoy;
@@ -25,6 +25,8 @@ use crate::job::{WaitReason, stall};
 use crate::{Word, hooks};
 
 const GRANTED: u32 = 1 << 31;
+/// About a round trip on any network, as a poll costs less on a quicker one.
+const LINGERING_POLLS: usize = 24;
 
 fn this_thread() -> ThreadId {
     thread_local!(static THREAD: ThreadId = thread::current().id());
@@ -48,6 +50,9 @@ trait LockQueue {
     /// Waits until this PE's half is not `seen`, and gives it.
     fn await_change(&self, seen: u32) -> Result<u32>;
 
+    /// Gives a successor that is likely to be on its way the time to say so.
+    fn linger(&self) {}
+
     /// Returns whether it had to queue.
     fn acquire(&self) -> Result<bool> {
         let predecessor = self.tail(AmoOp::Swap, self.name(), 0)?;
@@ -66,6 +71,7 @@ trait LockQueue {
     }
 
     fn release(&self) -> Result<()> {
+        self.linger();
         let mut successor = self.own(AmoOp::Swap, 0)? & !GRANTED;
         if successor == 0 {
             if self.tail(AmoOp::CompareSwap, 0, self.name())? == self.name() {
@@ -114,6 +120,18 @@ impl LockQueue for SymmetricQueue<'_> {
     fn await_change(&self, seen: u32) -> Result<u32> {
         // SAFETY: a lock is touched only by these atomics.
         Ok(unsafe { Condition::new(self.context.job, self.own, Cmp::Ne, seen) }?.wait())
+    }
+
+    /// A lock for which this PE had to queue is likely to be wanted again. To ask its home would take a round trip.
+    #[inline]
+    fn linger(&self) {
+        let job = self.context.job;
+        if job.near.contains(self.home) || job.is_crowded() {
+            return;
+        }
+        // SAFETY: the lock is symmetric, and any bits are a number.
+        let is_last = |_: &usize| unsafe { copy::load(self.own) } == GRANTED;
+        (0..LINGERING_POLLS).take_while(is_last).for_each(|_| job.assist_polling(true));
     }
 }
 

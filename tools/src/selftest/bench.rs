@@ -156,7 +156,7 @@ impl Bench {
 
     /// What a put in blocks of this size relies on. One that is blocking or `is_unregistered` may be injected.
     pub fn put_uses(&self, block: usize, mode: Mode, is_unregistered: bool) -> Features {
-        let by_rma = self.ops.as_ref().is_some_and(|ops| ops.writes_by_rma(block, mode));
+        let by_rma = self.ops.as_ref().is_some_and(|ops| ops.writes_by_rma(block));
         let is_copied = mode == Mode::Blocking || is_unregistered;
         self.base()
             .with(Feature::Writes, by_rma)

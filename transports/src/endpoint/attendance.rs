@@ -19,6 +19,10 @@ const ABSENCE: Duration = Duration::from_micros(300);
 const ATTENTIVE_GAP: Duration = Duration::from_micros(10);
 const ATTENTIVE_POLLS: u32 = 8;
 
+/// While the service thread stands back, a waiting thread reads the clock once in so many polls. To do so as it leaves
+/// would delay each round trip.
+const POLLS_PER_READING: u32 = 16;
+
 /// A reading of the monotonic clock.
 #[derive(Default)]
 struct Moment(AtomicU64);
@@ -28,8 +32,12 @@ impl Moment {
         self.0.store(time.as_nanos() as u64, Ordering::Relaxed);
     }
 
+    fn get(&self) -> Duration {
+        Duration::from_nanos(self.0.load(Ordering::Relaxed))
+    }
+
     fn age_at(&self, now: Duration) -> Duration {
-        now.saturating_sub(Duration::from_nanos(self.0.load(Ordering::Relaxed)))
+        now.saturating_sub(self.get())
     }
 }
 
@@ -39,8 +47,8 @@ impl Moment {
 pub(super) struct Attendance {
     /// The threads that are inside a wait, and awake.
     waiting: AtomicU32,
-    /// When the last of them returned to the program.
-    left: Moment,
+    /// About when one of them was last there.
+    present: Moment,
     /// The program's polls since the service thread last looked: in waits, and in loops of its own.
     waiting_polls: AtomicU32,
     own_polls: AtomicU32,
@@ -51,8 +59,10 @@ pub(super) struct Attendance {
     nap: WakeFlag,
 }
 
-fn bump(count: &AtomicU32) {
-    count.store(count.load(Ordering::Relaxed).saturating_add(1), Ordering::Relaxed);
+fn bump(count: &AtomicU32) -> u32 {
+    let bumped = count.load(Ordering::Relaxed).wrapping_add(1);
+    count.store(bumped, Ordering::Relaxed);
+    bumped
 }
 
 impl Attendance {
@@ -63,28 +73,37 @@ impl Attendance {
 
     /// The thread's wait is over, or it is about to sleep.
     #[inline]
-    pub fn leave(&self, sleeps: bool, now: Duration) {
-        self.left.set(now);
-        if self.waiting.fetch_sub(1, Ordering::Relaxed) == 1
-            && (sleeps || self.hand_backs.load(Ordering::Relaxed) > 0)
-        {
-            self.hand_back(sleeps, now);
+    pub fn leave(&self, sleeps: bool, clock: impl FnOnce() -> Duration) {
+        let hands_back = self.hand_backs.load(Ordering::Relaxed) > 0;
+        if hands_back || !self.nap.has_sleeper() {
+            self.present.set(clock());
+        }
+        if self.waiting.fetch_sub(1, Ordering::Relaxed) == 1 && (sleeps || hands_back) {
+            self.hand_back(sleeps);
         }
     }
 
-    fn hand_back(&self, sleeps: bool, now: Duration) {
+    #[cold]
+    fn hand_back(&self, sleeps: bool) {
         self.waiting_polls.store(0, Ordering::Relaxed);
         if !sleeps && self.nap.has_sleeper() {
             self.hand_backs
                 .store(self.hand_backs.load(Ordering::Relaxed).saturating_sub(1), Ordering::Relaxed);
-            self.handed_back.set(now);
+            self.handed_back.set(self.present.get());
         }
         self.nap.notify();
     }
 
     #[inline]
-    pub fn count_poll(&self, is_waiting: bool) {
-        bump(if is_waiting { &self.waiting_polls } else { &self.own_polls });
+    pub fn count_waiting_poll(&self, clock: impl FnOnce() -> Duration) {
+        if bump(&self.waiting_polls) % POLLS_PER_READING == 1 {
+            self.present.set(clock());
+        }
+    }
+
+    #[inline]
+    pub fn count_own_poll(&self) {
+        bump(&self.own_polls);
     }
 
     /// Whether the service thread is to stand back, given how long ago it last asked.
@@ -100,7 +119,7 @@ impl Attendance {
 
     /// The service thread has taken something that arrived.
     pub fn served(&self, now: Duration) {
-        if self.waiting.load(Ordering::Relaxed) > 0 || self.left.age_at(now) < ABSENCE {
+        if self.waiting.load(Ordering::Relaxed) > 0 || self.present.age_at(now) < ABSENCE {
             return;
         }
         if self.hand_backs.load(Ordering::Relaxed) == 0 {
@@ -116,6 +135,13 @@ impl Attendance {
     pub fn summon(&self) {
         self.hand_backs.fetch_max(1, Ordering::Relaxed);
         self.nap.notify();
+    }
+
+    /// How long the service thread may stand back for: less than its `tick` if the program seems to have left by `now`.
+    pub fn patience(&self, now: Duration, tick: Duration) -> Duration {
+        let is_polling =
+            self.waiting.load(Ordering::Relaxed) > 0 || self.own_polls.load(Ordering::Relaxed) > 0;
+        if is_polling || self.present.age_at(now) < ABSENCE { tick } else { ABSENCE }
     }
 
     /// Has the service thread sleep for `timeout` or until it is needed, if it is to stand back. Says whether it was.
@@ -140,18 +166,28 @@ mod tests {
 
     fn wait(attendance: &Attendance, polls: usize, until: Duration) {
         attendance.enter();
-        (0..polls).for_each(|_| attendance.count_poll(true));
-        attendance.leave(false, until);
+        (0..polls).for_each(|_| attendance.count_waiting_poll(|| until));
+        attendance.leave(false, || until);
     }
 
     #[test]
     fn a_program_that_calls_now_and_then_is_served() {
         let attendance = Attendance::default();
-        attendance.count_poll(false);
+        attendance.count_own_poll();
         wait(&attendance, 20, START);
         assert!(!attendance.is_attended(TICK));
-        (0..500).for_each(|_| attendance.count_poll(false));
+        (0..500).for_each(|_| attendance.count_own_poll());
         assert!(attendance.is_attended(TICK), "a loop of tests serves by itself");
+    }
+
+    #[test]
+    fn the_service_thread_soon_looks_again_once_the_program_has_left() {
+        let attendance = Attendance::default();
+        wait(&attendance, 500, START);
+        assert_eq!(attendance.patience(START + ABSENCE / 2, TICK), TICK);
+        assert_eq!(attendance.patience(START + ABSENCE, TICK), ABSENCE);
+        attendance.enter();
+        assert_eq!(attendance.patience(START + ABSENCE, TICK), TICK);
     }
 
     #[test]
@@ -166,7 +202,7 @@ mod tests {
         wait(&attendance, 500, START + 3 * TICK);
         assert!(!attendance.is_attended(TICK));
         attendance.enter();
-        attendance.count_poll(true);
+        attendance.count_waiting_poll(|| START + 3 * TICK);
         assert!(attendance.is_attended(TICK));
         assert!(!attendance.is_attended(TICK), "the waiter has stopped polling");
     }

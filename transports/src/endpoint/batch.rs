@@ -61,6 +61,8 @@ pub struct Batch {
     pub(super) requests: Vec<Awaited>,
     pub(super) requested: usize,
     run: Option<Run>,
+    /// Its size when its last large put had gone in.
+    payload_end: usize,
 }
 
 impl Batch {
@@ -94,8 +96,20 @@ impl Batch {
     #[inline]
     pub fn start(&mut self, buffer: Vec<u8>) {
         self.bytes = buffer;
-        self.bytes.resize(HEADER_LEN, 0);
-        self.run = None;
+        self.bytes.extend_from_slice(&[0; HEADER_LEN]);
+        (self.run, self.payload_end) = (None, 0);
+    }
+
+    /// Its last command is a put too large to be a flag.
+    #[inline]
+    pub fn mark_payload(&mut self) {
+        self.payload_end = self.size();
+    }
+
+    /// Whether nothing has followed that.
+    #[inline]
+    pub fn ends_with_payload(&self) -> bool {
+        !self.is_empty() && self.payload_end == self.size()
     }
 
     /// Appends `command`, and gives the room for its `payload` bytes, good until the next call.

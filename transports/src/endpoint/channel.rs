@@ -39,6 +39,9 @@ pub(super) struct Channel {
     /// The last packet that asked to be acknowledged at once.
     pub asked: u64,
 
+    /// The newest packet when the peer was last to be kept awake.
+    newest_at_nudge: u64,
+
     /// A message has left alone since the last flush, so those that follow may wait in the open packet.
     pub in_burst: bool,
     /// The packets that are about to be posted need not wake the peer.
@@ -92,9 +95,20 @@ impl Channel {
         unsafe { command.encode(payload, &mut self.open) }
     }
 
+    /// As [`Channel::append`], with a copy of `payload`.
+    #[inline(always)]
+    pub fn append_copy(&mut self, command: Command, payload: &[u8], max_packet: usize) {
+        // SAFETY: the room is filled just below.
+        let room = unsafe { self.append(command, payload.len(), max_packet) };
+        if !payload.is_empty() {
+            // SAFETY: `append` made room for the payload, in the channel's own buffer.
+            unsafe { room.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+        }
+    }
+
     fn start_packet(&mut self) {
         self.open = self.take_buffer();
-        self.open.resize(HEADER_LEN, 0);
+        self.open.extend_from_slice(&[0; HEADER_LEN]);
     }
 
     /// Closes the open packet, if there is one.
@@ -110,7 +124,11 @@ impl Channel {
     pub fn push(&mut self, batch: &mut Batch, asks: bool) {
         self.seal();
         self.requested_bytes += std::mem::take(&mut batch.requested);
-        self.requests.extend(batch.requests.drain(..));
+        match batch.requests.len() {
+            0 => {}
+            1 => self.requests.push_back(batch.requests.remove(0)),
+            _ => self.requests.extend(batch.requests.drain(..)),
+        }
         self.unacked_bytes += batch.bytes.len();
         let flags = if asks { ACK_NOW } else { 0 };
         self.unacked.push_back(SealedPacket { bytes: std::mem::take(&mut batch.bytes), flags });
@@ -186,6 +204,12 @@ impl Channel {
             }
         }
         Ok(())
+    }
+
+    /// Has a bare acknowledgement keep the peer awake, unless a packet has done so since the last call.
+    pub fn nudge(&mut self) {
+        let newest = self.newest();
+        self.ack_due |= std::mem::replace(&mut self.newest_at_nudge, newest) == newest;
     }
 
     /// The transport may have lost packets: all that are unacknowledged go again. The peer drops repeats.

@@ -74,7 +74,7 @@ impl MessageEndpoint {
         self.bursting.retain(|context| context.end_bursts(which))
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn resume_deferred(&self) -> Result<()> {
         self.deferring.retain(|context| context.resume())
     }

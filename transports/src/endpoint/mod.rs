@@ -80,6 +80,7 @@ struct Harvest {
     has_happened: bool,
     /// Commands, messages or signals, and not only completions and acknowledgements.
     has_arrivals: bool,
+    /// One of those was a lone question, whose sender may ask the next as soon as it has the answer.
     has_answered: bool,
     /// Another thread was polling.
     was_refused: bool,
@@ -290,29 +291,49 @@ impl MessageEndpoint {
         let Some(mut to_post) = self.poller.try_lock() else {
             return Ok(Harvest { was_refused: true, ..harvest });
         };
-        let mut outcome = Ok(());
+        let mut failure = None;
         let polled = self.transport.poll(&mut |arrival| {
             if let Err(error) = self.receive(arrival, &mut to_post, &mut harvest) {
-                outcome = Err(error);
+                failure = Some(error);
             }
         });
-        self.stalled.move_to(&mut to_post);
-        if !to_post.is_empty() {
-            to_post.sort_unstable();
-            to_post.dedup();
-            outcome = to_post
-                .drain(..)
-                .map(|id| self.post(id, &mut self.channels.open(id).channel.lock()))
-                .fold(outcome, Result::and);
+        match polled {
+            Ok(has_happened) => harvest.has_happened = has_happened,
+            Err(error) => _ = failure.get_or_insert(error),
         }
-        let had_deferred = !self.deferring.is_empty();
-        harvest.has_happened =
-            outcome.and(self.resume_deferred()).and(polled)? || had_deferred && self.deferring.is_empty();
+        if !to_post.is_empty() || !self.stalled.is_empty() {
+            self.post_all(&mut to_post, &mut failure);
+        }
+        if !self.deferring.is_empty() {
+            if let Err(error) = self.resume_deferred() {
+                failure.get_or_insert(error);
+            }
+            harvest.has_happened |= self.deferring.is_empty();
+        }
+        if let Some(error) = failure {
+            return Err(error);
+        }
         if harvest.has_happened {
             self.wake_flags.mail.notify();
             self.wake_flags.data.notify();
         }
         Ok(harvest)
+    }
+
+    /// Posts what those channels have, and the stalled ones. Keeps the first `failure`.
+    #[inline(never)]
+    fn post_all(&self, ids: &mut Vec<ChannelId>, failure: &mut Option<Error>) {
+        self.stalled.move_to(ids);
+        if ids.len() > 1 {
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        for &id in ids.iter() {
+            if let Err(error) = self.post(id, &mut self.channels.open(id).channel.lock()) {
+                failure.get_or_insert(error);
+            }
+        }
+        ids.clear();
     }
 
     /// Waits until `ready`, which depends on `pe`. If that PE falls silent meanwhile, the job ends.
@@ -340,7 +361,7 @@ impl MessageEndpoint {
 
     /// Does once what a wait does, for a program that polls in a loop of its own. Returns whether anything happened.
     pub fn assist(&self) -> bool {
-        self.attendance.count_poll(false);
+        self.attendance.count_own_poll();
         self.or_fail(self.flush().and_then(|()| self.poll()))
     }
 
@@ -396,12 +417,12 @@ impl Progress for MessageEndpoint {
 
     #[inline]
     fn advance(&self) -> bool {
-        self.attendance.count_poll(true);
+        self.attendance.count_waiting_poll(clock);
         self.or_fail(self.poll())
     }
 
     #[inline]
     fn leave(&self, sleeps: bool) {
-        self.attendance.leave(sleeps, clock());
+        self.attendance.leave(sleeps, clock);
     }
 }

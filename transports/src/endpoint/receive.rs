@@ -12,6 +12,9 @@ use crate::{Error, Result, copy, signal_code};
 /// No sender's credit, and no burst of replies, reaches further ahead.
 const FURTHEST_AHEAD: u64 = 1 << 20;
 
+/// A longer packet is taken for a batch, and the next one takes its sender a while to gather.
+const LONGEST_QUESTION: usize = 256;
+
 impl MessageEndpoint {
     /// Takes one arrival. Channels that now have something to be sent are added to `to_post`.
     pub(super) fn receive(
@@ -66,7 +69,9 @@ impl MessageEndpoint {
         if header.sequence == channel.received + 1 {
             harvest.has_arrivals = true;
             self.carry_out(channel, &header, commands)?;
-            while let Some(next) = channel.early.remove(&(channel.received + 1)) {
+            while !channel.early.is_empty()
+                && let Some(next) = channel.early.remove(&(channel.received + 1))
+            {
                 let (header, commands) = self.rules.vet(&next)?;
                 self.carry_out(channel, &header, commands)?;
             }
@@ -79,7 +84,7 @@ impl MessageEndpoint {
         channel.acknowledge(header.ack);
         peer.publish(channel);
         if channel.has_backlog() && to_post.last() != Some(&id) {
-            harvest.has_answered = true;
+            harvest.has_answered |= packet.len() <= LONGEST_QUESTION;
             to_post.push(id);
         }
         Ok(())
@@ -158,12 +163,13 @@ impl MessageEndpoint {
                 }
                 Command::Fragment => channel.fragments.extend_from_slice(payload),
                 Command::Message(message) => {
-                    channel.fragments.extend_from_slice(payload);
-                    self.handler.deliver(
-                        header.source as usize,
-                        message,
-                        std::mem::take(&mut channel.fragments),
-                    );
+                    let whole = if channel.fragments.is_empty() {
+                        payload.to_vec()
+                    } else {
+                        channel.fragments.extend_from_slice(payload);
+                        std::mem::take(&mut channel.fragments)
+                    };
+                    self.handler.deliver(header.source as usize, message, whole);
                 }
             }
         }

@@ -9,16 +9,23 @@ use std::time::{Duration, Instant};
 
 use oneside_process::thread;
 
+use super::channel::Channel;
 use super::liveness::LivenessClock;
 use super::{BurstEnd, ChannelId, MessageEndpoint, PeerChannel};
 use crate::{Error, Result, wait};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
 const TICK: Duration = Duration::from_millis(1);
+/// Each look takes the core from a program that attends to the network, and delays whoever waits for that. So the ticks
+/// grow with the time for which it has done so, by this share and up to this length. Peers that are kept awake need
+/// shorter ones.
+const TICK_SHARE: u32 = 16;
+const LONGEST_TICK: Duration = Duration::from_millis(4);
+const LONGEST_NUDGING_TICK: Duration = Duration::from_millis(2);
 /// The longest sleep on a transport that holds no batches, and that can be woken.
 const IDLE: Duration = Duration::from_secs(1);
 
-/// After an answer it polls for this long, as the next question is likely.
+/// After an answer to a lone question it polls for this long, as the next is likely.
 const LINGER: Duration = Duration::from_micros(60);
 
 /// How long it leaves the core to a thread that it keeps finding in the middle of a poll.
@@ -53,12 +60,13 @@ impl MessageEndpoint {
         let (mut flushed, mut clock) = (Instant::now(), LivenessClock::new(Instant::now()));
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
         let is_network = config.batches || config.peer_timeout.is_some();
-        let (mut looked, mut awake_until) = (flushed, flushed);
-
+        let (mut looked, mut awake_until, mut attended_since) = (flushed, flushed, flushed);
         let mut was_refused = false;
         thread::wake_promptly();
         loop {
             let now = Instant::now();
+            let longest = if self.passive.is_empty() { LONGEST_TICK } else { LONGEST_NUDGING_TICK };
+            let tick = ((now - attended_since) / TICK_SHARE).clamp(TICK, longest);
             if now - flushed >= TICK / 2 {
                 flushed = now;
                 self.or_fail(self.flush().and_then(|()| self.nudge()));
@@ -66,9 +74,11 @@ impl MessageEndpoint {
             if is_network {
                 self.or_fail(self.check_liveness(&mut clock, now));
             }
-            if self.attendance.stand_back(now - std::mem::replace(&mut looked, now), TICK) {
+            let patience = self.attendance.patience(wait::clock(), tick);
+            if self.attendance.stand_back(now - std::mem::replace(&mut looked, now), patience) {
                 continue;
             }
+            attended_since = now;
             let harvest = self.or_fail(self.harvest());
             // The transport lets nobody sleep until that poll has ended, and this thread may have taken its core.
             if std::mem::replace(&mut was_refused, harvest.was_refused) && harvest.was_refused {
@@ -85,6 +95,7 @@ impl MessageEndpoint {
             if !harvest.has_happened && now >= awake_until {
                 let has_work = config.batches || !self.stalled.is_empty() || !self.deferring.is_empty();
                 self.transport.sleep(if has_work { TICK } else { IDLE });
+                attended_since = Instant::now();
             }
         }
     }
@@ -113,6 +124,8 @@ impl MessageEndpoint {
         let mut ids = Vec::new();
         self.passive.move_to(&mut ids);
         ids.iter().for_each(|&id| self.channels.open(id).passive.store(false, Ordering::Relaxed));
-        ids.iter().filter(|_| ids.len() <= MOST_NUDGED).try_for_each(|&id| self.raise_event(id))
+        ids.iter()
+            .filter(|_| ids.len() <= MOST_NUDGED)
+            .try_for_each(|&id| self.change(id, &mut self.channels.open(id).channel.lock(), Channel::nudge))
     }
 }

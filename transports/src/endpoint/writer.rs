@@ -46,6 +46,28 @@ impl MessageEndpoint {
     ) -> Result<()> {
         // A message overtakes no command of its channel.
         self.flush_contexts()?;
+        let (id, peer) = (ChannelId::shared(pe), self.peer(pe));
+        if flush_policy == FlushPolicy::Now && payload.len() <= self.max_payload() {
+            let channel = &mut *peer.channel.lock();
+            let is_free = channel.has_room() && !channel.is_mid_message && !channel.has_backlog();
+            if is_free && !self.finalized.load(Ordering::Relaxed) {
+                channel.append_copy(Command::Message(header), payload, self.max_packet());
+                channel.seal();
+                peer.publish(channel);
+                return self.post(id, channel);
+            }
+        }
+        self.send_in_pieces(pe, header, payload, flush_policy)
+    }
+
+    #[inline(never)]
+    fn send_in_pieces(
+        &self,
+        pe: usize,
+        header: MessageHeader,
+        payload: &[u8],
+        flush_policy: FlushPolicy,
+    ) -> Result<()> {
         let (id, peer, mut left) = (ChannelId::shared(pe), self.peer(pe), payload);
         loop {
             let is_first = left.len() == payload.len();
@@ -62,10 +84,7 @@ impl MessageEndpoint {
                     let piece;
                     (piece, left) = left.split_at(left.len().min(self.max_payload()));
                     let command = if left.is_empty() { Command::Message(header) } else { Command::Fragment };
-                    // SAFETY: the room is filled just below.
-                    let room = unsafe { channel.append(command, piece.len(), self.max_packet()) };
-                    // SAFETY: `append` made room for the piece, in the channel's own buffer.
-                    unsafe { room.copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+                    channel.append_copy(command, piece, self.max_packet());
                     if left.len() <= pause_at {
                         break;
                     }

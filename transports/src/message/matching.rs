@@ -44,15 +44,18 @@ pub struct PostedReceive {
 #[derive(Default)]
 pub(super) struct Matcher {
     posted: FxHashMap<QueueId, VecDeque<PostedReceive>>,
+    /// A message that came when no other was unexpected. A thread is likely to be waiting for it.
+    oldest: Option<Message>,
     unexpected: FxHashMap<QueueId, VecDeque<Message>>,
-    /// The room of the last queue that emptied, so that a message that is awaited costs no allocation.
+    /// The room of the last queue that emptied, so that a message that is soon taken costs no allocation.
     spare: VecDeque<Message>,
 }
 
 impl Matcher {
     pub fn arrive(&mut self, message: Message) {
         let queue = message.header.queue;
-        if let Some(posted) = self.posted.get_mut(&queue)
+        if !self.posted.is_empty()
+            && let Some(posted) = self.posted.get_mut(&queue)
             && let Some(index) = posted.iter().position(|receive| receive.selector.suits(&message))
         {
             if (posted[index].accept)(message) {
@@ -61,6 +64,8 @@ impl Matcher {
             if posted.is_empty() {
                 self.posted.remove(&queue);
             }
+        } else if !self.holds_any() {
+            self.oldest = Some(message);
         } else {
             self.unexpected
                 .entry(queue)
@@ -69,7 +74,14 @@ impl Matcher {
         }
     }
 
+    #[inline]
     pub fn take(&mut self, queue: QueueId, selector: Selector) -> Option<Message> {
+        let oldest = self.oldest.take_if(|message| message.header.queue == queue && selector.suits(message));
+        oldest.or_else(|| self.take_later(queue, selector))
+    }
+
+    #[inline(never)]
+    fn take_later(&mut self, queue: QueueId, selector: Selector) -> Option<Message> {
         let Entry::Occupied(mut messages) = self.unexpected.entry(queue) else { return None };
         let index = messages.get().iter().position(|message| selector.suits(message))?;
         if messages.get().len() == 1 {
@@ -81,11 +93,20 @@ impl Matcher {
     }
 
     pub fn take_all(&mut self, queue: QueueId) -> VecDeque<Message> {
-        self.unexpected.remove(&queue).unwrap_or_default()
+        let mut messages = self.unexpected.remove(&queue).unwrap_or_default();
+        if let Some(oldest) = self.oldest.take_if(|message| message.header.queue == queue) {
+            messages.push_front(oldest);
+        }
+        messages
+    }
+
+    pub fn holds_any(&self) -> bool {
+        self.oldest.is_some() || !self.unexpected.is_empty()
     }
 
     pub fn has_message(&self, queue: QueueId) -> bool {
-        self.unexpected.contains_key(&queue)
+        self.oldest.as_ref().is_some_and(|message| message.header.queue == queue)
+            || self.unexpected.contains_key(&queue)
     }
 
     pub fn post(&mut self, queue: QueueId, mut receive: PostedReceive) {
@@ -106,6 +127,7 @@ impl Matcher {
 
     pub fn forget(&mut self, handler: u8) {
         self.withdraw(handler, |_| true);
+        self.oldest.take_if(|message| message.header.queue.handler == handler);
         self.unexpected.retain(|queue, _| queue.handler != handler);
     }
 }

@@ -9,9 +9,8 @@ mod matching;
 mod rendezvous;
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-
-use parking_lot::Mutex;
 
 use self::credit::Credit;
 pub use self::credit::CreditWindow;
@@ -20,6 +19,7 @@ pub use self::matching::{PostedReceive, Selector};
 use self::rendezvous::Rendezvous;
 pub use self::rendezvous::{Completion, OfferId};
 use crate::endpoint::{FlushPolicy, MessageEndpoint, MessageHandler};
+use crate::mutex::Mutex;
 use crate::wire::Protocol;
 pub use crate::wire::{MessageHeader, QueueId};
 use crate::{Error, Remote, Result};
@@ -77,6 +77,8 @@ pub struct Messenger {
     fail: fn(Error) -> !,
     handlers: [OnceLock<ArrivalHandler>; 1 << u8::BITS],
     matcher: Mutex<Matcher>,
+    /// The matcher may hold a message. Written under its lock, so that a waiting thread can look without.
+    may_hold: AtomicBool,
     credit: Mutex<Credit>,
     rendezvous: Mutex<Rendezvous>,
 }
@@ -89,6 +91,7 @@ impl Messenger {
             fail,
             handlers: [const { OnceLock::new() }; _],
             matcher: Mutex::default(),
+            may_hold: false.into(),
             credit: Mutex::default(),
             rendezvous: Mutex::default(),
         }))
@@ -180,8 +183,15 @@ impl Messenger {
     }
 
     /// The earliest message of `queue` that suits `selector`, if one has come.
+    #[inline]
     pub fn take(&self, queue: QueueId, selector: Selector) -> Option<Message> {
-        self.matcher.lock().take(queue, selector)
+        if !self.may_hold.load(Ordering::Relaxed) {
+            return None;
+        }
+        let mut matcher = self.matcher.lock();
+        let message = matcher.take(queue, selector);
+        self.may_hold.store(matcher.holds_any(), Ordering::Relaxed);
+        message
     }
 
     /// All the messages of `queue` that have come.
@@ -223,7 +233,11 @@ impl MessageHandler for &'static Messenger {
         let message = Message { source, header, payload };
         match (header.protocol, self.handlers[usize::from(header.queue.handler)].get()) {
             (Protocol::Eager | Protocol::Offer, Some(handler)) => handler(message),
-            (Protocol::Eager | Protocol::Offer, None) => self.matcher.lock().arrive(message),
+            (Protocol::Eager | Protocol::Offer, None) => {
+                let mut matcher = self.matcher.lock();
+                self.may_hold.store(true, Ordering::Relaxed);
+                matcher.arrive(message);
+            }
             (Protocol::Credit, _) => self.refund(source, header.queue, header.credit),
             _ => self.advance_rendezvous(message),
         }

@@ -7,6 +7,7 @@ use oneside_symheap::Place;
 use rustc_hash::FxHashMap;
 
 use super::{CreditWindow, Message, MessageHeader, Messenger, Protocol};
+use crate::endpoint::FlushPolicy;
 use crate::{Error, Remote, Result, copy};
 
 const CHUNK: usize = 128 << 10;
@@ -189,7 +190,8 @@ impl Messenger {
         });
     }
 
-    /// As [`Messenger::land`] for all of a message that is eager, or pinned and symmetric, in this thread.
+    /// As [`Messenger::land`] for all of a message that is eager, or pinned and symmetric, in this thread. The sender of
+    /// an offer hears of that with the next message, or at the endpoint's next flush.
     ///
     /// # Safety
     /// As many bytes as the message has are writable at `to`.
@@ -201,7 +203,9 @@ impl Messenger {
             return self.consume(source, header, window);
         }
         // SAFETY: the caller has room for the data at `to`.
-        unsafe { self.read_offer(source, header.words[0], payload, to, message.data_len()) }
+        unsafe {
+            self.read_offer(source, header.words[0], payload, (to, message.data_len()), FlushPolicy::Later)
+        }
     }
 
     /// Whether any data that this PE has accepted has yet to land.
@@ -222,8 +226,8 @@ impl Messenger {
         source: usize,
         offer: u64,
         place: &[u8],
-        to: *mut u8,
-        len: usize,
+        (to, len): (*mut u8, usize),
+        flush_policy: FlushPolicy,
     ) -> Result<()> {
         let read = || {
             let place = bytemuck::try_pod_read_unaligned(place)
@@ -240,14 +244,16 @@ impl Messenger {
         if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_contained()) {
             (self.fail)(error.clone())
         }
-        self.post(source, control(Protocol::Done, [offer, outcome.is_ok().into()]), &[]).and(outcome)
+        let done = control(Protocol::Done, [offer, outcome.is_ok().into()]);
+        self.host().note_send();
+        self.host().endpoint_to(source).send_with(source, done, &[], flush_policy).and(outcome)
     }
 
     fn fetch(&self, source: usize, Accepted { offer, landing }: Accepted, place: &[u8]) -> Result<()> {
         let span = |loan: &Loan| (loan.address as *mut u8, loan.len);
         let Some((to, len)) = self.rendezvous.lock().landings.get(&landing).map(span) else { return Ok(()) };
         // SAFETY: the landing is lent until it is finished, below.
-        let outcome = unsafe { self.read_offer(source, offer, place, to, len) };
+        let outcome = unsafe { self.read_offer(source, offer, place, (to, len), FlushPolicy::Now) };
         self.rendezvous.lock().finish_landing(landing, outcome);
         Ok(())
     }

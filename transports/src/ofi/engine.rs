@@ -57,7 +57,7 @@ pub struct FabricState {
     pub read_retries: u32,
     /// Whether a write from a ticket's bytes is injected.
     pub(super) injects_words: bool,
-    /// See [`FabricState::send_small`].
+    /// The longest packet that a software provider copies by itself.
     max_small_packet: usize,
     pub(super) contexts: Contexts,
     pub(super) staging: BouncePool,
@@ -257,27 +257,38 @@ impl FabricState {
         }
     }
 
-    /// Sends a packet that a software provider copies by itself, and only then makes its record, which nothing waits for.
-    /// `None` if it has to go as any other operation.
+    /// Sends a packet, and only then makes its record, which nothing waits for. `None` if it has to go as any other
+    /// operation.
     #[inline]
-    pub fn send_small(&mut self, mut request: RmaRequest, packet: &[u8]) -> Option<Post> {
+    pub fn send_first(&mut self, mut request: RmaRequest, packet: &[u8]) -> Option<Post> {
         let (&index, (address, window)) = (self.free.last()?, self.peers.find(request.pe, 0, 0)?);
-        if packet.len() > self.max_small_packet || !self.has_room(&request) {
+        if !self.has_room(&request) {
             return None;
         }
-        request.flags |= sys::FI_INJECT;
-        let bytes = libc::iovec { iov_base: packet.as_ptr().cast_mut().cast(), iov_len: packet.len() };
-        let (endpoint, context, desc) =
-            (self.tx.endpoint.get(), self.contexts.get(index), &mut ptr::null_mut());
+        let (info, len) = (&self.domain.provider_info, packet.len());
+        let (mut from, mut descriptor, mut stage) = (packet.as_ptr().cast_mut(), ptr::null_mut(), None);
+        if len > self.max_small_packet {
+            from = stage.insert(self.staging.lend(len)?).bytes();
+            // SAFETY: the stage is ours, and was sized for the packet.
+            unsafe { from.copy_from_nonoverlapping(packet.as_ptr(), len) };
+            descriptor = self.memory.descriptor(info, from, len).unwrap_or(descriptor);
+        }
+        let is_injected = stage.is_none() || len <= info.inject_size();
+        request.flags |= if is_injected { sys::FI_INJECT } else { 0 };
+        let bytes = libc::iovec { iov_base: from.cast(), iov_len: len };
+        let (endpoint, context, desc) = (self.tx.endpoint.get(), self.contexts.get(index), &mut descriptor);
         let message = sys::fi_msg { msg_iov: &bytes, desc, iov_count: 1, addr: address, context, data: 0 };
         self.drained = false;
-        // SAFETY: `&mut self` is the lock, the context is free, and the provider copies the packet during the call.
+        // SAFETY: `&mut self` is the lock, and the context is free. The provider copies the packet during the call,
+        // or the record holds its stage until `retire`.
         if 0 != unsafe { call!(endpoint, msg.sendmsg(endpoint, &message, request.flags)) } {
+            // SAFETY: it has just been lent, and the provider has refused it.
+            stage.into_iter().for_each(|stage| unsafe { self.staging.take_back(stage) });
             return None;
         }
         self.free.pop();
-        self.records[index] = Some(self.record(request, address, window, 0));
-        self.counts.inject += 1;
+        self.records[index] = Some(PostedOperation { stage, ..self.record(request, address, window, 0) });
+        *if is_injected { &mut self.counts.inject } else { &mut self.counts.send } += 1;
         self.counts.bytes += packet.len() as u64;
         self.starvation.accepted(request.pe);
         Some(Post::Accepted)

@@ -79,9 +79,12 @@ impl SharedFabric {
 
     /// The main transmit context, for a poller. It does not queue behind a short path, whose thread would have to
     /// wake it, and polls by itself when it runs out of tickets.
-    #[inline]
+    #[inline(always)]
     fn to_poll(&self) -> Option<Locked<'_>> {
-        if self.has_short.load(Ordering::Relaxed) { self.main.try_lock() } else { self.main.lock() }
+        let guard = self.main.0.try_lock();
+        TxSlot::guard(
+            guard.or_else(|| (!self.has_short.load(Ordering::Relaxed)).then(|| self.main.0.lock()))?,
+        )
     }
 }
 
@@ -262,14 +265,49 @@ impl Fabric {
         Err(engine.own_fault(failure.err).unwrap_or(lost))
     }
 
+    /// # Safety
+    /// The main queue has just given the `entries`.
+    #[inline(never)]
+    unsafe fn take_entries(
+        &self,
+        mut engine: Locked<'_>,
+        entries: &[sys::fi_cq_data_entry],
+        sink: &mut dyn FnMut(Arrival<'_>),
+    ) -> Result<()> {
+        let mut has_arrivals = false;
+        for entry in entries {
+            // SAFETY: the queue has just given it.
+            has_arrivals |= inbox::is_data(entry) || !unsafe { engine.complete(entry.op_context) };
+        }
+        let advanced = engine.advance();
+        drop(engine);
+        self.waiter.expect_traffic();
+        if has_arrivals {
+            let mut inbox = self.shared.inbox.lock();
+            // SAFETY: the queue has just given them.
+            let accepted = entries.iter().try_for_each(|entry| unsafe { inbox.accept(entry, sink) });
+            self.has_unposted.store(inbox.has_unposted(), Ordering::Relaxed);
+            accepted?;
+        }
+        advanced
+    }
+
+    #[inline(never)]
+    fn post_receives(&self) -> Result<()> {
+        let mut inbox = self.shared.inbox.lock();
+        let Some(mut engine) = self.shared.to_poll() else { return Ok(()) };
+        // SAFETY: `SharedFabric` closes the transmit contexts first.
+        unsafe { inbox.post(&mut engine) }?;
+        self.has_unposted.store(inbox.has_unposted(), Ordering::Relaxed);
+        Ok(())
+    }
+
     /// Polls the other transmit contexts, if that is due.
-    #[inline]
+    #[inline(never)]
     fn visit(&self) -> Result<bool> {
         let left = self.until_visit.load(Ordering::Relaxed);
-        if left != 1 {
-            if left > 1 {
-                self.until_visit.store(left - 1, Ordering::Relaxed);
-            }
+        if left > 1 {
+            self.until_visit.store(left - 1, Ordering::Relaxed);
             return Ok(false);
         }
         self.until_visit.store(POLLS_PER_VISIT, Ordering::Relaxed);
@@ -344,7 +382,7 @@ impl Transport for Fabric {
         // Any stronger completion would cost an acknowledgement per packet.
         let flags = sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE;
         let request = RmaRequest { verb: Verb::Send, pe, segment: HEAP, flags, data: 0 };
-        if let Some(posted) = engine.send_small(request, packet) {
+        if let Some(posted) = engine.send_first(request, packet) {
             return Ok(posted);
         }
         let piece = Piece { local: packet.as_ptr().cast_mut(), offset: 0, len: packet.len() };
@@ -353,17 +391,12 @@ impl Transport for Fabric {
     }
 
     fn poll(&self, sink: &mut dyn FnMut(Arrival<'_>)) -> Result<bool> {
-        let visited = self.visit()?;
-        // Most polls find nothing for the inbox, and leave its lock alone.
-        let mut inbox = self.has_unposted.load(Ordering::Relaxed).then(|| self.shared.inbox.lock());
-        let Some(mut engine) = self.shared.to_poll() else { return Ok(visited) };
+        let visited = self.until_visit.load(Ordering::Relaxed) > 0 && self.visit()?;
         // Left until now, so that the answer to the last packet did not wait for it.
-        if let Some(inbox) = &mut inbox {
-            // SAFETY: `SharedFabric` closes the transmit contexts first.
-            unsafe { inbox.post(&mut engine) }?;
-            self.has_unposted.store(inbox.has_unposted(), Ordering::Relaxed);
+        if self.has_unposted.load(Ordering::Relaxed) {
+            self.post_receives()?;
         }
-        drop(inbox);
+        let Some(mut engine) = self.shared.to_poll() else { return Ok(visited) };
         let mut space = [MaybeUninit::uninit(); BATCH];
         engine.drained = false;
         let entries = match engine.tx.read(&engine.domain, &mut space)? {
@@ -374,26 +407,12 @@ impl Transport for Fabric {
                 return unsafe { self.take_failure(&failure) };
             }
         };
-        engine.drained = entries.is_empty();
-        let mut has_arrivals = false;
-        for entry in entries {
-            // SAFETY: the queue has just given it.
-            has_arrivals |= inbox::is_data(entry) || !unsafe { engine.complete(entry.op_context) };
-        }
-        let advanced = engine.advance();
-        drop(engine);
         if entries.is_empty() {
-            return advanced.map(|()| visited);
+            engine.drained = true;
+            return engine.advance().map(|()| visited);
         }
-        self.waiter.expect_traffic();
-        if has_arrivals {
-            let mut inbox = self.shared.inbox.lock();
-            // SAFETY: the queue has just given them.
-            let accepted = entries.iter().try_for_each(|entry| unsafe { inbox.accept(entry, sink) });
-            self.has_unposted.store(inbox.has_unposted(), Ordering::Relaxed);
-            accepted?;
-        }
-        advanced.map(|()| true)
+        // SAFETY: the queue has just given them.
+        unsafe { self.take_entries(engine, entries, sink) }.map(|()| true)
     }
 
     fn sleep(&self, mut timeout: Duration) {

@@ -273,6 +273,10 @@ impl ShortPath {
             }
         };
         if code != 0 {
+            // `shm` refuses all else while a write awaits its completion. Once that has come, this is still a stream.
+            if data.is_none() {
+                self.in_flight.unconfirmed.insert(pe);
+            }
             return refusal(code);
         }
         *if data.is_some() { &mut state.counts.writedata } else { &mut state.counts.inject_write } += 1;

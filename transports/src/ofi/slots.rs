@@ -57,8 +57,8 @@ impl TxSlot {
         self.0.try_lock().and_then(Self::guard)
     }
 
-    #[inline]
-    fn guard(guard: MutexGuard<'_, Option<FabricState>>) -> Option<Locked<'_>> {
+    #[inline(always)]
+    pub fn guard(guard: MutexGuard<'_, Option<FabricState>>) -> Option<Locked<'_>> {
         Some(Locked(MutexGuard::try_map(guard, Option::as_mut).ok()?, NoCancel::new()))
     }
 

@@ -135,9 +135,13 @@ impl<'a> CollectiveMessages<'a> {
         Ok(unsafe { self.group.job.messenger.land_now(&message, to, WINDOW) }?)
     }
 
-    /// Waits until all that was offered has been read.
+    /// Tells the senders of what has been read, and waits until all that was offered has been.
     pub fn reclaim(&mut self) -> Result<()> {
         let job = self.group.job;
+        job.network.as_ref().inspect(|network| network.flush());
+        if self.offers.is_empty() {
+            return Ok(());
+        }
         let read = |(pe, counter): (usize, Arc<CompletionCounter>)| {
             job.wait(job.for_message(Some(pe)), || counter.is_settled().then(|| counter.outcome()))
         };

@@ -6,12 +6,12 @@ use super::{Batching, Initiator, TransportOps};
 use crate::endpoint::FlushPolicy;
 use crate::ops::outstanding::is_stream;
 use crate::transport::RmaLimits;
-use crate::{Mode, SignalPacker, SignalUpdate};
+use crate::{SignalPacker, SignalUpdate};
 
 /// Blocks up to this size travel as commands where commands are batched.
 pub(super) const SMALL: usize = 2048;
 
-/// So do those of a blocking put up to this size. It is copied in any case, and a write would bring an answer of its own.
+/// So do those of a put up to this size over a stream, where a write costs system calls and an answer of its own.
 const MOST_COPIED_TO_BATCH: usize = 16 << 10;
 
 impl Initiator {
@@ -32,8 +32,8 @@ impl Initiator {
     }
 
     #[inline(always)]
-    pub(super) fn writes_by_rma(&self, block: usize, mode: Mode) -> bool {
-        let is_copied = mode == Mode::Blocking && is_stream(&self.limits) && block <= MOST_COPIED_TO_BATCH;
+    pub(super) fn writes_by_rma(&self, block: usize) -> bool {
+        let is_copied = is_stream(&self.limits) && block <= MOST_COPIED_TO_BATCH;
         self.limits.writes && self.prefers_rma(if is_copied { 0 } else { block })
     }
 
@@ -67,8 +67,8 @@ impl TransportOps {
     }
 
     /// Whether a put in blocks of this size is written, rather than sent as commands.
-    pub fn writes_by_rma(&self, block: usize, mode: Mode) -> bool {
-        self.0.writes_by_rma(block, mode)
+    pub fn writes_by_rma(&self, block: usize) -> bool {
+        self.0.writes_by_rma(block)
     }
 
     /// Whether a get in blocks of this size is read, rather than asked for by commands.

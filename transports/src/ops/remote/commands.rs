@@ -19,7 +19,10 @@ pub(super) unsafe fn put(batch: &mut Batch, to: Remote, from: *const u8, shape: 
     // SAFETY: the remote blocks are the caller's to write.
     let room = unsafe { batch.command(Command::Put(Blocks::new(to.place, shape)), shape.bytes()) };
     // SAFETY: the blocks are readable, and `command` made room for them, packed.
-    unsafe { copy::blocks(room, shape.block as isize, from, shape.local_stride, shape.block, shape.count) }
+    unsafe { copy::blocks(room, shape.block as isize, from, shape.local_stride, shape.block, shape.count) };
+    if shape.bytes() > SMALL {
+        batch.mark_payload();
+    }
 }
 
 /// Appends the update of a signal.
@@ -73,7 +76,6 @@ impl Initiator {
                 return Ok(false);
             }
             peer.extra.batch.start(std::mem::take(&mut backlog.spare));
-            peer.extra.payload_end = 0;
         }
         peer.command_issued();
         Ok(true)
@@ -85,6 +87,7 @@ impl Initiator {
         if peer.extra.batch.is_empty() {
             return Ok(());
         }
+        peer.extra.habits.note_packet(&peer.extra.batch);
         let (packet, posted) =
             self.endpoint.submit(self.channel(peer.pe), &mut peer.extra.batch, asks, &mut backlog.spare);
         peer.batch_submitted(packet);
@@ -99,24 +102,32 @@ impl Initiator {
         backlog: &mut Backlog,
         flush_policy: FlushPolicy,
     ) -> Result<()> {
-        if flush_policy != FlushPolicy::Now && peer.extra.in_burst {
-            return Ok(());
+        let is_due = match flush_policy {
+            FlushPolicy::Now => true,
+            _ if peer.extra.in_burst => return Ok(()),
+            FlushPolicy::Later => false,
+            _ => !peer.extra.habits.expects_more(&peer.extra.batch),
+        };
+        let mut sent = Ok(());
+        if is_due {
+            // If a quiet followed the last lone operation another is likely, and asking now spares it a packet.
+            let asks = !peer.extra.batch.has_requests() && std::mem::take(&mut peer.extra.habits.awaited);
+            sent = self.submit(peer, backlog, asks);
         }
         if flush_policy != FlushPolicy::Now {
-            peer.extra.in_burst = true;
-            if backlog.bursting.last() != Some(&peer.pe) {
-                backlog.bursting.push(peer.pe);
-            }
-            if !std::mem::replace(&mut backlog.is_bursting, true) {
-                self.endpoint.add_bursting(self.as_holder());
-            }
+            self.begin_burst(peer, backlog);
         }
-        if flush_policy == FlushPolicy::Later {
-            return Ok(());
+        sent
+    }
+
+    fn begin_burst(&self, peer: &mut PeerState, backlog: &mut Backlog) {
+        peer.extra.in_burst = true;
+        if backlog.bursting.last() != Some(&peer.pe) {
+            backlog.bursting.push(peer.pe);
         }
-        // If a quiet followed the last lone operation another is likely, and asking now spares it a packet.
-        let asks = !peer.extra.batch.has_requests() && std::mem::take(&mut peer.extra.awaited);
-        self.submit(peer, backlog, asks)
+        if !std::mem::replace(&mut backlog.is_bursting, true) {
+            self.endpoint.add_bursting(self.as_holder());
+        }
     }
 
     /// Ends the bursts at a fence. A batch that ends with a large put is kept for the flag that is likely to follow, and
@@ -124,7 +135,8 @@ impl Initiator {
     pub(super) fn release_at_fence(&self, state: &mut ContextState) -> Result<()> {
         if let [pe] = state.backlog.bursting[..] {
             let held = &mut state.outstanding.known(pe).extra;
-            if held.in_burst && !held.batch.is_empty() && held.payload_end == held.batch.size() {
+            held.habits.note_fence();
+            if held.in_burst && held.batch.ends_with_payload() {
                 held.in_burst = false;
                 return Ok(());
             }
@@ -166,9 +178,6 @@ impl Initiator {
             return Ok(false);
         }
         write(&mut peer.extra.batch, &peer.reads.current);
-        if payload > SMALL {
-            peer.extra.payload_end = peer.extra.batch.size();
-        }
         self.dispatch(peer, backlog, flush_policy).map(|()| true)
     }
 
@@ -215,7 +224,7 @@ impl Initiator {
         }
         let ContextState { outstanding, backlog } = &mut *self.lock();
         let peer = outstanding.peer(to.pe, Some(short));
-        peer.extra.awaited = true;
+        peer.extra.habits.awaited = true;
         // SAFETY: the batch has been started, the source is readable, and both places are inside their segments.
         let write = |batch: &mut Batch, _: &_| unsafe { put_signal(batch, to, from, len, Some(update)) };
         let is_sent = self.try_issue((peer, backlog), (len + COMMAND_OVERHEAD, FlushPolicy::Now), write)?;

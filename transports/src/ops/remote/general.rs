@@ -154,7 +154,7 @@ impl Initiator {
         mode: Mode,
         own: Own<'_>,
     ) -> Result<()> {
-        if !self.writes_by_rma(shape.block, mode) {
+        if !self.writes_by_rma(shape.block) {
             // SAFETY: the blocks are readable, and inside their segment.
             return unsafe { self.write_commands(to, from, shape, self.flush_policy()) };
         }

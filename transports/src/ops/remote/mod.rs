@@ -8,6 +8,7 @@ mod contiguous;
 mod counted;
 mod deferred;
 mod general;
+mod habits;
 mod indexed;
 mod order;
 
@@ -18,6 +19,7 @@ use std::sync::{Arc, Weak};
 use self::counted::Watched;
 pub use self::counted::{CountedOp, OnCompletion};
 use self::deferred::DeferredWrite;
+use self::habits::Habits;
 use super::outstanding::{Outstanding, PeerOutstanding};
 use crate::endpoint::{Batch, BurstEnd, ChannelId, Holder, MessageEndpoint};
 use crate::in_flight::InFlight;
@@ -61,10 +63,7 @@ struct Held {
     batch: Batch,
     /// An operation has left alone since the last flush, so those that follow are batched.
     in_burst: bool,
-    /// The size of the batch when its last large put had gone in.
-    payload_end: usize,
-    /// A quiet has followed the last operation that left alone.
-    awaited: bool,
+    habits: Habits,
     deferred: VecDeque<DeferredWrite>,
     watched: VecDeque<Watched>,
 }

@@ -32,7 +32,7 @@ impl Initiator {
 
     #[inline]
     fn poll_own(&self) -> bool {
-        self.rma.as_ref().is_some_and(|rma| self.endpoint.or_fail(rma.poll()))
+        self.transmit_context > 0 && self.endpoint.or_fail(self.rma().poll())
     }
 
     #[inline]
@@ -205,14 +205,20 @@ impl Initiator {
         let needs_confirming =
             |short: &InFlight| !short.signalled.is_empty() || !short.unconfirmed.is_empty();
         // In this order, since a thread that empties those sets has marked the context first.
-        if !self.in_flight().is_some_and(needs_confirming) && !self.is_dirty.load(Ordering::SeqCst) {
-            return self.drain_short(only);
+        if self.in_flight().is_some_and(needs_confirming) || self.is_dirty.load(Ordering::SeqCst) {
+            self.quiet_peers(only)
+        } else {
+            self.drain_short(only)
         }
+    }
+
+    #[inline(never)]
+    fn quiet_peers(&self, only: Option<usize>) -> Result<()> {
         let mut submitted = Ok(());
         let mut waits = {
             let ContextState { outstanding, backlog } = &mut *self.lock();
             outstanding.begin_quiet(only, self.in_flight(), |peer| {
-                peer.extra.awaited |= !peer.extra.batch.is_empty()
+                peer.extra.habits.awaited |= !peer.extra.batch.is_empty()
                     || self.endpoint.acked(self.channel(peer.pe)) < peer.last_command;
                 if let Err(error) = self.submit(peer, backlog, true) {
                     submitted = Err(error);
