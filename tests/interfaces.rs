@@ -121,9 +121,16 @@ const LISTED: [&str; 3] = ["Error", "ErrorKind", "Result"];
 /// Those that the record only names.
 const NAMED: [&str; 5] = ["Cmp", "Filter", "Operation", "SignalOp", "Word"];
 
+/// Types whose own names tell them apart, and the names that they are exported by.
+const RENAMED: [(&str, &str); 3] =
+    [("::TransportError", "::Error"), ("::BootstrapError", "::Error"), ("::MailboxSender", "::Sender")];
+
 /// An item with the runtime's types as programs name them.
 fn as_exported(item: &str) -> String {
     let rename = |piece: &str| {
+        if let Some((own, exported)) = RENAMED.iter().find(|(own, _)| piece.contains(own)) {
+            return piece.replace(own, exported);
+        }
         let Some(path) = piece.strip_prefix("oneside_runtime::") else { return piece.to_owned() };
         let from_type = &path[path.find(char::is_uppercase).unwrap_or(0)..];
         match from_type.split(|letter: char| !letter.is_alphanumeric()).next().unwrap() {

@@ -190,3 +190,67 @@ ATOMICS(8)
 ATOMICS(16)
 ATOMICS(32)
 ATOMICS(64)
+
+/* Sixteen bytes have only a compare-and-swap, unless the program links libatomic. */
+__extension__ typedef unsigned __int128 uint128_t;
+
+#ifdef __x86_64__
+__attribute__((target("cx16")))
+#endif
+static uint128_t swap_if(volatile uint128_t *at, uint128_t expected, uint128_t value)
+{
+    return __sync_val_compare_and_swap(at, expected, value);
+}
+
+uint128_t __tsan_atomic128_load(volatile uint128_t *at, int order)
+{
+    uint128_t value = swap_if(at, 0, 0);
+    atomic(at, sizeof *at, HAS_LOADED, order, CALLER);
+    return value;
+}
+
+static uint128_t compare128(volatile uint128_t *at, uint128_t expected, uint128_t value, int order, uintptr_t pc)
+{
+    uint128_t seen = swap_if(at, 0, 0);
+    if (seen == expected) {
+        atomic(at, sizeof *at, WILL_STORE, order, pc);
+        seen = swap_if(at, expected, value);
+    }
+    atomic(at, sizeof *at, HAS_LOADED, order, pc);
+    return seen;
+}
+
+uint128_t __tsan_atomic128_compare_exchange_val(volatile uint128_t *at, uint128_t expected, uint128_t value, int order,
+                                                int on_failure)
+{
+    return compare128(at, expected, value, order | on_failure, CALLER);
+}
+
+#define SWAP_IN(result) \
+    atomic(at, sizeof *at, WILL_STORE, order, CALLER); \
+    uint128_t old = 0; \
+    for (uint128_t seen; (seen = swap_if(at, old, result)) != old;) \
+        old = seen;
+
+#define WIDE_UPDATE(name, result) \
+    uint128_t __tsan_atomic128_##name(volatile uint128_t *at, uint128_t value, int order) \
+    { \
+        SWAP_IN(result) \
+        atomic(at, sizeof *at, HAS_LOADED, order, CALLER); \
+        return old; \
+    }
+
+void __tsan_atomic128_store(volatile uint128_t *at, uint128_t value, int order)
+{
+    SWAP_IN(value)
+}
+
+COMPARE(128, strong)
+COMPARE(128, weak)
+WIDE_UPDATE(exchange, value)
+WIDE_UPDATE(fetch_add, old + value)
+WIDE_UPDATE(fetch_sub, old - value)
+WIDE_UPDATE(fetch_and, old & value)
+WIDE_UPDATE(fetch_or, old | value)
+WIDE_UPDATE(fetch_xor, old ^ value)
+WIDE_UPDATE(fetch_nand, ~(old & value))

@@ -27,10 +27,10 @@ impl Drop for BlockedSignals {
     }
 }
 
-type Visit = extern "C" fn(frame: *mut c_void, argument: *mut c_void) -> c_int;
+type FrameVisitor = extern "C" fn(frame: *mut c_void, argument: *mut c_void) -> c_int;
 
 unsafe extern "C" {
-    fn _Unwind_Backtrace(visit: Visit, argument: *mut c_void) -> c_int;
+    fn _Unwind_Backtrace(visit: FrameVisitor, argument: *mut c_void) -> c_int;
     fn _Unwind_GetIPInfo(frame: *mut c_void, was_interrupted: *mut c_int) -> usize;
 }
 

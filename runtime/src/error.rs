@@ -48,7 +48,7 @@ pub enum ErrorKind {
     Finding(String),
     /// The network or the system has failed an operation. One that changes memory may or may not have done so.
     #[error(transparent)]
-    Transport(#[from] oneside_transports::Error),
+    Transport(#[from] oneside_transports::TransportError),
     /// A call came before `shmem_init`, or after the last `shmem_finalize`.
     #[error(
         "the library is not initialised; call shmem_init first, and nothing after the last shmem_finalize"
@@ -310,15 +310,15 @@ impl From<ErrorKind> for Error {
     }
 }
 
-impl From<oneside_transports::Error> for Error {
+impl From<oneside_transports::TransportError> for Error {
     #[cold]
-    fn from(error: oneside_transports::Error) -> Self {
+    fn from(error: oneside_transports::TransportError) -> Self {
         ErrorKind::from(error).into()
     }
 }
 
-impl From<oneside_launch::bootstrap::Error> for Error {
-    fn from(error: oneside_launch::bootstrap::Error) -> Self {
+impl From<oneside_launch::bootstrap::BootstrapError> for Error {
+    fn from(error: oneside_launch::bootstrap::BootstrapError) -> Self {
         ErrorKind::Launcher(error.0).into()
     }
 }

@@ -75,7 +75,7 @@ impl World {
         body: impl FnOnce(&Active<'_, T>) -> R,
     ) -> R {
         const CALL: &str = "active_scope";
-        type Lent<'a, T, R> = &'a (dyn Fn(usize, &[T]) -> R + Sync + 'a);
+        type BorrowedHandler<'a, T, R> = &'a (dyn Fn(usize, &[T]) -> R + Sync + 'a);
         let context = self.default_context();
         let on_request = |pe, request: &[T]| {
             let answer = on_request(pe, request);
@@ -92,8 +92,8 @@ impl World {
         // ends first.
         let (on_request, on_reply) = unsafe {
             transmute::<
-                (Lent<'_, T, Option<Vec<A>>>, Lent<'_, A, ()>),
-                (Lent<'static, T, Option<Vec<A>>>, Lent<'static, A, ()>),
+                (BorrowedHandler<'_, T, Option<Vec<A>>>, BorrowedHandler<'_, A, ()>),
+                (BorrowedHandler<'static, T, Option<Vec<A>>>, BorrowedHandler<'static, A, ()>),
             >((&on_request, &on_reply))
         };
         let (active, reply_id) = self.open_active(CALL, on_request, on_reply);

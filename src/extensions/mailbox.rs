@@ -36,7 +36,7 @@ pub struct Mailbox<'world, T> {
 type Invariant<'round> = fn(&'round ()) -> &'round ();
 
 /// How the body of a [round](Mailbox::round) sends.
-pub struct Sender<'round, T> {
+pub struct MailboxSender<'round, T> {
     cursors: Cursors,
     mailbox: &'round mut dyn MailboxBackend,
     handler: &'round mut BatchHandler<'round>,
@@ -70,7 +70,7 @@ impl<T: Pod> Mailbox<'_, T> {
     #[track_caller]
     pub fn round<R>(
         &mut self,
-        body: impl FnOnce(&mut Sender<'_, T>) -> Result<R>,
+        body: impl FnOnce(&mut MailboxSender<'_, T>) -> Result<R>,
         handler: impl FnMut(T, usize, &mut Outbox<'_, T>) -> Result<()>,
     ) -> Result<R> {
         self.try_round(body, handler)
@@ -80,7 +80,7 @@ impl<T: Pod> Mailbox<'_, T> {
     #[track_caller]
     pub fn try_round<R, E>(
         &mut self,
-        body: impl FnOnce(&mut Sender<'_, T>) -> std::result::Result<R, E>,
+        body: impl FnOnce(&mut MailboxSender<'_, T>) -> std::result::Result<R, E>,
         mut handler: impl FnMut(T, usize, &mut Outbox<'_, T>) -> std::result::Result<(), E>,
     ) -> std::result::Result<R, E> {
         const CALL: &str = "Mailbox::round";
@@ -100,7 +100,7 @@ impl<T: Pod> Mailbox<'_, T> {
         };
         or_end_at_caller(CALL, self.inner.begin_round());
         let guard = EndOnUnwind(CALL);
-        let output = body(&mut Sender {
+        let output = body(&mut MailboxSender {
             cursors,
             mailbox: &mut *self.inner,
             handler: &mut handle,
@@ -137,7 +137,7 @@ unsafe fn send<T: Pod>(
     begin_batch(bytemuck::bytes_of(&copy))
 }
 
-impl<T: Pod> Sender<'_, T> {
+impl<T: Pod> MailboxSender<'_, T> {
     /// Sends `item` to `pe`, which may be this one. Local, but it may run the handler, and wait for a PE that
     /// has fallen behind. The item is handled by the end of the round.
     #[inline(always)]

@@ -12,7 +12,7 @@ mod pending;
 pub use self::active::Active;
 pub use self::counter::Counter;
 pub use self::endpoint::{Endpoint, Source};
-pub use self::mailbox::{Mailbox, Outbox, Sender};
+pub use self::mailbox::{Mailbox, MailboxSender as Sender, Outbox};
 pub use self::pending::{MultiReceive, Received, Receiving, Sending};
 use super::World;
 use crate::backend::{end, or_end};

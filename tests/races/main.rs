@@ -164,6 +164,11 @@ fn a_rebuilt_program_runs_normally_without_the_flag() {
 }
 
 #[test]
+fn atomics_of_sixteen_bytes_order_threads() {
+    assert_clean(&watched(&build("wide_atomics.c", "cc", &["--races", "-O2"]), SHM));
+}
+
+#[test]
 fn threads_of_cpp() {
     let program = build("threads.cpp", "c++", &["--races"]);
     let job = watched(&program, SHM);

@@ -135,12 +135,12 @@ fn corrupt_reads() {
 
 #[test]
 fn corrupt_writes() {
-    is_cured_by(lied_to("writes"), &["FAILED: put_nbi of 2049 bytes"], "SHMEM_OFI_AVOID=writes");
+    is_cured_by(lied_to("writes"), &["FAILED: put_nbi of 16385 bytes"], "SHMEM_OFI_AVOID=writes");
 }
 
 #[test]
 fn vectors_that_lose_pieces() {
-    is_cured_by(lied_to("vectors"), &["FAILED: put_nbi of 19 strided blocks"], "SHMEM_OFI_AVOID=vectors");
+    is_cured_by(lied_to("vectors"), &["FAILED: put_nbi of 9 strided blocks"], "SHMEM_OFI_AVOID=vectors");
 }
 
 #[test]

@@ -115,12 +115,12 @@ pub struct Failures {
     /// Grows before any call is given such an error.
     pub count: u64,
     /// The latest.
-    pub last: Option<crate::Error>,
+    pub last: Option<crate::TransportError>,
 }
 
 impl Failures {
     /// Counts one more.
-    pub fn note(&mut self, error: &crate::Error) {
+    pub fn note(&mut self, error: &crate::TransportError) {
         *self = Self { count: self.count + 1, last: Some(error.clone()) };
     }
 }
@@ -132,7 +132,7 @@ impl Failures {
 ///
 /// # Safety
 /// An implementation has let go of the caller's memory when [`Mode`] says, and has by then written all that a
-/// successful call fetches. After an error that is [contained](crate::Error::is_contained) it has let go too.
+/// successful call fetches. After an error that is [contained](crate::TransportError::is_contained) it has let go too.
 pub unsafe trait ContextOps: Send + Sync {
     /// Writes remote memory.
     ///

@@ -3,7 +3,7 @@
 /// A transport's failure. The caller adds the PE that met it and the call that it was in.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Error {
+pub enum TransportError {
     /// The transport could not be opened. The text names the cause and the way out.
     #[error("{0}")]
     Setup(String),
@@ -53,7 +53,7 @@ pub enum Error {
     },
 }
 
-impl Error {
+impl TransportError {
     /// Whether only one read, write, atomic or message failed. A blocking call or a quiet that returns such an
     /// error has still waited for all its operations, so their memory is the caller's again.
     pub fn is_contained(&self) -> bool {
@@ -67,4 +67,4 @@ impl Error {
 }
 
 /// The result of a transport's call.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, TransportError>;

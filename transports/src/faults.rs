@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::transport::{
     Activity, Arrival, CompletionCounter, Post, Rail, RmaEndpoint, RmaLimits, Transfer, Transport, Write,
 };
-use crate::{Amo, Error, Result};
+use crate::{Amo, Result, TransportError};
 
 /// A seed, and how likely each fault is. Parses from text such as `seed=7,error=0.01,busy=0.1`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,7 +29,7 @@ pub struct Faults {
 #[derive(Clone, Copy)]
 enum Fault {
     /// A read, write or atomic fails without effect.
-    Error,
+    TransportError,
     /// One takes effect, and is reported as timed out.
     Drop,
     /// Any verb is refused for now.
@@ -106,7 +106,7 @@ impl fmt::Display for Injector {
 struct Dropped {
     real: Arc<CompletionCounter>,
     reported: Arc<CompletionCounter>,
-    error: Error,
+    error: TransportError,
 }
 
 /// `L`, with faults.
@@ -206,7 +206,7 @@ impl FaultyRma {
         completions: &Arc<CompletionCounter>,
         post: impl FnOnce(&Arc<CompletionCounter>) -> Result<Post>,
     ) -> Result<Post> {
-        let failure = |what, code| Error::Failed {
+        let failure = |what, code| TransportError::Failed {
             operation,
             pe,
             cause: format!("{what}, code {code} from SHMEM_FAULTS"),
@@ -214,7 +214,7 @@ impl FaultyRma {
         if self.injector.strikes(Fault::Busy) {
             return Ok(Post::Busy);
         }
-        if self.injector.strikes(Fault::Error) {
+        if self.injector.strikes(Fault::TransportError) {
             completions.begin();
             completions.fail(failure("Input/output error", libc::EIO));
             return Ok(Post::Accepted);

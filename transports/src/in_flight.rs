@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::Error;
+use crate::TransportError;
 
 /// Peers whose numbers are this far apart share a count, so a wait for one may include the other.
 const BUCKETS: usize = 64;
@@ -93,7 +93,7 @@ pub struct InFlight {
     pub signalled: PeSet,
     /// Those that were sent a write with no completion, which the same answer shows to have landed.
     pub unconfirmed: PeSet,
-    failure: Mutex<Option<Error>>,
+    failure: Mutex<Option<TransportError>>,
 }
 
 impl InFlight {
@@ -160,7 +160,7 @@ impl InFlight {
 
     /// Keeps the error of an operation that is about to end. Nothing starts until it has been reported.
     #[cold]
-    pub fn fail(&self, error: Error) {
+    pub fn fail(&self, error: TransportError) {
         let mut failure = self.failure.lock();
         failure.get_or_insert(error);
         self.has_failed.store(true, Ordering::SeqCst);
@@ -190,12 +190,12 @@ impl InFlight {
         self.has_failed.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn failure(&self) -> Option<Error> {
+    pub(crate) fn failure(&self) -> Option<TransportError> {
         self.has_failed().then(|| self.failure.lock().clone())?
     }
 
     /// The failure, which now counts as reported.
-    pub(crate) fn take_failure(&self) -> Option<Error> {
+    pub(crate) fn take_failure(&self) -> Option<TransportError> {
         self.has_failed().then(|| {
             let mut failure = self.failure.lock();
             self.has_failed.store(false, Ordering::SeqCst);

@@ -27,7 +27,9 @@ pub mod wire;
 pub use amo::{Amo, AmoOp, Width};
 pub use avoid::Avoid;
 pub use context_ops::{ContextOps, Failures, Mode, Remote, Shape, SignalUpdate};
-pub use error::{Error, Result};
+/// The name that programs know it by.
+pub use error::TransportError as Error;
+pub use error::{Result, TransportError};
 pub use indexed::{Action, IndexedOp, prefetch};
 pub use signal_code::SignalPacker;
 

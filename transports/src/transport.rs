@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::in_flight::InFlight;
-use crate::{Amo, Error, Mode, Remote, Result};
+use crate::{Amo, Mode, Remote, Result, TransportError};
 
 /// See [`Transport::probe`].
 pub const PROBE_INTERVAL: Duration = Duration::from_millis(250);
@@ -87,7 +87,7 @@ pub trait Transport: Send + Sync {
     }
 
     /// Adds what the transport knows to the error about a silent peer.
-    fn explain_silence(&self, silence: Error) -> Error {
+    fn explain_silence(&self, silence: TransportError) -> TransportError {
         silence
     }
 
@@ -139,7 +139,7 @@ pub struct RmaLimits {
 #[derive(Debug, Default)]
 pub struct CompletionCounter {
     pending: AtomicUsize,
-    failure: OnceLock<Box<Error>>,
+    failure: OnceLock<Box<TransportError>>,
     reported: AtomicBool,
 }
 
@@ -169,7 +169,7 @@ impl CompletionCounter {
 
     /// The operation has failed for good, and its memory is the caller's again. The first error is kept.
     #[cold]
-    pub fn fail(&self, error: Error) {
+    pub fn fail(&self, error: TransportError) {
         self.failure.get_or_init(|| Box::new(error));
         self.end();
     }
@@ -189,7 +189,7 @@ impl CompletionCounter {
 
     /// A failure that [`CompletionCounter::outcome`] has given to nobody yet.
     #[inline]
-    pub fn unreported(&self) -> Option<&Error> {
+    pub fn unreported(&self) -> Option<&TransportError> {
         self.failure.get().filter(|_| !self.reported.load(Ordering::Relaxed)).map(Box::as_ref)
     }
 

@@ -1,6 +1,6 @@
 //! Bytes in a launcher's store of short strings: hexadecimal digits and a full stop, cut into chunks that fit.
 
-use super::{Error, Result};
+use super::{BootstrapError, Result};
 
 /// The limits of a store, without a C string's terminator.
 #[derive(Clone, Copy, Default)]
@@ -35,11 +35,12 @@ impl Chunks {
         let mut text = String::new();
         let mut chunk = 0;
         while !text.ends_with('.') {
-            text += &lookup(&self.name(pe, key, chunk)?)?.ok_or_else(|| Error::unpublished(pe, key))?;
+            text +=
+                &lookup(&self.name(pe, key, chunk)?)?.ok_or_else(|| BootstrapError::unpublished(pe, key))?;
             chunk += 1;
         }
         hex::decode(&text[..text.len() - 1]).map_err(|_| {
-            Error(format!(
+            BootstrapError(format!(
                 "the launcher damaged what PE {pe} published under {key:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix"
             ))
         })
@@ -48,7 +49,7 @@ impl Chunks {
     fn name(self, pe: usize, key: &str, chunk: usize) -> Result<String> {
         let name = format!("os-{key}-{pe}-{chunk}");
         if name.len() > self.max_key || !name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'=') {
-            return Err(Error::bad_key(key));
+            return Err(BootstrapError::bad_key(key));
         }
         Ok(name)
     }

@@ -11,7 +11,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use oneside_process::{environment, loader, objects};
 
 use super::chunks::Chunks;
-use super::{Bootstrap, Error, Result, detect, nodes};
+use super::{Bootstrap, BootstrapError, Result, detect, nodes};
 use crate::pmi_line::PROCESS_MAPPING;
 
 /// Later systems keep the PMI-2 calls in a library of their own.
@@ -143,7 +143,7 @@ pub(super) struct Cray {
 impl Cray {
     /// `sign` is the variable that showed the launcher.
     pub(super) fn connect(sign: &str) -> Result<Self> {
-        let refuse = |why| Error(format!("{sign} shows a Cray launcher, but {why}; {WAY_OUT}"));
+        let refuse = |why| BootstrapError(format!("{sign} shows a Cray launcher, but {why}; {WAY_OUT}"));
         let calls =
             Calls::find().map_err(|why| refuse(format!("its PMI library cannot be loaded: {why}")))?;
         let [mut spawned, mut size, mut rank, mut application]: [c_int; 4] = [-1; 4];
@@ -181,7 +181,7 @@ impl Cray {
     fn calls(&self) -> Result<&Calls> {
         // SAFETY: `PMI2_Initialized` takes no argument, and is the one call that PMI-2 allows before init.
         if self.finalized || self.pid != process::id() || unsafe { (self.calls.initialized)() } == 0 {
-            return Err(Error::closed(self.rank));
+            return Err(BootstrapError::closed(self.rank));
         }
         Ok(&self.calls)
     }
@@ -190,7 +190,7 @@ impl Cray {
         if code == 0 {
             return Ok(());
         }
-        Err(Error(format!(
+        Err(BootstrapError(format!(
             "PE {}: {call} failed with status {code}; see the launcher's messages for the cause",
             self.rank
         )))

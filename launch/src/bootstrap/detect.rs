@@ -3,7 +3,7 @@
 //! Launchers nest, and the inner one inherits the outer one's variables. So a channel that is open
 //! counts for more than any variable, and no sign of several tasks is ever taken for "no launcher".
 
-use super::Error;
+use super::BootstrapError;
 use crate::descriptor::Inherited;
 use crate::tether::TetherInfo;
 
@@ -15,7 +15,7 @@ pub(super) enum Launcher {
     Pmix,
     /// With the variable that shows it, as `name=value`.
     Cray(String),
-    Unusable(Error),
+    Unusable(BootstrapError),
 }
 
 const USE_ANOTHER: &str =
@@ -52,7 +52,7 @@ pub(super) fn launcher() -> Launcher {
         return Launcher::Cray(sign);
     }
     let refusal = |name, value, way_out| {
-        Launcher::Unusable(Error(format!(
+        Launcher::Unusable(BootstrapError(format!(
             "{name}={value} shows a launcher, but it offers neither PMI_FD nor PMIx, so the PEs cannot find each other; {way_out}"
         )))
     };

@@ -13,6 +13,8 @@ mod single;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+/// The name that programs know it by.
+pub use self::BootstrapError as Error;
 use crate::tether::TetherInfo;
 use detect::Launcher;
 pub use mpi::mpi_is_running;
@@ -20,9 +22,9 @@ pub use mpi::mpi_is_running;
 /// Why a PE cannot talk to its launcher. The text names the cause and the way out.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(pub String);
+pub struct BootstrapError(pub String);
 
-impl Error {
+impl BootstrapError {
     fn bad_key(key: &str) -> Self {
         Self(format!("the launcher cannot store the key {key:?}; use a short alphanumeric one"))
     }
@@ -42,7 +44,7 @@ impl Error {
 }
 
 /// The result of a talk with the launcher.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, BootstrapError>;
 
 /// What the runtime needs of a launcher.
 pub trait Bootstrap: Send {

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::chunks::Chunks;
 use super::detect::variable;
-use super::{Bootstrap, Error, Result, nodes};
+use super::{Bootstrap, BootstrapError, Result, nodes};
 use crate::descriptor::{Inherited, send_all};
 use crate::pmi_line::{MAX_LINE, PROCESS_MAPPING, field};
 use crate::tether::{Notice, Tether};
@@ -42,7 +42,7 @@ impl Pmi1 {
         let (rank, size) = match (rank.parse::<u32>(), size.parse::<u32>()) {
             (Ok(rank), Ok(size)) if rank < size => (rank as usize, size as usize),
             _ => {
-                return Err(Error(format!(
+                return Err(BootstrapError(format!(
                     "PMI_RANK={rank:?} and PMI_SIZE={size:?} do not name a PE; leave them as the launcher set them, \
                      or unset PMI_FD to run as one PE"
                 )));
@@ -100,12 +100,12 @@ impl Pmi1 {
     /// Sends `request` and returns the reply, which must be an `expected`.
     fn ask(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
         let rank = self.rank;
-        let socket = self.socket().ok_or_else(|| Error::closed(rank))?;
+        let socket = self.socket().ok_or_else(|| BootstrapError::closed(rank))?;
         let reply = send_all(socket, format!("cmd={request}\n").as_bytes())
             .and_then(|()| read_line(socket, timeout))
             .map_err(|error| {
                 let command = command(request);
-                Error(format!("PE {rank}: the launcher did not answer the PMI request {command}: {error}; see its messages for the cause"))
+                BootstrapError(format!("PE {rank}: the launcher did not answer the PMI request {command}: {error}; see its messages for the cause"))
             })?;
         if field(&reply, "cmd") == Some(expected) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
     }
@@ -116,8 +116,8 @@ impl Pmi1 {
         if succeeded(&reply) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
     }
 
-    fn unexpected(&self, request: &str, reply: &str) -> Error {
-        Error(format!(
+    fn unexpected(&self, request: &str, reply: &str) -> BootstrapError {
+        BootstrapError(format!(
             "PE {}: the launcher answered the PMI-1 request {} with {reply:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix",
             self.rank,
             command(request)

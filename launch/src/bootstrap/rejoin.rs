@@ -6,7 +6,7 @@ use std::os::fd::RawFd;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::detect::variable;
-use super::{Error, Result};
+use super::{BootstrapError, Result};
 use crate::descriptor::Inherited;
 use crate::tether::{Tether, TetherInfo};
 
@@ -18,7 +18,7 @@ pub(super) fn rejoin(fd: &str) -> Result<(Inherited, Option<Tether>)> {
         match oshrun.rejoin(pe) {
             Ok(Some((socket, tether))) => return Ok((socket, Some(tether))),
             Ok(None) => {
-                return Err(Error(format!(
+                return Err(BootstrapError(format!(
                     "another process is PE {pe} already, and a program that it starts is no PE; \
                      unset the PMI_ variables to run as a job of one PE"
                 )));
@@ -28,7 +28,7 @@ pub(super) fn rejoin(fd: &str) -> Result<(Inherited, Option<Tether>)> {
         }
     }
     let socket = fd.parse().ok().and_then(from_wrapper).ok_or_else(|| {
-        Error(format!(
+        BootstrapError(format!(
             "PMI_FD={fd} is not an open socket; have wrapper programs pass it on or use a launcher with PMIx, \
              and call shmem_init before MPI_Finalize, or unset the PMI_ variables to run as one PE"
         ))

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Bootstrap, Error, Result};
+use super::{Bootstrap, BootstrapError, Result};
 
 #[derive(Default)]
 pub(super) struct Single {
@@ -37,7 +37,7 @@ impl Bootstrap for Single {
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
         let value = self.values.get(key).filter(|_| pe == 0);
-        value.cloned().ok_or_else(|| Error::unpublished(pe, key))
+        value.cloned().ok_or_else(|| BootstrapError::unpublished(pe, key))
     }
 
     fn set_active(&mut self, _active: bool) {}

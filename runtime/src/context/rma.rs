@@ -54,8 +54,8 @@ impl RawContext {
             match context.far(source.addr(), size_of::<T>(), pe) {
                 // SAFETY: the bytes are inside a segment, and the value is this function's until the read has returned.
                 Some((ops, from)) => unsafe { ops.read(from, to.cast(), shape, Mode::Blocking) }?,
-                // SAFETY: the value is this function's until the read has returned.
                 None => {
+                    // SAFETY: the value is this function's until the read has returned.
                     unsafe { context.get_strided(to, source, Strides::contiguous(1), pe, Mode::Blocking) }?
                 }
             }

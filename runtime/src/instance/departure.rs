@@ -99,7 +99,7 @@ impl Departures {
 
 fn in_background(role: &str, work: impl FnOnce() + Send + 'static) {
     if let Err(cause) = thread::spawn(role, work) {
-        exit::fail("exit", oneside_transports::Error::no_thread(cause));
+        exit::fail("exit", oneside_transports::TransportError::no_thread(cause));
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) fn prepare(node: &Node, pages: HeapPages, will_be_pinned: bool) -> Re
 fn take_reserved(heap: Segment) -> Result<()> {
     // SAFETY: the range is mapped, and this advice changes no contents.
     match unsafe { rustix::mm::madvise(heap.base as *mut c_void, heap.len, Advice::LinuxPopulateWrite) } {
-        Err(Errno::FAULT | Errno::NOMEM) => Err(oneside_transports::Error::Setup(format!(
+        Err(Errno::FAULT | Errno::NOMEM) => Err(oneside_transports::TransportError::Setup(format!(
             "the heap needs {} reserved huge pages of 2 MiB, and the process's cgroup or NUMA policy allows fewer; \
              lower SHMEM_SYMMETRIC_SIZE, or do without reserved pages",
             heap.len / HUGE_PAGE

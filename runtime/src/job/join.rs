@@ -91,7 +91,10 @@ impl JobConfig {
 }
 
 fn system(cause: std::io::Error) -> Error {
-    oneside_transports::Error::Setup(format!("cannot start: {cause}; check the limits in `ulimit -a`")).into()
+    oneside_transports::TransportError::Setup(format!(
+        "cannot start: {cause}; check the limits in `ulimit -a`"
+    ))
+    .into()
 }
 
 /// The most descriptors that a PE has open for a job with so many PEs on its node, and across the network.

@@ -64,7 +64,7 @@ fn start() -> (Sender<WorkItem>, Arc<WorkerLoad>) {
         }
     };
     if let Err(cause) = thread::spawn("worker", run) {
-        exit::fail("messages", oneside_transports::Error::no_thread(cause));
+        exit::fail("messages", oneside_transports::TransportError::no_thread(cause));
     }
     (sender, load)
 }

@@ -19,7 +19,9 @@ use oneside_runtime::Tool;
 use oneside_runtime::hooks::{CollectiveCall, Hooks, ToolNeeds};
 use oneside_runtime::job::{Job, exit};
 use oneside_runtime::settings::Settings;
-use oneside_transports::{Amo, ContextOps, Error, Failures, Mode, Remote, Result, Shape, SignalUpdate};
+use oneside_transports::{
+    Amo, ContextOps, Failures, Mode, Remote, Result, Shape, SignalUpdate, TransportError,
+};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::queue::DelayQueue;
@@ -60,7 +62,7 @@ impl Tool for ChaosTool {
             recovered_at: AtomicU64::new(0),
             chances: AtomicU64::new(0),
         });
-        let timer = thread::spawn("chaos", || chaos.keep_moving()).map_err(Error::no_thread)?;
+        let timer = thread::spawn("chaos", || chaos.keep_moving()).map_err(TransportError::no_thread)?;
         chaos.timer.get_or_init(|| timer.thread().clone());
         Ok(chaos)
     }

@@ -342,7 +342,7 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
 
     use oneside_symheap::Place;
-    use oneside_transports::Error;
+    use oneside_transports::TransportError;
 
     use super::*;
 
@@ -352,7 +352,7 @@ mod tests {
     // SAFETY: it keeps no pointer past a call.
     unsafe impl ContextOps for Narrow {
         unsafe fn write(&self, to: Remote, _: *const u8, _: Shape, _: Mode) -> Result<()> {
-            let failure = Error::Failed { operation: "write", pe: to.pe, cause: String::new() };
+            let failure = TransportError::Failed { operation: "write", pe: to.pe, cause: String::new() };
             if self.0.swap(true, Ordering::Relaxed) { Err(failure) } else { Ok(()) }
         }
 

@@ -4,7 +4,7 @@
 //! and programs then reuse its source. Such a source is watched only until the put is let go, before
 //! which there can be no answer. Any other is watched until quiet.
 
-use oneside_transports::{Error, Result, Shape, copy};
+use oneside_transports::{Result, Shape, TransportError, copy};
 
 /// Beyond this, sources are compared early and forgotten.
 const MOST_BYTES: usize = 16 << 20;
@@ -23,7 +23,7 @@ impl PutSource {
     ///
     /// # Safety
     /// It is readable.
-    unsafe fn change(self, sent: &[u8]) -> Option<Error> {
+    unsafe fn change(self, sent: &[u8]) -> Option<TransportError> {
         const CHUNK: usize = 512;
         let mut buffer = [0; CHUNK];
         for (index, block) in sent.chunks(self.shape.block).enumerate() {
@@ -36,7 +36,12 @@ impl PutSource {
                 if now != was {
                     let at = (0..was.len()).find(|&at| now[at] != was[at])?;
                     let (was, now) = (was[at], now[at]);
-                    return Some(Error::SourceChanged { pe: self.pe, address: address + at, was, now });
+                    return Some(TransportError::SourceChanged {
+                        pe: self.pe,
+                        address: address + at,
+                        was,
+                        now,
+                    });
                 }
             }
         }
@@ -51,7 +56,7 @@ pub struct PutSources {
     lent: Vec<(PutSource, usize)>,
     sent: Vec<u8>,
     /// Kept for the next quiet, which has a caller to tell.
-    finding: Option<Error>,
+    finding: Option<TransportError>,
 }
 
 impl PutSources {

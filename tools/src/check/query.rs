@@ -96,7 +96,7 @@ pub(super) fn serve(job: &'static Job) -> Result<()> {
         }
     };
     let thread = thread::spawn("check", run);
-    Ok(thread.map(drop).map_err(oneside_transports::Error::no_thread)?)
+    Ok(thread.map(drop).map_err(oneside_transports::TransportError::no_thread)?)
 }
 
 /// What `look` first gives within `patience`.

@@ -173,14 +173,14 @@ impl MemoryAccess {
                 && later.clock.get(Fact::fenced(first.issuer)) >= first.time
     }
 
-    /// Whether both are flags of one strand, between which a flag came that no call has observed. The program is then
+    /// Whether both are flags of one context, between which a flag came that no call has observed. The program is then
     /// taken to have seen it with a load, as the answer to the first.
     fn takes_turns_with(&self, other: &Self) -> bool {
         let (a, b) = (&self.stamp, &other.stamp);
         (a.role, b.role) == (FlagPut, FlagPut)
-            && a.issuer == b.issuer
+            && (a.issuer.pe, a.issuer.context) == (b.issuer.pe, b.issuer.context)
             && a.answers != b.answers
-            && self.clock == other.clock
+            && self.clock.beyond(a.issuer.pe).eq(other.clock.beyond(a.issuer.pe))
     }
 
     pub fn races_with(&self, other: &Self) -> bool {

@@ -129,6 +129,11 @@ impl Clock {
         &self.0[start..][..self.0[start..].partition_point(|entry| entry.fact.issuer.pe == pe)]
     }
 
+    /// The others.
+    pub fn beyond(&self, pe: u32) -> impl Iterator<Item = &ClockEntry> {
+        self.0.iter().filter(move |entry| entry.fact.issuer.pe != pe)
+    }
+
     pub fn raise(&mut self, fact: Fact, time: u64, release: Release) {
         let entry = ClockEntry { fact, time, release };
         match self.0.binary_search_by_key(&fact, |entry| entry.fact) {

@@ -9,6 +9,7 @@ mod event;
 mod instrumentation;
 mod memory;
 mod ops;
+mod overlap;
 mod report;
 mod shadow;
 mod strand;
@@ -24,7 +25,7 @@ use oneside_runtime::hooks::{Access, Argument, CollectiveCall, Hooks, LockStep, 
 use oneside_runtime::job::Job;
 use oneside_runtime::settings::Settings;
 use oneside_runtime::{RawTeam, Result, Tool};
-use oneside_transports::{ContextOps, Error};
+use oneside_transports::{ContextOps, TransportError};
 use parking_lot::Mutex;
 
 use self::access::{AccessRole, Extent, MemoryAccess, Stamp};
@@ -89,7 +90,8 @@ impl Tool for RaceTool {
             libc::atexit(commit);
         }
         let reporter = Reporter::start(job)?;
-        let streams = EventStreams::start(job, OwnMemory::new(reporter)).map_err(Error::no_thread)?;
+        let streams =
+            EventStreams::start(job, OwnMemory::new(reporter)).map_err(TransportError::no_thread)?;
         let (strands, watch) = (Strands::new(job.pe), RaceWatch::new(job, &INTERFACE.windows));
         Ok(DETECTOR.get_or_init(|| Detector {
             job,

@@ -78,7 +78,7 @@ impl RaceOps {
         self.detector.with_announced(|thread, announced| {
             thread.commit();
             let stamp = self.stamp(thread, announced, pe);
-            body(thread, stamp)
+            thread.call(announced.site, |thread| body(thread, stamp))
         })
     }
 
@@ -167,9 +167,11 @@ impl RaceOps {
     }
 
     #[inline(never)]
-    fn begin_updates(&self, thread: &ProgramThread, announced: Announced, at: Remote, amo: Amo) {
-        let access = self.begin(thread, atomic_stamp(self.stamp(thread, announced, at.pe), amo));
-        self.post(at.pe, amo.op == AmoOp::Set, |batch| batch.update(&access, at.place, amo));
+    fn begin_updates(&self, thread: &mut ProgramThread, announced: Announced, at: Remote, amo: Amo) {
+        thread.call(announced.site, |thread| {
+            let access = self.begin(thread, atomic_stamp(self.stamp(thread, announced, at.pe), amo));
+            self.post(at.pe, amo.op == AmoOp::Set, |batch| batch.update(&access, at.place, amo));
+        });
     }
 
     /// # Safety
@@ -300,7 +302,9 @@ unsafe impl ContextOps for RaceOps {
             } else {
                 thread.commit();
                 // SAFETY: the caller lends `fetched`.
-                unsafe { self.fetch(thread, announced, (at, fetched), amo, mode) };
+                thread.call(announced.site, |thread| unsafe {
+                    self.fetch(thread, announced, (at, fetched), amo, mode)
+                });
             }
         });
         // SAFETY: the word is aligned and inside its segment, and `fetched` is null or lent.

@@ -1,6 +1,6 @@
 //! A strand: calls and accesses that come one after another, with their clock.
 //!
-//! Each thread of an instrumented program is one. Otherwise a PE is one, as its threads may synchronise unseen.
+//! Each thread of an instrumented program is one. Otherwise a PE is one, but for [overlapping](super::overlap) calls.
 //! Its time moves on only where an order depends on that, so that a loop's accesses share one record.
 
 use std::sync::Arc;

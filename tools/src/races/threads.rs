@@ -20,6 +20,7 @@ use super::clock::{Clock, Fact};
 use super::event::{EventKind, token_of};
 use super::instrumentation::{self, AccessRun, RunTable, SPAWN};
 use super::memory::SyncObject;
+use super::overlap::{self, Overlaps};
 use super::strand::Strand;
 use super::streams::Dispatch;
 use super::watch::Home;
@@ -73,9 +74,10 @@ impl Strands {
         Self { first, others: Mutex::default(), threads: AtomicU32::new(0) }
     }
 
-    fn take(&self, pe: usize) -> SharedStrand {
+    /// One that has ended is taken only if there are `enough`.
+    fn take(&self, pe: usize, enough: usize) -> SharedStrand {
         let (count, ended) = &mut *self.others.lock();
-        let reused = if *count >= MOST_STRANDS { ended.pop_front() } else { None };
+        let reused = if *count >= enough { ended.pop_front() } else { None };
         reused.unwrap_or_else(|| {
             *count += 1;
             Box::leak(Box::new(Mutex::new(Strand::new(pe as u32, *count as u16))))
@@ -98,6 +100,8 @@ pub struct ProgramThread {
     loading: Option<(Range<usize>, u32)>,
     /// How it entered the collective whose buffers are still to be told.
     pub collective: Option<Arc<MemoryAccess>>,
+    /// If it is a thread of a program that was not rebuilt.
+    overlaps: Option<Overlaps>,
 }
 
 impl Detector {
@@ -160,7 +164,7 @@ impl Detector {
         let is_ours = oneside_process::thread::is_ours();
         let number = if is_ours { 0 } else { self.strands.threads.fetch_add(1, Ordering::Relaxed) };
         let is_apart = number > 0 && instrumentation::is_linked();
-        let strand = if is_apart { self.strands.take(self.job.pe) } else { self.strands.first };
+        let strand = if is_apart { self.strands.take(self.job.pe, MOST_STRANDS) } else { self.strands.first };
         if is_apart {
             self.watch.all_private();
             let spawned = self.streams.memory().acquire(SyncObject::Threads(SPAWN));
@@ -178,6 +182,7 @@ impl Detector {
             last_observed: (0, None, 0),
             loading: None,
             collective: None,
+            overlaps: (!is_ours && !instrumentation::is_linked()).then(Overlaps::default),
         })));
         locals(|locals| locals.thread.set(state));
         // SAFETY: `end` takes what is stored here, and the library is never unloaded.
@@ -205,6 +210,33 @@ impl ProgramThread {
         if !std::ptr::eq(self.strand, strands.first) {
             strands.others.lock().1.push_back(self.strand);
         }
+    }
+
+    /// Runs `body`, which makes the accesses of a call from `site`.
+    #[inline]
+    pub fn call<R>(&mut self, site: u32, body: impl FnOnce(&mut Self) -> R) -> R {
+        let stays = self.overlaps.as_mut().is_some_and(|overlaps| overlaps.is_due(site));
+        let Detector { strands, job, .. } = self.detector;
+        if stays {
+            self.change_strand(strands.take(job.pe, 0));
+        }
+        let outcome = body(self);
+        if stays {
+            overlap::stay();
+            let own = self.change_strand(strands.first);
+            strands.others.lock().1.push_back(own);
+        }
+        outcome
+    }
+
+    /// Goes on with all that it knows on the `next` strand, and gives the last.
+    #[cold]
+    fn change_strand(&mut self, next: SharedStrand) -> SharedStrand {
+        let known = self.released(0);
+        let last = std::mem::replace(&mut self.strand, next);
+        self.repeated_time = next.lock().repeated_time;
+        self.learn(&known);
+        last
     }
 
     /// The start of a stamp, for this thread's own memory.

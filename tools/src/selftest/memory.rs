@@ -26,7 +26,9 @@ impl TestRegion {
             if writable { Ok(MmapRaw::from(mapping)) } else { mapping.make_read_only().map(MmapRaw::from) }
         };
         let mapping = map().map_err(|cause| {
-            oneside_transports::Error::Setup(format!("cannot map a buffer: {cause}; raise ulimit -v"))
+            oneside_transports::TransportError::Setup(format!(
+                "cannot map a buffer: {cause}; raise ulimit -v"
+            ))
         })?;
         Ok(Self { base: Box::leak(Box::new(mapping)).as_mut_ptr(), len: contents.len() })
     }

@@ -46,7 +46,7 @@ impl Watchdog {
         // SAFETY: it only locks and formats, neither of which panics.
         unsafe { exit::add_to_errors(failed_step) };
         oneside_process::thread::spawn("selftest", move || WATCHDOG.watch(patience))
-            .map_err(oneside_transports::Error::no_thread)?;
+            .map_err(oneside_transports::TransportError::no_thread)?;
         Ok(&WATCHDOG)
     }
 

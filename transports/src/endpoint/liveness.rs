@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::{ChannelId, MessageEndpoint, PeerChannel, payload_of};
 use crate::transport::{Activity, PROBE_INTERVAL};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// A time-out is counted in checks rather than read off the clock, so a suspended job survives.
 const CHECKS_PER_TIMEOUT: u32 = 10;
@@ -128,7 +128,7 @@ impl MessageEndpoint {
         let is_silent =
             |&pe: &usize| self.peer(pe).silence.fetch_add(1, Ordering::Relaxed) + 1 >= CHECKS_PER_TIMEOUT;
         debtors.into_iter().find(is_silent).map_or(Ok(()), |pe| {
-            Err(self.transport.explain_silence(Error::Silent { pe, seconds: timeout.as_secs_f64() }))
+            Err(self.transport.explain_silence(TransportError::Silent { pe, seconds: timeout.as_secs_f64() }))
         })
     }
 }

@@ -31,7 +31,7 @@ use crate::mutex::Mutex;
 use crate::transport::{Post, Transport};
 use crate::wait::{Backoff, Progress, WakeFlags, clock};
 use crate::wire::{self, COMMAND_OVERHEAD, HEADER_LEN, MessageHeader, PacketHeader, PacketRules};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// The layer above an endpoint.
 pub trait MessageHandler: Send + Sync {
@@ -39,7 +39,7 @@ pub trait MessageHandler: Send + Sync {
     fn deliver(&self, source: usize, header: MessageHeader, payload: Vec<u8>);
 
     /// The transport has failed, or a peer has, with no call to report it to. Ends the job.
-    fn fail(&self, error: Error) -> !;
+    fn fail(&self, error: TransportError) -> !;
 }
 
 /// What a message endpoint needs to know of its PE and its job.
@@ -322,7 +322,7 @@ impl MessageEndpoint {
 
     /// Posts what those channels have, and the stalled ones. Keeps the first `failure`.
     #[inline(never)]
-    fn post_all(&self, ids: &mut Vec<ChannelId>, failure: &mut Option<Error>) {
+    fn post_all(&self, ids: &mut Vec<ChannelId>, failure: &mut Option<TransportError>) {
         self.stalled.move_to(ids);
         if ids.len() > 1 {
             ids.sort_unstable();

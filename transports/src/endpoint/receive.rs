@@ -7,7 +7,7 @@ use super::channel::Channel;
 use super::{ChannelId, Harvest, MessageEndpoint};
 use crate::transport::Arrival;
 use crate::wire::{ACK_NOW, Blocks, Command, Commands, PacketHeader, Refusal};
-use crate::{Error, Result, copy, signal_code};
+use crate::{Result, TransportError, copy, signal_code};
 
 /// No sender's credit, and no burst of replies, reaches further ahead.
 const FURTHEST_AHEAD: u64 = 1 << 20;
@@ -41,7 +41,7 @@ impl MessageEndpoint {
             }
         };
         match outcome {
-            Err(Refusal::Malformed(why)) => Err(Error::Broken(format!(
+            Err(Refusal::Malformed(why)) => Err(TransportError::Broken(format!(
                 "a packet from this job was refused, as {why}; check the network for corruption"
             ))),
             Err(Refusal::Foreign) => {

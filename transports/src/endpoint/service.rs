@@ -12,7 +12,7 @@ use oneside_process::thread;
 use super::channel::Channel;
 use super::liveness::LivenessClock;
 use super::{BurstEnd, ChannelId, MessageEndpoint, PeerChannel};
-use crate::{Error, Result, wait};
+use crate::{Result, TransportError, wait};
 
 /// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
 const TICK: Duration = Duration::from_millis(1);
@@ -53,7 +53,7 @@ impl MessageEndpoint {
             self.set_peer_timeout(timeout);
         }
         let endpoint = Arc::clone(self);
-        thread::spawn(name, move || endpoint.service(config)).map(drop).map_err(Error::no_thread)
+        thread::spawn(name, move || endpoint.service(config)).map(drop).map_err(TransportError::no_thread)
     }
 
     fn service(&self, config: ProgressConfig) -> ! {

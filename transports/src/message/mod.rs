@@ -22,7 +22,7 @@ use crate::endpoint::{FlushPolicy, MessageEndpoint, MessageHandler};
 use crate::mutex::Mutex;
 use crate::wire::Protocol;
 pub use crate::wire::{MessageHeader, QueueId};
-use crate::{Error, Remote, Result};
+use crate::{Remote, Result, TransportError};
 
 /// Takes a message in. It must neither wait nor send.
 pub type ArrivalHandler = Box<dyn Fn(Message) + Send + Sync>;
@@ -74,7 +74,7 @@ impl QueueId {
 /// One PE's end of the message layer.
 pub struct Messenger {
     host: OnceLock<&'static dyn MessageHost>,
-    fail: fn(Error) -> !,
+    fail: fn(TransportError) -> !,
     handlers: [OnceLock<ArrivalHandler>; 1 << u8::BITS],
     matcher: Mutex<Matcher>,
     /// The matcher may hold a message. Written under its lock, so that a waiting thread can look without.
@@ -85,7 +85,7 @@ pub struct Messenger {
 
 impl Messenger {
     /// One that lasts for good. `fail` ends the job, over a failure that no caller can be told of.
-    pub fn new(fail: fn(Error) -> !) -> &'static Self {
+    pub fn new(fail: fn(TransportError) -> !) -> &'static Self {
         Box::leak(Box::new(Self {
             host: OnceLock::new(),
             fail,
@@ -243,7 +243,7 @@ impl MessageHandler for &'static Messenger {
         }
     }
 
-    fn fail(&self, error: Error) -> ! {
+    fn fail(&self, error: TransportError) -> ! {
         (self.fail)(error)
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{CreditWindow, Message, MessageHeader, Messenger, Protocol};
 use crate::endpoint::FlushPolicy;
-use crate::{Error, Remote, Result, copy};
+use crate::{Remote, Result, TransportError, copy};
 
 const CHUNK: usize = 128 << 10;
 /// The most bytes in all the copies that [`Messenger::detach`] makes for other PEs.
@@ -235,7 +235,9 @@ impl Messenger {
                 .map(|[segment, offset]: [usize; 2]| Place { segment, offset });
             let place = place
                 .filter(|&place| self.host().endpoint_to(source).segments().address(place, len).is_some())
-                .ok_or_else(|| Error::Broken(format!("PE {source} offered data that is not symmetric")))?;
+                .ok_or_else(|| {
+                    TransportError::Broken(format!("PE {source} offered data that is not symmetric"))
+                })?;
             // SAFETY: the place was just found inside its segment, and the caller has room at `to`.
             unsafe { self.host().read(Remote { pe: source, place }, to, len) }
         };
@@ -296,7 +298,7 @@ impl Messenger {
             Protocol::Accept => self.defer(move || self.hand_over(source, accepted, tag as usize)),
             Protocol::Fetch => self.defer(move || self.fetch(source, accepted, &payload)),
             Protocol::Done => {
-                let failure = || Error::Failed {
+                let failure = || TransportError::Failed {
                     operation: "message",
                     pe: source,
                     cause: "the receiver could not read it".into(),

@@ -11,7 +11,7 @@ use super::operation::RmaRequest;
 use super::staging::MAX_COPY;
 use super::sys;
 use crate::transport::{CompletionCounter, Piece, Post};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// The most parts of one operation in flight, so that a stalled peer leaves buffers for the others.
 const WINDOW: usize = 16;
@@ -106,7 +106,7 @@ impl FabricState {
 
 impl Bounced {
     /// Starts no more parts. It ends with the first error, when those in flight have.
-    fn abandon(&mut self, error: Error) {
+    fn abandon(&mut self, error: TransportError) {
         self.rest.clear();
         self.parts.begin();
         self.parts.fail(error);

@@ -6,7 +6,7 @@ use super::sys;
 use super::tickets::{Ticket, TicketVerb};
 use super::tx_context::Reading;
 use crate::in_flight::OpClass;
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::thread;
@@ -50,7 +50,7 @@ impl FabricState {
     ///
     /// # Safety
     /// The provider has just reported it.
-    pub unsafe fn fail(&mut self, failure: &sys::fi_cq_err_entry) -> Option<Error> {
+    pub unsafe fn fail(&mut self, failure: &sys::fi_cq_err_entry) -> Option<TransportError> {
         let own_fault = self.own_fault(failure.err);
         if let Some(ticket) = self.tickets.find(failure.op_context) {
             // SAFETY: the provider has just given the ticket back.
@@ -92,7 +92,7 @@ impl FabricState {
         &mut self,
         ticket: *mut Ticket,
         failure: &sys::fi_cq_err_entry,
-        own_fault: Option<Error>,
+        own_fault: Option<TransportError>,
     ) {
         // SAFETY: the ticket is no longer the provider's, and `&mut self` is the lock.
         let this = unsafe { &mut *ticket };
@@ -114,7 +114,7 @@ impl FabricState {
             OpClass::Atomic => "atomic",
             OpClass::Read => "read",
         };
-        let error = own_fault.unwrap_or_else(|| Error::Failed {
+        let error = own_fault.unwrap_or_else(|| TransportError::Failed {
             operation,
             pe,
             cause: self.cause(failure, retransmits),

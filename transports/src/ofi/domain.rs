@@ -10,7 +10,7 @@ use super::pinning::Pools;
 use super::provider_info::ProviderInfo;
 
 use super::{retransmit, starvation, sys};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// The objects that outlive all endpoints and regions. Fields close in order.
 pub struct Domain {
@@ -68,12 +68,12 @@ impl Domain {
     }
 
     /// The error for a failure that no one peer caused.
-    pub fn broken(&self, step: &str, code: c_int) -> Error {
+    pub fn broken(&self, step: &str, code: c_int) -> TransportError {
         let provider_info = &self.provider_info;
         if starvation::is_shortage(code) {
             return starvation::error(provider_info, code);
         }
-        Error::Broken(format!(
+        TransportError::Broken(format!(
             "provider {} could not {step}: {}",
             provider_info.selection.provider,
             provider_info.library.describe(code)
@@ -83,7 +83,7 @@ impl Domain {
 
 impl ProviderInfo {
     /// Makes the error for a step of setting up.
-    pub fn cannot(&self, step: &str) -> impl FnOnce(c_int) -> Error {
+    pub fn cannot(&self, step: &str) -> impl FnOnce(c_int) -> TransportError {
         move |code| {
             let advice = self.shortage(code).unwrap_or_else(|| match code.abs() {
                 libc::EMFILE | libc::ENFILE => starvation::descriptor_advice(),
@@ -96,7 +96,9 @@ impl ProviderInfo {
             });
             let Selection { provider, domain, .. } = &self.selection;
             let why = self.library.describe(code);
-            Error::Setup(format!("provider {provider} could not {step} on {domain}: {why}; {advice}"))
+            TransportError::Setup(format!(
+                "provider {provider} could not {step} on {domain}: {why}; {advice}"
+            ))
         }
     }
 }

@@ -27,7 +27,7 @@ use super::staging::{BouncePool, MAX_COPY};
 use super::starvation::{self, Starvation};
 use super::{pinning, sys, variables};
 use crate::transport::{CompletionCounter, Piece, Post};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// How many completions one poll takes.
 pub const BATCH: usize = 32;
@@ -100,7 +100,7 @@ impl FabricState {
             // SAFETY: the endpoint is open, and the hints asked for atomics.
             && let Some((op, width)) = unsafe { operation::missing_atomic(tx.endpoint.get()) }
         {
-            return Err(Error::Setup(format!(
+            return Err(TransportError::Setup(format!(
                 "provider {} lacks the {}-byte atomic {op:?}, which SHMEM_OFI_ATOMICS=nic needs; unset that",
                 domain.provider_info.selection.provider, width as u8
             )));
@@ -457,6 +457,6 @@ impl FabricState {
     }
 }
 
-pub fn failed(request: &RmaRequest, cause: String) -> Error {
-    Error::Failed { operation: request.verb.name(), pe: request.pe, cause }
+pub fn failed(request: &RmaRequest, cause: String) -> TransportError {
+    TransportError::Failed { operation: request.verb.name(), pe: request.pe, cause }
 }

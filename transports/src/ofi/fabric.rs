@@ -30,7 +30,7 @@ use super::wait::QueueWaiter;
 use super::{select, sys};
 use crate::mutex::Mutex;
 use crate::transport::{Activity, Arrival, Piece, Post, Rail, RmaEndpoint, RmaLimits, Transport};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// How long closing waits for the lock, and then for operations in flight.
 const CLOSING_PATIENCE: Duration = Duration::from_millis(500);
@@ -200,7 +200,7 @@ impl Fabric {
     /// Each address is one that its PE made, for segments of the same lengths, or else is refused as garbled.
     pub unsafe fn connect(&mut self, peer_addresses: Vec<Vec<u8>>) -> Result<()> {
         if peer_addresses.len() != self.npes {
-            return Err(Error::Setup(format!(
+            return Err(TransportError::Setup(format!(
                 "got {} network addresses for {} PEs",
                 peer_addresses.len(),
                 self.npes
@@ -209,7 +209,7 @@ impl Fabric {
         let mut pool = self.shared.pool.lock();
         let mut engine = self.shared.main.state()?;
         if !engine.peers.is_empty() {
-            return Err(Error::Setup("the fabric is already connected".into()));
+            return Err(TransportError::Setup("the fabric is already connected".into()));
         }
         let _guard = EnvSignalGuard::raise();
         // SAFETY: each address is one that its PE made, or fails the checks.
@@ -369,7 +369,7 @@ impl Transport for Fabric {
 
     fn send_by(&self, index: usize, pe: usize, packet: &[u8]) -> Result<Post> {
         if !(1..=self.max_packet).contains(&packet.len()) {
-            return Err(Error::Broken(format!(
+            return Err(TransportError::Broken(format!(
                 "a packet has {} bytes, not 1 to {}",
                 packet.len(),
                 self.max_packet
@@ -448,7 +448,7 @@ impl Transport for Fabric {
         if served { Activity::Served } else { Activity::None }
     }
 
-    fn explain_silence(&self, silence: Error) -> Error {
+    fn explain_silence(&self, silence: TransportError) -> TransportError {
         self.shared.main.lock().and_then(|mut engine| engine.own_fault(0)).unwrap_or(silence)
     }
 

@@ -16,7 +16,7 @@ use super::quirks::Receive;
 
 use super::{staging, sys};
 use crate::transport::Arrival;
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 const PLAIN_BUFFERS: usize = 64;
 const MULTI_BUFFERS: usize = 4;
@@ -133,7 +133,7 @@ impl ReceiveBuffers {
             let start = if plain { self.base(index) } else { entry.buf.cast() };
             let span = Segment { base: self.base(index).addr(), len: self.size };
             let Some(offset) = span.offset_of(start.addr(), entry.len) else {
-                return Err(Error::Broken(format!(
+                return Err(TransportError::Broken(format!(
                     "a packet of {} bytes overran its receive buffer",
                     entry.len
                 )));

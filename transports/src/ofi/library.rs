@@ -13,7 +13,7 @@ use oneside_process::{environment, loader};
 use super::handle::Fid;
 use super::signal_guard::EnvSignalGuard;
 use super::{kernel_symbols, sys};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 const API: u32 = (sys::FI_MAJOR_VERSION << 16 | sys::FI_MINOR_VERSION) as u32;
 const WAY_OUT: &str = "install libfabric 1.17 or later, or set SHMEM_OFI_LIBRARY to its libfabric.so.1";
@@ -40,7 +40,7 @@ impl Libfabric {
     /// Loads the library at `path`, or the system's.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let path = path.unwrap_or(Path::new("libfabric.so.1"));
-        let refuse = |why| Error::Setup(format!("cannot load {}: {why}; {WAY_OUT}", path.display()));
+        let refuse = |why| TransportError::Setup(format!("cannot load {}: {why}; {WAY_OUT}", path.display()));
         let name =
             CString::new(path.as_os_str().as_bytes()).map_err(|_| refuse("the name holds a NUL".into()))?;
         // The guard would undo libinfinipath's handlers, but another thread could meet them before that.

@@ -16,7 +16,7 @@ use super::domain::Domain;
 use super::pinning::Pools;
 use super::provider_info::ProviderInfo;
 use super::sys;
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// How a peer names one region.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -132,11 +132,12 @@ impl<'a> PeerAddress<'a> {
 
     /// Reads PE `pe`'s address, and checks it against `self`, which is this PE's.
     fn check(&self, provider_info: &ProviderInfo, pe: usize, bytes: &'a [u8]) -> Result<Self> {
-        let garbled =
-            || Error::Setup(format!("PE {pe} sent a garbled address; run the same build on every PE"));
+        let garbled = || {
+            TransportError::Setup(format!("PE {pe} sent a garbled address; run the same build on every PE"))
+        };
         let other = Self::parse(bytes).ok_or_else(garbled)?;
         if other.terms != self.terms {
-            return Err(Error::Setup(format!(
+            return Err(TransportError::Setup(format!(
                 "PE {pe} uses libfabric as \"{}\" and this PE as \"{}\"; give every PE the same libfabric, \
                  FI_ variables, SHMEM_OFI_PROVIDER, SHMEM_OFI_MR_MODE, SHMEM_OFI_ENDPOINT and SHMEM_OFI_ATOMICS",
                 other.terms.escape_ascii(),
@@ -148,7 +149,7 @@ impl<'a> PeerAddress<'a> {
             return Err(garbled());
         }
         if !is_text && other.address.len() != self.address.len() {
-            return Err(Error::Setup(format!(
+            return Err(TransportError::Setup(format!(
                 "PE {pe} has an address of {} bytes and this PE one of {}; set SHMEM_OFI_DOMAIN to the same \
                  network on every PE",
                 other.address.len(),

@@ -15,7 +15,7 @@ use super::short::ShortPath;
 use super::slots::Locked;
 use super::sys;
 use crate::transport::{CompletionCounter, Piece, Post, RmaEndpoint, RmaLimits, ShortRma, Transfer, Write};
-use crate::{Amo, Error, Result, Width};
+use crate::{Amo, Result, TransportError, Width};
 
 pub struct FabricRma {
     pub shared: Arc<SharedFabric>,
@@ -32,7 +32,7 @@ impl FabricRma {
         let (count, len) = (transfer.pieces.len(), operation::total(transfer.pieces));
         let max_pieces = self.shared.limits.max_pieces;
         if !(1..=max_pieces).contains(&count) || len > max_len {
-            return Err(Error::Broken(format!(
+            return Err(TransportError::Broken(format!(
                 "a {} of {len} bytes in {count} pieces is outside the limits of {max_len} bytes in {max_pieces}",
                 verb.name()
             )));
@@ -108,7 +108,7 @@ unsafe impl RmaEndpoint for FabricRma {
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         if !self.shared.limits.atomics {
-            return Err(Error::Broken(
+            return Err(TransportError::Broken(
                 "the provider performs atomics only with SHMEM_OFI_ATOMICS=nic".into(),
             ));
         }

@@ -12,7 +12,7 @@ use super::provider_info::ProviderInfo;
 use super::quirks::{self, PROVIDERS, ProviderQuirks};
 use super::signal_guard::EnvSignalGuard;
 use super::{starvation, sys, variables};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 const LOOPBACK: &str = "lo";
 
@@ -107,7 +107,7 @@ pub fn first<T>(config: &Config, open: impl Fn(ProviderInfo) -> Result<T>) -> Re
     let last = rows.last().map_or("", |row| row.quirks.name);
     rows.retain(|row| config.ranks.contains(&row.quirks.rank()));
     if rows.is_empty() {
-        return Err(Error::Setup(format!(
+        return Err(TransportError::Setup(format!(
             "another PE has had to do without provider {last}, and this one may use no other; give every PE the \
              same SHMEM_OFI_PROVIDER and FI_PROVIDER"
         )));
@@ -117,7 +117,7 @@ pub fn first<T>(config: &Config, open: impl Fn(ProviderInfo) -> Result<T>) -> Re
         Err(refusal) => refusal,
     };
     if let Some(why) = to_open {
-        return Err(Error::Setup(why));
+        return Err(TransportError::Setup(why));
     }
     let asked = match &config.provider {
         Some(name) => format!("cannot use SHMEM_OFI_PROVIDER={name}"),
@@ -125,7 +125,7 @@ pub fn first<T>(config: &Config, open: impl Fn(ProviderInfo) -> Result<T>) -> Re
     };
     let listed = judge_all(config, |provider_info| Ok(provider_info.selection))?;
     let listed = list(listed.iter().filter(|each| each.selection.is_ok()).map(short_name));
-    Err(Error::Setup(format!(
+    Err(TransportError::Setup(format!(
         "{asked}: {to_fit}. With the other settings as they are, libfabric {} has these for SHMEM_OFI_PROVIDER: {listed}",
         library.version()
     )))

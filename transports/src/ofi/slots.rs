@@ -14,7 +14,7 @@ use oneside_process::NoCancel;
 use super::engine::FabricState;
 use super::signal_guard::EnvSignalGuard;
 use crate::mutex::{MappedMutexGuard, Mutex, MutexGuard};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// A transmit context, until it is closed. No two share a cache line.
 #[repr(align(128))]
@@ -43,8 +43,9 @@ impl TxSlot {
     }
 
     pub fn state(&self) -> Result<Locked<'_>> {
-        self.lock()
-            .ok_or_else(|| Error::Broken("libfabric has been closed, as the process is exiting".into()))
+        self.lock().ok_or_else(|| {
+            TransportError::Broken("libfabric has been closed, as the process is exiting".into())
+        })
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use oneside_symheap::Segment;
 
 use super::provider_info::ProviderInfo;
 use super::tickets::{TICKET_BYTES, TICKETS};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// The most bytes in a write that is copied.
 pub const MAX_COPY: usize = 16 << 10;
@@ -102,7 +102,7 @@ impl BouncePool {
 /// Fresh pages that a provider may read and write.
 pub fn map(len: usize) -> Result<MmapRaw> {
     let mapping = MmapOptions::new().len(len).map_anon().map(MmapRaw::from).map_err(|error| {
-        Error::Setup(format!("cannot map {len} bytes of network buffers: {error}; raise ulimit -v"))
+        TransportError::Setup(format!("cannot map {len} bytes of network buffers: {error}; raise ulimit -v"))
     })?;
     // A huge page would make the first packet cost 2 MiB. A kernel that refuses has none.
     let _ = mapping.advise(memmap2::Advice::NoHugePage);

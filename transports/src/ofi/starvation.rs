@@ -15,7 +15,7 @@ use super::operation::RmaRequest;
 use super::provider_info::ProviderInfo;
 
 use crate::transport::Post;
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// How long a shortage may last, since the program may be about to give something back.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -130,7 +130,7 @@ impl FabricState {
     }
 
     /// The error, if a failure with this code is due to a shortage on this PE and not to a peer.
-    pub fn own_fault(&mut self, code: c_int) -> Option<Error> {
+    pub fn own_fault(&mut self, code: c_int) -> Option<TransportError> {
         let lack = self.starvation.lacked_descriptors().then_some(libc::EMFILE);
         lack.or(is_shortage(code).then_some(code)).map(|code| error(&self.domain.provider_info, code))
     }
@@ -151,7 +151,7 @@ pub fn descriptor_advice() -> String {
 }
 
 /// The error for a shortage while the job runs.
-pub fn error(provider_info: &ProviderInfo, code: c_int) -> Error {
+pub fn error(provider_info: &ProviderInfo, code: c_int) -> TransportError {
     let advice = match (code.abs(), provider_info.pin_limit) {
         (libc::ENOMEM, Some(limit)) => provider_info.shortage(code).unwrap_or_else(|| {
             format!("this PE cannot pin more memory: `ulimit -l` is {} KiB; raise it", limit >> 10)
@@ -162,5 +162,8 @@ pub fn error(provider_info: &ProviderInfo, code: c_int) -> Error {
         (libc::ENOMEM, None) => "this PE has run out of memory; check `ulimit -v` and the node's".into(),
         _ => descriptor_advice(),
     };
-    Error::Starved(format!("provider {} cannot go on, since {advice}", provider_info.selection.provider))
+    TransportError::Starved(format!(
+        "provider {} cannot go on, since {advice}",
+        provider_info.selection.provider
+    ))
 }

@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 use super::counts::VerbCounts;
 use super::operation::WORD;
 use super::sys;
-use crate::Error;
+use crate::TransportError;
 use crate::in_flight::{InFlight, OpClass};
 use crate::transport::CompletionCounter;
 
@@ -204,7 +204,7 @@ impl Tickets {
     /// # Safety
     /// It is one of these, and the provider has just given it back.
     #[inline]
-    pub unsafe fn retire(&mut self, ticket: *mut Ticket, failure: Option<Error>) {
+    pub unsafe fn retire(&mut self, ticket: *mut Ticket, failure: Option<TransportError>) {
         // SAFETY: the provider has let go of it, and `&mut self` is the lock.
         let this = unsafe { &mut *ticket };
         let fetched = std::mem::replace(&mut this.fetched, ptr::null_mut());

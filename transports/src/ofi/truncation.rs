@@ -7,7 +7,7 @@ use oneside_symheap::{HEAP, Segments};
 use super::quirks::{ProviderQuirks, Receive};
 use super::{Config, Fabric, Identity, select, staging};
 use crate::transport::{Arrival, Transport};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// The longest packets of the receiver, PE 0, and of the sender. They have equally many digits.
 const LONGEST: [usize; 2] = [1024, 4096];
@@ -67,7 +67,7 @@ fn a_buffer_whose_receive_failed_is_posted_again() {
         }
     };
     for _ in 0..ROUNDS {
-        let is_truncation = |error: Error| error.to_string().to_lowercase().contains("trunc");
+        let is_truncation = |error: TransportError| error.to_string().to_lowercase().contains("trunc");
         send_until(&[0; LONGEST[1]], &|polled| polled.is_err_and(is_truncation));
     }
     let good = [7; LONGEST[0]];

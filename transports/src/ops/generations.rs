@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::Error;
+use crate::TransportError;
 use crate::transport::CompletionCounter;
 
 /// Counters that are kept for later generations.
@@ -65,7 +65,7 @@ impl Generations {
         self.closed.iter().any(|counter| counter.unreported().is_some())
     }
 
-    pub fn unreported(&self) -> Option<&Error> {
+    pub fn unreported(&self) -> Option<&TransportError> {
         self.closed.iter().chain([&self.current]).find_map(|counter| counter.unreported())
     }
 

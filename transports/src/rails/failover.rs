@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::control::{self};
 use super::state::{RailPath, RailState};
 use super::{SharedRails, each};
-use crate::Error;
+use crate::TransportError;
 use crate::transport::PROBE_INTERVAL as TICK;
 
 /// The PE that retires rails.
@@ -135,13 +135,13 @@ impl SharedRails {
     }
 
     /// Puts a peer's silence down to the rails, if some were lost before or the system says that all are down.
-    pub fn explain(&self, silence: Error) -> Error {
-        let Error::Silent { pe, seconds } = silence else { return silence };
+    pub fn explain(&self, silence: TransportError) -> TransportError {
+        let TransportError::Silent { pe, seconds } = silence else { return silence };
         let all_down = each(self.usable()).all(|rail| (self.setup.is_down)(&self.setup.names[rail]));
         if self.rails.len() == 1 || self.usable() == self.all() && !all_down {
             return silence;
         }
-        Error::Broken(format!(
+        TransportError::Broken(format!(
             "the last rail is lost ({}, on which PE {pe} has not answered for {seconds} s); check the links of {} \
              on every node, and that every PE is running, or raise SHMEM_PEER_TIMEOUT",
             self.names(self.usable()),

@@ -25,7 +25,7 @@ use self::control::{ChunkId, RailControl, RailPacket};
 use self::rma::StripedRma;
 use self::state::{RailEvent, RailState};
 use crate::transport::{Activity, Arrival, Post, Rail, RmaEndpoint, Transport};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 /// The most rails of a PE.
 pub const MAX_RAILS: usize = 16;
@@ -133,7 +133,7 @@ impl SharedRails {
     /// An error on one of several rails says too little: its peer may have finished, or retired it. The
     /// heartbeats decide.
     fn tolerate<T>(&self, outcome: Result<T>, instead: T) -> Result<T> {
-        if matches!(outcome, Ok(_) | Err(Error::Starved(_))) || self.rails.len() == 1 {
+        if matches!(outcome, Ok(_) | Err(TransportError::Starved(_))) || self.rails.len() == 1 {
             return outcome;
         }
         self.doubtful.store(true, Ordering::Relaxed);
@@ -329,7 +329,7 @@ impl Transport for Rails {
         self.shared.rails.iter().map(|rail| rail.take_activity(pe)).fold(own, Activity::max)
     }
 
-    fn explain_silence(&self, silence: Error) -> Error {
+    fn explain_silence(&self, silence: TransportError) -> TransportError {
         self.shared.explain(silence)
     }
 
@@ -340,7 +340,8 @@ impl Transport for Rails {
             if !self.shared.is_usable(rail) {
                 return Ok(None);
             }
-            let lacks = || Error::Broken(format!("rail {} has no RMA", self.shared.setup.names[rail]));
+            let lacks =
+                || TransportError::Broken(format!("rail {} has no RMA", self.shared.setup.names[rail]));
             // Never private: a query must leave by the endpoint of its chunk, to come behind it, and on
             // hardware no other endpoint's writes carry ids.
             self.shared.rails[rail].open_rma(false)?.ok_or_else(lacks).map(Some)

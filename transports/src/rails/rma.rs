@@ -9,7 +9,7 @@ use super::control::ID_BITS;
 use super::state::RailState;
 use super::stripes::{StripeKind, Work};
 use crate::transport::{CompletionCounter, Post, RmaEndpoint, RmaLimits, Transfer, Write};
-use crate::{Amo, Error, Result};
+use crate::{Amo, Result, TransportError};
 
 /// The pieces of one vectored transfer, whatever a rail takes at a time.
 const MAX_PIECES: usize = 64;
@@ -110,7 +110,9 @@ unsafe impl RmaEndpoint for StripedRma {
         completions: &Arc<CompletionCounter>,
     ) -> Result<Post> {
         if !self.limits().atomics {
-            return Err(Error::Broken("with several rails, the target's CPU performs atomics".into()));
+            return Err(TransportError::Broken(
+                "with several rails, the target's CPU performs atomics".into(),
+            ));
         }
         // Never sent again: nothing can tell whether one that failed was applied.
         // SAFETY: the word is aligned and inside its segment, and `fetched` is null or writable until

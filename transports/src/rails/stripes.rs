@@ -12,7 +12,7 @@ use super::control::{self, ChunkId};
 use super::each;
 use super::rma::RailEndpoints;
 use super::state::{RailPath, RailPeer, RailState};
-use crate::Error;
+use crate::TransportError;
 use crate::transport::{CompletionCounter, Piece, Post, Transfer, Write};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
@@ -111,14 +111,14 @@ impl Work {
     }
 
     /// Why it failed for good, given its last error.
-    fn failure(&self, last: Option<Error>, why: &str) -> Error {
+    fn failure(&self, last: Option<TransportError>, why: &str) -> TransportError {
         let operation = if self.order.verb == StripeKind::Write { "write" } else { "read" };
         let cause = match last {
-            Some(Error::Failed { cause, .. }) => cause,
+            Some(TransportError::Failed { cause, .. }) => cause,
             Some(other) => other.to_string(),
             None => "its rail was lost".into(),
         };
-        Error::Failed { operation, pe: self.order.pe, cause: format!("{cause}, {why}") }
+        TransportError::Failed { operation, pe: self.order.pe, cause: format!("{cause}, {why}") }
     }
 }
 
@@ -126,7 +126,7 @@ impl Work {
 /// rail that only fails attracts no more work.
 struct UncertainChunk {
     ticket: u32,
-    error: Option<Error>,
+    error: Option<TransportError>,
 }
 
 /// A chunk on a rail.
@@ -286,13 +286,13 @@ impl RailState {
         self.release(flight, true).order.completions.end();
     }
 
-    fn abandon(&mut self, work: &Work, last: Option<Error>, why: &str) {
+    fn abandon(&mut self, work: &Work, last: Option<TransportError>, why: &str) {
         self.counts.abandoned += 1;
         work.order.completions.fail(work.failure(last, why));
     }
 
     /// Asks the target what became of a chunk. For a read, the answer only shows that the rail works.
-    fn question(&mut self, mut flight: ChunkInFlight, error: Option<Error>) {
+    fn question(&mut self, mut flight: ChunkInFlight, error: Option<TransportError>) {
         self.tickets = self.tickets.wrapping_add(1);
         flight.doubt = Some(UncertainChunk { ticket: self.tickets, error });
         self.flights.push(flight);

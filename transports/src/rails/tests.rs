@@ -23,7 +23,7 @@ impl Transport for Scripted {
         let mut errors = self.errors.lock();
         if *errors > 0 {
             *errors -= 1;
-            return Err(Error::Broken("connection reset".into()));
+            return Err(TransportError::Broken("connection reset".into()));
         }
         Ok(self.landed.lock().take().map(|chunk| sink(Arrival::Data(chunk.0.into()))).is_some())
     }

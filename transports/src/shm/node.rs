@@ -17,7 +17,7 @@ use super::rendezvous::{HEAPS_FILE, NODE_FILE, NodeRendezvous, attend};
 use super::ring::{Ring, RingTransport};
 use crate::ops::NearPe;
 use crate::wait::{Contention, WakeFlags};
-use crate::{Error, Result};
+use crate::{Result, TransportError};
 
 const LARGEST_ALIGNMENT: usize = 1 << 30;
 
@@ -145,7 +145,7 @@ impl Node {
                 let (needed, free) = (count * heap.div_ceil(HUGE_PAGE), headroom::reserved_pages());
                 let barred =
                     if free < needed { "" } else { ", but the process's cgroup or NUMA policy allows fewer" };
-                return Error::Setup(format!(
+                return TransportError::Setup(format!(
                     "{count} heaps of {heap} bytes need {needed} reserved huge pages of 2 MiB, and this node has {free} free{barred}; raise vm.nr_hugepages, lower SHMEM_SYMMETRIC_SIZE, or do without reserved pages"
                 ));
             }
@@ -160,7 +160,7 @@ impl Node {
                 io::ErrorKind::FileTooLarge => "raise `ulimit -f`, which counts shared memory too",
                 _ => "lower SHMEM_SYMMETRIC_SIZE, or raise `ulimit -v` and `ulimit -f`",
             };
-            Error::Setup(format!(
+            TransportError::Setup(format!(
                 "cannot share {count} heaps of {heap} bytes on this node: {cause}; {way_out}"
             ))
         };

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, mem, process, ptr, thread};
 
 use oneside_symheap::HEAP;
-use oneside_transports::Error;
+use oneside_transports::TransportError;
 use oneside_transports::transport::{CompletionCounter, Post, Transport, Write};
 
 use crate::harness::{LibfabricBuild, Pe, pair, wait};
@@ -141,7 +141,7 @@ fn a_write_to_a_peer_that_leaves_fails_and_names_it() {
                 completions.is_settled()
             });
             let error = completions.outcome().err();
-            let named = matches!(&error, Some(Error::Failed { operation: "write", pe: 1, cause }) if cause.contains("libfabric error"));
+            let named = matches!(&error, Some(TransportError::Failed { operation: "write", pe: 1, cause }) if cause.contains("libfabric error"));
             assert!(named, "{error:?}");
             assert_eq!(pe.fabric.counts().failed, 1);
         }

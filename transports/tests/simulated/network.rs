@@ -14,7 +14,7 @@ use oneside_transports::transport::{
 };
 use oneside_transports::wait::{Backoff, WakeFlags};
 use oneside_transports::wire::{HEADER_LEN, MessageHeader, PacketHeader};
-use oneside_transports::{Amo, Error, Result};
+use oneside_transports::{Amo, Result, TransportError};
 use parking_lot::Mutex;
 
 use crate::short::SimulatedShort;
@@ -331,7 +331,7 @@ impl MessageHandler for SimulatedEndpoint {
         unreachable!("the tests send no messages")
     }
 
-    fn fail(&self, error: Error) -> ! {
+    fn fail(&self, error: TransportError) -> ! {
         panic!("{error}")
     }
 }

@@ -8,7 +8,7 @@ use oneside_transports::endpoint::{EndpointSetup, MessageEndpoint, MessageHandle
 use oneside_transports::transport::{Arrival, Post, RmaEndpoint, Transport};
 use oneside_transports::wait::{Backoff, WakeFlags};
 use oneside_transports::wire::{MessageHeader, PacketRules};
-use oneside_transports::{Error, Result};
+use oneside_transports::{Result, TransportError};
 
 pub const SECRET: u64 = 0x5ec2_e75e_c2e7_5ec2;
 pub const SEGMENT_LEN: usize = 1024;
@@ -38,7 +38,7 @@ impl Transport for Feed {
 
 impl MessageHandler for Feed {
     fn deliver(&self, _: usize, _: MessageHeader, _: Vec<u8>) {}
-    fn fail(&self, error: Error) -> ! {
+    fn fail(&self, error: TransportError) -> ! {
         panic!("{error}")
     }
 }

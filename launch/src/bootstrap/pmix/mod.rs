@@ -16,7 +16,7 @@ use oneside_process::loader;
 
 use super::detect::variable;
 use super::single::Single;
-use super::{Bootstrap, Error, Result, nodes};
+use super::{Bootstrap, BootstrapError, Result, nodes};
 use sys::{pmix_info_t, pmix_proc_t, pmix_status_t, pmix_value_t};
 
 /// The name of every release since PMIx 2.
@@ -43,7 +43,7 @@ pub(super) fn connect() -> Result<Box<dyn Bootstrap>> {
     match load() {
         Ok(library) => Ok(Box::new(Pmix::init(library)?)),
         Err(_) if variable("OMPI_COMM_WORLD_SIZE").as_deref() == Some("1") => Ok(Box::new(Single::default())),
-        Err(error) => Err(Error(format!(
+        Err(error) => Err(BootstrapError(format!(
             "the launcher speaks PMIx, but {LIBRARY} cannot be loaded: {error}; install it or add its directory \
              to LD_LIBRARY_PATH, or use oshrun, MPICH's mpiexec or srun --mpi=pmi2"
         ))),
@@ -78,7 +78,7 @@ impl Pmix {
         // SAFETY: `me` is writable, and the list of directives is empty.
         let status = unsafe { (library.PMIx_Init)(&mut me, ptr::null_mut(), 0) };
         if status != SUCCESS {
-            return Err(Error(format!(
+            return Err(BootstrapError(format!(
                 "PMIx_Init failed with {}; put the launcher's own {LIBRARY} in LD_LIBRARY_PATH, or unset \
                  PMIX_RANK if no launcher is running",
                 describe(library, status)
@@ -95,7 +95,7 @@ impl Pmix {
         };
         let size = pmix.lookup(sys::RANK_WILDCARD, sys::PMIX_JOB_SIZE)?.and_then(PmixValue::number);
         pmix.size = size.filter(|&size| me.rank < size).ok_or_else(|| {
-            Error(format!(
+            BootstrapError(format!(
                 "PE {}: PMIx gives no job size that includes this PE; use prterun, mpirun or srun",
                 me.rank
             ))
@@ -106,7 +106,7 @@ impl Pmix {
     /// The library, while we may call it.
     fn library(&self) -> Result<&'static sys::PmixLibrary> {
         if self.finalized || self.pid != std::process::id() {
-            return Err(Error(format!(
+            return Err(BootstrapError(format!(
                 "PE {}: the connection to the launcher is closed; do not call shmem_init at exit or in a forked child",
                 self.me.rank
             )));
@@ -118,7 +118,7 @@ impl Pmix {
         if status == SUCCESS {
             return Ok(());
         }
-        Err(Error(format!(
+        Err(BootstrapError(format!(
             "PE {}: {call} failed with {}; see the launcher's messages for a PE that has ended",
             self.me.rank,
             describe(self.library, status)
@@ -189,7 +189,7 @@ impl Bootstrap for Pmix {
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
         let value = if pe < self.size { self.lookup(pe as u32, &full_key(key)?)? } else { None };
-        value.and_then(PmixValue::bytes).ok_or_else(|| Error::unpublished(pe, key))
+        value.and_then(PmixValue::bytes).ok_or_else(|| BootstrapError::unpublished(pe, key))
     }
 
     /// Open MPI 5 fails to start if it finds PMIx running, so PMIx is left to it.
@@ -302,7 +302,7 @@ fn directive(name: &CStr, kind: u32) -> pmix_info_t {
 
 /// Keeps our keys apart from an MPI library's.
 fn full_key(key: &str) -> Result<CString> {
-    CString::new(format!("oneside.{key}")).map_err(|_| Error::bad_key(key))
+    CString::new(format!("oneside.{key}")).map_err(|_| BootstrapError::bad_key(key))
 }
 
 fn describe(library: &sys::PmixLibrary, status: pmix_status_t) -> String {

@@ -48,7 +48,9 @@ pub fn diagnose<'a>(a: &'a MemoryAccess, b: &'a MemoryAccess) -> ([&'a MemoryAcc
         };
         return (pair, cause, second.stamp.site);
     }
-    let release = clock.entry(Fact::time(open.issuer)).map(|entry| entry.release).unwrap_or_default();
+    // One thread's word to another has no site. Then the PE was heard of through that other.
+    let releases = clock.entry(Fact::time(open.issuer)).into_iter().chain(clock.of_pe(open.issuer.pe));
+    let release = releases.map(|entry| entry.release).find(|release| release.site != 0).unwrap_or_default();
     let is_at_target = open.end == AccessEnd::Delivery && open.target == second.stamp.issuer.pe;
     let fence_would_do = release.is_flag == 1 && is_at_target && !is_fenced;
     (pair, if fence_would_do { RaceCause::NoFenceBeforeFlag } else { needs_quiet }, release.site)

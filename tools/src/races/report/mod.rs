@@ -15,7 +15,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use oneside_process::thread;
 use oneside_runtime::Result;
 use oneside_runtime::job::{Job, exit, streams};
-use oneside_transports::Error;
+use oneside_transports::TransportError;
 use oneside_transports::message::Message;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -61,7 +61,8 @@ impl Reporter {
                 key => ReportWork::Answer(message.source, key),
             });
         });
-        thread::spawn("report", move || serve(job, &queue, &suppressions)).map_err(Error::no_thread)?;
+        thread::spawn("report", move || serve(job, &queue, &suppressions))
+            .map_err(TransportError::no_thread)?;
         let (objects, noted) = (Objects::new(job), Mutex::default());
         Ok(Box::leak(Box::new(Self { job, objects, noted, work, questions: AtomicU64::new(1) })))
     }

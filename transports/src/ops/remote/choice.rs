@@ -42,10 +42,16 @@ impl Initiator {
         self.limits.reads && self.prefers_rma(block)
     }
 
-    /// Whether a payload is written, where its signal follows apart. A small one goes with a signal's command.
+    /// Whether a payload is written, where its signal follows apart. A small one goes with a signal's command, and so
+    /// does a longer one if that spares the signal a wait for the write.
     #[inline(always)]
     pub(super) fn payload_by_rma(&self, len: usize) -> bool {
-        self.limits.writes && (len > SMALL || len > 0 && self.policy.nic_signals)
+        let most_with_command = match () {
+            () if self.policy.nic_signals => 0,
+            () if self.signal_follows(len) => SMALL,
+            () => self.max_signalled().clamp(SMALL, MOST_COPIED_TO_BATCH),
+        };
+        self.limits.writes && len > most_with_command
     }
 
     #[inline(always)]

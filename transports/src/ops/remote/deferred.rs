@@ -11,7 +11,7 @@ use super::{Backlog, ContextState, Initiator, PeerState, commands};
 use crate::mutex::MutexGuard;
 use crate::ops::outstanding::RmaKind;
 use crate::transport::{CompletionCounter, Post, Write};
-use crate::{Error, Remote, Result, Shape, SignalUpdate};
+use crate::{Remote, Result, Shape, SignalUpdate, TransportError};
 
 /// The most operations that a context holds back. Beyond that, its calls wait until half have gone.
 pub(super) const MOST_HELD: usize = 16 << 10;
@@ -285,7 +285,7 @@ impl Initiator {
 
 impl DeferredWrite {
     /// Starts no more of it. It ends with the error when its parts have. Gives true, as it holds up no other.
-    fn abandon(&mut self, error: Error) -> bool {
+    fn abandon(&mut self, error: TransportError) -> bool {
         (self.rest.len, self.rest.signal, self.fenced) = (0, None, None);
         self.parts.begin();
         self.parts.fail(error);
