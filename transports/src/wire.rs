@@ -285,6 +285,7 @@ pub struct PacketRules {
 
 impl PacketRules {
     /// Checks all of `packet`, and gives its header and its commands.
+    #[inline(always)]
     pub fn vet<'a>(&self, packet: &'a [u8]) -> Result<(PacketHeader, Commands<'a>), Refusal> {
         let mut rest = packet;
         let header: PacketHeader = take(&mut rest).map_err(|_| Refusal::Foreign)?;

@@ -51,6 +51,7 @@ impl Job {
     }
 
     /// Waits for the next message of `queue` from `pe`.
+    #[inline]
     pub fn receive(&self, pe: usize, queue: QueueId) -> Message {
         self.wait(self.for_message(Some(pe)), || self.messenger.take(queue, Selector::from_pe(pe)))
     }

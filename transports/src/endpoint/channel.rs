@@ -106,12 +106,14 @@ impl Channel {
         }
     }
 
+    #[inline(always)]
     fn start_packet(&mut self) {
         self.open = self.take_buffer();
         self.open.extend_from_slice(&[0; HEADER_LEN]);
     }
 
     /// Closes the open packet, if there is one.
+    #[inline(always)]
     pub fn seal(&mut self) {
         if !self.open.is_empty() {
             self.unacked_bytes += self.open.len();
@@ -161,6 +163,7 @@ impl Channel {
     }
 
     /// Hands the transport all that is sealed, or else an acknowledgement that is due, until it is busy.
+    #[inline(always)]
     pub fn post(
         &mut self,
         template: PacketHeader,
@@ -224,6 +227,7 @@ impl Channel {
         ack <= self.acked + self.unacked.len() as u64
     }
 
+    #[inline(always)]
     pub fn acknowledge(&mut self, ack: u64) {
         while self.acked < ack
             && let Some(SealedPacket { mut bytes, .. }) = self.unacked.pop_front()
@@ -240,6 +244,7 @@ impl Channel {
     }
 
     /// The peer's next packet has been carried out.
+    #[inline(always)]
     pub fn carried_out(&mut self, header: &PacketHeader) {
         self.received = header.sequence;
         self.owed_packets += 1;

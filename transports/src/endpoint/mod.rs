@@ -255,6 +255,7 @@ impl MessageEndpoint {
         if was_stalled { Ok(()) } else { self.post(id, channel) }
     }
 
+    #[inline(always)]
     fn post(&self, id: ChannelId, channel: &mut Channel) -> Result<()> {
         let wakes = !std::mem::take(&mut channel.spares_wake_up);
         channel.post(self.header_of(id), |packet| {
@@ -285,7 +286,7 @@ impl MessageEndpoint {
         self.harvest().map(|harvest| harvest.has_happened)
     }
 
-    #[inline]
+    #[inline(always)]
     fn harvest(&self) -> Result<Harvest> {
         let mut harvest = Harvest::default();
         let Some(mut to_post) = self.poller.try_lock() else {

@@ -69,11 +69,8 @@ impl MessageEndpoint {
         if header.sequence == channel.received + 1 {
             harvest.has_arrivals = true;
             self.carry_out(channel, &header, commands)?;
-            while !channel.early.is_empty()
-                && let Some(next) = channel.early.remove(&(channel.received + 1))
-            {
-                let (header, commands) = self.rules.vet(&next)?;
-                self.carry_out(channel, &header, commands)?;
+            if !channel.early.is_empty() {
+                self.catch_up(channel)?;
             }
         } else if header.sequence > channel.received {
             channel.early.insert(header.sequence, packet.to_vec());
@@ -90,6 +87,17 @@ impl MessageEndpoint {
         Ok(())
     }
 
+    /// Carries out the packets that overtook the last.
+    #[inline(never)]
+    fn catch_up(&self, channel: &mut Channel) -> std::result::Result<(), Refusal> {
+        while let Some(next) = channel.early.remove(&(channel.received + 1)) {
+            let (header, commands) = self.rules.vet(&next)?;
+            self.carry_out(channel, &header, commands)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn carry_out(
         &self,
         channel: &mut Channel,

@@ -60,13 +60,18 @@ impl MessageEndpoint {
         let (mut flushed, mut clock) = (Instant::now(), LivenessClock::new(Instant::now()));
         // The ring of a node has no peers that could fall silent, nor any that wait for heartbeats.
         let is_network = config.batches || config.peer_timeout.is_some();
-        let (mut looked, mut awake_until, mut attended_since) = (flushed, flushed, flushed);
+        let (mut looked, mut awake_until) = (flushed, flushed);
+        // The last time for which it has stood back, with no break of a tick.
+        let mut attended = flushed..flushed;
         let mut was_refused = false;
         thread::wake_promptly();
         loop {
             let now = Instant::now();
             let longest = if self.passive.is_empty() { LONGEST_TICK } else { LONGEST_NUDGING_TICK };
-            let tick = ((now - attended_since) / TICK_SHARE).clamp(TICK, longest);
+            if now - attended.end >= TICK {
+                attended = now..now;
+            }
+            let tick = ((attended.end - attended.start) / TICK_SHARE).clamp(TICK, longest);
             if now - flushed >= TICK / 2 {
                 flushed = now;
                 self.or_fail(self.flush().and_then(|()| self.nudge()));
@@ -76,9 +81,9 @@ impl MessageEndpoint {
             }
             let patience = self.attendance.patience(wait::clock(), tick);
             if self.attendance.stand_back(now - std::mem::replace(&mut looked, now), patience) {
+                attended.end = Instant::now();
                 continue;
             }
-            attended_since = now;
             let harvest = self.or_fail(self.harvest());
             // The transport lets nobody sleep until that poll has ended, and this thread may have taken its core.
             if std::mem::replace(&mut was_refused, harvest.was_refused) && harvest.was_refused {
@@ -95,7 +100,6 @@ impl MessageEndpoint {
             if !harvest.has_happened && now >= awake_until {
                 let has_work = config.batches || !self.stalled.is_empty() || !self.deferring.is_empty();
                 self.transport.sleep(if has_work { TICK } else { IDLE });
-                attended_since = Instant::now();
             }
         }
     }

@@ -124,11 +124,13 @@ impl Messenger {
     }
 
     /// Sends a copy of `payload`. It spends the header's credit whether or not there [is any](Self::has_credit).
+    #[inline(always)]
     pub fn send(&self, pe: usize, header: MessageHeader, payload: &[u8]) -> Result<()> {
         self.send_with(pe, header, payload, FlushPolicy::Now)
     }
 
     /// As [`Messenger::send`], but the message may wait for others to share its packet.
+    #[inline(always)]
     pub fn send_with(
         &self,
         pe: usize,
@@ -167,7 +169,11 @@ impl Messenger {
     }
 
     /// This PE has finished with a message from `source`. Returns its credit, once enough is due.
+    #[inline(always)]
     pub fn consume(&self, source: usize, header: &MessageHeader, window: CreditWindow) -> Result<()> {
+        if header.credit == 0 {
+            return Ok(());
+        }
         self.credit_due(source, header, window).map_or(Ok(()), |credit| self.post(source, credit, &[]))
     }
 
@@ -183,7 +189,7 @@ impl Messenger {
     }
 
     /// The earliest message of `queue` that suits `selector`, if one has come.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, queue: QueueId, selector: Selector) -> Option<Message> {
         if !self.may_hold.load(Ordering::Relaxed) {
             return None;

@@ -195,6 +195,7 @@ impl Messenger {
     ///
     /// # Safety
     /// As many bytes as the message has are writable at `to`.
+    #[inline(always)]
     pub unsafe fn land_now(&self, message: &Message, to: *mut u8, window: CreditWindow) -> Result<()> {
         let Message { source, ref header, ref payload } = *message;
         if header.protocol == Protocol::Eager {

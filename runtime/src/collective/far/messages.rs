@@ -76,6 +76,7 @@ impl<'a> CollectiveMessages<'a> {
     }
 
     /// Sends a copy of `data`.
+    #[inline(always)]
     pub fn send_copy(&self, rank: usize, data: &[u8]) -> Result<()> {
         let credit = if self.is_one_way { data.len() + CREDIT_PER_MESSAGE } else { 0 };
         let header = MessageHeader { credit, ..self.queue().header(self.tag) };
@@ -86,6 +87,7 @@ impl<'a> CollectiveMessages<'a> {
     ///
     /// # Safety
     /// They are readable, and stay as they are until their receiver has them, which [`Self::reclaim`] ensures.
+    #[inline(always)]
     pub unsafe fn send(&mut self, rank: usize, from: *const u8, len: usize) -> Result<()> {
         let (job, pe) = (self.group.job, self.group.members.pe(rank));
         // SAFETY: the caller lends the `len` bytes at `from`.
@@ -104,6 +106,7 @@ impl<'a> CollectiveMessages<'a> {
     }
 
     /// The next message from `rank`, if it belongs to this collective and `is_expected`.
+    #[inline(always)]
     fn take(&self, rank: usize, is_expected: impl FnOnce(&Message) -> bool) -> Result<Message> {
         let message = self.group.job.receive(self.group.members.pe(rank), self.queue());
         if message.header.tag == self.tag && is_expected(&message) {
@@ -129,6 +132,7 @@ impl<'a> CollectiveMessages<'a> {
     ///
     /// # Safety
     /// They are writable.
+    #[inline(always)]
     pub unsafe fn receive(&self, rank: usize, to: *mut u8, len: usize) -> Result<()> {
         let message = self.take(rank, |message| message.data_len() == len)?;
         // SAFETY: the message has the `len` bytes for which the caller has room.

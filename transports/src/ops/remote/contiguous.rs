@@ -31,7 +31,7 @@ impl Initiator {
     ///
     /// # Safety
     /// The payload and the signal are inside their segments, and the source is readable for as long as `mode` says.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn write_without_waiting(
         &self,
         mut request: WriteRequest,

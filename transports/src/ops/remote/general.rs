@@ -220,6 +220,7 @@ impl Initiator {
 
     /// # Safety
     /// The payload and the signal are inside their segments, and the source is readable for as long as `mode` says.
+    #[inline]
     pub(super) unsafe fn write_signal(
         &self,
         to: Remote,
