@@ -177,6 +177,8 @@ const AWAKE: Duration = Duration::from_millis(3);
 const AWAKE_AGAIN: Duration = Duration::from_micros(300);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(150);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// A PE that has a core to itself yields only to its own threads, and its peers wait meanwhile.
+const SLEEPLESS_POLLS: u32 = 2000;
 /// Beyond the kernel's next tick, so that no timer has to be set for it.
 const NOTIFIED_SLEEP: Duration = Duration::from_millis(10);
 
@@ -254,7 +256,7 @@ impl Backoff {
             {
                 now = after;
                 // After traffic more is likely, and a yield between polls would add to its latency.
-                let mut eager = if self.is_sleepless { polls } else { 1 };
+                let mut eager = if self.is_sleepless { SLEEPLESS_POLLS } else { 1 };
                 while let Some(progress) = progress.filter(|_| eager > 0) {
                     if ready() {
                         return;

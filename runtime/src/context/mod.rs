@@ -116,14 +116,17 @@ impl RawContext {
     ) -> Option<(&'a NearPe, *mut u8)> {
         let near = table.get(pe)?;
         // A second run of statics is rare enough for `ops`.
-        let inside = |segment: usize| {
-            let offset = address.wrapping_sub(self.segments.0[segment].base);
-            (offset.checked_add(len)? <= self.queue.open_len(segment)).then_some(Place { segment, offset })
-        };
-        if let Some(place) = inside(HEAP) {
+        if let Some(place) = self.open_place(HEAP, address, len) {
             return Some((near, near.address(place)?));
         }
-        Some((near, near.address(inside(HEAP + 1)?)?))
+        Some((near, near.address(self.open_place(HEAP + 1, address, len)?)?))
+    }
+
+    /// The place of those bytes, if they are in the part of `segment` that the near path may reach now.
+    #[inline(always)]
+    fn open_place(&self, segment: usize, address: usize, len: usize) -> Option<Place> {
+        let offset = address.wrapping_sub(self.segments.0[segment].base);
+        (offset.checked_add(len)? <= self.queue.open_len(segment)).then_some(Place { segment, offset })
     }
 
     /// The path for an operation on the job's PE `pe`. It overtakes no queued atomic.

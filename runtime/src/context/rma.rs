@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
 
-use oneside_symheap::Place;
-use oneside_transports::{ContextOps, Mode, Remote, Shape, copy};
+use oneside_symheap::{HEAP, Place};
+use oneside_transports::{ContextOps, Mode, Remote, Shape, cold_path, copy};
 
 use super::{RawContext, Strides, short};
 use crate::error::{Error, ErrorKind, Result};
@@ -111,24 +111,27 @@ impl RawContext {
         mode: Mode,
     ) -> Result<()> {
         if mode == Mode::Nbi && self.near.get(pe).is_none() {
+            cold_path();
             // SAFETY: `pe` is not near, and `dest` is lent until quiet.
             return unsafe { short::get_far_nbi(dest, source, count, pe, self) };
         }
         if const { size_of::<T>() == 4 || size_of::<T>() == 8 }
             && count == 1
+            && let Some(place) = self.open_place(HEAP, source.addr(), size_of::<T>())
+            && let Some(near) = self.near.get(pe).and_then(|near| near.address(place))
             && !dest.is_null()
-            && let Some((_, near)) = self.reach(&self.near, source as usize, size_of::<T>(), pe)
         {
-            // SAFETY: `reach` gives a mapped address with the one element for which `dest` has room.
+            // SAFETY: it is a mapped address with the one element for which `dest` has room.
             unsafe { copy::fetch(dest.cast(), near, size_of::<T>()) };
             fence(Ordering::Acquire);
             return Ok(());
         }
+        cold_path();
         // SAFETY: `dest` is lent as `mode` says.
         unsafe { Self::get_run(dest, source, count, pe, self, mode) }
     }
 
-    /// Apart, so that a get of one word saves no register.
+    /// Apart, so that a get of one word of the heap saves no register.
     ///
     /// # Safety
     /// As for [`RawContext::get`].

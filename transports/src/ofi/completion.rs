@@ -12,7 +12,16 @@ use std::mem::MaybeUninit;
 use std::thread;
 use std::time::{Duration, Instant};
 
+/// The locks around a poll take longer than a look at an empty queue.
+const TRIES_FOR_COMPLETION: usize = 4;
+
 impl FabricState {
+    /// How often a poll looks at the queue before it gives up.
+    #[inline]
+    pub fn tries(&self) -> usize {
+        if self.tickets.awaits_completion() { TRIES_FOR_COMPLETION } else { 1 }
+    }
+
     /// Completes the operation that `context` went out with. Returns whether it is one.
     ///
     /// # Safety
@@ -145,7 +154,7 @@ impl FabricState {
     /// Takes the completions of an endpoint at which nothing arrives. Returns whether there were any.
     pub fn reap(&mut self) -> Result<bool> {
         let mut space = [MaybeUninit::uninit(); BATCH];
-        let entries = match self.tx.read(&self.domain, &mut space)? {
+        let entries = match self.tx.read(&self.domain, &mut space, self.tries())? {
             Reading::Entries(entries) => entries,
             // SAFETY: the queue has just given it.
             Reading::Failure(failure) => return unsafe { self.fail(&failure) }.map_or(Ok(true), Err),
@@ -160,7 +169,7 @@ impl FabricState {
         let start = Instant::now();
         let mut space: [MaybeUninit<sys::fi_cq_data_entry>; BATCH] = [MaybeUninit::uninit(); BATCH];
         // At least once: a provider may owe a peer an acknowledgement.
-        while let Ok(reading) = self.tx.read(&self.domain, &mut space) {
+        while let Ok(reading) = self.tx.read(&self.domain, &mut space, 1) {
             let has_lingered = !self.is_main || start.elapsed() >= self.domain.provider_info.quirks.linger;
             match reading {
                 Reading::Entries([]) if has_lingered && self.is_idle() => break,

@@ -282,7 +282,13 @@ impl Fabric {
         let advanced = engine.advance();
         drop(engine);
         self.waiter.expect_traffic();
-        if has_arrivals {
+        if let [entry] = entries
+            && inbox::is_data(entry)
+            && entry.op_context.is_null()
+        {
+            // It has taken no buffer, so the inbox has nothing to learn.
+            sink(Arrival::Data(entry.data));
+        } else if has_arrivals {
             let mut inbox = self.shared.inbox.lock();
             // SAFETY: the queue has just given them.
             let accepted = entries.iter().try_for_each(|entry| unsafe { inbox.accept(entry, sink) });
@@ -399,7 +405,7 @@ impl Transport for Fabric {
         let Some(mut engine) = self.shared.to_poll() else { return Ok(visited) };
         let mut space = [MaybeUninit::uninit(); BATCH];
         engine.drained = false;
-        let entries = match engine.tx.read(&engine.domain, &mut space)? {
+        let entries = match engine.tx.read(&engine.domain, &mut space, engine.tries())? {
             Reading::Entries(entries) => entries,
             Reading::Failure(failure) => {
                 drop(engine);

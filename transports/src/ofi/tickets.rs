@@ -86,6 +86,8 @@ pub struct Ticket {
 pub struct Tickets {
     /// The last one returned is the next one out. Null if none is free.
     pub free: *mut Ticket,
+    /// What that was after the last completion.
+    last_returned: *mut Ticket,
     /// Empty until a short path opens. Raw, as the provider holds pointers into it.
     all: NonNull<[MaybeUninit<Ticket>]>,
     /// Some peer is reached by another endpoint, which the short path would not know.
@@ -103,6 +105,7 @@ impl Tickets {
     fn with(count: usize) -> Self {
         Self {
             free: ptr::null_mut(),
+            last_returned: ptr::null_mut(),
             all: Box::leak(Box::new_uninit_slice(count)).into(),
             is_withdrawn: false,
         }
@@ -140,7 +143,7 @@ impl Tickets {
                     ..Ticket::at(ticket, bytes, descriptor, verbs)
                 })
             };
-            self.free = ticket;
+            (self.free, self.last_returned) = (ticket, ticket);
         }
         Some(())
     }
@@ -151,7 +154,13 @@ impl Tickets {
 
     /// Gives out no more.
     pub fn withdraw(&mut self) {
-        (self.free, self.is_withdrawn) = (ptr::null_mut(), true);
+        (self.free, self.last_returned, self.is_withdrawn) = (ptr::null_mut(), ptr::null_mut(), true);
+    }
+
+    /// Whether one has gone out since the last came back.
+    #[inline]
+    pub fn awaits_completion(&self) -> bool {
+        self.free != self.last_returned
     }
 
     pub fn is_withdrawn(&self) -> bool {
@@ -227,6 +236,7 @@ impl Tickets {
         if !self.is_withdrawn {
             this.next = std::mem::replace(&mut self.free, ticket);
         }
+        self.last_returned = self.free;
     }
 }
 

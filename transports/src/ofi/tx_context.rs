@@ -105,16 +105,22 @@ impl TxContext {
         Ok(address)
     }
 
-    /// Advances the provider, and takes what has completed.
+    /// Advances the provider, and takes what has completed. It `tries` so often to find anything.
     #[inline]
     pub fn read<'a>(
         &self,
         domain: &Domain,
         space: &'a mut [MaybeUninit<sys::fi_cq_data_entry>],
+        tries: usize,
     ) -> Result<Reading<'a>> {
-        let queue = self.queue.get();
-        // SAFETY: the queue is open, and was given the format of `space`.
-        let mut count = unsafe { call!(queue, ops.read(queue, space.as_mut_ptr().cast(), space.len())) };
+        let (queue, mut count) = (self.queue.get(), 0);
+        for _ in 0..tries {
+            // SAFETY: the queue is open, and was given the format of `space`.
+            count = unsafe { call!(queue, ops.read(queue, space.as_mut_ptr().cast(), space.len())) };
+            if count != -sys::FI_EAGAIN as isize {
+                break;
+            }
+        }
         if count == -(sys::FI_EAVAIL as isize) {
             // The entry grew in later versions; the second one is room for that.
             let mut failure: [sys::fi_cq_err_entry; 2] = Default::default();

@@ -152,8 +152,10 @@ unsafe impl ContextOps for RoutedOps {
     }
 
     fn quiet(&self, pe: Option<usize>) -> Result<()> {
-        let linked = self.ring.get().into_iter().chain(&self.far);
-        linked.map(|ops| ops.quiet(pe)).fold(Ok(()), Result::and).and(self.direct.quiet(pe))
+        // First, so that it overlaps the wait.
+        let stored = self.direct.quiet(pe);
+        let by_ring = self.ring.get().map_or(Ok(()), |ring| ring.quiet(pe));
+        by_ring.and(self.far.as_ref().map_or(Ok(()), |far| far.quiet(pe))).and(stored)
     }
 
     fn quiet_for_barrier(&self) -> Result<()> {

@@ -54,3 +54,60 @@ impl Habits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use oneside_symheap::Place;
+
+    use super::super::commands;
+    use super::*;
+    use crate::{Remote, Shape};
+
+    const AT: Remote = Remote { pe: 1, place: Place { segment: 0, offset: 0 } };
+
+    fn puts(lens: &[usize]) -> Batch {
+        let mut batch = Batch::default();
+        batch.start(Vec::new());
+        for &len in lens {
+            // SAFETY: the source is that long, and the batch is never sent.
+            unsafe { commands::put(&mut batch, AT, vec![0; len].as_ptr(), Shape::contiguous(len)) };
+        }
+        batch
+    }
+
+    fn gets(count: usize) -> Batch {
+        let (mut batch, counter) = (puts(&[]), Arc::default());
+        for _ in 0..count {
+            // SAFETY: the batch is never sent, so nothing lands.
+            unsafe { batch.get(AT.place, (std::ptr::null_mut(), 8), &counter, 1 << 16) };
+        }
+        batch
+    }
+
+    #[test]
+    fn a_lone_get_waits_only_after_a_loop_of_them() {
+        let mut habits = Habits::default();
+        assert!(!habits.expects_more(&gets(1)));
+        habits.note_packet(&gets(100));
+        assert!(habits.expects_more(&gets(1)) && !habits.expects_more(&puts(&[8])));
+        habits.note_packet(&gets(1));
+        assert!(!habits.expects_more(&gets(1)));
+    }
+
+    #[test]
+    fn a_large_put_waits_only_while_flags_follow_a_fence() {
+        let (mut habits, large, flag) = (Habits::default(), puts(&[10_000]), puts(&[8]));
+        [&large, &flag].into_iter().for_each(|packet| habits.note_packet(packet));
+        assert!(!habits.expects_more(&large), "with no fence, that was no flag");
+        habits.note_packet(&large);
+        habits.note_fence();
+        habits.note_packet(&flag);
+        assert!(habits.expects_more(&large) && !habits.expects_more(&flag));
+        habits.note_packet(&puts(&[10_000, 8]));
+        assert!(habits.expects_more(&large));
+        habits.note_packet(&large);
+        assert!(!habits.expects_more(&large));
+    }
+}
