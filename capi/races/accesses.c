@@ -191,7 +191,8 @@ ATOMICS(16)
 ATOMICS(32)
 ATOMICS(64)
 
-/* Sixteen bytes have only a compare-and-swap, unless the program links libatomic. */
+/* Sixteen bytes have only a compare-and-swap, unless the program links libatomic. So a load needs
+ * writable memory. */
 __extension__ typedef unsigned __int128 uint128_t;
 
 #ifdef __x86_64__

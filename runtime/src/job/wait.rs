@@ -36,7 +36,7 @@ pub(crate) struct WaitReason<'a> {
     pub needs: &'a dyn Fn(usize) -> bool,
     /// In words, for tools.
     pub describe: &'a dyn Fn() -> String,
-    /// Called between the looks of a long wait, when the thread holds no lock of the library's.
+    /// Called before a wait and between its looks, when the thread holds no lock of the library's.
     pub between_looks: fn(),
     pub role: WaitRole,
 }
@@ -127,6 +127,8 @@ impl Job {
         if hooks::is_on() {
             observers.extend(tools().filter_map(Hooks::wait_begins));
         }
+        // Cancellation is put off while a thread polls, and all of its waits may end there.
+        (reason.between_looks)();
         atomic_queue::flush_all();
         let backoff = self.backoff.notified(reason.is_notified).sleeping(role == WaitRole::Background);
         backoff.wait(reason.flag, progress, &mut || {

@@ -67,7 +67,16 @@ impl UpdateKey {
     pub fn new(stamp: &Stamp, place: Place, amo: Amo) -> Self {
         let Stamp { issuer, time, thread, site, number, domain, .. } = *stamp;
         let [low, high] = issuer.context.to_le_bytes();
-        let kind = [low, high, number, domain, amo.op as u8, amo.width as u8, place.segment as u8, 0];
+        let kind = [
+            low,
+            high,
+            number,
+            domain,
+            amo.op as u8,
+            amo.width as u8,
+            place.segment as u8,
+            issuer.strand as u8,
+        ];
         Self([time, u64::from(thread) << 32 | u64::from(site), u64::from_le_bytes(kind)])
     }
 }

@@ -89,8 +89,7 @@ impl RaceOps {
         Announced { site, kind: [number, domain] }: Announced,
         pe: usize,
     ) -> Stamp {
-        let issuer = Issuer { context: self.context, ..Issuer::default() };
-
+        let issuer = Issuer { context: self.context, strand: thread.strand_number, ..Issuer::default() };
         Stamp { issuer, target: pe as u32, number, domain, ..thread.stamp(AccessRole::Get, site) }
     }
 

@@ -37,6 +37,10 @@ impl Strand {
         }
     }
 
+    pub fn number(&self) -> u16 {
+        self.issuer.strand
+    }
+
     pub fn clock(&self) -> &Arc<Clock> {
         &self.clock
     }

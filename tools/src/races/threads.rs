@@ -89,6 +89,8 @@ pub struct ProgramThread {
     detector: &'static Detector,
     number: u32,
     pub strand: SharedStrand,
+    /// What it needs of that without its lock.
+    pub strand_number: u16,
     repeated_time: &'static AtomicU64,
     runs: RunTable,
     /// Runs that have ended, and are not recorded yet.
@@ -170,10 +172,12 @@ impl Detector {
             let spawned = self.streams.memory().acquire(SyncObject::Threads(SPAWN));
             strand.lock().acquire(&spawned);
         }
+        let strand_number = strand.lock().number();
         let state = Box::into_raw(Box::new(RefCell::new(ProgramThread {
             detector: self,
             number,
             strand,
+            strand_number,
             repeated_time: strand.lock().repeated_time,
 
             runs: RunTable::default(),
@@ -219,10 +223,11 @@ impl ProgramThread {
         let Detector { strands, job, .. } = self.detector;
         if stays {
             self.change_strand(strands.take(job.pe, 0));
+            // Before the call has any effect, to which another thread could react unseen.
+            overlap::stay();
         }
         let outcome = body(self);
         if stays {
-            overlap::stay();
             let own = self.change_strand(strands.first);
             strands.others.lock().1.push_back(own);
         }
@@ -234,6 +239,7 @@ impl ProgramThread {
     fn change_strand(&mut self, next: SharedStrand) -> SharedStrand {
         let known = self.released(0);
         let last = std::mem::replace(&mut self.strand, next);
+        self.strand_number = next.lock().number();
         self.repeated_time = next.lock().repeated_time;
         self.learn(&known);
         last

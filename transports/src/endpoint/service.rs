@@ -14,7 +14,7 @@ use super::liveness::LivenessClock;
 use super::{BurstEnd, ChannelId, MessageEndpoint, PeerChannel};
 use crate::{Result, TransportError, wait};
 
-/// The longest that a batch is held, and that a PE goes unpolled, give or take a factor of two.
+/// How long a batch is held at first, and a PE goes unpolled.
 const TICK: Duration = Duration::from_millis(1);
 /// Each look takes the core from a program that attends to the network, and delays whoever waits for that. So the ticks
 /// grow with the time for which it has done so, by this share and up to this length. Peers that are kept awake need

@@ -1,7 +1,7 @@
 //! What a context last did towards a peer, from which it guesses whether a lone command had better wait for the next.
 //!
 //! A packet costs a software provider far more than its bytes do. A wrong guess holds one command until the next wait,
-//! or for about a millisecond, and is not made again.
+//! or the service thread's next tick, and is not made again.
 
 use crate::endpoint::Batch;
 
