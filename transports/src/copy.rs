@@ -44,11 +44,16 @@ pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
         return;
     }
     // The compiler takes a packed value through the stack.
+    if const { size_of::<T>() == 4 || size_of::<T>() == 8 } && to.addr() & (size_of::<T>() - 1) != 0 {
+        crate::cold_path();
+        // SAFETY: `to` is writable, and `Unaligned` asks for no alignment.
+        return unsafe { to.cast::<Unaligned<T>>().write_volatile(Unaligned(value)) };
+    }
     // SAFETY: `to` is writable. A word was just found aligned, and has no padding; `Unaligned` asks for neither.
     unsafe {
         match size_of::<T>() {
-            8 if to.cast::<u64>().is_aligned() => to.cast::<u64>().write_volatile(transmute_copy(&value)),
-            4 if to.cast::<u32>().is_aligned() => to.cast::<u32>().write_volatile(transmute_copy(&value)),
+            8 => to.cast::<u64>().write_volatile(transmute_copy(&value)),
+            4 => to.cast::<u32>().write_volatile(transmute_copy(&value)),
             _ => to.cast::<Unaligned<T>>().write_volatile(Unaligned(value)),
         }
     }

@@ -115,18 +115,18 @@ impl RawContext {
         pe: usize,
     ) -> Option<(&'a NearPe, *mut u8)> {
         let near = table.get(pe)?;
-        // A second run of statics is rare enough for `ops`.
-        if let Some(place) = self.open_place(HEAP, address, len) {
-            return Some((near, near.address(place)?));
+        let offset_in = |segment: usize| address.wrapping_sub(self.segments.0[segment].base);
+        let misses = |segment| {
+            let (room, is_beyond) = self.queue.open_len(segment).overflowing_sub(offset_in(segment));
+            is_beyond | (room < len)
+        };
+        let at = |segment| Some((near, near.address(Place { segment, offset: offset_in(segment) })?));
+        if misses(HEAP) {
+            // The heap's path then takes no jump. A second run of statics is rare enough for `ops`.
+            cold_path();
+            return if misses(HEAP + 1) { None } else { at(HEAP + 1) };
         }
-        Some((near, near.address(self.open_place(HEAP + 1, address, len)?)?))
-    }
-
-    /// The place of those bytes, if they are in the part of `segment` that the near path may reach now.
-    #[inline(always)]
-    fn open_place(&self, segment: usize, address: usize, len: usize) -> Option<Place> {
-        let offset = address.wrapping_sub(self.segments.0[segment].base);
-        (offset.checked_add(len)? <= self.queue.open_len(segment)).then_some(Place { segment, offset })
+        at(HEAP)
     }
 
     /// The path for an operation on the job's PE `pe`. It overtakes no queued atomic.

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
 
-use oneside_symheap::{HEAP, Place};
+use oneside_symheap::Place;
 use oneside_transports::{ContextOps, Mode, Remote, Shape, cold_path, copy};
 
 use super::{RawContext, Strides, short};
@@ -28,7 +28,6 @@ impl RawContext {
         match self.reach(&self.near, dest as usize, size_of::<T>(), pe) {
             // SAFETY: `reach` gives a mapped address with room for a `T`, which no reference covers.
             Some((_, near)) => unsafe { copy::store(near.cast(), value) },
-
             None if const { size_of::<T>() <= 8 } && self.near.get(pe).is_none() => {
                 // SAFETY: `pe` is not near, and no reference covers `dest`.
                 return unsafe { short::put_word(dest, value, pe, self) };
@@ -117,11 +116,10 @@ impl RawContext {
         }
         if const { size_of::<T>() == 4 || size_of::<T>() == 8 }
             && count == 1
-            && let Some(place) = self.open_place(HEAP, source.addr(), size_of::<T>())
-            && let Some(near) = self.near.get(pe).and_then(|near| near.address(place))
+            && let Some((_, near)) = self.reach(&self.near, source.addr(), size_of::<T>(), pe)
             && !dest.is_null()
         {
-            // SAFETY: it is a mapped address with the one element for which `dest` has room.
+            // SAFETY: `reach` gives a mapped address with the one element for which `dest` has room.
             unsafe { copy::fetch(dest.cast(), near, size_of::<T>()) };
             fence(Ordering::Acquire);
             return Ok(());
@@ -131,7 +129,7 @@ impl RawContext {
         unsafe { Self::get_run(dest, source, count, pe, self, mode) }
     }
 
-    /// Apart, so that a get of one word of the heap saves no register.
+    /// Apart, so that a get of one word saves no register.
     ///
     /// # Safety
     /// As for [`RawContext::get`].
