@@ -14,7 +14,7 @@ pub mod faults;
 pub mod in_flight;
 mod indexed;
 pub mod message;
-mod mutex;
+pub mod mutex;
 pub mod ofi;
 pub mod ops;
 pub mod rails;

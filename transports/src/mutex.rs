@@ -14,10 +14,14 @@ use rustix::thread::futex;
 const SPINS: usize = 100;
 const LONGEST_SLEEP: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
+/// A value under a [`FutexLock`].
 pub type Mutex<T> = lock_api::Mutex<FutexLock, T>;
+/// The right to it.
 pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, FutexLock, T>;
+/// The right to a part of it.
 pub type MappedMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, FutexLock, T>;
 
+/// The lock itself.
 pub struct FutexLock {
     is_held: AtomicBool,
     /// 1 if a thread may be asleep on it. One that is woken sets it again, for the others.

@@ -115,6 +115,8 @@ pub struct Contention {
     until: AtomicU64,
     /// The length of the last such spell.
     spell: AtomicU64,
+    /// 1 from its start until yields have been seen to be quick again.
+    is_recent: AtomicU32,
 }
 
 /// A yield that takes this long has lost a time slice.
@@ -123,6 +125,8 @@ const LOST_SLICE: Duration = Duration::from_millis(1);
 /// long whenever a slice is lost this soon after the last.
 const SHORTEST_SPELL: Duration = Duration::from_millis(4);
 const LONGEST_SPELL: Duration = Duration::from_secs(1);
+
+const WAITS_PER_TIMING: u32 = 8;
 
 /// An `Instant` that other processes understand.
 pub(crate) fn clock() -> Duration {
@@ -147,7 +151,20 @@ impl Contention {
             let spell = if relapsed { 4 * last } else { Duration::ZERO }.clamp(SHORTEST_SPELL, LONGEST_SPELL);
             self.spell.store(spell.as_nanos() as u64, Ordering::Relaxed);
             self.until.store((ended + spell).as_nanos() as u64, Ordering::Relaxed);
+            self.is_recent.store(1, Ordering::Relaxed);
+        } else if self.is_recent.load(Ordering::Relaxed) != 0 && ended > self.until() + SHORTEST_SPELL {
+            self.is_recent.store(0, Ordering::Relaxed);
         }
+    }
+
+    /// Whether a wait may begin with a yield that is not timed. To read the clock twice would lengthen each PE's turn on
+    /// a crowded core by a tenth, and what one of them sees holds for all.
+    #[inline]
+    fn spares_clock(&self) -> bool {
+        static WAITS: AtomicU32 = AtomicU32::new(0);
+        let waits = WAITS.load(Ordering::Relaxed);
+        WAITS.store(waits.wrapping_add(1), Ordering::Relaxed);
+        !waits.is_multiple_of(WAITS_PER_TIMING) && self.is_recent.load(Ordering::Relaxed) == 0
     }
 
     /// Yields, unless that loses time slices, and gives the time afterwards.
@@ -182,7 +199,8 @@ const SLEEPLESS_POLLS: u32 = 2000;
 /// Beyond the kernel's next tick, so that no timer has to be set for it.
 const NOTIFIED_SLEEP: Duration = Duration::from_millis(10);
 
-static OWN_CONTENTION: Contention = Contention { until: AtomicU64::new(0), spell: AtomicU64::new(0) };
+static OWN_CONTENTION: Contention =
+    Contention { until: AtomicU64::new(0), spell: AtomicU64::new(0), is_recent: AtomicU32::new(0) };
 
 impl Backoff {
     /// With a core for each PE.
@@ -247,6 +265,12 @@ impl Backoff {
         if progress.is_some_and(|progress| poll(progress, polls, ready).is_ready) || ready() {
             return;
         }
+        if progress.is_none() && !self.is_sleeping && self.contention.is_some_and(Contention::spares_clock) {
+            std::thread::yield_now();
+            if ready() {
+                return;
+            }
+        }
         let start = clock();
         let (mut now, mut awake_until) = (start, start + AWAKE);
         loop {
@@ -309,6 +333,10 @@ mod tests {
         assert_eq!(spell_after(1008, 3), 16);
         assert_eq!(spell_after(1028, 3), 64);
         assert_eq!(spell_after(2000, 3), 4);
+        let spared = || (0..2 * WAITS_PER_TIMING).filter(|_| contention.spares_clock()).count();
+        assert_eq!(spared(), 0);
+        assert_eq!(spell_after(3000, 0), 0);
+        assert_eq!(spared(), 14);
     }
 
     impl Progress for std::cell::Cell<(i32, bool)> {

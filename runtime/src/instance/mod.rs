@@ -15,6 +15,7 @@ use oneside_process::thread::{self, OwnThreads};
 use oneside_process::tsan::Overlooked;
 use oneside_symheap::{HEAP, Pages, Paging, statics};
 use oneside_transports::atomic_queue;
+use oneside_transports::mutex;
 use parking_lot::Mutex;
 
 pub use self::active_set::ActiveSet;
@@ -62,7 +63,7 @@ pub struct Runtime {
     job: &'static Job,
     world: Arc<RawTeam>,
     shared: Arc<RawTeam>,
-    allocator: Mutex<Box<dyn BlockAllocator>>,
+    allocator: mutex::Mutex<Box<dyn BlockAllocator>>,
     pages: Pages,
     locks: Locks,
     warned: AtomicBool,
@@ -133,7 +134,7 @@ impl Runtime {
             world,
             tools,
             shared: team(Members::listed(near), "shared", AtomicityDomain::Shared),
-            allocator: Mutex::new(heap::new_allocator(job)),
+            allocator: mutex::Mutex::new(heap::new_allocator(job)),
             // SAFETY: the node maps its heaps for good, each on a huge page, and programs use only their blocks.
             pages: unsafe { Pages::new(job.segments.0[HEAP], job.paging, job.node.pes().count()) },
             locks: Locks::default(),

@@ -97,7 +97,13 @@ pub fn is_ending() -> bool {
 /// Whether this thread is running the exit handlers of a job that is ending.
 #[inline]
 pub(crate) fn is_leaving() -> bool {
-    is_ending() && IS_EXITING.get()
+    /// Apart, or the compiler looks the thread-local up in any case.
+    #[cold]
+    #[inline(never)]
+    fn is_exiting() -> bool {
+        IS_EXITING.get()
+    }
+    is_ending() && is_exiting()
 }
 
 fn has_reached(stage: ExitStage) -> bool {

@@ -125,9 +125,8 @@ impl<'a> StallReporter<'a> {
     #[inline]
     pub fn poll(&mut self) {
         self.looks += 1;
-        if self.looks == LONG && !thread::is_ours() {
-            self.counted = true;
-            LONG_WAITS.fetch_add(1, Ordering::Relaxed);
+        if self.looks == LONG {
+            self.count();
         }
         if ALERT.load(Ordering::Relaxed) {
             self.attend();
@@ -135,12 +134,21 @@ impl<'a> StallReporter<'a> {
     }
 
     #[cold]
+    #[inline(never)]
+    fn count(&mut self) {
+        self.counted = !thread::is_ours();
+        LONG_WAITS.fetch_add(self.counted.into(), Ordering::Relaxed);
+    }
+
+    #[cold]
+    #[inline(never)]
     fn attend(&mut self) {
         exit::leave_if_asked();
         self.report();
     }
 
     /// As [`StallReporter::poll`], for a thread that is leaving the program already.
+    #[inline(never)]
     pub fn report(&mut self) {
         report(|departed| ThreadReport {
             episode: *self.episode.get_or_insert_with(next_episode),

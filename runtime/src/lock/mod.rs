@@ -4,18 +4,19 @@
 //! names that PE's successor and says whether the lock has been handed to it. So each waits on its own
 //! memory, and a free lock is all zeros.
 
+mod claims;
 mod convoy;
 
-use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
+use oneside_transports::mutex::Mutex;
 use oneside_transports::wait::WakeFlag;
 use oneside_transports::{AmoOp, copy};
-use parking_lot::Mutex;
 
+use self::claims::Claims;
 use self::convoy::Convoy;
 use crate::condition::{Cmp, Condition};
 use crate::context::RawContext;
@@ -206,8 +207,7 @@ impl<'a> Deref for Queue<'a> {
 /// The locks that this PE holds or queues for. It has one place in each queue, so its threads take turns.
 #[derive(Default)]
 pub(crate) struct Locks {
-    /// The claiming thread, by the lock's address.
-    claims: Mutex<BTreeMap<usize, ThreadId>>,
+    claims: Mutex<Claims>,
     released: WakeFlag,
     /// Spares a program without locks the mutex at every free.
     ever_used: AtomicBool,
@@ -220,21 +220,22 @@ impl Locks {
     fn claim(&self, address: usize) -> Option<ThreadId> {
         let mut claims = self.claims.lock();
         self.ever_used.store(true, Ordering::Relaxed);
-        claims.get(&address).copied().or_else(|| claims.insert(address, this_thread()))
+        let holder = claims.holder(address);
+        if holder.is_none() {
+            claims.insert(address, this_thread());
+        }
+        holder
     }
 
     fn give_up(&self, address: usize) {
-        self.claims.lock().remove(&address);
+        self.claims.lock().remove(address);
         self.released.notify();
     }
 
     /// Forgets the locks in memory that has been freed.
     pub fn forget(&self, range: std::ops::Range<usize>) {
         if self.ever_used.load(Ordering::Relaxed) {
-            let mut claims = self.claims.lock();
-            while let Some((&address, _)) = claims.range(range.clone()).next() {
-                claims.remove(&address);
-            }
+            self.claims.lock().remove_all(range);
         }
     }
 
@@ -314,7 +315,7 @@ impl Locks {
     /// As for [`Locks::set`].
     pub unsafe fn clear<W: Word>(&self, context: &RawContext, lock: *mut W) -> Result<()> {
         let (queue, address) = (self.queue(context, lock)?, lock as usize);
-        if !self.claims.lock().contains_key(&address) {
+        if self.claims.lock().holder(address).is_none() {
             return Err(ErrorKind::LockMisuse { address, state: "not held by this PE" }.into());
         }
         context.complete()?;

@@ -39,10 +39,8 @@ impl Elements {
 
     fn bytes(self) -> Result<usize> {
         let Self { count, size } = self;
-        Ok(count
-            .checked_mul(size)
-            .filter(|&len| len <= isize::MAX as usize)
-            .ok_or(ErrorKind::Overflow { count, size })?)
+        let len = count.checked_mul(size).filter(|&len| len <= isize::MAX as usize);
+        len.ok_or_else(|| ErrorKind::Overflow { count, size }.into())
     }
 }
 
