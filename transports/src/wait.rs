@@ -159,7 +159,6 @@ impl Contention {
 
     /// Whether a wait may begin with a yield that is not timed. To read the clock twice would lengthen each PE's turn on
     /// a crowded core by a tenth, and what one of them sees holds for all.
-    #[inline]
     fn spares_clock(&self) -> bool {
         static WAITS: AtomicU32 = AtomicU32::new(0);
         let waits = WAITS.load(Ordering::Relaxed);
@@ -238,7 +237,8 @@ impl Backoff {
         Self { is_sleepless, ..self }
     }
 
-    /// The start of a wait with nothing to drive: what `ready` gives within the time that is worth spinning.
+    /// The start of a wait with nothing to drive: what `ready` gives within the time that is worth spinning, or on
+    /// a crowded node after the others have had a turn.
     #[inline(always)]
     pub fn spin<T>(self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
         for _ in 0..self.spins {
@@ -247,7 +247,11 @@ impl Backoff {
             }
             std::hint::spin_loop();
         }
-        None
+        self.contention.filter(|contention| contention.spares_clock())?;
+        ready().or_else(|| {
+            std::thread::yield_now();
+            ready()
+        })
     }
 
     /// Waits until `ready`. `progress` is what must be driven meanwhile, if anything.
@@ -264,12 +268,6 @@ impl Backoff {
         let polls = if progress.is_some() { 1 + self.spins } else { 0 };
         if progress.is_some_and(|progress| poll(progress, polls, ready).is_ready) || ready() {
             return;
-        }
-        if progress.is_none() && !self.is_sleeping && self.contention.is_some_and(Contention::spares_clock) {
-            std::thread::yield_now();
-            if ready() {
-                return;
-            }
         }
         let start = clock();
         let (mut now, mut awake_until) = (start, start + AWAKE);

@@ -298,16 +298,17 @@ impl NodeBarrier {
             self.cores[self.index].store(core, Ordering::Relaxed);
         }
         let has_come = |index| has_reached(&self.slot(index).flag.stamp, wanted);
+        // Those on this core first, as their flags are in its cache.
+        let is_elsewhere = |index: usize| self.cores[index].load(Ordering::Relaxed) != core;
+        if !(0..self.slots.len()).all(|index| is_elsewhere(index) || has_come(index)) {
+            return false;
+        }
         if (0..self.slots.len()).all(has_come) {
             return true;
         }
-        if (0..self.slots.len())
-            .all(|index| self.cores[index].load(Ordering::Relaxed) != core || has_come(index))
-        {
-            let deadline = Instant::now() + CORE_KEPT;
-            for index in 0..self.slots.len() {
-                while !has_come(index) && Instant::now() < deadline {}
-            }
+        let deadline = Instant::now() + CORE_KEPT;
+        for index in 0..self.slots.len() {
+            while !has_come(index) && Instant::now() < deadline {}
         }
         false
     }

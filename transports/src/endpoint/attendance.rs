@@ -18,10 +18,14 @@ const ABSENCE: Duration = Duration::from_micros(300);
 /// A program attends to the network if it polls at least this often, and this many times.
 const ATTENTIVE_GAP: Duration = Duration::from_micros(10);
 const ATTENTIVE_POLLS: u32 = 8;
+/// A poll that finds something counts as so many more, since it may have moved much data.
+const FRUITFUL_WEIGHT: u32 = 8;
 
-/// While the service thread stands back, a waiting thread reads the clock once in so many polls. To do so as it leaves
-/// would delay each round trip.
+/// A waiting thread reads the clock once in so many polls. To do so as it leaves would delay each round trip, so that is
+/// done only for a number of waits after two readings were too far apart to tell an absence by.
 const POLLS_PER_READING: u32 = 16;
+const COARSE: Duration = Duration::from_micros(75);
+const EXACT_LEAVES: u32 = 64;
 
 /// A reading of the monotonic clock.
 #[derive(Default)]
@@ -49,9 +53,12 @@ pub(super) struct Attendance {
     waiting: AtomicU32,
     /// About when one of them was last there.
     present: Moment,
+    exact_leaves: AtomicU32,
     /// The program's polls since the service thread last looked: in waits, and in loops of its own.
     waiting_polls: AtomicU32,
     own_polls: AtomicU32,
+    /// Those of the former that found something.
+    fruitful_polls: AtomicU32,
     /// The hand-backs that are left, how many were last granted, and when the latest was made.
     hand_backs: AtomicU32,
     granted: AtomicU32,
@@ -75,7 +82,9 @@ impl Attendance {
     #[inline]
     pub fn leave(&self, sleeps: bool, clock: impl FnOnce() -> Duration) {
         let hands_back = self.hand_backs.load(Ordering::Relaxed) > 0;
-        if hands_back || !self.nap.has_sleeper() {
+        let exact_leaves = self.exact_leaves.load(Ordering::Relaxed);
+        if hands_back || exact_leaves > 0 {
+            self.exact_leaves.store(exact_leaves.saturating_sub(1), Ordering::Relaxed);
             self.present.set(clock());
         }
         if self.waiting.fetch_sub(1, Ordering::Relaxed) == 1 && (sleeps || hands_back) {
@@ -97,8 +106,17 @@ impl Attendance {
     #[inline]
     pub fn count_waiting_poll(&self, clock: impl FnOnce() -> Duration) {
         if bump(&self.waiting_polls) % POLLS_PER_READING == 1 {
-            self.present.set(clock());
+            let now = clock();
+            if self.present.age_at(now) > COARSE {
+                self.exact_leaves.store(EXACT_LEAVES, Ordering::Relaxed);
+            }
+            self.present.set(now);
         }
+    }
+
+    #[inline]
+    pub fn count_fruitful_poll(&self) {
+        bump(&self.fruitful_polls);
     }
 
     #[inline]
@@ -108,8 +126,9 @@ impl Attendance {
 
     /// Whether the service thread is to stand back, given how long ago it last asked.
     fn is_attended(&self, since: Duration) -> bool {
-        let [waiting, own] =
-            [&self.waiting_polls, &self.own_polls].map(|polls| polls.swap(0, Ordering::Relaxed));
+        let [waiting, own, fruitful] = [&self.waiting_polls, &self.own_polls, &self.fruitful_polls]
+            .map(|polls| polls.swap(0, Ordering::Relaxed));
+        let waiting = waiting.saturating_add(fruitful.min(waiting).saturating_mul(FRUITFUL_WEIGHT));
         let counted =
             if self.hand_backs.load(Ordering::Relaxed) > 0 { own } else { own.saturating_add(waiting) };
         // A thread that has stopped polling without leaving, as by calling exit, does not count.
@@ -117,13 +136,14 @@ impl Attendance {
             || counted >= ATTENTIVE_POLLS && since / counted <= ATTENTIVE_GAP
     }
 
-    /// The service thread has taken something that arrived.
-    pub fn served(&self, now: Duration) {
-        if self.waiting.load(Ordering::Relaxed) > 0 || self.present.age_at(now) < ABSENCE {
+    /// The service thread has taken something that arrived. It has run since it `woke`, and may have kept the program from
+    /// its core, so that time is no absence.
+    pub fn served(&self, woke: Duration) {
+        if self.waiting.load(Ordering::Relaxed) > 0 || self.present.age_at(woke) < ABSENCE {
             return;
         }
         if self.hand_backs.load(Ordering::Relaxed) == 0 {
-            let has_relapsed = self.handed_back.age_at(now) < RELAPSE;
+            let has_relapsed = self.handed_back.age_at(woke) < RELAPSE;
             let more = if has_relapsed { 4 * self.granted.load(Ordering::Relaxed) } else { 0 };
             self.granted.store(more.clamp(FEWEST_HAND_BACKS, MOST_HAND_BACKS), Ordering::Relaxed);
             self.hand_backs.store(self.granted.load(Ordering::Relaxed), Ordering::Relaxed);
@@ -178,6 +198,24 @@ mod tests {
         assert!(!attendance.is_attended(TICK));
         (0..500).for_each(|_| attendance.count_own_poll());
         assert!(attendance.is_attended(TICK), "a loop of tests serves by itself");
+    }
+
+    #[test]
+    fn slow_polls_are_no_absence() {
+        let attendance = Attendance::default();
+        attendance.enter();
+        attendance.count_waiting_poll(|| START);
+        attendance.leave(false, || START + TICK);
+        attendance.served(START + TICK + ABSENCE / 2);
+        assert_eq!(attendance.hand_backs.load(Ordering::Relaxed), 0);
+    }
+
+    #[test]
+    fn few_polls_are_enough_if_they_move_data() {
+        let attendance = Attendance::default();
+        wait(&attendance, 20, START);
+        (0..20).for_each(|_| attendance.count_fruitful_poll());
+        assert!(attendance.is_attended(TICK));
     }
 
     #[test]

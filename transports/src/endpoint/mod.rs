@@ -419,7 +419,11 @@ impl Progress for MessageEndpoint {
     #[inline]
     fn advance(&self) -> bool {
         self.attendance.count_waiting_poll(clock);
-        self.or_fail(self.poll())
+        let has_happened = self.or_fail(self.poll());
+        if has_happened {
+            self.attendance.count_fruitful_poll();
+        }
+        has_happened
     }
 
     #[inline]

@@ -63,7 +63,7 @@ impl MessageEndpoint {
         let (mut looked, mut awake_until) = (flushed, flushed);
         // The last time for which it has stood back, with no break of a tick.
         let mut attended = flushed..flushed;
-        let mut was_refused = false;
+        let (mut was_refused, mut woke) = (false, wait::clock());
         thread::wake_promptly();
         loop {
             let now = Instant::now();
@@ -81,7 +81,7 @@ impl MessageEndpoint {
             }
             let patience = self.attendance.patience(wait::clock(), tick);
             if self.attendance.stand_back(now - std::mem::replace(&mut looked, now), patience) {
-                attended.end = Instant::now();
+                (attended.end, woke) = (Instant::now(), wait::clock());
                 continue;
             }
             let harvest = self.or_fail(self.harvest());
@@ -92,7 +92,7 @@ impl MessageEndpoint {
                 continue;
             }
             if harvest.has_arrivals {
-                self.attendance.served(wait::clock());
+                self.attendance.served(woke);
                 self.or_fail(self.end_bursts(BurstEnd::Idle));
                 awake_until =
                     if harvest.has_answered && config.lingers { Instant::now() + LINGER } else { now };
@@ -100,6 +100,7 @@ impl MessageEndpoint {
             if !harvest.has_happened && now >= awake_until {
                 let has_work = config.batches || !self.stalled.is_empty() || !self.deferring.is_empty();
                 self.transport.sleep(if has_work { TICK } else { IDLE });
+                woke = wait::clock();
             }
         }
     }

@@ -7,7 +7,6 @@ use oneside_symheap::Place;
 use rustc_hash::FxHashMap;
 
 use super::{CreditWindow, Message, MessageHeader, Messenger, Protocol};
-use crate::endpoint::FlushPolicy;
 use crate::{Remote, Result, TransportError, copy};
 
 const CHUNK: usize = 128 << 10;
@@ -190,8 +189,7 @@ impl Messenger {
         });
     }
 
-    /// As [`Messenger::land`] for all of a message that is eager, or pinned and symmetric, in this thread. The sender of
-    /// an offer hears of that with the next message, or at the endpoint's next flush.
+    /// As [`Messenger::land`] for all of a message that is eager, or pinned and symmetric, in this thread.
     ///
     /// # Safety
     /// As many bytes as the message has are writable at `to`.
@@ -204,9 +202,7 @@ impl Messenger {
             return self.consume(source, header, window);
         }
         // SAFETY: the caller has room for the data at `to`.
-        unsafe {
-            self.read_offer(source, header.words[0], payload, (to, message.data_len()), FlushPolicy::Later)
-        }
+        unsafe { self.read_offer(source, header.words[0], payload, to, message.data_len()) }
     }
 
     /// Whether any data that this PE has accepted has yet to land.
@@ -227,8 +223,8 @@ impl Messenger {
         source: usize,
         offer: u64,
         place: &[u8],
-        (to, len): (*mut u8, usize),
-        flush_policy: FlushPolicy,
+        to: *mut u8,
+        len: usize,
     ) -> Result<()> {
         let read = || {
             let place = bytemuck::try_pod_read_unaligned(place)
@@ -247,16 +243,14 @@ impl Messenger {
         if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_contained()) {
             (self.fail)(error.clone())
         }
-        let done = control(Protocol::Done, [offer, outcome.is_ok().into()]);
-        self.host().note_send();
-        self.host().endpoint_to(source).send_with(source, done, &[], flush_policy).and(outcome)
+        self.post(source, control(Protocol::Done, [offer, outcome.is_ok().into()]), &[]).and(outcome)
     }
 
     fn fetch(&self, source: usize, Accepted { offer, landing }: Accepted, place: &[u8]) -> Result<()> {
         let span = |loan: &Loan| (loan.address as *mut u8, loan.len);
         let Some((to, len)) = self.rendezvous.lock().landings.get(&landing).map(span) else { return Ok(()) };
         // SAFETY: the landing is lent until it is finished, below.
-        let outcome = unsafe { self.read_offer(source, offer, place, (to, len), FlushPolicy::Now) };
+        let outcome = unsafe { self.read_offer(source, offer, place, to, len) };
         self.rendezvous.lock().finish_landing(landing, outcome);
         Ok(())
     }

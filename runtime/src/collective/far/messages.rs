@@ -139,10 +139,9 @@ impl<'a> CollectiveMessages<'a> {
         Ok(unsafe { self.group.job.messenger.land_now(&message, to, WINDOW) }?)
     }
 
-    /// Tells the senders of what has been read, and waits until all that was offered has been.
+    /// Waits until all that was offered has been read.
     pub fn reclaim(&mut self) -> Result<()> {
         let job = self.group.job;
-        job.network.as_ref().inspect(|network| network.flush());
         if self.offers.is_empty() {
             return Ok(());
         }
