@@ -78,7 +78,9 @@ fn shm_files_of(pid: i32) -> Vec<PathBuf> {
     present
         .filter(|path| {
             let name = path.to_string_lossy();
-            open.contains(path) || maps.contains(&*name) || name.contains(&pid.to_string())
+            let bears_id =
+                name.split(|letter: char| !letter.is_ascii_hexdigit()).any(|word| word == pid.to_string());
+            open.contains(path) || maps.contains(&*name) || bears_id
         })
         .collect()
 }

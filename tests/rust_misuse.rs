@@ -126,7 +126,8 @@ fn failing_link() -> Option<Launch> {
 
 #[test]
 fn a_failed_message_does_not_leave_a_channel_waiting() {
-    for len in [4 << 10, 1 << 20] {
+    // Shorter ones are no writes, which are all that fails here.
+    for len in [17 << 10, 1 << 20] {
         let Some(launch) = failing_link() else { return };
         launch.fails_with("from SHMEM_FAULTS", |world| -> Result<()> {
             let (mut sender, mut receiver) = world.channel::<u8>((world.pe() + 1) % world.npes(), len)?;
