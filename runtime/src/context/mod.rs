@@ -116,15 +116,13 @@ impl RawContext {
     ) -> Option<(&'a NearPe, *mut u8)> {
         let near = table.get(pe)?;
         let offset_in = |segment: usize| address.wrapping_sub(self.segments.0[segment].base);
-        let misses = |segment| {
-            let (room, is_beyond) = self.queue.open_len(segment).overflowing_sub(offset_in(segment));
-            is_beyond | (room < len)
-        };
         let at = |segment| Some((near, near.address(Place { segment, offset: offset_in(segment) })?));
-        if misses(HEAP) {
+        let (room, is_beyond) = self.queue.open_len(HEAP).overflowing_sub(offset_in(HEAP));
+        if is_beyond | (room < len) {
             // The heap's path then takes no jump. A second run of statics is rare enough for `ops`.
             cold_path();
-            return if misses(HEAP + 1) { None } else { at(HEAP + 1) };
+            let room = self.queue.open_len(HEAP + 1).checked_sub(offset_in(HEAP + 1))?;
+            return if room < len { None } else { at(HEAP + 1) };
         }
         at(HEAP)
     }
