@@ -114,8 +114,11 @@ impl RawContext {
             // SAFETY: `pe` is not near, and `dest` is lent until quiet.
             return unsafe { short::get_far_nbi(dest, source, count, pe, self) };
         }
-        if const { size_of::<T>() == 4 || size_of::<T>() == 8 }
-            && count == 1
+        if const { size_of::<T>() != 4 && size_of::<T>() != 8 } {
+            // SAFETY: `dest` is lent as `mode` says.
+            return unsafe { self.get_run(dest, source, count, pe, mode) };
+        }
+        if count == 1
             && let Some((_, near)) = self.reach(&self.near, source.addr(), size_of::<T>(), pe)
             && !dest.is_null()
         {
@@ -126,15 +129,15 @@ impl RawContext {
         }
         cold_path();
         // SAFETY: `dest` is lent as `mode` says.
-        unsafe { Self::get_run(dest, source, count, pe, self, mode) }
+        unsafe { Self::get_words(dest, source, count, pe, self, mode) }
     }
 
-    /// Apart, so that a get of one word saves no register.
+    /// Apart, so that a get of one word pushes no register.
     ///
     /// # Safety
     /// As for [`RawContext::get`].
     #[inline(never)]
-    unsafe fn get_run<T>(
+    unsafe fn get_words<T>(
         dest: *mut T,
         source: *const T,
         count: usize,
@@ -142,12 +145,27 @@ impl RawContext {
         context: &Self,
         mode: Mode,
     ) -> Result<()> {
+        // SAFETY: `dest` is lent as `mode` says.
+        unsafe { context.get_run(dest, source, count, pe, mode) }
+    }
+
+    /// # Safety
+    /// As for [`RawContext::get`].
+    #[inline(always)]
+    unsafe fn get_run<T>(
+        &self,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        pe: usize,
+        mode: Mode,
+    ) -> Result<()> {
         let len = count.saturating_mul(size_of::<T>());
-        match context.reach(&context.near, source as usize, len, pe) {
+        match self.reach(&self.near, source as usize, len, pe) {
             // SAFETY: `reach` gives a mapped address with the `len` bytes for which `dest` has room.
             Some((_, near)) if !dest.is_null() => unsafe { copy::fetch(dest.cast(), near, len) },
             // SAFETY: `dest` is lent as `mode` says.
-            _ => return unsafe { context.get_strided(dest, source, Strides::contiguous(count), pe, mode) },
+            _ => return unsafe { self.get_strided(dest, source, Strides::contiguous(count), pe, mode) },
         }
         fence(Ordering::Acquire);
         Ok(())

@@ -46,28 +46,6 @@ impl MessageEndpoint {
     ) -> Result<()> {
         // A message overtakes no command of its channel.
         self.flush_contexts()?;
-        let (id, peer) = (ChannelId::shared(pe), self.peer(pe));
-        if flush_policy == FlushPolicy::Now && payload.len() <= self.max_payload() {
-            let channel = &mut *peer.channel.lock();
-            let is_free = channel.has_room() && !channel.is_mid_message && !channel.has_backlog();
-            if is_free && !self.finalized.load(Ordering::Relaxed) {
-                channel.append_copy(Command::Message(header), payload, self.max_packet());
-                channel.seal();
-                peer.publish(channel);
-                return self.post(id, channel);
-            }
-        }
-        self.send_in_pieces(pe, header, payload, flush_policy)
-    }
-
-    #[inline(never)]
-    fn send_in_pieces(
-        &self,
-        pe: usize,
-        header: MessageHeader,
-        payload: &[u8],
-        flush_policy: FlushPolicy,
-    ) -> Result<()> {
         let (id, peer, mut left) = (ChannelId::shared(pe), self.peer(pe), payload);
         loop {
             let is_first = left.len() == payload.len();
