@@ -51,6 +51,7 @@ fn step(job: &mut dyn Bootstrap, text: &str) -> Result<()> {
         "fence" => job.fence()?,
         "finalize" => job.finalize(),
         "exchange" => exchange(job)?,
+        "flood" => flood(job)?,
         "get" => _ = job.get(0, value)?,
         "say" => println!("{value}"),
         "pid" => println!("{}", std::process::id()),
@@ -77,14 +78,26 @@ fn exchange(job: &mut dyn Bootstrap) -> Result<()> {
         let key = format!("value{length}");
         job.put(&key, &value(rank, length))?;
         job.fence()?;
-        for pe in [rank, (rank + 1) % size, (rank + size - 1) % size] {
-            if job.get(pe, &key)? != value(pe, length) {
-                return Err(format!("PE {rank} got a wrong {key} from PE {pe}").into());
-            }
+        let pes = [rank, (rank + 1) % size, (rank + size - 1) % size];
+        let expected = pes.map(|pe| value(pe, length));
+        if job.get(pes[1], &key)? != expected[1] || job.get_each(&pes.map(|pe| (pe, &*key)))? != expected {
+            return Err(format!("PE {rank} got a wrong {key}").into());
         }
     }
     println!("{} {rank}/{size} leader {}", job.protocol(), leaders[rank]);
     Ok(())
+}
+
+/// Exchanges far more than a socket holds, in values of unlike lengths.
+fn flood(job: &mut dyn Bootstrap) -> Result<()> {
+    let keys: Vec<_> = (0..1000).map(|index| format!("flood{index}")).collect();
+    let value = |pe, index| vec![(pe + index) as u8; index];
+    let (rank, next) = (job.rank(), (job.rank() + 1) % job.size());
+    keys.iter().enumerate().try_for_each(|(index, key)| job.put(key, &value(rank, index)))?;
+    job.fence()?;
+    let got = job.get_each(&keys.iter().map(|key| (next, &**key)).collect::<Vec<_>>())?;
+    let is_right = got.into_iter().eq((0..keys.len()).map(|index| value(next, index)));
+    if is_right { Ok(()) } else { Err(format!("PE {rank} got wrong values").into()) }
 }
 
 /// Does in a forked child what exit handlers would do there.

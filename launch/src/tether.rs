@@ -146,7 +146,8 @@ impl Anchor {
 
 /// A waiting packet, and the descriptor that came with it.
 fn receive_packet(socket: &OwnedFd) -> Option<(String, Option<OwnedFd>)> {
-    let mut packet = [0; MAX_NOTICE];
+    let peek = RecvFlags::DONTWAIT | RecvFlags::PEEK | RecvFlags::TRUNC;
+    let mut packet = vec![0; rustix::net::recv(socket, &mut [0u8; 0], peek).ok()?.1.min(MAX_NOTICE)];
     let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut room);
     let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;

@@ -217,6 +217,11 @@ fn a_missing_key_is_an_error() {
 }
 
 #[test]
+fn requests_that_are_sent_ahead_never_fill_the_socket() {
+    oshrun("-n 3 PROBE flood").ends(0, "");
+}
+
+#[test]
 fn a_script_may_run_two_programs_in_turn() {
     let ran = oshrun_sh("-n 3", "for i in 1 2; do $PROBE active exchange inactive; done").ends(0, "");
     assert_eq!(ran.lines().len(), 6);

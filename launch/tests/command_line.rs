@@ -178,6 +178,27 @@ fn programs_are_found_or_refused_once() {
 }
 
 #[test]
+fn a_name_is_looked_for_as_the_pes_shell_would() {
+    let folder = tempfile::tempdir().unwrap();
+    let setup = format!(
+        "cd {}; mkdir barred found; touch barred/job; echo 'echo \"$1\"' >found/job; chmod +x found/job",
+        folder.path().display()
+    );
+    let ran = bash(&format!("{setup}; $OSHRUN -n 2 -x PATH=missing:barred:found job 'a b'")).ends(0, "");
+    assert_eq!(ran.stdout, "a b\na b\n");
+    let barred = folder.path().join("barred");
+    oshrun(&format!("-n 2 -x PATH=/missing:{} job", barred.display())).says(126, "Permission denied");
+}
+
+#[test]
+fn a_pe_has_the_signals_that_the_launcher_was_given() {
+    let signals = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
+    let [direct, launched] =
+        ["", "$OSHRUN -n 1"].map(|launcher| bash(&format!("trap '' HUP; {launcher} {signals}")));
+    assert_eq!(launched.ends(0, "").stdout, direct.stdout);
+}
+
+#[test]
 fn cpus_are_shared_out_only_when_there_are_enough() {
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
     let cpus: Vec<_> = (0..1024).filter(|&cpu| allowed.is_set(cpu)).take(2).collect();
@@ -200,5 +221,10 @@ fn descriptors_suffice_or_are_reported() {
     assert_eq!(ran.lines().len(), 256);
     let ran = bash("ulimit -Sn 64; $OSHRUN -n 40 sh -c 'ulimit -Sn'").ends(0, "");
     assert_eq!(ran.stdout, "64\n".repeat(40));
+    // Half of these are watched through a descriptor, and half by a thread.
+    for pe in [0, 7] {
+        let script = format!("ulimit -n 60; $OSHRUN -n 8 sh -c '[ $PMI_RANK != {pe} ] || exit 3'");
+        bash(&script).says(3, &format!("PE {pe} exited with status 3"));
+    }
     bash("ulimit -n 64; $OSHRUN -n 40 true").says(1, "the limit is 64; raise `ulimit -Hn`");
 }

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit};
+use rustix::stdio::{stderr, stdin, stdout};
 
 use crate::objects;
 
@@ -23,7 +24,8 @@ impl StdioReserved {
     pub fn new() -> Self {
         let (guards, placeholders) = &mut *PLACEHOLDERS.lock().unwrap_or_else(PoisonError::into_inner);
         *guards += 1;
-        while let Ok(file) = rustix::fs::open(c"/dev/null", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        while [stdin(), stdout(), stderr()].iter().any(|stream| rustix::io::fcntl_getfd(stream).is_err())
+            && let Ok(file) = rustix::fs::open(c"/dev/null", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
             && let Some(slot) = placeholders.get_mut(file.as_raw_fd() as usize)
         {
             // If there is an earlier one, the program has closed it, and the number is now this one's.

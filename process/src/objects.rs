@@ -14,6 +14,7 @@ const DT_RELASZ: usize = 8;
 const DT_RPATH: usize = 15;
 const DT_JMPREL: usize = 23;
 const DT_RUNPATH: usize = 29;
+const DT_RELACOUNT: usize = 0x6fff_fff9;
 /// The relocations that store a function's address: `GLOB_DAT` and `JUMP_SLOT`.
 const ADDRESS_SLOTS: [u32; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
 
@@ -133,10 +134,14 @@ impl Object<'_> {
 
     /// The symbols that it takes from other objects, each with the slot that holds its address.
     pub fn imports(&self) -> impl Iterator<Item = (&CStr, *mut usize)> {
-        let relocations = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)]
+        // Most relocations name no symbol, and the linker has put those first.
+        let nameless = self.dynamic(DT_RELACOUNT).unwrap_or(0);
+        let relocations = [(DT_RELA, DT_RELASZ, nameless), (DT_JMPREL, DT_PLTRELSZ, 0)]
             .into_iter()
-            .filter_map(|(table, len)| Some((self.table(table)?, self.dynamic(len)?)))
-            .flat_map(|(start, len)| (start..start + len).step_by(size_of::<libc::Elf64_Rela>()));
+            .filter_map(|(table, len, first)| Some((self.table(table)?, self.dynamic(len)?, first)))
+            .flat_map(|(start, len, first)| {
+                (start..start + len).step_by(size_of::<libc::Elf64_Rela>()).skip(first)
+            });
         let tables = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB));
         // SAFETY: the loader has used these same tables, which stay mapped, to relocate the object.
         relocations.filter_map(move |relocation| unsafe {

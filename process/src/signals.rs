@@ -18,12 +18,17 @@ impl BlockedSignals {
             Self(before)
         }
     }
+
+    /// Gives the calling thread the mask from before, as a drop does.
+    pub fn restore(&self) {
+        // SAFETY: restores the set that `new` saved.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+    }
 }
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        // SAFETY: restores the set that `new` saved.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+        self.restore();
     }
 }
 

@@ -16,7 +16,7 @@ impl Chunks {
         pe: usize,
         key: &str,
         value: &[u8],
-        store: impl Fn(&str, &str) -> Result<()>,
+        mut store: impl FnMut(&str, &str) -> Result<()>,
     ) -> Result<()> {
         let text = hex::encode(value) + ".";
         for (chunk, start) in (0..text.len()).step_by(self.max_value).enumerate() {
@@ -25,25 +25,33 @@ impl Chunks {
         Ok(())
     }
 
-    /// What `pe` put under `key`, from the chunks that `lookup` finds by name.
+    /// What each PE put under the key beside it, from the chunks that `lookup` finds by name.
     pub fn get(
         self,
-        pe: usize,
-        key: &str,
-        lookup: impl Fn(&str) -> Result<Option<String>>,
-    ) -> Result<Vec<u8>> {
-        let mut text = String::new();
-        let mut chunk = 0;
-        while !text.ends_with('.') {
-            text +=
-                &lookup(&self.name(pe, key, chunk)?)?.ok_or_else(|| BootstrapError::unpublished(pe, key))?;
-            chunk += 1;
+        entries: &[(usize, &str)],
+        lookup: impl Fn(&[String]) -> Result<Vec<Option<String>>>,
+    ) -> Result<Vec<Vec<u8>>> {
+        let mut texts = vec![String::new(); entries.len()];
+        for chunk in 0.. {
+            let unfinished: Vec<_> =
+                entries.iter().zip(&mut texts).filter(|(_, text)| !text.ends_with('.')).collect();
+            if unfinished.is_empty() {
+                break;
+            }
+            let names = unfinished.iter().map(|&(&(pe, key), _)| self.name(pe, key, chunk));
+            let found = lookup(&names.collect::<Result<Vec<_>>>()?)?;
+            for ((&(pe, key), text), found) in unfinished.into_iter().zip(found) {
+                *text += &found.ok_or_else(|| BootstrapError::unpublished(pe, key))?;
+            }
         }
-        hex::decode(&text[..text.len() - 1]).map_err(|_| {
-            BootstrapError(format!(
-                "the launcher damaged what PE {pe} published under {key:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix"
-            ))
-        })
+        let decode = |((pe, key), text): (&(usize, &str), String)| {
+            hex::decode(&text[..text.len() - 1]).map_err(|_| {
+                BootstrapError(format!(
+                    "the launcher damaged what PE {pe} published under {key:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix"
+                ))
+            })
+        };
+        entries.iter().zip(texts).map(decode).collect()
     }
 
     fn name(self, pe: usize, key: &str, chunk: usize) -> Result<String> {

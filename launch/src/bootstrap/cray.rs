@@ -236,13 +236,14 @@ impl Bootstrap for Cray {
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
         let calls = self.calls()?;
-        CHUNKS.get(pe, key, |name| {
+        let lookup = |name: &String| {
             // SAFETY: the job and the name are C strings, and `text` gives the room that it names.
             let digits = text(|buffer, room| unsafe {
                 (calls.get)(self.job.as_ptr(), ANY_SOURCE, c_string(name).as_ptr(), buffer, room, &mut 0)
             });
-            Ok(digits.map(|digits| digits.to_string_lossy().into_owned()))
-        })
+            digits.map(|digits| digits.to_string_lossy().into_owned())
+        };
+        Ok(CHUNKS.get(&[(pe, key)], |names| Ok(names.iter().map(lookup).collect()))?.remove(0))
     }
 
     fn set_active(&mut self, _: bool) {}

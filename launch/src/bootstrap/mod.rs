@@ -69,6 +69,11 @@ pub trait Bootstrap: Send {
     /// What `pe` put under `key`.
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>>;
 
+    /// What each PE put under the key beside it, in as few round trips as the launcher allows.
+    fn get_each(&mut self, entries: &[(usize, &str)]) -> Result<Vec<Vec<u8>>> {
+        entries.iter().map(|&(pe, key)| self.get(pe, key)).collect()
+    }
+
     /// Nothing more will be put or got. Collective.
     fn end_exchange(&mut self) {}
 

@@ -41,7 +41,8 @@ pub(super) fn exchange(job: &mut dyn Bootstrap, node: Option<u32>) -> Result<Vec
         None => job.put(KEY, rustix::system::uname().nodename().to_bytes())?,
     }
     job.fence()?;
-    Ok(leaders((0..job.size()).map(|pe| job.get(pe, KEY)).collect::<Result<_>>()?))
+    let entries: Vec<_> = (0..job.size()).map(|pe| (pe, KEY)).collect();
+    Ok(leaders(job.get_each(&entries)?))
 }
 
 #[cfg(test)]

@@ -21,6 +21,30 @@ use crate::tether::{Notice, Tether};
 const GREETING_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long an exit may be held up by a launcher that does not answer.
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The most requests that are sent before their replies are read. Those must fit the socket.
+const PIPELINE: usize = 32;
+
+struct Request {
+    text: String,
+    /// The kind of its reply.
+    reply: &'static str,
+}
+
+impl Request {
+    fn new(text: impl Into<String>, reply: &'static str) -> Self {
+        Self { text: text.into(), reply }
+    }
+
+    /// Its first word. The rest may hold the job's secrets, which must stay out of messages.
+    fn command(&self) -> &str {
+        self.text.split(' ').next().unwrap_or_default()
+    }
+
+    /// A key may be missing.
+    fn may_fail(&self) -> bool {
+        self.command() == "get"
+    }
+}
 
 pub(super) struct Pmi1 {
     socket: Inherited,
@@ -31,6 +55,8 @@ pub(super) struct Pmi1 {
     pid: u32,
     store: String,
     chunks: Chunks,
+    /// They go with the next fence.
+    puts: Vec<Request>,
     leaders: Option<Vec<u32>>,
     finalized: bool,
 }
@@ -50,6 +76,8 @@ impl Pmi1 {
         };
         socket.close_on_exec();
         let mut pmi = Self {
+            // All of `oshrun`'s PEs are on its node.
+            leaders: tether.is_some().then(|| vec![0; size]),
             tether,
             socket,
             rank,
@@ -57,7 +85,7 @@ impl Pmi1 {
             pid: std::process::id(),
             store: String::new(),
             chunks: Chunks::default(),
-            leaders: None,
+            puts: Vec::new(),
             finalized: false,
         };
         pmi.greet()?;
@@ -65,24 +93,22 @@ impl Pmi1 {
     }
 
     fn greet(&mut self) -> Result<()> {
-        let timeout = Some(GREETING_TIMEOUT);
+        let greeting = [
+            Request::new("init pmi_version=1 pmi_subversion=1", "response_to_init"),
+            Request::new("get_maxes", "maxes"),
+            Request::new("get_my_kvsname", "my_kvsname"),
+        ];
         // Slurm does not answer a second init.
-        if !super::mpi::is_initialized() {
-            self.require("init pmi_version=1 pmi_subversion=1", "response_to_init", timeout)?;
-        }
-        let maxes = self.require("get_maxes", "maxes", timeout)?;
+        let replies = self.ask(&greeting[super::mpi::is_initialized().into()..], Some(GREETING_TIMEOUT))?;
+        let [.., maxes, name] = &replies[..] else { unreachable!("each request has a reply") };
         // The limits count a C string's terminator.
         let limit = |name: &str| -> Result<usize> {
-            let limit = field(&maxes, name).and_then(|limit| limit.parse().ok());
-            Ok(limit
-                .filter(|&limit: &usize| limit > 1)
-                .ok_or_else(|| self.unexpected("get_maxes", &maxes))?
+            let limit = field(maxes, name).and_then(|limit| limit.parse().ok());
+            Ok(limit.filter(|&limit: &usize| limit > 1).ok_or_else(|| self.unexpected("get_maxes", maxes))?
                 - 1)
         };
         let (max_key, max_value) = (limit("keylen_max")?, limit("vallen_max")?);
-        let reply = self.require("get_my_kvsname", "my_kvsname", timeout)?;
-        self.store =
-            field(&reply, "kvsname").ok_or_else(|| self.unexpected("get_my_kvsname", &reply))?.into();
+        self.store = field(name, "kvsname").ok_or_else(|| self.unexpected("get_my_kvsname", name))?.into();
         let overhead = "cmd=put kvsname= key= value=\n".len() + self.store.len() + max_key.min(256);
         self.chunks = Chunks { max_key, max_value: MAX_LINE.saturating_sub(overhead).clamp(1, max_value) };
         Ok(())
@@ -97,36 +123,43 @@ impl Pmi1 {
         self.socket.get().filter(|_| !self.finalized && self.is_original_process())
     }
 
-    /// Sends `request` and returns the reply, which must be an `expected`.
-    fn ask(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
+    /// Makes `requests` in order, and returns their replies, which must be of the expected kinds.
+    fn ask(&self, requests: &[Request], timeout: Option<Duration>) -> Result<Vec<String>> {
         let rank = self.rank;
         let socket = self.socket().ok_or_else(|| BootstrapError::closed(rank))?;
-        let reply = send_all(socket, format!("cmd={request}\n").as_bytes())
-            .and_then(|()| read_line(socket, timeout))
-            .map_err(|error| {
-                let command = command(request);
-                BootstrapError(format!("PE {rank}: the launcher did not answer the PMI request {command}: {error}; see its messages for the cause"))
-            })?;
-        if field(&reply, "cmd") == Some(expected) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
+        let mut replies = Vec::with_capacity(requests.len());
+        // Only `oshrun` is known to read more than one request at a time.
+        for group in requests.chunks(if self.tether.is_some() { PIPELINE } else { 1 }) {
+            let lines: String = group.iter().flat_map(|request| ["cmd=", &request.text, "\n"]).collect();
+            let answers = send_all(socket, lines.as_bytes())
+                .and_then(|()| read_lines(socket, group.len(), timeout))
+                .map_err(|error| {
+                    let command = group[group.len() - 1].command();
+                    BootstrapError(format!("PE {rank}: the launcher did not answer the PMI request {command}: {error}; see its messages for the cause"))
+                })?;
+            for (request, reply) in group.iter().zip(answers.split('\n')) {
+                if field(reply, "cmd") != Some(request.reply) || !(succeeded(reply) || request.may_fail()) {
+                    return Err(self.unexpected(request.command(), reply));
+                }
+                replies.push(reply.to_owned());
+            }
+        }
+        Ok(replies)
     }
 
-    /// Like [`Self::ask`], for a request that must succeed.
-    fn require(&self, request: &str, expected: &str, timeout: Option<Duration>) -> Result<String> {
-        let reply = self.ask(request, expected, timeout)?;
-        if succeeded(&reply) { Ok(reply) } else { Err(self.unexpected(request, &reply)) }
-    }
-
-    fn unexpected(&self, request: &str, reply: &str) -> BootstrapError {
+    fn unexpected(&self, command: &str, reply: &str) -> BootstrapError {
         BootstrapError(format!(
-            "PE {}: the launcher answered the PMI-1 request {} with {reply:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix",
-            self.rank,
-            command(request)
+            "PE {}: the launcher answered the PMI-1 request {command} with {reply:?}; use oshrun, mpiexec, prterun or srun --mpi=pmix",
+            self.rank
         ))
     }
 
-    fn lookup(&self, name: &str) -> Result<Option<String>> {
-        let reply = self.ask(&format!("get kvsname={} key={name}", self.store), "get_result", None)?;
-        Ok(field(&reply, "value").filter(|_| succeeded(&reply)).map(str::to_owned))
+    /// The value under each of `names`, where there is one.
+    fn lookup(&self, names: &[String]) -> Result<Vec<Option<String>>> {
+        let request = |name| Request::new(format!("get kvsname={} key={name}", self.store), "get_result");
+        let replies = self.ask(&names.iter().map(request).collect::<Vec<_>>(), None)?;
+        let value = |reply: &String| field(reply, "value").filter(|_| succeeded(reply)).map(str::to_owned);
+        Ok(replies.iter().map(value).collect())
     }
 }
 
@@ -147,24 +180,31 @@ impl Bootstrap for Pmi1 {
         if let Some(leaders) = &self.leaders {
             return Ok(leaders.clone());
         }
-        let mapping = self.lookup(PROCESS_MAPPING)?.unwrap_or_default();
+        let mapping = self.lookup(&[PROCESS_MAPPING.into()])?.remove(0).unwrap_or_default();
         let leaders = nodes::find(self, &mapping)?;
         Ok(self.leaders.insert(leaders).clone())
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
         self.chunks.put(self.rank, key, value, |name, digits| {
-            self.require(&format!("put kvsname={} key={name} value={digits}", self.store), "put_result", None)
-                .map(drop)
+            let text = format!("put kvsname={} key={name} value={digits}", self.store);
+            self.puts.push(Request::new(text, "put_result"));
+            Ok(())
         })
     }
 
     fn fence(&mut self) -> Result<()> {
-        self.require("barrier_in", "barrier_out", None).map(drop)
+        let mut requests = std::mem::take(&mut self.puts);
+        requests.push(Request::new("barrier_in", "barrier_out"));
+        self.ask(&requests, None).map(drop)
     }
 
     fn get(&mut self, pe: usize, key: &str) -> Result<Vec<u8>> {
-        self.chunks.get(pe, key, |name| self.lookup(name))
+        Ok(self.get_each(&[(pe, key)])?.remove(0))
+    }
+
+    fn get_each(&mut self, entries: &[(usize, &str)]) -> Result<Vec<Vec<u8>>> {
+        self.chunks.get(entries, |names| self.lookup(names))
     }
 
     fn set_active(&mut self, active: bool) {
@@ -174,7 +214,7 @@ impl Bootstrap for Pmi1 {
     }
 
     fn finalize(&mut self) {
-        let _ = self.ask("finalize", "finalize_ack", Some(GOODBYE_TIMEOUT));
+        let _ = self.ask(&[Request::new("finalize", "finalize_ack")], Some(GOODBYE_TIMEOUT));
         self.finalized = true;
     }
 
@@ -195,21 +235,15 @@ impl Bootstrap for Pmi1 {
     }
 }
 
-/// A request's first word. The rest may hold the job's secrets, which must stay out of messages.
-fn command(request: &str) -> &str {
-    request.split(' ').next().unwrap_or(request)
-}
-
 fn succeeded(reply: &str) -> bool {
     field(reply, "rc").is_none_or(|code| code == "0")
 }
 
-/// Reads one reply. The launcher sends nothing unasked, so no more than that can arrive.
-fn read_line(socket: BorrowedFd<'_>, timeout: Option<Duration>) -> io::Result<String> {
+/// Reads `count` replies. The launcher sends nothing unasked, so no more than that can arrive.
+fn read_lines(socket: BorrowedFd<'_>, mut count: usize, timeout: Option<Duration>) -> io::Result<String> {
     let deadline = timeout.map(|timeout| Instant::now() + timeout);
-    let mut line: Vec<u8> = Vec::new();
-    let mut buffer: [u8; 2048] = [0; 2048];
-    while line.last() != Some(&b'\n') {
+    let (mut lines, mut buffer) = (Vec::new(), [0; 2048]);
+    while count > 0 {
         let left =
             deadline.and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
         match rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], left.as_ref()) {
@@ -220,8 +254,12 @@ fn read_line(socket: BorrowedFd<'_>, timeout: Option<Duration>) -> io::Result<St
         match rustix::io::read(socket, &mut buffer) {
             Ok(0) => return Err(io::Error::other("it closed the connection")),
             Err(Errno::INTR | Errno::AGAIN) => {}
-            result => line.extend_from_slice(&buffer[..result?]),
+            result => {
+                let bytes = &buffer[..result?];
+                count = count.saturating_sub(bytes.iter().filter(|&&byte| byte == b'\n').count());
+                lines.extend_from_slice(bytes);
+            }
         }
     }
-    Ok(String::from_utf8_lossy(&line).trim_end().to_owned())
+    Ok(String::from_utf8_lossy(&lines).into_owned())
 }

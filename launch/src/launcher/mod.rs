@@ -3,6 +3,7 @@
 //! A job waits only for its own children, so threads of one process may run several at once.
 
 mod affinity;
+mod exec;
 mod output;
 mod pmi_server;
 mod processes;

@@ -29,9 +29,28 @@ struct Client {
     /// The index of the PE's executable.
     application: usize,
     input: Vec<u8>,
+    /// Replies that are not sent yet. Requests that came together are answered together.
+    output: String,
+    /// Whether its last request has a reply. If not, it would wake for the others only to wait on.
+    is_answered: bool,
     /// Between `init` and `finalize`.
     in_session: bool,
     in_barrier: bool,
+}
+
+impl Client {
+    fn reply(&mut self, reply: &str) {
+        self.output.extend(["cmd=", reply, "\n"]);
+        self.is_answered = true;
+    }
+
+    /// A client asks for no more at a time than its socket holds, so one whose socket is full is cut off.
+    fn send_replies(&mut self) {
+        if std::mem::take(&mut self.is_answered) {
+            let lines = std::mem::take(&mut self.output);
+            self.sockets[self.speaker].take_if(|socket| send_all(socket.as_fd(), lines.as_bytes()).is_err());
+        }
+    }
 }
 
 pub(super) struct PmiServer {
@@ -102,6 +121,12 @@ impl PmiServer {
                 }
             }
         }
+        let event = self.answer_all(pe);
+        self.clients[pe].send_replies();
+        event
+    }
+
+    fn answer_all(&mut self, pe: usize) -> Option<PmiEvent> {
         loop {
             let input = &mut self.clients[pe].input;
             let newline = input.iter().position(|&byte| byte == b'\n');
@@ -119,6 +144,8 @@ impl PmiServer {
         let reply = match word("cmd") {
             "init" if word("pmi_version") == "1" => {
                 self.clients[pe].in_session = true;
+                // The PE's last program may have died before it had them.
+                self.clients[pe].output.clear();
                 "response_to_init pmi_version=1 pmi_subversion=1 rc=0".into()
             }
             "finalize" => {
@@ -138,13 +165,14 @@ impl PmiServer {
                 None => "get_result rc=-1 msg=key_not_found value=unknown".into(),
             },
             "barrier_in" => {
+                self.clients[pe].is_answered = false;
                 self.enter_barrier(pe);
                 return None;
             }
             "abort" => return Some(PmiEvent::Abort(word("exitcode").parse().unwrap_or(1))),
             _ => return Some(PmiEvent::Unsupported(request.chars().take(60).collect())),
         };
-        self.reply(pe, &reply);
+        self.clients[pe].reply(&reply);
         None
     }
 
@@ -155,17 +183,11 @@ impl PmiServer {
         if self.in_barrier == self.clients.len() {
             self.in_barrier = 0;
             self.values.extend(self.staged.drain());
-            for pe in 0..self.clients.len() {
-                self.clients[pe].in_barrier = false;
-                self.reply(pe, "barrier_out");
+            for client in &mut self.clients {
+                client.in_barrier = false;
+                client.reply("barrier_out");
+                client.send_replies();
             }
         }
-    }
-
-    /// A client reads each reply before it asks again, so one whose socket is full is cut off.
-    fn reply(&mut self, pe: usize, reply: &str) {
-        let line = format!("cmd={reply}\n");
-        let client = &mut self.clients[pe];
-        client.sockets[client.speaker].take_if(|socket| send_all(socket.as_fd(), line.as_bytes()).is_err());
     }
 }

@@ -1,15 +1,15 @@
 //! A job's child processes: learns of their ends, signals them, and reaps them.
 //!
 //! No child is reaped before the job is over, so its process and group numbers cannot be reused and
-//! a signal never reaches a stranger. Each child has a small thread waiting for it: a pidfd would
-//! cost a fourth descriptor per PE, and SIGCHLD belongs to the whole process.
+//! a signal never reaches a stranger. SIGCHLD belongs to the whole process, so each child is
+//! watched through a pidfd. Without one (before Linux 5.3, or short of descriptors), a small thread waits for it.
 
 use std::io;
-use std::process::Child;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::sink::Waker;
 
@@ -27,30 +27,56 @@ pub(super) type Ended = (usize, End);
 
 /// Dropping this kills and reaps whatever is left.
 pub(super) struct Processes {
-    children: Vec<Child>,
+    children: Vec<Pid>,
+    /// For each child, until it has ended.
+    pidfds: Vec<Option<OwnedFd>>,
     waiters: Vec<JoinHandle<()>>,
     ends: (Sender<Ended>, Receiver<Ended>),
 }
 
 impl Processes {
     pub(super) fn new() -> Self {
-        Self { children: Vec::new(), waiters: Vec::new(), ends: mpsc::channel() }
+        Self { children: Vec::new(), pidfds: Vec::new(), waiters: Vec::new(), ends: mpsc::channel() }
     }
 
-    pub(super) fn push(&mut self, child: Child) {
+    pub(super) fn push(&mut self, child: Pid) {
         self.children.push(child);
     }
 
-    /// Starts the waiting threads. Comes after the last fork, which each stack would slow down.
-    pub(super) fn watch(&mut self, waker: &Waker) -> io::Result<()> {
-        for (pe, child) in self.children.iter().enumerate() {
-            let pid = Pid::from_child(child);
-            let (ends, waker) = (self.ends.0.clone(), waker.clone());
-            self.waiters.push(thread::Builder::new().stack_size(64 << 10).spawn(move || {
-                let _ = ends.send((pe, wait(pid)));
-                waker.wake();
-            })?);
+    /// Starts watching, with at most `descriptors`.
+    pub(super) fn watch(&mut self, descriptors: usize, waker: &Waker) -> io::Result<()> {
+        for pe in 0..self.children.len() {
+            let open = || rustix::process::pidfd_open(self.children[pe], PidfdFlags::empty()).ok();
+            self.pidfds.push((pe < descriptors).then(open).flatten());
+            if self.pidfds[pe].is_none() {
+                self.start_waiter(pe, waker)?;
+            }
         }
+        Ok(())
+    }
+
+    fn start_waiter(&mut self, pe: usize, waker: &Waker) -> io::Result<()> {
+        let (pid, ends, waker) = (self.children[pe], self.ends.0.clone(), waker.clone());
+        self.waiters.push(thread::Builder::new().stack_size(64 << 10).spawn(move || {
+            let _ = ends.send((pe, wait(pid, WaitIdOptions::empty()).unwrap_or(End::Unknown)));
+            waker.wake();
+        })?);
+        Ok(())
+    }
+
+    /// Descriptors that become readable when their PE ends.
+    pub(super) fn pidfds(&self) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
+        self.pidfds.iter().enumerate().filter_map(|(pe, pidfd)| Some((pe, pidfd.as_ref()?.as_fd())))
+    }
+
+    /// Takes note that the descriptor of `pe` is readable.
+    pub(super) fn note_end(&mut self, pe: usize, waker: &Waker) -> io::Result<()> {
+        self.pidfds[pe] = None;
+        // A debugger that is attached gets the status first, and may take its time.
+        let Some(end) = wait(self.children[pe], WaitIdOptions::NOHANG) else {
+            return self.start_waiter(pe, waker);
+        };
+        let _ = self.ends.0.send((pe, end));
         Ok(())
     }
 
@@ -61,7 +87,7 @@ impl Processes {
 
     /// Sends `signal` once to `pe` and to each process in its group.
     pub(super) fn signal(&self, pe: usize, signal: Signal) {
-        let pid = Pid::from_child(&self.children[pe]);
+        let pid = self.children[pe];
         let _ = rustix::process::kill_process_group(pid, signal);
         if rustix::process::getpgid(Some(pid)).is_ok_and(|group| group != pid) {
             let _ = rustix::process::kill_process(pid, signal);
@@ -79,18 +105,12 @@ impl Drop for Processes {
         for waiter in self.waiters.drain(..) {
             let _ = waiter.join();
         }
-        for child in &mut self.children {
-            let _ = child.wait();
-        }
+        self.children.drain(..).for_each(super::exec::reap);
     }
 }
 
-fn wait(pid: Pid) -> End {
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    let status =
-        rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options)).ok().flatten();
-    let end = |status: WaitIdStatus| -> Option<End> {
-        status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Killed))
-    };
-    status.and_then(end).unwrap_or(End::Unknown)
+fn wait(pid: Pid, options: WaitIdOptions) -> Option<End> {
+    let options = options | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    let status = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options)).ok()??;
+    status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Killed))
 }

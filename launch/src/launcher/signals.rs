@@ -16,11 +16,11 @@ impl Signals {
         let mut caught =
             vec![libc::SIGINT, libc::SIGTERM, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGTSTP];
         // Under nohup the PEs must go on ignoring it too.
-        if !is_ignored(libc::SIGHUP) {
+        if action(libc::SIGHUP) != libc::SIG_IGN {
             caught.push(libc::SIGHUP);
         }
         // If our parent left this ignored, the kernel would discard the PEs' statuses.
-        if is_ignored(libc::SIGCHLD) {
+        if action(libc::SIGCHLD) == libc::SIG_IGN {
             // SAFETY: restoring the default action installs no handler.
             unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         }
@@ -45,10 +45,12 @@ pub(super) fn name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }
 
-fn is_ignored(signal: i32) -> bool {
+/// The handler of `signal`, `SIG_IGN` or `SIG_DFL`.
+pub(super) fn action(signal: i32) -> libc::sighandler_t {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction
     }
 }

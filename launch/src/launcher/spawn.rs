@@ -3,15 +3,15 @@
 //! Each PE leads a process group, so that a signal reaches the children of a wrapper script, and so
 //! that a terminal's Ctrl-C arrives once, through the launcher.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-
-use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
+use oneside_process::descriptors::StdioReserved;
 use rustix::fs::Access;
 use rustix::io::FdFlags;
 use rustix::pipe::PipeFlags;
@@ -21,15 +21,19 @@ use rustix::termios::OptionalActions;
 use rustix::thread::CpuSet;
 
 use super::affinity::Bindings;
+use super::exec::{Program, c_string};
 use super::{Executable, JobSpec, LaunchError};
 use crate::tether::{self, Anchor};
 
 /// Descriptors that the launcher needs besides three for each PE.
 const SPARE_DESCRIPTORS: u64 = 24;
 
+/// The name of each variable, and all of it as `name=value`.
+pub(super) type Environment = Vec<(OsString, CString)>;
+
 /// A running PE, and the launcher's non-blocking ends of its three channels.
 pub(super) struct Started {
-    pub(super) child: Child,
+    pub(super) child: Pid,
     pub(super) stdout: OwnedFd,
     pub(super) stderr: OwnedFd,
     pub(super) pmi: UnixStream,
@@ -40,6 +44,8 @@ pub(super) struct Spawner<'a> {
     job: &'a JobSpec,
     anchor: &'a Anchor,
     pub(super) bindings: Bindings,
+    /// How many more the limit allows, if each PE rejoins on a socket of its own.
+    pub(super) unneeded_descriptors: usize,
     open_files: Rlimit,
     terminal: bool,
 }
@@ -61,22 +67,47 @@ impl<'a> Spawner<'a> {
             return Err(LaunchError::Descriptors { pes: job.pes(), needed, limit });
         }
         let bindings = Bindings::new(job.bind, job.pes());
-        Ok(Self { job, anchor, bindings, open_files, terminal: !job.capture && io::stdout().is_terminal() })
+        let unneeded_descriptors = ((limit - needed) as usize).saturating_sub(job.pes());
+        Ok(Self {
+            job,
+            anchor,
+            bindings,
+            unneeded_descriptors,
+            open_files,
+            terminal: !job.capture && io::stdout().is_terminal(),
+        })
+    }
+
+    /// The environment that the PEs of `executable` have in common.
+    pub(super) fn environment(&self, executable: &Executable) -> Result<Environment, LaunchError> {
+        let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
+        if let Some(directory) = &executable.directory {
+            let refusal = |error| LaunchError::Directory(directory.clone(), error);
+            // The child's own failure to enter it would look like a missing program.
+            rustix::fs::access(directory.join("."), Access::EXEC_OK)
+                .map_err(|error| refusal(error.into()))?;
+            variables.insert("PWD".into(), directory.canonicalize().map_err(refusal)?.into());
+        }
+        variables.extend(self.job.env.iter().chain(&executable.env).cloned());
+        // An outer launcher's, to which a PE would turn if a wrapper closed its socket.
+        variables.remove(OsStr::new("PMIX_RANK"));
+        let entry = |(name, value)| variable(&name, value).map(|variable| (name, variable));
+        Ok(variables.into_iter().map(entry).collect::<io::Result<_>>()?)
     }
 
     /// The PE dies with the calling *thread*, which must therefore outlive it.
-    pub(super) fn start(&self, executable: &Executable, pe: usize) -> Result<Started, LaunchError> {
-        if let Some(directory) = &executable.directory {
-            // The child's own failure to enter it would look like a missing program.
-            rustix::fs::access(directory.join("."), Access::EXEC_OK)
-                .map_err(|error| LaunchError::Directory(directory.clone(), error.into()))?;
-        }
+    pub(super) fn start(
+        &self,
+        executable: &Executable,
+        environment: &Environment,
+        pe: usize,
+    ) -> Result<Started, LaunchError> {
         let program = &executable.program;
-        let mut started = self.start_as(executable, program, pe);
+        let mut started = self.start_as(executable, environment, program, pe);
         if started.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
             && let Some(file) = executable.local_file()
         {
-            started = self.start_as(executable, file.as_os_str(), pe);
+            started = self.start_as(executable, environment, file.as_os_str(), pe);
         }
         started.map_err(|error| match error.raw_os_error() {
             Some(libc::ENOENT | libc::ENOTDIR) if executable.local_file().is_none() => {
@@ -87,7 +118,15 @@ impl<'a> Spawner<'a> {
         })
     }
 
-    fn start_as(&self, executable: &Executable, program: &OsStr, pe: usize) -> io::Result<Started> {
+    fn start_as(
+        &self,
+        executable: &Executable,
+        environment: &Environment,
+        program: &OsStr,
+        pe: usize,
+    ) -> io::Result<Started> {
+        // The child could otherwise replace one of its channels by another.
+        let _stdio = StdioReserved::new();
         let (stdout, pe_stdout) = if self.terminal { pty().or_else(|_| pipe())? } else { pipe()? };
         let (stderr, pe_stderr) = pipe()?;
         let (pmi, pe_pmi) = UnixStream::pair()?;
@@ -97,22 +136,19 @@ impl<'a> Spawner<'a> {
         let lifeline = self.anchor.lifeline();
         let reads_stdin = pe == 0 && !self.job.capture;
 
-        let mut command = Command::new(program);
-        if let Some(directory) = &executable.directory {
-            command.current_dir(directory).env("PWD", directory.canonicalize()?);
-        }
-        command
-            .args(&executable.args)
-            .envs(self.job.env.iter().chain(&executable.env).cloned())
-            // An outer launcher's, to which a PE would turn if a wrapper closed its socket.
-            .env_remove("PMIX_RANK")
-            .envs(self.anchor.variables(pe_pmi.as_raw_fd(), pe, self.job.pes()))
-            .stdin(if reads_stdin { Stdio::inherit() } else { Stdio::null() })
-            .stdout(pe_stdout)
-            .stderr(pe_stderr)
-            .process_group(0);
+        let null = (!reads_stdin).then(|| File::open("/dev/null")).transpose()?;
+        let ties = self.anchor.variables(pe_pmi.as_raw_fd(), pe, self.job.pes());
+        let own = ties.iter().map(|(name, value)| variable(name, value)).collect::<io::Result<Vec<_>>>()?;
+        let common = environment.iter().filter(|(name, _)| ties.iter().all(|(tie, _)| name != tie));
+        let program = Program {
+            name: program,
+            args: executable.args.iter().map(OsString::as_os_str).collect(),
+            variables: common.map(|(_, variable)| variable).chain(&own).collect(),
+        };
         let setup = ChildSetup {
             launcher: rustix::process::getpid(),
+            streams: [null.as_ref().map(File::as_fd), Some(pe_stdout.as_fd()), Some(pe_stderr.as_fd())],
+            directory: executable.directory.as_ref().map(c_string).transpose()?,
             inherit: [pe_pmi.as_raw_fd(), self.anchor.pe_end()],
             lifeline: lifeline.as_ref().map(AsRawFd::as_raw_fd),
             mask: self.bindings.mask(pe),
@@ -120,14 +156,21 @@ impl<'a> Spawner<'a> {
             reads_terminal: reads_stdin && io::stdin().is_terminal(),
         };
         // SAFETY: `apply` only makes system calls: it neither allocates nor locks.
-        unsafe { command.pre_exec(move || setup.apply()) };
-        Ok(Started { child: command.spawn()?, stdout, stderr, pmi })
+        let child = unsafe { program.start(&|| setup.apply()) }?;
+        Ok(Started { child, stdout, stderr, pmi })
     }
 }
 
-/// What a PE does to itself between fork and exec.
-struct ChildSetup {
+fn variable(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> io::Result<CString> {
+    c_string([name.as_ref(), value.as_ref()].join(OsStr::new("=")))
+}
+
+/// What a PE does to itself before its exec.
+struct ChildSetup<'a> {
     launcher: Pid,
+    /// What becomes its stdin, stdout and stderr.
+    streams: [Option<BorrowedFd<'a>>; 3],
+    directory: Option<CString>,
     inherit: [RawFd; 2],
     lifeline: Option<RawFd>,
     mask: Option<CpuSet>,
@@ -135,8 +178,14 @@ struct ChildSetup {
     reads_terminal: bool,
 }
 
-impl ChildSetup {
+impl ChildSetup<'_> {
     fn apply(&self) -> io::Result<()> {
+        let [stdin, stdout, stderr] = self.streams;
+        stdin.map(rustix::stdio::dup2_stdin).transpose()?;
+        stdout.map(rustix::stdio::dup2_stdout).transpose()?;
+        stderr.map(rustix::stdio::dup2_stderr).transpose()?;
+        self.directory.as_ref().map(rustix::process::chdir).transpose()?;
+        rustix::process::setpgid(None, None)?;
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if rustix::process::getppid() != Some(self.launcher) {
             return Err(io::Error::from_raw_os_error(libc::ESRCH));
@@ -146,7 +195,7 @@ impl ChildSetup {
             let _ = tether::arm(lifeline, -rustix::process::getpid().as_raw_pid());
         }
         for fd in self.inherit.into_iter().chain(self.lifeline) {
-            // SAFETY: `start_as` keeps these open until the fork has happened.
+            // SAFETY: `start_as` keeps these open until the child has its copies.
             rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(fd) }, FdFlags::empty())?;
         }
         if let Some(mask) = &self.mask {

@@ -1,4 +1,4 @@
-//! A job's event loop, from the first fork to the last byte of output.
+//! A job's event loop, from the first PE's start to the last byte of output.
 //!
 //! Blocks only in `poll`, with no time-out unless something is due. The first cause of a job's end
 //! sets its status and is the only one reported.
@@ -40,6 +40,7 @@ enum PollSource {
     Notices,
     Signals,
     Pmi(usize),
+    End(usize),
     Stream(usize),
 }
 
@@ -84,13 +85,15 @@ impl<'a> Supervisor<'a> {
         let mut processes = Processes::new();
         let mut streams: Vec<[OwnedFd; 2]> = Vec::new();
         let mut sockets: Vec<(UnixStream, usize)> = Vec::new();
+        let environments = job.executables.iter().map(|executable| spawner.environment(executable));
+        let environments = environments.collect::<Result<Vec<_>, _>>()?;
         for (pe, index) in job.executable_of_each_pe().enumerate() {
-            let started = spawner.start(&job.executables[index], pe)?;
+            let started = spawner.start(&job.executables[index], &environments[index], pe)?;
             processes.push(started.child);
             streams.push([started.stdout, started.stderr]);
             sockets.push((started.pmi, index));
         }
-        processes.watch(&waker)?;
+        processes.watch(spawner.unneeded_descriptors, &waker)?;
         let mut output = JobOutput::new(job, streams, &waker)?;
         for pe in (0..job.pes()).filter(|_| job.report_bindings) {
             output.say(&format!("oshrun: {}", spawner.bindings.describe(pe)));
@@ -160,6 +163,7 @@ impl<'a> Supervisor<'a> {
                 PollSource::Notices => {}
                 PollSource::Signals => self.forward_signals(),
                 PollSource::Pmi(pe) => self.serve(pe),
+                PollSource::End(pe) => self.processes.note_end(pe, &self.waker)?,
                 PollSource::Stream(id) => _ = self.output.read(id),
             }
         }
@@ -192,6 +196,7 @@ impl<'a> Supervisor<'a> {
                 .chain(self.signals.iter().map(|signals| (PollSource::Signals, signals.as_fd())))
                 .chain(self.output.sources(backlog).map(|(id, fd)| (PollSource::Stream(id), fd)))
                 .chain(self.pmi.sockets().map(|(pe, fd)| (PollSource::Pmi(pe), fd)))
+                .chain(self.processes.pidfds().map(|(pe, fd)| (PollSource::End(pe), fd)))
                 .map(|(source, fd)| (source, PollFd::from_borrowed_fd(fd, PollFlags::IN)))
                 .unzip();
         let timeout = until.and_then(|until| until.saturating_duration_since(Instant::now()).try_into().ok());

@@ -120,7 +120,8 @@ fn survey_executables(launcher: &mut dyn Bootstrap, image: &Image) -> Result<boo
     launcher.put(EXECUTABLE_KEY, &own)?;
     launcher.fence()?;
     let others = if launcher.rank() == 0 { 1..launcher.size() } else { 0..0 };
-    others.into_iter().try_fold(true, |alike, pe| Ok(alike && launcher.get(pe, EXECUTABLE_KEY)? == own))
+    let entries: Vec<_> = others.map(|pe| (pe, EXECUTABLE_KEY)).collect();
+    Ok(launcher.get_each(&entries)?.iter().all(|theirs| *theirs == own))
 }
 
 fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
@@ -211,8 +212,10 @@ impl Job {
         }
         launcher.fence()?;
 
+        let entries = [(0, CONFIG_KEY), (leader, RENDEZVOUS_KEY)];
+        let published = launcher.get_each(&entries[..if pe == leader { 1 } else { 2 }])?;
         let JobConfig { secret, key_seed, seed, tag_key, job, heap, scratch, one_executable } =
-            accept(&launcher.get(0, CONFIG_KEY)?, &terms)?;
+            accept(&published[0], &terms)?;
         // SAFETY: PE 0 drew the key from the system's random source, and only the launcher has carried it.
         unsafe { key_tags(|| tag_key) };
         let (image, room, private_statics) = match statics {
@@ -234,11 +237,7 @@ impl Job {
         // SAFETY: the image is this executable's, of a program that asked for symmetric statics, and every PE has
         // the same sizes.
         let node = unsafe {
-            if pe == leader {
-                Node::host(setup, rendezvous)
-            } else {
-                Node::attend(setup, &launcher.get(leader, RENDEZVOUS_KEY)?)
-            }
+            if pe == leader { Node::host(setup, rendezvous) } else { Node::attend(setup, &published[1]) }
         }?;
         let mut segments = node.segments();
         let (paging, mut notes) = heap::prepare(&node, pages, pins_memory)?;

@@ -187,8 +187,9 @@ impl Opened {
     /// Settles on the best provider that every PE can open, and connects the rails that all have. Collective.
     pub fn connect(mut self, launcher: &mut dyn Bootstrap) -> Result<Vec<Fabric>> {
         loop {
-            let published = (0..self.identity.npes).map(|pe| launcher.get(pe, &self.key()));
-            let published = published.collect::<std::result::Result<Vec<_>, _>>()?;
+            let key = self.key();
+            let published =
+                launcher.get_each(&(0..self.identity.npes).map(|pe| (pe, &*key)).collect::<Vec<_>>())?;
             let reports = published
                 .iter()
                 .enumerate()

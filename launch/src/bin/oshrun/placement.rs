@@ -33,7 +33,10 @@ impl Placement {
         let is_allocation = allocation.is_some() && named.iter().all(Vec::is_empty);
         let mut pool = match (&named[0][..], allocation) {
             ([], Some(allocation)) => allocation.hosts.clone(),
-            ([], None) => vec![HostSlots { name: this.name.clone(), slots: Some(cores()) }],
+            ([], None) => {
+                let lacks_count = invocation.requests.iter().any(|request| request.count.is_none());
+                vec![HostSlots { name: this.name.clone(), slots: lacks_count.then(cores) }]
+            }
             (hosts, _) => hosts.to_vec(),
         };
 
