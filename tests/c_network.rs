@@ -257,8 +257,8 @@ fn oshinfo_shows_settings_and_what_each_provider_would_get() {
     }
 }
 
-fn issue_job(provider: &str, args: &[&str]) -> Option<TestJob> {
-    let job = TestJob::new(Program::test("issue")).pes(2).args(args).env("SHMEM_TRANSPORT", "ofi");
+fn issue_job(program: &str, provider: &str) -> Option<TestJob> {
+    let job = TestJob::new(Program::test(program)).pes(2).env("SHMEM_TRANSPORT", "ofi");
     let domain = if provider == "shm" { "" } else { "lo" };
     tools::have_libfabric().then(|| job.env("SHMEM_OFI_PROVIDER", provider).env("SHMEM_OFI_DOMAIN", domain))
 }
@@ -268,36 +268,53 @@ fn no_issue_path_allocates() {
     for (provider, batch, atomics) in
         [("tcp", "auto", "host"), ("tcp;ofi_rxm", "off", "nic"), ("shm", "off", "host")]
     {
-        let Some(job) = issue_job(provider, &["allocations"]) else { return };
+        let Some(job) = issue_job("issue", provider) else { return };
         job.env("SHMEM_OFI_BATCH", batch).env("SHMEM_OFI_ATOMICS", atomics).run().succeeded();
     }
 }
 
-#[test]
-fn a_barrier_of_two_completes_a_put_with_no_packet_of_its_own() {
-    let sent = |kind| {
-        let outcome = issue_job("tcp", &[kind])?.env("SHMEM_DEBUG", "1").run().succeeded();
-        let all = |name: &str| {
-            outcome
-                .stderr
-                .split([' ', '\n'])
-                .filter_map(|pair| pair.strip_prefix(name)?.parse::<u64>().ok())
-                .sum::<u64>()
-        };
-        Some(all("inject=") + all("send="))
-    };
-    let (Some(bare), Some(with_puts)) = (sent("barriers"), sent("puts_and_barriers")) else { return };
-    // Of 1,000 puts, each is a packet. An acknowledgement of each would double that.
-    assert!((900..1200).contains(&(with_puts - bare)), "{bare}, {with_puts}");
-    issue_job("tcp", &["reads_after_barriers"]).unwrap().run().succeeded();
+fn barriers(pes: usize, scenario: &str) -> Option<TestJob> {
+    Some(issue_job("barriers", "tcp")?.pes(pes).args([scenario]))
 }
 
 #[test]
-fn a_private_context_overtakes_no_put_that_a_barrier_has_completed() {
-    let Some(job) = issue_job("tcp", &["private_reads_after_barriers"]) else { return };
-    for seed in 1..=3 {
-        job.clone().env("SHMEM_FAULTS", format!("seed={seed},busy=0.8")).run().succeeded();
+fn a_barrier_completes_puts_with_no_packet_of_its_own() {
+    for pes in [2, 5] {
+        let sent = |scenario| {
+            let outcome = barriers(pes, scenario)?.env("SHMEM_DEBUG", "1").run().succeeded();
+            Some(outcome.count("inject") + outcome.count("send"))
+        };
+        let (Some(bare), Some(with_puts)) = (sent("bare"), sent("ring")) else { return };
+        // Each of a PE's 2,000 puts is a packet. An acknowledgement of each would double that.
+        assert!((1900..2400).contains(&(with_puts - bare)), "{pes} PEs: {bare}, {with_puts}");
     }
+}
+
+#[test]
+fn no_pe_overtakes_a_put_that_a_barrier_has_completed() {
+    let Some(job) = barriers(4, "third_parties") else { return };
+    let late = |job: TestJob| job.env("SHMEM_FAULTS", "seed=1,busy=0.8").run().succeeded();
+    job.run().succeeded();
+    late(job.clone());
+    // One PE that does not batch has all of them ask for acknowledgements.
+    let script = "[ $PMI_RANK != 2 ] || export SHMEM_OFI_BATCH=off; exec \"$0\" third_parties";
+    let mixed = TestJob::new("sh").pes(4).args(["-c", script]).args([Program::test("barriers")]);
+    mixed
+        .envs(&[("SHMEM_TRANSPORT", "ofi"), ("SHMEM_OFI_PROVIDER", "tcp"), ("SHMEM_OFI_DOMAIN", "lo")])
+        .run()
+        .succeeded();
+    let Some(script) = tools::cluster("hydra") else { return };
+    late(
+        TestJob::new(Program::test("barriers"))
+            .launcher([&script, "3", "2"])
+            .args(["third_parties"])
+            .silent_stdin(),
+    );
+}
+
+#[test]
+fn a_long_put_after_such_a_barrier_waits_only_for_its_source() {
+    barriers(2, "stopped").map(|job| job.run().succeeded());
 }
 
 #[test]

@@ -1,10 +1,10 @@
-/* What it costs PE 0 to issue operations on a far PE 1: `issue SCENARIO`. */
+/* PE 0 allocates nothing to issue operations on a far PE 1. */
 #include "common.h"
 
 #include <dlfcn.h>
 #include <shmem.h>
 
-enum { BURST = 16, ROUNDS = 40, BARRIERS = 1000, LONG = 1024 };
+enum { BURST = 16, ROUNDS = 40, LONG = 1024 };
 
 static long words[LONG], sum;
 static uint64_t flag;
@@ -70,45 +70,11 @@ static void allocations_of_each(void)
     allocations_on(own);
 }
 
-/* A private context's commands take a channel of their own, whether it is made before the put or after the barrier. */
-static void private_reads_after_barriers(void)
+int main(void)
 {
-    shmem_ctx_t own = SHMEM_CTX_INVALID;
-    for (long round = 1; round <= 100; round++) {
-        if (shmem_my_pe() == 0)
-            shmem_long_p(&words[round], round, 1);
-        shmem_barrier_all();
-        REQUIRE(own != SHMEM_CTX_INVALID || shmem_ctx_create(SHMEM_CTX_PRIVATE, &own) == 0);
-        REQUIRE(shmem_my_pe() != 0 || shmem_ctx_long_g(own, &words[round], 1) == round);
-    }
-}
-
-int main(int argc, char **argv)
-{
-    static long back[LONG];
-    shmem_ctx_t other;
     shmem_init();
-    int me = shmem_my_pe();
-    REQUIRE(argc == 2 && shmem_ctx_create(0, &other) == 0);
-    int reads = same(argv[1], "reads_after_barriers"), puts = reads || same(argv[1], "puts_and_barriers");
-    if (same(argv[1], "allocations")) {
-        if (me == 0)
-            allocations_of_each();
-    } else if (same(argv[1], "private_reads_after_barriers")) {
-        private_reads_after_barriers();
-    } else {
-        for (long round = 1; round <= BARRIERS; round++) {
-            if (me == 0 && puts)
-                shmem_long_p(&words[round], round, 1);
-            shmem_barrier_all();
-            REQUIRE(me == 0 || !puts || words[round] == round);
-            /* This is an RMA read, by a context that knows nothing of the put. */
-            if (me == 0 && reads) {
-                shmem_ctx_long_get(other, back, words, LONG, 1);
-                REQUIRE(back[round] == round);
-            }
-        }
-    }
+    if (shmem_my_pe() == 0)
+        allocations_of_each();
     shmem_finalize();
     return 0;
 }

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 
 use oneside_runtime::schedule::{
-    self, AHEAD, BundlePlan, DIRECT_RUN, LayoutPosition, MESSAGE, NodeScan, RoundProtocol, SizedGather,
-    TeamLayout,
+    self, AHEAD, BundlePlan, DIRECT_RUN, LayoutPosition, MESSAGE, NodeScan, NoticeBarrier, RoundProtocol,
+    SizedGather, TeamLayout,
 };
+use oneside_transports::endpoint::PacketNotice;
 
 /// What crossed between nodes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -215,6 +216,36 @@ fn messages_grow_with_nodes_and_not_with_pes() {
                 );
                 assert_eq!((alltoall.messages, gather.messages), (count * (count - 1), count * rounds));
             }
+        }
+    }
+}
+
+#[test]
+fn a_barrier_takes_each_notice_to_its_target_and_tells_all_of_any() {
+    for (nodes, givers) in [(2, 1), (3, 0), (7, 1), (50, 50), (1000, 1), (1000, 1000)] {
+        let leaders = Vec::from_iter((0..nodes).map(|node| 3 * node));
+        let given = |node: usize| {
+            let notice = |at| PacketNotice {
+                source: 3 * node as u32,
+                target: (element(node, at) % (3 * nodes as u64)) as u32,
+                packet: 1 + at as u64,
+            };
+            Vec::from_iter((0..if node < givers { 6 } else { 0 }).map(notice))
+        };
+        let start = |node| (3 * node, NoticeBarrier::new(&leaders, node, |pe| Some(pe / 3), given(node)));
+        let (mut pes, mut traffic) = (Vec::from_iter((0..nodes).map(start)), Traffic::default());
+        run_rounds(&mut pes, |len| traffic.count(len));
+        assert_eq!(traffic.messages, nodes * log2(nodes));
+        assert!(
+            traffic.bytes <= traffic.messages * if givers > 0 { 7 * size_of::<PacketNotice>() } else { 0 }
+        );
+        let all = Vec::from_iter((0..givers).flat_map(given));
+        for (node, (_, pe)) in pes.into_iter().enumerate() {
+            let mut got = pe.into_notices();
+            assert_eq!(got.is_empty(), givers == 0);
+            got.retain(|notice| notice.packet > 0);
+            got.sort_by_key(|notice| (notice.source, notice.packet));
+            assert!(got.iter().eq(all.iter().filter(|notice| notice.target as usize / 3 == node)));
         }
     }
 }

@@ -4,6 +4,7 @@
 
 use oneside_symheap::Place;
 
+use crate::endpoint::PacketNotice;
 use crate::{Amo, AmoOp, IndexedOp, Result, Width};
 
 /// A place on some PE.
@@ -197,9 +198,9 @@ pub unsafe trait ContextOps: Send + Sync {
     /// Completes all earlier operations on `pe`, or on every PE.
     fn quiet(&self, pe: Option<usize>) -> Result<()>;
 
-    /// As much of a quiet as a barrier of the whole job needs, which follows by messages.
-    fn quiet_for_barrier(&self) -> Result<()> {
-        self.quiet(None)
+    /// A quiet, but for the packets of which it gives notices. A barrier of the whole job is to complete those.
+    fn quiet_for_barrier(&self) -> Result<Vec<PacketNotice>> {
+        self.quiet(None).map(|()| Vec::new())
     }
 
     /// Its failures so far.

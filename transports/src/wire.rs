@@ -9,13 +9,13 @@ use oneside_symheap::{Place, Segments};
 use crate::{Action, Amo, AmoOp, IndexedOp, Shape, Width};
 
 /// Changes with any change to this file's layouts.
-pub const VERSION: u16 = 4;
+pub const VERSION: u8 = 5;
 /// The bytes of a [`PacketHeader`].
 pub const HEADER_LEN: usize = size_of::<PacketHeader>();
 /// The most bytes that a command takes besides its payload, padding included.
 pub const COMMAND_OVERHEAD: usize = size_of::<CommandHead>() + 32 + 7;
 /// In [`PacketHeader::flags`]: acknowledge as soon as this packet has been carried out.
-pub const ACK_NOW: u16 = 1;
+pub const ACK_NOW: u8 = 1;
 /// The most transmit contexts that a PE can have.
 pub const MAX_TRANSMIT_CONTEXTS: usize = 1024;
 /// The limit on [`PacketHeader::channel`].
@@ -30,17 +30,19 @@ static_assertions::const_assert_eq!(size_of::<CommandHead>(), 16);
 #[repr(C)]
 pub struct PacketHeader {
     /// [`VERSION`].
-    pub version: u16,
+    pub version: u8,
     /// [`ACK_NOW`], or 0.
-    pub flags: u16,
+    pub flags: u8,
+    /// The number of the channel, at its sender's end.
+    pub channel: u16,
     /// The sender.
     pub source: u32,
     /// The job's secret.
     pub secret: u64,
     /// The length of the whole packet.
     pub len: u32,
-    /// The number of the channel, at its sender's end.
-    pub channel: u32,
+    /// The low bits of its sender's count of phases, when it was sealed.
+    pub phase: u32,
     /// Counts from 1 in each direction of a channel. 0 marks a bare acknowledgement.
     pub sequence: u64,
     /// The last of the receiver's packets that the sender has carried out.

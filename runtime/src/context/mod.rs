@@ -17,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 
 use oneside_symheap::{HEAP, Place, Segments};
 use oneside_transports::atomic_queue::AtomicQueue;
+use oneside_transports::endpoint::PacketNotice;
 use oneside_transports::ops::{NearPe, NearTable};
 use oneside_transports::{ContextOps, Failures, cold_path};
 
@@ -178,15 +179,10 @@ impl RawContext {
         self.ops.get().map_or(Ok(()), |ops| quiet(&**ops))
     }
 
-    /// The same, before a barrier of the whole job.
-    #[inline(always)]
-    pub(crate) fn complete_for_barrier(&self) -> Result<()> {
-        #[inline(never)]
-        fn quiet(ops: &dyn ContextOps) -> Result<()> {
-            Ok(ops.quiet_for_barrier()?)
-        }
+    /// The same, but for the packets of which it gives notices. A barrier of the whole job is to complete those.
+    pub(crate) fn complete_for_barrier(&self) -> Result<Vec<PacketNotice>> {
         self.queue.end_stream();
-        self.ops.get().map_or(Ok(()), |ops| quiet(&**ops))
+        Ok(self.ops.get().map_or(Ok(Vec::new()), |ops| ops.quiet_for_barrier())?)
     }
 
     /// Completes every earlier operation on `pe`.

@@ -119,13 +119,10 @@ impl Runtime {
         job.segments.0[HEAP + 1..]
             .iter()
             .for_each(|statics| atomic_queue::note_object(statics.base, statics.len));
-        let team = |members, name, domain| {
-            RawTeam::new(
-                Group::new(job, members, name, domain).expect("a PE is in its own job and node"),
-                false,
-            )
+        let group = |members, name, domain| {
+            Group::new(job, members, name, domain).expect("a PE is in its own job and node")
         };
-        let world = team(Members::all(job.npes), "world", AtomicityDomain::World);
+        let world = RawTeam::world(group(Members::all(job.npes), "world", AtomicityDomain::World));
         Ok(Self {
             context: RawContext::new(world.group(), false)?,
             job,
@@ -133,7 +130,7 @@ impl Runtime {
             extensions: Extensions::start(job),
             world,
             tools,
-            shared: team(Members::listed(near), "shared", AtomicityDomain::Shared),
+            shared: RawTeam::new(group(Members::listed(near), "shared", AtomicityDomain::Shared), false),
             allocator: mutex::Mutex::new(heap::new_allocator(job)),
             // SAFETY: the node maps its heaps for good, each on a huge page, and programs use only their blocks.
             pages: unsafe { Pages::new(job.segments.0[HEAP], job.paging, job.node.pes().count()) },
@@ -311,11 +308,10 @@ impl Runtime {
         if exit::is_leaving() {
             return Ok(());
         }
-        if team.size() == self.context.job.npes {
-            self.context.complete_for_barrier()
-        } else {
-            self.context.complete()
-        }?;
+        if team.takes_notices() && !hooks::is_on() {
+            return team.sync_with_notices(0, &self.context.complete_for_barrier()?);
+        }
+        self.context.complete()?;
         team.sync()
     }
 

@@ -248,8 +248,9 @@ impl Job {
         }
         let identity = Identity { pe, npes, key_seed, job };
         // SAFETY: a node's memory, and the executable's, are mapped for good.
-        let opened =
-            plan.map(|plan| unsafe { plan.open(identity, node.segments(), launcher) }).transpose()?;
+        let opened = plan
+            .map(|plan| unsafe { plan.open(identity, node.segments(), settings.ofi.batching, launcher) })
+            .transpose()?;
         if opened.is_some() {
             descriptors::guard_libraries(|name| name.starts_with("libfabric.so") || name.ends_with("-fi.so"));
         }

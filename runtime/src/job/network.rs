@@ -15,7 +15,7 @@ use oneside_transports::transport::{Rail, Transport};
 use oneside_transports::wait::Backoff;
 
 use super::join::PINNED_HEAP;
-use super::provider::{self, Opened, Plan};
+use super::provider::{self, Connected, Opened, Plan};
 use super::{exit, nics};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
@@ -88,7 +88,8 @@ impl Network {
         settings: &Settings,
         launcher: &mut dyn Bootstrap,
     ) -> Result<Self> {
-        let fabrics: Vec<_> = opened.connect(launcher)?.into_iter().map(Arc::new).collect();
+        let Connected { fabrics, all_batch } = opened.connect(launcher)?;
+        let fabrics: Vec<_> = fabrics.into_iter().map(Arc::new).collect();
         let selection = fabrics[0].selection().clone();
         setup.backoff = setup.backoff.sleepless(selection.must_be_polled && !is_crowded);
         let backoff = setup.backoff;
@@ -119,6 +120,7 @@ impl Network {
             rails,
             injector,
             endpoint,
+            all_batch,
         })
     }
 }
@@ -156,7 +158,9 @@ pub struct Network {
     fabrics: Vec<Arc<Fabric>>,
     rails: Option<Arc<Rails>>,
     injector: Option<Arc<Injector>>,
-    pub(super) endpoint: Arc<MessageEndpoint>,
+    pub(crate) endpoint: Arc<MessageEndpoint>,
+    /// No PE has a short path, which could not be kept behind the commands that a barrier completes.
+    pub(crate) all_batch: bool,
     pub(super) policy: Policy,
     /// How the PE has to wait, on this provider.
     pub(super) backoff: Backoff,

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use oneside_launch::bootstrap::Bootstrap;
 use oneside_symheap::Segments;
 use oneside_transports::ofi::{self, AtomicsMode, Config, Fabric, Found, Identity};
+use oneside_transports::ops::Batching;
 
 use super::nics::{self, Nic};
 use crate::error::{Error, ErrorKind, Result};
@@ -90,10 +91,11 @@ impl Plan {
         self,
         identity: Identity,
         segments: Segments,
+        batching: Batching,
         launcher: &mut dyn Bootstrap,
     ) -> Result<Opened> {
         let mut opened =
-            Opened { plan: self, identity, segments, fabrics: Vec::new(), skipped: None, round: 0 };
+            Opened { plan: self, identity, segments, batching, fabrics: Vec::new(), skipped: None, round: 0 };
         opened.open()?;
         opened.publish(launcher)?;
         Ok(opened)
@@ -105,15 +107,24 @@ pub(super) struct Opened {
     plan: Plan,
     identity: Identity,
     segments: Segments,
+    batching: Batching,
     fabrics: Vec<Fabric>,
     /// Why this PE could not open something better.
     skipped: Option<String>,
     round: usize,
 }
 
+/// This PE's rails, once they reach the others.
+pub(super) struct Connected {
+    pub fabrics: Vec<Fabric>,
+    /// Whether every PE batches outside sessions too.
+    pub all_batch: bool,
+}
+
 /// What a PE publishes.
 struct PeFabrics<'a> {
     rank: usize,
+    batches: bool,
     /// The best provider that is listed there, if it has opened another.
     unused: &'a [u8],
     skipped: &'a [u8],
@@ -123,9 +134,15 @@ struct PeFabrics<'a> {
 
 impl<'a> PeFabrics<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let [&[rank], unused, skipped, ref rails @ ..] = unpack(bytes)[..] else { return None };
+        let [&[rank, batches], unused, skipped, ref rails @ ..] = unpack(bytes)[..] else { return None };
         let rails = rails.as_chunks().0.to_vec();
-        (!rails.is_empty()).then_some(Self { rank: rank.into(), unused, skipped, rails })
+        (!rails.is_empty()).then_some(Self {
+            rank: rank.into(),
+            batches: batches != 0,
+            unused,
+            skipped,
+            rails,
+        })
     }
 
     /// Why PE `pe`, whose report this is, has nothing better.
@@ -171,8 +188,11 @@ impl Opened {
         let selection = self.fabrics[0].selection();
         let listed = ofi::choose(&Config { ranks: 0..=usize::MAX, ..self.plan.config.clone() })?.provider;
         let unused = if listed == selection.provider { String::new() } else { listed };
-        let head =
-            [vec![selection.rank as u8], unused.into(), self.skipped.clone().unwrap_or_default().into()];
+        let head = [
+            vec![selection.rank as u8, self.batching.is_usual(selection.software).into()],
+            unused.into(),
+            self.skipped.clone().unwrap_or_default().into(),
+        ];
         let rails = self
             .fabrics
             .iter()
@@ -185,7 +205,7 @@ impl Opened {
     }
 
     /// Settles on the best provider that every PE can open, and connects the rails that all have. Collective.
-    pub fn connect(mut self, launcher: &mut dyn Bootstrap) -> Result<Vec<Fabric>> {
+    pub fn connect(mut self, launcher: &mut dyn Bootstrap) -> Result<Connected> {
         loop {
             let key = self.key();
             let published =
@@ -200,7 +220,8 @@ impl Opened {
             let reason = reports[last].reason(last);
             if reports.iter().all(|report| report.rank == rank) {
                 self.warn(&reports, reason);
-                return self.connect_rails(&reports);
+                let all_batch = reports.iter().all(|report| report.batches);
+                return Ok(Connected { fabrics: self.connect_rails(&reports)?, all_batch });
             }
             self.plan.config.ranks = rank..=usize::MAX;
             if self.fabrics[0].selection().rank < rank {
@@ -312,6 +333,7 @@ mod tests {
     /// For each rail, the domain of each PE.
     fn paired(pes: &[&[&'static str]]) -> Vec<String> {
         let report = |domains: &&[&'static str]| PeFabrics {
+            batches: false,
             rank: 0,
             unused: b"",
             skipped: b"",

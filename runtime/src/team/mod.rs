@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use oneside_transports::atomic_queue;
+use oneside_transports::endpoint::PacketNotice;
 use try_lock::{Locked, TryLock};
 
 pub use self::calls::{AlltoallStrides, Elements, RootDest};
@@ -30,6 +31,8 @@ pub struct RawTeam {
     splits: AtomicU64,
     /// A split made it, so no later team has its id.
     is_unique: bool,
+    /// It is the world team of a job that spans nodes, where its syncs may complete commands.
+    takes_notices: bool,
 }
 
 impl Deref for RawTeam {
@@ -62,13 +65,30 @@ impl Entered<'_> {
 
 impl RawTeam {
     pub(crate) fn new(group: Arc<Group>, is_unique: bool) -> Arc<Self> {
+        Self::with(group, is_unique, false)
+    }
+
+    /// The one team of all PEs in order, which lasts as long as the job.
+    pub(crate) fn world(group: Arc<Group>) -> Arc<Self> {
+        let job = group.job;
+        let spans_nodes = job.node_leaders.iter().any(|&leader| leader > 0);
+        Self::with(group, false, spans_nodes && job.network.as_ref().is_some_and(|network| network.all_batch))
+    }
+
+    fn with(group: Arc<Group>, is_unique: bool, takes_notices: bool) -> Arc<Self> {
         Arc::new(Self {
             group,
             levels: TryLock::new(None),
             entered: AtomicU64::new(0),
             splits: AtomicU64::new(0),
             is_unique,
+            takes_notices,
         })
+    }
+
+    #[inline]
+    pub(crate) fn takes_notices(&self) -> bool {
+        self.takes_notices
     }
 
     /// Its numbering of PEs.
@@ -129,7 +149,20 @@ impl RawTeam {
         self.sync_unobserved(tag)
     }
 
+    /// A sync that completes the packets of these `notices`, of a team that [takes them](Self::takes_notices).
+    #[inline(never)]
+    pub(crate) fn sync_with_notices(&self, tag: u64, notices: &[PacketNotice]) -> Result<()> {
+        let mut entered = self.enter()?;
+        let (Levels { near, far: Some(far) }, Some(network)) = (entered.levels(), &self.job.network) else {
+            unreachable!("the team spans nodes")
+        };
+        far.sync_with_notices(self, near, &network.endpoint, tag, notices)
+    }
+
     fn sync_unobserved(&self, tag: u64) -> Result<()> {
+        if self.takes_notices {
+            return self.sync_with_notices(tag, &[]);
+        }
         let mut entered = self.enter()?;
         let Levels { near, far } = entered.levels();
         near.sync_tagged(tag)?;

@@ -22,7 +22,8 @@ const SPARE_BYTES: usize = WINDOW_BYTES / 2;
 #[derive(Debug)]
 struct SealedPacket {
     bytes: Vec<u8>,
-    flags: u16,
+    flags: u8,
+    phase: u32,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +40,12 @@ pub(super) struct Channel {
     /// The last packet that asked to be acknowledged at once.
     pub asked: u64,
 
+    /// This PE's count of phases, as far as the channel knows, and the first packet that was sealed since that changed.
+    phase: u64,
+    first_of_phase: u64,
+    /// That of the peer, in the last packet that was carried out.
+    peer_phase: u32,
+
     /// The newest packet when the peer was last to be kept awake.
     newest_at_nudge: u64,
 
@@ -53,7 +60,7 @@ pub(super) struct Channel {
 
     /// The last of the peer's packets that was carried out.
     pub received: u64,
-    /// Packets that overtook an earlier one.
+    /// Packets that overtook an earlier one, or that are of a phase which this PE has yet to begin.
     pub early: BTreeMap<u64, Vec<u8>>,
     pub ack_due: bool,
     owed_packets: usize,
@@ -74,6 +81,19 @@ impl Channel {
     /// The number of the newest packet, open or not.
     pub fn newest(&self) -> u64 {
         self.acked + self.unacked.len() as u64 + u64::from(!self.open.is_empty())
+    }
+
+    /// Packets are sealed in this `phase` from now on.
+    #[inline(always)]
+    pub fn enter(&mut self, phase: u64) {
+        if self.phase != phase {
+            (self.phase, self.first_of_phase) = (phase, self.acked + self.unacked.len() as u64 + 1);
+        }
+    }
+
+    /// The packet whose acknowledgement shows that the peer has begun this PE's phase, or 0 if it is known to have.
+    pub fn phase_fence(&self) -> u64 {
+        if self.peer_phase == self.phase.next_multiple_of(2) as u32 { 0 } else { self.first_of_phase }
     }
 
     /// Whether `post` has anything to do.
@@ -117,7 +137,8 @@ impl Channel {
     pub fn seal(&mut self) {
         if !self.open.is_empty() {
             self.unacked_bytes += self.open.len();
-            self.unacked.push_back(SealedPacket { bytes: std::mem::take(&mut self.open), flags: 0 });
+            let (bytes, phase) = (std::mem::take(&mut self.open), self.phase as u32);
+            self.unacked.push_back(SealedPacket { bytes, flags: 0, phase });
         }
     }
 
@@ -133,7 +154,8 @@ impl Channel {
         }
         self.unacked_bytes += batch.bytes.len();
         let flags = if asks { ACK_NOW } else { 0 };
-        self.unacked.push_back(SealedPacket { bytes: std::mem::take(&mut batch.bytes), flags });
+        let (bytes, phase) = (std::mem::take(&mut batch.bytes), self.phase as u32);
+        self.unacked.push_back(SealedPacket { bytes, flags, phase });
         if asks {
             self.asked = self.newest();
         }
@@ -173,8 +195,14 @@ impl Channel {
             let mut header = PacketHeader { ack: self.received, len: HEADER_LEN as u32, ..template };
             let sequence = self.acked + self.posted as u64 + 1;
             let outcome = match self.unacked.get_mut(self.posted) {
-                Some(SealedPacket { bytes, flags }) => {
-                    header = PacketHeader { sequence, flags: *flags, len: bytes.len() as u32, ..header };
+                Some(SealedPacket { bytes, flags, phase }) => {
+                    header = PacketHeader {
+                        sequence,
+                        flags: *flags,
+                        phase: *phase,
+                        len: bytes.len() as u32,
+                        ..header
+                    };
                     bytes[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
                     send(bytes)?
                 }
@@ -198,8 +226,8 @@ impl Channel {
         seen: Activity,
         send: impl FnOnce(&[u8]) -> Result<Post>,
     ) -> Result<()> {
-        if seen == Activity::Served || self.owed_packets > 0 || self.has_backlog() || self.asked > self.acked
-        {
+        let has_taken = seen == Activity::Served || self.owed_packets > 0 || !self.early.is_empty();
+        if has_taken || self.has_backlog() || self.asked > self.acked {
             let flags = if self.posted < self.unacked.len() { ACK_NOW } else { 0 };
             let header = PacketHeader { ack: self.received, len: HEADER_LEN as u32, flags, ..template };
             if send(bytemuck::bytes_of(&header))? == Post::Accepted {
@@ -246,7 +274,7 @@ impl Channel {
     /// The peer's next packet has been carried out.
     #[inline(always)]
     pub fn carried_out(&mut self, header: &PacketHeader) {
-        self.received = header.sequence;
+        (self.received, self.peer_phase) = (header.sequence, header.phase);
         self.owed_packets += 1;
         self.owed_bytes += header.len as usize;
         self.ack_due |=

@@ -8,6 +8,7 @@ mod channel;
 mod held;
 mod liveness;
 mod peer;
+mod phase;
 mod receive;
 mod service;
 mod table;
@@ -24,6 +25,8 @@ pub use self::batch::{Batch, PendingReply};
 use self::channel::Channel;
 pub use self::held::{BurstEnd, Holder};
 use self::peer::{PeerChannel, WorkList};
+pub use self::phase::PacketNotice;
+use self::phase::Phase;
 pub use self::service::ProgressConfig;
 pub use self::table::ChannelId;
 use self::table::ChannelTable;
@@ -98,8 +101,7 @@ pub struct MessageEndpoint {
     wake_flags: &'static WakeFlags,
     backoff: Backoff,
     channels: ChannelTable,
-    /// A context has had channels of its own.
-    has_private_channels: AtomicBool,
+    phase: Phase,
     /// Held by the one thread that polls. The list is its scratch space.
     poller: Mutex<Vec<ChannelId>>,
     /// The contexts that are in a burst, and those that have deferred operations.
@@ -148,7 +150,7 @@ impl MessageEndpoint {
             wake_flags,
             backoff,
             channels: ChannelTable::new(npes),
-            has_private_channels: false.into(),
+            phase: Phase::default(),
             poller: Mutex::default(),
             bursting: WorkList::default(),
             deferring: WorkList::default(),
@@ -208,36 +210,6 @@ impl MessageEndpoint {
         self.channels.get(id).map_or(0, |peer| peer.acked.load(Ordering::Acquire))
     }
 
-    /// The last packet that must have been carried out before any context of the channel starts RMA on its peer.
-    #[inline]
-    pub fn fenced(&self, id: ChannelId) -> u64 {
-        self.channels.get(id).map_or(0, |peer| peer.fenced.load(Ordering::SeqCst))
-    }
-
-    /// Keeps all later operations on `pe` behind `packet` of the shared channel. False if those of a private channel
-    /// could overtake it all the same.
-    pub fn fence(&self, pe: usize, packet: u64) -> bool {
-        self.peer(pe).fenced.fetch_max(packet, Ordering::SeqCst);
-        !self.has_private_channels.load(Ordering::SeqCst)
-    }
-
-    /// Lets a context use private channels, once they can overtake nothing that is [fenced](MessageEndpoint::fence).
-    pub fn admit_private_channels(&self) -> Result<()> {
-        self.has_private_channels.store(true, Ordering::SeqCst);
-        let Some(id) = self.only_peer().map(ChannelId::shared) else { return Ok(()) };
-        let packet = self.fenced(id);
-        if self.acked(id) < packet {
-            self.ask(id, Some(packet))?;
-            self.wait_on(id.pe, || self.acked(id) >= packet);
-        }
-        Ok(())
-    }
-
-    /// The one other PE, in a job of two.
-    pub fn only_peer(&self) -> Option<usize> {
-        (self.channels.npes() == 2).then(|| 1 - self.header.source as usize)
-    }
-
     /// Has the channel's packet `sequence` acknowledged promptly. With `None`, a new packet, whose number is returned.
     pub fn ask(&self, id: ChannelId, sequence: Option<u64>) -> Result<u64> {
         let channel = &mut self.channels.open(id).channel.lock();
@@ -250,6 +222,7 @@ impl MessageEndpoint {
     #[inline]
     fn change(&self, id: ChannelId, channel: &mut Channel, change: impl FnOnce(&mut Channel)) -> Result<()> {
         let was_stalled = channel.has_backlog();
+        channel.enter(self.phase.count());
         change(channel);
         self.channels.open(id).publish(channel);
         if was_stalled { Ok(()) } else { self.post(id, channel) }
@@ -270,7 +243,7 @@ impl MessageEndpoint {
 
     #[inline]
     fn header_of(&self, id: ChannelId) -> PacketHeader {
-        PacketHeader { channel: id.number as u32, ..self.header }
+        PacketHeader { channel: id.number as u16, ..self.header }
     }
 
     #[inline]
@@ -301,6 +274,11 @@ impl MessageEndpoint {
         match polled {
             Ok(has_happened) => harvest.has_happened = has_happened,
             Err(error) => _ = failure.get_or_insert(error),
+        }
+        if !self.phase.held.is_empty()
+            && let Err(error) = self.release_held(&mut to_post, &mut harvest)
+        {
+            failure.get_or_insert(error);
         }
         if !to_post.is_empty() || !self.stalled.is_empty() {
             self.post_all(&mut to_post, &mut failure);

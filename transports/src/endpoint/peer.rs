@@ -14,8 +14,8 @@ pub(super) struct PeerChannel {
     /// Copies of the channel's, for looking without its lock.
     pub acked: AtomicU64,
     pub is_full: AtomicBool,
-    /// See [`MessageEndpoint::fenced`](super::MessageEndpoint::fenced).
-    pub fenced: AtomicU64,
+    /// The last packet that a barrier has completed by a notice.
+    pub noticed: AtomicU64,
     /// Something other than a command depends on this peer. Only its shared channel says so.
     pub watched: AtomicBool,
     /// Whether it is in the list of those to keep awake.

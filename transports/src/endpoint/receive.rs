@@ -6,7 +6,7 @@ use super::batch::PendingReply;
 use super::channel::Channel;
 use super::{ChannelId, Harvest, MessageEndpoint};
 use crate::transport::Arrival;
-use crate::wire::{ACK_NOW, Blocks, Command, Commands, PacketHeader, Refusal};
+use crate::wire::{ACK_NOW, Blocks, Command, Commands, HEADER_LEN, PacketHeader, Refusal};
 use crate::{Result, TransportError, copy, signal_code};
 
 /// No sender's credit, and no burst of replies, reaches further ahead.
@@ -40,6 +40,10 @@ impl MessageEndpoint {
                 Ok(())
             }
         };
+        self.refuse(outcome)
+    }
+
+    fn refuse(&self, outcome: std::result::Result<(), Refusal>) -> Result<()> {
         match outcome {
             Err(Refusal::Malformed(why)) => Err(TransportError::Broken(format!(
                 "a packet from this job was refused, as {why}; check the network for corruption"
@@ -66,14 +70,20 @@ impl MessageEndpoint {
             return Err(Refusal::Malformed("its sequence numbers are impossible"));
         }
         self.peer(id.pe).silence.store(0, Ordering::Relaxed);
-        if header.sequence == channel.received + 1 {
+        let is_next = header.sequence == channel.received + 1;
+        if is_next && !self.phase.holds(&header) {
             harvest.has_arrivals = true;
             self.carry_out(channel, &header, commands)?;
             if !channel.early.is_empty() {
-                self.catch_up(channel)?;
+                // It may be the repeat of one that was held.
+                channel.early.remove(&header.sequence);
+                self.catch_up(id, channel)?;
             }
         } else if header.sequence > channel.received {
             channel.early.insert(header.sequence, packet.to_vec());
+            if is_next {
+                self.phase.held.add(id);
+            }
         } else {
             // A repeat means that the sender has missed an acknowledgement.
             channel.ack_due |= header.sequence != 0 || header.flags & ACK_NOW != 0;
@@ -87,14 +97,37 @@ impl MessageEndpoint {
         Ok(())
     }
 
-    /// Carries out the packets that overtook the last.
+    /// Carries out the packets that came early, as far as it is their turn.
     #[inline(never)]
-    fn catch_up(&self, channel: &mut Channel) -> std::result::Result<(), Refusal> {
+    fn catch_up(&self, id: ChannelId, channel: &mut Channel) -> std::result::Result<(), Refusal> {
         while let Some(next) = channel.early.remove(&(channel.received + 1)) {
             let (header, commands) = self.rules.vet(&next)?;
+            if self.phase.holds(&header) {
+                channel.early.insert(header.sequence, next);
+                self.phase.held.add(id);
+                break;
+            }
             self.carry_out(channel, &header, commands)?;
         }
         Ok(())
+    }
+
+    /// Goes on with the channels whose packets were held for their phase.
+    #[inline(never)]
+    pub(super) fn release_held(&self, to_post: &mut Vec<ChannelId>, harvest: &mut Harvest) -> Result<()> {
+        self.phase.held.retain(|&id| {
+            let peer = self.channels.open(id);
+            let channel: &mut Channel = &mut peer.channel.lock();
+            let Some(next) = channel.early.get(&(channel.received + 1)) else { return Ok(false) };
+            if self.phase.holds(&bytemuck::pod_read_unaligned(&next[..HEADER_LEN])) {
+                return Ok(true);
+            }
+            self.refuse(self.catch_up(id, channel))?;
+            peer.publish(channel);
+            (harvest.has_happened, harvest.has_arrivals) = (true, true);
+            to_post.push(id);
+            Ok(false)
+        })
     }
 
     #[inline(always)]
@@ -112,6 +145,7 @@ impl MessageEndpoint {
             return Err(Refusal::Malformed("it answers what was not asked"));
         }
         drop(awaited);
+        channel.enter(self.phase.count());
         let first = |blocks: Blocks| {
             (self.rules.segments.0[blocks.place.segment].base + blocks.place.offset) as *mut u8
         };

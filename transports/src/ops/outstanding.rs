@@ -218,6 +218,12 @@ impl<Extra> PeerOutstanding<Extra> {
         if kind == RmaKind::Read { &self.reads.current } else { &self.writes.current }
     }
 
+    /// Whether RMA could overtake commands that it must not, where the peer has carried out packet `acked`.
+    #[inline]
+    pub fn has_fenced_commands(&self, acked: u64) -> bool {
+        self.batch_is_fenced || acked < self.fenced_command
+    }
+
     /// `own` is the operation's counter, if it has one to itself. `acked` is the last packet that the peer has
     /// carried out.
     pub fn before_rma(
@@ -232,8 +238,7 @@ impl<Extra> PeerOutstanding<Extra> {
             kind.is_within(limits.ordered_writes) && !self.unordered && self.short != FencedShort::Anything;
         let overtakes = !is_clear && !is_in_order;
         if self.fenced_signals > self.applied_signals
-            || self.batch_is_fenced
-            || acked < self.fenced_command
+            || self.has_fenced_commands(acked)
             || !is_clear && self.has_failed()
             || overtakes && !(limits.fence && kind != RmaKind::Read && !self.unposted)
         {
@@ -416,9 +421,22 @@ impl<Extra: Default> Outstanding<Extra> {
         peer
     }
 
-    /// Whether all that may be outstanding is commands to `pe` that have no answer.
-    pub fn has_only_commands(&mut self, pe: usize) -> bool {
-        self.listed == [pe] && self.known(pe).has_only_commands()
+    /// Whether all that may be outstanding is commands that have no answer.
+    pub fn has_only_commands(&mut self) -> bool {
+        self.listed.iter().all(|pe| self.peers[self.indices[pe]].has_only_commands())
+    }
+
+    /// What `notice` makes of each peer's last packet, where there are [only commands](Self::has_only_commands) and no
+    /// batch. If it makes nothing of one, that is complete.
+    pub fn last_commands<T>(&mut self, notice: impl Fn(usize, u64) -> Option<T>) -> Vec<T> {
+        let mut notices = Vec::new();
+        self.listed.retain(|pe| {
+            let peer = &mut self.peers[self.indices[pe]];
+            debug_assert!(!peer.has_batch);
+            peer.listed = notice(*pe, peer.last_command).map(|notice| notices.push(notice)).is_some();
+            peer.listed
+        });
+        notices
     }
 
     /// The state of a peer that has had an operation, for no new one.

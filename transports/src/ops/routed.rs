@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{DirectOps, Policy, TransportOps};
 
+use crate::endpoint::PacketNotice;
 use crate::{Amo, ContextOps, Failures, IndexedOp, Mode, Remote, Result, Shape, SignalUpdate};
 
 /// The three routes of a context.
@@ -158,10 +159,10 @@ unsafe impl ContextOps for RoutedOps {
         by_ring.and(self.far.as_ref().map_or(Ok(()), |far| far.quiet(pe))).and(stored)
     }
 
-    fn quiet_for_barrier(&self) -> Result<()> {
+    fn quiet_for_barrier(&self) -> Result<Vec<PacketNotice>> {
         match &self.far {
-            Some(far) if self.ring.get().is_none() => far.quiet_for_barrier().and(self.direct.quiet(None)),
-            _ => self.quiet(None),
+            Some(far) if self.ring.get().is_none() => self.direct.quiet(None).and(far.quiet_for_barrier()),
+            _ => self.quiet(None).map(|()| Vec::new()),
         }
     }
 

@@ -4,6 +4,7 @@
 
 mod costs;
 mod network;
+mod phases;
 mod short;
 
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 mod alltoall;
 mod collect;
 mod messages;
+mod notices;
 mod scan;
 
 use std::cell::OnceCell;

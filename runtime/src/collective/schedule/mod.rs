@@ -8,6 +8,7 @@
 mod alltoall;
 mod gather;
 mod layout;
+mod notices;
 mod scan;
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ use std::ops::Range;
 pub use self::alltoall::{Bundle, BundlePlan, DIRECT_RUN};
 pub use self::gather::SizedGather;
 pub use self::layout::{LayoutPosition, TeamLayout, number_nodes};
+pub use self::notices::NoticeBarrier;
 pub use self::scan::{NodeScan, is_too_scattered, scan_pieces};
 
 /// From this many bytes, bandwidth counts for more than the number of steps.

@@ -11,7 +11,7 @@ use crate::{SignalPacker, SignalUpdate};
 /// Blocks up to this size travel as commands where commands are batched.
 pub(super) const SMALL: usize = 2048;
 
-/// So do those of a put up to this size over a stream, where a write costs system calls and an answer of its own.
+/// So do those up to this size over a stream, where RMA costs system calls and an answer of its own.
 const MOST_COPIED_TO_BATCH: usize = 16 << 10;
 
 impl Initiator {
@@ -32,14 +32,19 @@ impl Initiator {
     }
 
     #[inline(always)]
-    pub(super) fn writes_by_rma(&self, block: usize) -> bool {
+    fn moves_by_rma(&self, block: usize) -> bool {
         let is_copied = is_stream(&self.limits) && block <= MOST_COPIED_TO_BATCH;
-        self.limits.writes && self.prefers_rma(if is_copied { 0 } else { block })
+        self.prefers_rma(if is_copied { 0 } else { block })
+    }
+
+    #[inline(always)]
+    pub(super) fn writes_by_rma(&self, block: usize) -> bool {
+        self.limits.writes && self.moves_by_rma(block)
     }
 
     #[inline(always)]
     pub(super) fn reads_by_rma(&self, block: usize) -> bool {
-        self.limits.reads && self.prefers_rma(block)
+        self.limits.reads && self.moves_by_rma(block)
     }
 
     /// Whether a payload is written, where its signal follows apart. A small one goes with a signal's command, and so

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use super::choice::SMALL;
 use super::{Backlog, ContextState, Initiator, PeerState};
 use crate::endpoint::{Batch, BurstEnd, FlushPolicy};
+use crate::ops::outstanding::is_stream;
 use crate::transport::CompletionCounter;
 use crate::wire::{Blocks, COMMAND_OVERHEAD, Command};
 use crate::{Remote, Result, Shape, SignalUpdate, copy};
@@ -234,6 +235,33 @@ impl Initiator {
             outstanding.fence(Some(short), self.limits.ordered_writes > 0);
         }
         Ok(is_sent)
+    }
+
+    /// Sends the start of a long put into a stream as commands, for as long as a write would have to wait for an
+    /// acknowledgement. Gives the number of those bytes.
+    ///
+    /// # Safety
+    /// The `len` bytes are readable, and inside their remote segment.
+    pub(super) unsafe fn lead_with_commands(&self, to: Remote, from: *const u8, len: usize) -> Result<usize> {
+        let mut sent = 0;
+        while sent < len && is_stream(&self.limits) {
+            let mut state = self.lock();
+            let peer = self.for_rma(&mut state.outstanding, to.pe);
+            if !peer.has_fenced_commands(self.endpoint.acked(self.channel(to.pe))) {
+                break;
+            }
+            peer.extra.habits.awaited |= sent == 0;
+            drop(state);
+            let piece = Shape::contiguous(self.endpoint.max_payload().min(len - sent));
+            // SAFETY: the piece lies within the caller's bytes.
+            unsafe {
+                self.write_commands(to.offset(sent as isize), from.add(sent), piece, FlushPolicy::Now)
+            }?;
+            sent += piece.block;
+            self.poll_own();
+            self.endpoint.or_fail(self.endpoint.poll());
+        }
+        Ok(sent)
     }
 
     /// Sends the blocks as commands.

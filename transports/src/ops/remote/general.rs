@@ -20,6 +20,11 @@ const MAX_PIECES: usize = 64;
 /// The end of a long blocking write is copied. Its completion shows that the whole has landed.
 const TAIL: usize = 256;
 
+/// What is left of a contiguous put after so many bytes.
+fn rest_of((to, from, shape): (Remote, *const u8, Shape), sent: usize) -> (Remote, *const u8, Shape) {
+    (to.offset(sent as isize), from.wrapping_add(sent), Shape::contiguous(shape.block - sent))
+}
+
 impl Initiator {
     pub(super) fn rma(&self) -> &dyn RmaEndpoint {
         self.rma.as_deref().expect("its limits allow RMA")
@@ -130,9 +135,8 @@ impl Initiator {
         }
         // A stream frees its source long before the answer comes. The tail is posted right behind it, by the same
         // connection.
-        let tail = TAIL.min(self.limits.max_copy);
-        let body = shape.block - tail;
-        let tail = (to.offset(body as isize), from.wrapping_add(body), Shape::contiguous(tail));
+        let body = shape.block - TAIL.min(self.limits.max_copy);
+        let tail = rest_of((to, from, shape), body);
         self.run(to.pe, true, None, |sent| {
             let how = Write { until_sent: true, ..Write::default() };
             // SAFETY: the body is waited for, and the tail is copied.
@@ -166,6 +170,10 @@ impl Initiator {
         // SAFETY: the blocks are inside their segment, and are lent as `mode` says.
         unsafe {
             match mode {
+                Mode::Blocking if shape.count == 1 => {
+                    let rest = rest_of((to, from, shape), self.lead_with_commands(to, from, shape.block)?);
+                    if rest.2.block == 0 { Ok(()) } else { self.write_blocking(rest, None, own) }
+                }
                 Mode::Blocking => self.write_blocking((to, from, shape), None, own),
                 Mode::Nbi => self.write_rma((to, from, shape), Write::default(), false, own),
             }
@@ -237,8 +245,13 @@ impl Initiator {
         }
         // Signals to one PE keep their order.
         self.wait_on(to.pe, || self.state.lock().outstanding.known(to.pe).extra.deferred.is_empty());
-        let (payload, flush_policy) = ((to, from, Shape::contiguous(len)), self.flush_policy());
-        if let data @ Some(_) = self.signal_data(len, signal) {
+        let leading = if self.policy.nic_signals { 0 } else { len };
+        // SAFETY: the payload is readable, and inside its segment.
+        let led = unsafe { self.lead_with_commands(to, from, leading) }?;
+        let payload @ (to, from, Shape { block: len, .. }) = rest_of((to, from, Shape::contiguous(len)), led);
+        let flush_policy = self.flush_policy();
+        // A data word could overtake those commands.
+        if let data @ Some(_) = self.signal_data(len, signal).filter(|_| led == 0) {
             // SAFETY: the payload is readable, and inside its segment.
             return unsafe { self.write_blocking(payload, data, own) };
         }

@@ -21,7 +21,7 @@ pub use self::counted::{CountedOp, OnCompletion};
 use self::deferred::DeferredWrite;
 use self::habits::Habits;
 use super::outstanding::{Outstanding, PeerOutstanding};
-use crate::endpoint::{Batch, BurstEnd, ChannelId, Holder, MessageEndpoint};
+use crate::endpoint::{Batch, BurstEnd, ChannelId, Holder, MessageEndpoint, PacketNotice};
 use crate::in_flight::InFlight;
 use crate::mutex::{Mutex, MutexGuard};
 use crate::transport::{CompletionCounter, RmaEndpoint, RmaLimits, Short, ShortRma};
@@ -39,6 +39,14 @@ pub enum Batching {
     On,
     /// Never.
     Off,
+}
+
+impl Batching {
+    /// Whether it batches outside sessions too, on a provider that is `software` or not. If not, contexts may have a
+    /// short path.
+    pub fn is_usual(self, software: bool) -> bool {
+        self == Self::On || self == Self::Auto && software
+    }
 }
 
 /// The choices that hold for every context of a job.
@@ -130,11 +138,7 @@ impl TransportOps {
             limits.max_transfer = limits.max_transfer.min(endpoint.largest_piece(limits.software));
         }
         let transmit_context = rma.as_ref().map_or(0, |rma| rma.transmit_context());
-        if transmit_context > 0 {
-            endpoint.admit_private_channels()?;
-        }
-        let is_unbatched =
-            policy.batching == Batching::Off || policy.batching == Batching::Auto && !limits.software;
+        let is_unbatched = !policy.batching.is_usual(limits.software);
         let initiator = Arc::new_cyclic(|this| Initiator {
             short: rma.as_ref().filter(|_| is_unbatched).and_then(|rma| rma.open_short()),
             packer: SignalPacker::new(
@@ -363,8 +367,8 @@ unsafe impl ContextOps for TransportOps {
         self.0.quiet(only)
     }
 
-    fn quiet_for_barrier(&self) -> Result<()> {
-        if self.0.leave_to_barrier()? { Ok(()) } else { self.0.quiet(None) }
+    fn quiet_for_barrier(&self) -> Result<Vec<PacketNotice>> {
+        self.0.quiet_for_barrier()
     }
 
     fn failures(&self) -> Failures {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use super::general::Own;
 use super::{ContextState, Held, Initiator, PeerState};
 use crate::Result;
-use crate::endpoint::BurstEnd;
+use crate::endpoint::{BurstEnd, PacketNotice};
 use crate::in_flight::InFlight;
 use crate::ops::outstanding::{NextStep, Outstanding, PendingWait, RmaKind};
 use crate::transport::{CompletionCounter, Post};
@@ -31,7 +31,7 @@ impl Initiator {
     }
 
     #[inline]
-    fn poll_own(&self) -> bool {
+    pub(super) fn poll_own(&self) -> bool {
         self.transmit_context > 0 && self.endpoint.or_fail(self.rma().poll())
     }
 
@@ -89,22 +89,19 @@ impl Initiator {
         peer
     }
 
-    /// Whether a barrier's own message completes what is outstanding, so that no acknowledgement is needed.
-    ///
-    /// That message comes behind the commands, and later RMA of every context is kept behind them too. A third PE
-    /// could not be, and nor could a short path or a private channel.
-    pub(super) fn leave_to_barrier(&self) -> Result<bool> {
-        let Some(pe) = self.endpoint.only_peer().filter(|_| {
-            self.short.is_none() && self.transmit_context == 0 && self.is_dirty.load(Ordering::SeqCst)
-        }) else {
-            return Ok(false);
-        };
-        let state = &mut *self.state.lock();
-        if !state.outstanding.has_only_commands(pe) {
-            return Ok(false);
+    /// Gives notices of what is outstanding if that is only commands, and otherwise waits for all of it: an
+    /// acknowledgement then takes no longer than the rest.
+    pub(super) fn quiet_for_barrier(&self) -> Result<Vec<PacketNotice>> {
+        if self.short.is_none() && self.transmit_context == 0 && self.is_dirty.load(Ordering::SeqCst) {
+            let state = &mut *self.state.lock();
+            if state.outstanding.has_only_commands() {
+                self.release(state, BurstEnd::All)?;
+                let notices = state.outstanding.last_commands(|pe, packet| self.endpoint.notice(pe, packet));
+                self.is_dirty.store(!state.outstanding.is_clean(), Ordering::SeqCst);
+                return Ok(notices);
+            }
         }
-        self.release(state, BurstEnd::All)?;
-        Ok(self.endpoint.fence(pe, state.outstanding.known(pe).last_command))
+        self.quiet(None).map(|()| Vec::new())
     }
 
     /// Keeps the short path shut, or lets go of it.
