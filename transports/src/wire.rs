@@ -4,7 +4,7 @@
 //! any of it is carried out.
 
 use bytemuck::{CheckedBitPattern, Pod, Zeroable};
-use oneside_symheap::{Place, Segments};
+use oneside_symheap::{MAX_SEGMENTS, Place, Segments};
 
 use crate::{Action, Amo, AmoOp, IndexedOp, Shape, Width};
 
@@ -73,6 +73,45 @@ const REPLY: u8 = 6;
 const FRAGMENT: u8 = 7;
 const MESSAGE: u8 = 8;
 const INDEXED: u8 = 9;
+const SHORT_SET: u8 = 10;
+const SHORT_ADD: u8 = 11;
+
+/// An update of 8 bytes with a small operand, as most signals are, in one word: above the kind come the segment, the
+/// word's index and the operand. With it, a put of a cache line is short enough for tcp to inject.
+#[derive(Clone, Copy)]
+struct ShortUpdate(u64);
+
+impl ShortUpdate {
+    const INDEX_SHIFT: u32 = 8 + MAX_SEGMENTS.ilog2();
+    const OPERAND_SHIFT: u32 = 40;
+    const INDICES: usize = 1 << (Self::OPERAND_SHIFT - Self::INDEX_SHIFT);
+
+    #[inline(always)]
+    fn new(Place { segment, offset }: Place, Amo { op, width, operand, .. }: Amo) -> Option<Self> {
+        let kind = match op {
+            AmoOp::Set => SHORT_SET,
+            AmoOp::Add => SHORT_ADD,
+            _ => return None,
+        };
+        let fits = offset / 8 < Self::INDICES && operand.leading_zeros() >= Self::OPERAND_SHIFT;
+        let place = (segment << 8 | (offset / 8) << Self::INDEX_SHIFT) as u64;
+        (fits && width == Width::Eight && offset.is_multiple_of(8))
+            .then_some(Self(u64::from(kind) | place | operand << Self::OPERAND_SHIFT))
+    }
+
+    #[inline(always)]
+    fn command(self) -> Command {
+        let (op, index) = (
+            if self.0 as u8 == SHORT_SET { AmoOp::Set } else { AmoOp::Add },
+            (self.0 >> Self::INDEX_SHIFT) as usize % Self::INDICES,
+        );
+        Command::Atomic {
+            place: Place { segment: (self.0 >> 8) as usize % MAX_SEGMENTS, offset: 8 * index },
+            amo: Amo { op, width: Width::Eight, operand: self.0 >> Self::OPERAND_SHIFT, compare: 0 },
+            fetch: false,
+        }
+    }
+}
 
 /// A message's part in the protocols of the [message layer](crate::message), with the meaning of its words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern)]
@@ -193,6 +232,12 @@ impl Command {
     /// The caller writes all of those before the packet is read.
     #[inline(always)]
     pub unsafe fn encode(&self, payload: usize, packet: &mut Vec<u8>) -> *mut u8 {
+        if let Self::Atomic { place, amo, fetch: false } = *self
+            && let Some(ShortUpdate(word)) = ShortUpdate::new(place, amo)
+        {
+            packet.extend_from_slice(&word.to_le_bytes());
+            return packet.as_mut_ptr_range().end;
+        }
         let at = |kind, place: Place, len: usize| CommandHead {
             kind,
             segment: place.segment as u8,
@@ -366,6 +411,9 @@ fn take<T: Pod>(rest: &mut &[u8]) -> Result<T, Refusal> {
 
 #[inline(always)]
 fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
+    if let [SHORT_SET | SHORT_ADD, ..] = rest {
+        return Ok((ShortUpdate(take(rest)?).command(), &[]));
+    }
     let head: CommandHead = take(rest)?;
     let (place, len) =
         (Place { segment: head.segment.into(), offset: head.offset as usize }, head.len as usize);

@@ -111,6 +111,17 @@ proptest! {
     }
 
     #[test]
+    fn an_update_takes_one_word_while_it_fits(add: bool, segment in 0..4usize, index_bits in 28..33u32, operand_bits in 22..27u32, less in 0..2u64) {
+        let (index, operand) = ((1 << index_bits) - less, (1 << operand_bits) - less);
+        let amo = Amo { op: if add { AmoOp::Add } else { AmoOp::Set }, width: Width::Eight, operand, compare: 0 };
+        let update = Command::Atomic { place: Place { segment, offset: 8 * index as usize }, amo, fetch: false };
+        let (packet, mut rules) = (packet(&vec![(update, vec![])], SECRET), Target::new().rules());
+        rules.segments.0[segment].len = 1 << 40;
+        prop_assert_eq!(packet.len() == HEADER_LEN + 8, index < 1 << 30 && operand < 1 << 24);
+        prop_assert!(rules.vet(&packet).unwrap().1.eq([(update, &[][..])]));
+    }
+
+    #[test]
     fn a_packet_without_the_secret_is_dropped(commands in commands(), bit in 0..64u32) {
         let (target, packet) = (Target::new(), packet(&commands, SECRET ^ (1u64 << bit)));
         prop_assert_eq!(target.rules().vet(&packet).err(), Some(Refusal::Foreign));
