@@ -47,6 +47,16 @@ fn each_call_uses_its_own_verb_and_segments_are_registered_once() {
 }
 
 #[test]
+fn a_signal_that_cannot_follow_its_write_goes_beside_it_once_a_quiet_is_expected() {
+    for batch in ["auto", "off"] {
+        let Some(job) = issue_job("network", "shm") else { return };
+        let counts =
+            counts(job.args(["verbs", "wide_signal"]).env("SHMEM_OFI_BATCH", batch).env("SHMEM_DEBUG", "1"));
+        assert_eq!([counts["write"], counts["writedata"]], [1, 9], "{batch}");
+    }
+}
+
+#[test]
 fn atomics_go_through_the_provider_only_in_nic_mode() {
     for (mode, expected) in [("host", 0), ("nic", 11)] {
         let Some(job) = job("sockets", 2, &["verbs", "atomic"]) else { return };

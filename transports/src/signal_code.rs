@@ -1,6 +1,7 @@
 //! A signal update packed into the data word of a write.
 //!
-//! From the low end: the operator, the segment, the word's index, and the value in what is left.
+//! From the low end: the operator, the segment, the word's index, and the value in what is left. Hardly any executable
+//! has the last segment. Where it has none, a word with that number is a mark, and the rest of it names a channel.
 
 use oneside_symheap::{MAX_SEGMENTS, Place, Segment, Segments};
 
@@ -39,6 +40,21 @@ impl SignalPacker {
         (value < self.bounds[segment])
             .then(|| u64::from(add) | (segment << 1 | offset) as u64 | value << self.shifts[segment])
     }
+}
+
+const MARKED: usize = MAX_SEGMENTS - 1;
+
+/// The data word that is the mark of this `name`, if it fits in so many `bits`.
+pub fn pack_mark(name: usize, segments: &Segments, bits: u32) -> Option<u64> {
+    let word = (name << INDEX_SHIFT | MARKED << 1) as u64;
+    (segments.0[MARKED].len == 0 && word.ilog2() < bits).then_some(word)
+}
+
+/// The name in a data word, if that is a mark.
+#[inline]
+pub fn unpack_mark(word: u64, segments: &Segments) -> Option<usize> {
+    ((word >> 1) as usize % MAX_SEGMENTS == MARKED && segments.0[MARKED].len == 0)
+        .then_some((word >> INDEX_SHIFT) as usize)
 }
 
 /// The signal in a data word from anywhere, and the address of its word if that exists.

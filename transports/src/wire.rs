@@ -6,7 +6,7 @@
 use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 use oneside_symheap::{MAX_SEGMENTS, Place, Segments};
 
-use crate::{Action, Amo, AmoOp, IndexedOp, Shape, Width};
+use crate::{Action, Amo, AmoOp, IndexedOp, Shape, SignalUpdate, Width};
 
 /// Changes with any change to this file's layouts.
 pub const VERSION: u8 = 5;
@@ -75,6 +75,8 @@ const MESSAGE: u8 = 8;
 const INDEXED: u8 = 9;
 const SHORT_SET: u8 = 10;
 const SHORT_ADD: u8 = 11;
+const MARKED_SIGNAL: u8 = 12;
+const MARK_APPLIED: u8 = 13;
 
 /// An update of 8 bytes with a small operand, as most signals are, in one word: above the kind come the segment, the
 /// word's index and the operand. With it, a put of a cache line is short enough for tcp to inject.
@@ -217,6 +219,10 @@ pub enum Command {
         /// Their number.
         count: usize,
     },
+    /// Update a signal once the channel's marked write has landed, which it may have.
+    MarkedSignal(SignalUpdate),
+    /// That has been done.
+    MarkApplied,
     /// The payload answers the receiver's oldest open request.
     Reply,
     /// The payload is a part of a message, but not the last.
@@ -269,6 +275,10 @@ impl Command {
                 let head = at(INDEXED, Place { segment, offset: op.size }, count);
                 (CommandHead { op: amo as u8, width: like, ..head }, [0; 4], 0)
             }
+            Self::MarkedSignal(SignalUpdate { place, add, value }) => {
+                (CommandHead { op: add.into(), ..at(MARKED_SIGNAL, place, 0) }, [value, 0, 0, 0], 1)
+            }
+            Self::MarkApplied => (CommandHead { kind: MARK_APPLIED, ..CommandHead::default() }, [0; 4], 0),
             Self::Reply => {
                 (CommandHead { kind: REPLY, len: payload as u32, ..CommandHead::default() }, [0; 4], 0)
             }
@@ -364,11 +374,14 @@ impl PacketRules {
                         && (!op.action.is_atomic() || bits.is_multiple_of(op.size))
                         && self.segments.address(Place { segment, offset: last }, op.size).is_some()
                 }
+                Command::MarkedSignal(SignalUpdate { place, .. }) => {
+                    place.offset.is_multiple_of(8) && self.segments.address(place, 8).is_some()
+                }
                 Command::Reply => {
                     commands.has_replies = true;
                     true
                 }
-                Command::Fragment | Command::Message(_) => true,
+                Command::MarkApplied | Command::Fragment | Command::Message(_) => true,
             };
             require(inside, "it names memory that is not symmetric")?;
         }
@@ -455,6 +468,10 @@ fn decode<'a>(rest: &mut &'a [u8]) -> Result<(Command, &'a [u8]), Refusal> {
             let op = IndexedOp { action, size };
             (Command::Indexed { segment: place.segment, op, count: len }, len * op.record_len())
         }
+        MARKED_SIGNAL => {
+            (Command::MarkedSignal(SignalUpdate { place, add: head.op != 0, value: take(rest)? }), 0)
+        }
+        MARK_APPLIED => (Command::MarkApplied, 0),
         REPLY => (Command::Reply, len),
         FRAGMENT => (Command::Fragment, len),
         MESSAGE => {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::batch::{Awaited, Batch};
+use super::marks::MarkedArrival;
 use crate::Result;
 use crate::transport::{Activity, Post};
 use crate::wire::{ACK_NOW, COMMAND_OVERHEAD, Command, HEADER_LEN, PacketHeader};
@@ -65,6 +66,7 @@ pub(super) struct Channel {
     pub ack_due: bool,
     owed_packets: usize,
     owed_bytes: usize,
+    pub marked: MarkedArrival,
     /// The start of a message that spans packets.
     pub fragments: Vec<u8>,
     /// A thread has queued only part of a message, and no other may start.

@@ -16,6 +16,8 @@ pub(super) struct PeerChannel {
     pub is_full: AtomicBool,
     /// The last packet that a barrier has completed by a notice.
     pub noticed: AtomicU64,
+    /// Counts up when its mark is taken, and again when that is free.
+    pub mark_steps: AtomicU64,
     /// Something other than a command depends on this peer. Only its shared channel says so.
     pub watched: AtomicBool,
     /// Whether it is in the list of those to keep awake.

@@ -25,13 +25,10 @@ impl MessageEndpoint {
     ) -> Result<()> {
         let outcome = match arrival {
             Arrival::Packet(packet) => self.receive_packet(packet, to_post, harvest),
-            Arrival::Data(word) => signal_code::unpack(word, &self.rules.segments)
-                .map(|(signal, word)| {
-                    harvest.has_arrivals = true;
-                    // SAFETY: `unpack` found the word inside a segment, on an 8-byte boundary.
-                    unsafe { signal.amo().apply(word) };
-                })
-                .ok_or(Refusal::Malformed("its signal is not in symmetric memory")),
+            Arrival::Data(word) => {
+                harvest.has_arrivals = true;
+                self.receive_data(word, to_post)
+            }
             Arrival::Loss => {
                 for (id, peer) in self.channels.known() {
                     peer.channel.lock().rewind();
@@ -43,6 +40,21 @@ impl MessageEndpoint {
         self.refuse(outcome)
     }
 
+    #[inline(always)]
+    fn receive_data(&self, word: u64, to_post: &mut Vec<ChannelId>) -> std::result::Result<(), Refusal> {
+        let Some((signal, address)) = signal_code::unpack(word, &self.rules.segments) else {
+            let name = signal_code::unpack_mark(word, &self.rules.segments);
+            to_post.push(
+                self.receive_mark(name.ok_or(Refusal::Malformed("its signal is not in symmetric memory"))?)?,
+            );
+            return Ok(());
+        };
+        // SAFETY: `unpack` found the word inside a segment, on an 8-byte boundary.
+        unsafe { signal.amo().apply(address) };
+        Ok(())
+    }
+
+    #[inline]
     fn refuse(&self, outcome: std::result::Result<(), Refusal>) -> Result<()> {
         match outcome {
             Err(Refusal::Malformed(why)) => Err(TransportError::Broken(format!(
@@ -202,6 +214,13 @@ impl MessageEndpoint {
                         copy::blocks(to as *mut u8, stride, payload.as_ptr(), block as isize, block, count)
                     };
                     counter.inspect(|counter| counter.end());
+                }
+                Command::MarkedSignal(signal) => {
+                    channel.marked.signal = Some(signal);
+                    self.apply_marked(channel);
+                }
+                Command::MarkApplied => {
+                    self.free_mark(ChannelId::opposite(header.source as usize, header.channel as usize));
                 }
                 Command::Fragment => channel.fragments.extend_from_slice(payload),
                 Command::Message(message) => {

@@ -428,12 +428,12 @@ impl<Extra: Default> Outstanding<Extra> {
 
     /// What `notice` makes of each peer's last packet, where there are [only commands](Self::has_only_commands) and no
     /// batch. If it makes nothing of one, that is complete.
-    pub fn last_commands<T>(&mut self, notice: impl Fn(usize, u64) -> Option<T>) -> Vec<T> {
+    pub fn last_commands<T>(&mut self, notice: impl Fn(&mut PeerOutstanding<Extra>) -> Option<T>) -> Vec<T> {
         let mut notices = Vec::new();
         self.listed.retain(|pe| {
             let peer = &mut self.peers[self.indices[pe]];
             debug_assert!(!peer.has_batch);
-            peer.listed = notice(*pe, peer.last_command).map(|notice| notices.push(notice)).is_some();
+            peer.listed = notice(peer).map(|notice| notices.push(notice)).is_some();
             peer.listed
         });
         notices

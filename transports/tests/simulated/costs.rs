@@ -131,16 +131,16 @@ fn put_signal_and_quiet_are_one_round_trip_where_a_signal_can_follow() {
 }
 
 #[test]
-fn where_none_can_follow_they_are_from_the_second_time_on_if_they_fit_a_packet() {
+fn where_none_can_follow_they_are_from_the_second_time_on_at_any_size() {
     let probe = Probe::with_packets(ProviderKind::Unordered, 8 << 10);
-    let trips = [8, 8, 900, 4096].map(|len| {
+    let trips = [8, 8, 900, 4096, 12_000, 100_000, 8].map(|len| {
         probe.trips(|| {
             probe.put_signal_nbi(len, len as u64);
             probe.ops.quiet(None).unwrap();
             assert_eq!(probe.network.word(1, 0), len as u64);
         })
     });
-    assert_eq!(trips, [2 * ROUND_TRIP, ROUND_TRIP, ROUND_TRIP, ROUND_TRIP]);
+    assert_eq!((trips[0], &trips[1..]), (2 * ROUND_TRIP, &[ROUND_TRIP; 6][..]));
     // Signals that no quiet follows go back to data words.
     let [first, _, last] = [1, 2, 3].map(|value| {
         probe.put_signal_nbi(8, value);
@@ -154,6 +154,22 @@ fn where_none_can_follow_they_are_from_the_second_time_on_if_they_fit_a_packet()
     probe.put_signal_nbi(8, 4);
     assert_eq!(probe.network.polls_and_packets().1, before);
     probe.ops.quiet(None).unwrap();
+}
+
+#[test]
+fn so_they_are_with_no_short_path() {
+    let probe = Probe::with_packets(ProviderKind::Unordered, 8 << 10);
+    let policy = Policy { batching: Batching::On, ..probe.ops.policy() };
+    let ops = TransportOps::open(probe.network.endpoint(0).clone(), policy, true).unwrap();
+    let probe = Probe { ops, ..probe };
+    let trips = [4096, 4096, 8, 12_000, 100_000].map(|len| {
+        probe.trips(|| {
+            probe.put_signal_nbi(len, len as u64);
+            probe.ops.quiet(None).unwrap();
+            assert_eq!(probe.network.word(1, 0), len as u64);
+        })
+    });
+    assert_eq!(trips[1..], [ROUND_TRIP; 4]);
 }
 
 #[test]

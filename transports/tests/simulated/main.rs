@@ -258,6 +258,15 @@ proptest! {
     #![proptest_config(config(1500))]
 
     #[test]
+    fn a_signal_that_a_quiet_was_expected_to_follow_keeps_the_rules(conditions in conditions(), policy in policy(), steps in prop::collection::vec((select(vec![8, 300, 600]), any::<bool>(), prop::option::of(call())), 2..8)) {
+        let step = |&(words, blocks, then): &(usize, bool, Option<ContextCall>)| {
+            let signal = ContextCall::Put { pe: 1, words, mode: if blocks { Mode::Blocking } else { Mode::Nbi }, signal: true };
+            [Some(signal), then.map(|_| ContextCall::Fence).filter(|_| blocks), then, Some(ContextCall::Quiet(None))]
+        };
+        run(conditions, policy, false, &Vec::from_iter(steps.iter().flat_map(step).flatten()));
+    }
+
+    #[test]
     fn fence_orders_and_quiet_completes(conditions in conditions(), policy in policy(), counts in prop::bool::weighted(0.25), calls in prop::collection::vec(call(), 1..24)) {
         run(conditions, policy, counts, &calls);
     }

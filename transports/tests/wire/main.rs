@@ -7,7 +7,7 @@ use oneside_symheap::Place;
 use oneside_transports::wire::{
     Blocks, Command, HEADER_LEN, MessageHeader, PacketHeader, QueueId, Refusal, VERSION,
 };
-use oneside_transports::{Action, Amo, AmoOp, IndexedOp, Width};
+use oneside_transports::{Action, Amo, AmoOp, IndexedOp, SignalUpdate, Width};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use target::{SECRET, SEGMENT_LEN, Target};
@@ -44,6 +44,17 @@ fn command() -> impl Strategy<Value = (Command, Vec<u8>)> {
         blocks().prop_map(|blocks| (Command::Put(blocks), vec![0xee; blocks.block * blocks.count])),
         blocks().prop_map(|blocks| (Command::Get(blocks), vec![])),
         atomic,
+        (0..SEGMENT_LEN / 8, any::<(bool, u64)>()).prop_map(|(word, (add, value))| {
+            (
+                Command::MarkedSignal(SignalUpdate {
+                    place: Place { segment: 1, offset: 8 * word },
+                    add,
+                    value,
+                }),
+                vec![],
+            )
+        }),
+        Just((Command::MarkApplied, vec![])),
         any::<Vec<u8>>().prop_map(|payload| (Command::Fragment, payload)),
         any::<(u8, [u64; 4], usize, Vec<u8>)>().prop_map(
             |(handler, [key, tag, words @ ..], credit, payload)| {
@@ -135,7 +146,7 @@ proptest! {
     }
 
     #[test]
-    fn one_bad_command_refuses_all(mut commands in commands(), kind in 0..10usize) {
+    fn one_bad_command_refuses_all(mut commands in commands(), kind in 0..11usize) {
         let word = |offset| Command::Atomic {
             place: Place { segment: 0, offset },
             amo: Amo { op: AmoOp::Add, width: Width::Eight, operand: 1, compare: 0 },
@@ -147,6 +158,7 @@ proptest! {
             put(2, 0, 1),
             put(1, usize::MAX - 3, 8),
             (word(4), vec![]),
+            (Command::MarkedSignal(SignalUpdate { place: Place { segment: 0, offset: SEGMENT_LEN }, add: true, value: 1 }), vec![]),
             (Command::Put(strided(-9)), vec![1; 3]),
             (Command::Get(strided(isize::MIN)), vec![]),
             (Command::Reply, vec![1; 8]),

@@ -1,7 +1,6 @@
 //! Gathers a context's commands into batches, and decides when each leaves.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use super::choice::SMALL;
 use super::{Backlog, ContextState, Initiator, PeerState};
@@ -204,37 +203,6 @@ impl Initiator {
                 None => self.wait_on(pe, || self.endpoint.has_room(self.channel(pe))),
             }
         }
-    }
-
-    /// Sends a signalled put as commands, if it comes alone and a quiet is
-    /// [expected](crate::in_flight::InFlight::expects_quiet). Returns whether it did.
-    ///
-    /// # Safety
-    /// The source is readable, and the payload and the signal are inside their segments.
-    #[inline]
-    pub(super) unsafe fn divert_signal(
-        &self,
-        to: Remote,
-        from: *const u8,
-        len: usize,
-        update: SignalUpdate,
-    ) -> Result<bool> {
-        let Some(short) = self.in_flight().filter(|short| short.take_expectation()) else { return Ok(false) };
-        if len > self.max_signalled() || !short.is_settled() || self.is_dirty.load(Ordering::SeqCst) {
-            return Ok(false);
-        }
-        let ContextState { outstanding, backlog } = &mut *self.lock();
-        let peer = outstanding.peer(to.pe, Some(short));
-        peer.extra.habits.awaited = true;
-        // SAFETY: the batch has been started, the source is readable, and both places are inside their segments.
-        let write = |batch: &mut Batch, _: &_| unsafe { put_signal(batch, to, from, len, Some(update)) };
-        let is_sent = self.try_issue((peer, backlog), (len + COMMAND_OVERHEAD, FlushPolicy::Now), write)?;
-        if is_sent {
-            short.count_signal();
-            // Signals to one PE keep their order.
-            outstanding.fence(Some(short), self.limits.ordered_writes > 0);
-        }
-        Ok(is_sent)
     }
 
     /// Sends the start of a long put into a stream as commands, for as long as a write would have to wait for an

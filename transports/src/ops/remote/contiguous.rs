@@ -64,14 +64,9 @@ impl Initiator {
         if !defers {
             return Ok(false);
         }
-        let (mut copy, parts) = backlog.spare_writes.pop().unwrap_or_default();
-        if mode == Mode::Blocking && request.len > 0 {
-            copy.resize(request.len, 0);
-            // SAFETY: the source is readable, and the copy is as long.
-            unsafe { crate::copy::bytes(copy.as_mut_ptr(), request.source(), request.len) };
-            request.from = copy.as_ptr().expose_provenance();
-        }
-        self.defer((peer, backlog), request, (copy, parts), own)?;
+        // SAFETY: the source is readable.
+        let spare = unsafe { backlog.spare_for(&mut request, mode == Mode::Blocking) };
+        self.defer((peer, backlog), request, spare, None, own)?;
         self.enlist(state, pe).map(|()| true)
     }
 

@@ -8,9 +8,11 @@ use std::sync::Arc;
 
 use super::general::Own;
 use super::{Backlog, ContextState, Initiator, PeerState, commands};
+use crate::endpoint::Mark;
 use crate::mutex::MutexGuard;
 use crate::ops::outstanding::RmaKind;
 use crate::transport::{CompletionCounter, Post, Write};
+use crate::wire::Command;
 use crate::{Remote, Result, Shape, SignalUpdate, TransportError};
 
 /// The most operations that a context holds back. Beyond that, its calls wait until half have gone.
@@ -54,6 +56,8 @@ pub(super) struct DeferredWrite {
     by_rma: bool,
     /// Whether its signal can leave before its payload has landed.
     signal_follows: bool,
+    /// What its payload carries if the signal goes beside it, until the target has applied that.
+    mark: Option<Mark>,
     fenced: Option<Fenced>,
     /// The source, if its call has given that back.
     copy: Vec<u8>,
@@ -63,6 +67,27 @@ pub(super) struct DeferredWrite {
     own: Option<Arc<CompletionCounter>>,
 }
 
+impl Backlog {
+    /// The buffer and the counter of a write that is to be deferred. If it `copies`, that buffer is its source from now on.
+    ///
+    /// # Safety
+    /// The source is readable.
+    pub(super) unsafe fn spare_for(
+        &mut self,
+        request: &mut WriteRequest,
+        copies: bool,
+    ) -> (Vec<u8>, Arc<CompletionCounter>) {
+        let (mut copy, parts) = self.spare_writes.pop().unwrap_or_default();
+        if copies && request.len > 0 {
+            copy.resize(request.len, 0);
+            // SAFETY: the source is readable, and the copy is as long.
+            unsafe { crate::copy::bytes(copy.as_mut_ptr(), request.source(), request.len) };
+            request.from = copy.as_ptr().expose_provenance();
+        }
+        (copy, parts)
+    }
+}
+
 impl Initiator {
     #[cold]
     pub(super) fn defer(
@@ -70,24 +95,28 @@ impl Initiator {
         (peer, backlog): (&mut PeerState, &mut Backlog),
         rest: WriteRequest,
         (copy, parts): (Vec<u8>, Arc<CompletionCounter>),
+        mark: Option<Mark>,
         own: Own<'_>,
     ) -> Result<()> {
         if peer.batch_is_fenced {
             self.submit(peer, backlog, true)?;
         }
-        let by_rma = if rest.signal.is_some() { self.payload_by_rma(rest.len) } else { self.limits.writes };
+        let is_apart = rest.signal.is_some() && mark.is_none();
+        let by_rma = if is_apart { self.payload_by_rma(rest.len) } else { self.limits.writes };
         let by_nic = rest.signal.is_some() && self.policy.nic_signals;
         // Commands stay behind commands and data words by themselves.
         let (packet, signals) =
             if by_rma || by_nic { (peer.fenced_command, peer.fenced_signals) } else { (0, 0) };
-        if rest.signal.is_some() && !by_nic || rest.len > 0 && !by_rma {
+        if is_apart && !by_nic || rest.len > 0 && !by_rma {
             peer.count_signal();
         }
         own.inspect(|own| own.begin());
         let write = DeferredWrite {
             rest,
             by_rma,
+            mark,
             signal_follows: rest.len == 0
+                || mark.is_some()
                 || if by_rma { self.signal_follows(rest.len.min(self.limits.max_transfer)) } else { !by_nic },
             fenced: Some(Fenced { packet, signals, confirmation: None, short: peer.has_fenced_short() }),
             copy,
@@ -220,10 +249,10 @@ impl Initiator {
             });
             let has_left = if write.by_rma {
                 let most = RmaKind::Write { bytes: len, signals: false }.most_in_flight();
+                let how = Write { data: write.mark.map(|mark| mark.word), ..Write::default() };
                 // SAFETY: the source is the write's own copy, or is lent until its generation ends.
                 write.parts.pending() < most
-                    && unsafe { self.post_piece(write.rest, len, Write::default(), &write.parts) }?
-                        == Post::Accepted
+                    && unsafe { self.post_piece(write.rest, len, how, &write.parts) }? == Post::Accepted
             } else if self.make_room(peer, backlog, len)? {
                 // SAFETY: the batch has been started, and the source is lent until the write's generation ends.
                 unsafe {
@@ -246,13 +275,16 @@ impl Initiator {
         Ok(true)
     }
 
-    /// Whether its signal, if it has one, has left.
+    /// Whether its signal, if it has one, has got so far that a later one stays behind it.
     fn start_signal(
         &self,
         write: &mut DeferredWrite,
         (peer, backlog): (&mut PeerState, &mut Backlog),
     ) -> Result<bool> {
-        let Some(signal) = write.rest.signal else { return Ok(true) };
+        let Some(signal) = write.rest.signal else {
+            write.mark.take_if(|mark| self.endpoint.is_applied(self.channel(peer.pe), *mark));
+            return Ok(write.mark.is_none());
+        };
         if !write.signal_follows {
             if !write.parts.is_settled() {
                 return Ok(false);
@@ -274,26 +306,35 @@ impl Initiator {
             }
         } else if self.make_room(peer, backlog, 0)? {
             // SAFETY: the batch has been started, and the call that deferred the signal had checked its place.
-            unsafe { commands::signal(&mut peer.extra.batch, signal) };
+            unsafe {
+                match write.mark {
+                    Some(_) => _ = peer.extra.batch.command(Command::MarkedSignal(signal), 0),
+                    None => commands::signal(&mut peer.extra.batch, signal),
+                }
+            }
         } else {
             return Ok(false);
         }
         write.rest.signal = None;
-        Ok(true)
+        Ok(write.mark.is_none())
     }
 }
 
 impl DeferredWrite {
     /// Starts no more of it. It ends with the error when its parts have. Gives true, as it holds up no other.
     fn abandon(&mut self, error: TransportError) -> bool {
-        (self.rest.len, self.rest.signal, self.fenced) = (0, None, None);
+        (self.rest.len, self.rest.signal, self.fenced, self.mark) = (0, None, None, None);
         self.parts.begin();
         self.parts.fail(error);
         true
     }
 
+    pub(super) fn needs_source(&self) -> bool {
+        self.rest.len > 0 || !self.parts.is_settled()
+    }
+
     fn is_over(&self) -> bool {
-        self.fenced.is_none() && self.rest.len == 0 && self.rest.signal.is_none() && self.parts.is_settled()
+        self.fenced.is_none() && self.rest.signal.is_none() && self.mark.is_none() && !self.needs_source()
     }
 
     fn finish(self, backlog: &mut Backlog) {

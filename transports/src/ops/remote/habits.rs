@@ -26,6 +26,9 @@ pub(super) struct Habits {
     /// The last requests came many at a time.
     gathers: bool,
     flagging: Flagging,
+    /// The signals since the last quiet that no packet could follow, and whether that quiet came after just one.
+    signals: u8,
+    was_one_signal: bool,
 }
 
 impl Habits {
@@ -46,6 +49,18 @@ impl Habits {
             Flagging::Fenced | Flagging::Flagged => Flagging::Flagged,
             Flagging::None | Flagging::Sent => Flagging::None,
         };
+    }
+
+    /// Such a signal comes. Gives whether a quiet is likely to follow it.
+    pub fn note_signal(&mut self) -> bool {
+        self.signals = self.signals.saturating_add(1);
+        std::mem::take(&mut self.was_one_signal)
+    }
+
+    pub fn note_quiet(&mut self) {
+        if self.signals > 0 {
+            self.was_one_signal = std::mem::take(&mut self.signals) == 1;
+        }
     }
 
     pub fn note_fence(&mut self) {

@@ -1,6 +1,7 @@
 //! A context's operations over a transport: chooses among the short path, RMA and commands, and keeps fence and
 //! quiet across them.
 
+mod awaited;
 mod burst;
 mod choice;
 mod commands;
@@ -18,7 +19,7 @@ use std::sync::{Arc, Weak};
 
 use self::counted::Watched;
 pub use self::counted::{CountedOp, OnCompletion};
-use self::deferred::DeferredWrite;
+use self::deferred::{DeferredWrite, WriteRequest};
 use self::habits::Habits;
 use super::outstanding::{Outstanding, PeerOutstanding};
 use crate::endpoint::{Batch, BurstEnd, ChannelId, Holder, MessageEndpoint, PacketNotice};
@@ -298,9 +299,13 @@ unsafe impl ContextOps for TransportOps {
         mode: Mode,
     ) -> Result<()> {
         let initiator = &*self.0;
-        // SAFETY: payload and signal are inside their segments, and the source is readable.
-        if unsafe { initiator.divert_signal(to, from, len, signal) }? {
-            return Ok(());
+        if initiator.expects_quiet(to.pe, len) {
+            let request = WriteRequest { to, from: from.expose_provenance(), len, signal: Some(signal) };
+            // SAFETY: payload and signal are inside their segments, and the source is lent as `mode` says.
+            if unsafe { initiator.write_awaited(request, mode) }? {
+                initiator.in_flight().inspect(|short| short.count_signal());
+                return Ok(());
+            }
         }
         // Only a call that may wait polls for room.
         let try_short = |post: &dyn Fn(&dyn ShortRma) -> Short| match mode {

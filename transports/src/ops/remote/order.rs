@@ -96,7 +96,10 @@ impl Initiator {
             let state = &mut *self.state.lock();
             if state.outstanding.has_only_commands() {
                 self.release(state, BurstEnd::All)?;
-                let notices = state.outstanding.last_commands(|pe, packet| self.endpoint.notice(pe, packet));
+                let notices = state.outstanding.last_commands(|peer| {
+                    peer.extra.habits.note_quiet();
+                    self.endpoint.notice(peer.pe, peer.last_command)
+                });
                 self.is_dirty.store(!state.outstanding.is_clean(), Ordering::SeqCst);
                 return Ok(notices);
             }
@@ -215,6 +218,7 @@ impl Initiator {
         let mut waits = {
             let ContextState { outstanding, backlog } = &mut *self.lock();
             outstanding.begin_quiet(only, self.in_flight(), |peer| {
+                peer.extra.habits.note_quiet();
                 peer.extra.habits.awaited |= !peer.extra.batch.is_empty()
                     || self.endpoint.acked(self.channel(peer.pe)) < peer.last_command;
                 if let Err(error) = self.submit(peer, backlog, true) {
