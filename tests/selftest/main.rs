@@ -129,7 +129,7 @@ fn write_order_that_is_not_kept() {
 
 #[test]
 fn corrupt_reads() {
-    let words = ["FAILED: get_nbi of 2049 bytes, by PE 0 (", "FAILED: broadcast of", "wrong data in 1 of"];
+    let words = ["FAILED: get_nbi of 16385 bytes, by PE 0 (", "FAILED: broadcast of", "wrong data in 1 of"];
     is_cured_by(lied_to("reads"), &words, "SHMEM_OFI_AVOID=reads");
 }
 
@@ -156,7 +156,7 @@ fn reads_that_never_complete() {
     let job = lied_to("endless_reads").map(|job| job.env("SHMEM_PEER_TIMEOUT", "4s"));
     is_cured_by(
         job,
-        &["no completion in 4 s", "FAILED: get_nbi of 2049 bytes, by PE "],
+        &["no completion in 4 s", "FAILED: get_nbi of 16385 bytes, by PE "],
         "SHMEM_OFI_AVOID=reads",
     );
 }

@@ -119,8 +119,11 @@ fn forget_handlers() {
     for signal in 1..=libc::SIGRTMAX() {
         if signal == libc::SIGPIPE || !matches!(super::signals::action(signal), libc::SIG_DFL | libc::SIG_IGN)
         {
-            // SAFETY: restoring the default action installs no handler.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
+            // Ignoring it drops one that came for the launcher's group. A child that it stopped would hold the launcher.
+            for action in [libc::SIG_IGN, libc::SIG_DFL] {
+                // SAFETY: neither action is a handler.
+                unsafe { libc::signal(signal, action) };
+            }
         }
     }
 }

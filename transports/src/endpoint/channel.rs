@@ -100,7 +100,11 @@ impl Channel {
 
     /// Whether `post` has anything to do.
     pub fn has_backlog(&self) -> bool {
-        self.posted < self.unacked.len() || self.ack_due
+        self.has_unposted() || self.ack_due
+    }
+
+    pub fn has_unposted(&self) -> bool {
+        self.posted < self.unacked.len()
     }
 
     /// Adds `command` to the open packet, or to a new one, and gives the room for its payload.
@@ -230,7 +234,7 @@ impl Channel {
     ) -> Result<()> {
         let has_taken = seen == Activity::Served || self.owed_packets > 0 || !self.early.is_empty();
         if has_taken || self.has_backlog() || self.asked > self.acked {
-            let flags = if self.posted < self.unacked.len() { ACK_NOW } else { 0 };
+            let flags = if self.has_unposted() { ACK_NOW } else { 0 };
             let header = PacketHeader { ack: self.received, len: HEADER_LEN as u32, flags, ..template };
             if send(bytemuck::bytes_of(&header))? == Post::Accepted {
                 (self.owed_packets, self.owed_bytes) = (0, 0);

@@ -206,6 +206,11 @@ impl MessageEndpoint {
         self.channels.get(id).is_none_or(|peer| !peer.is_full.load(Ordering::Relaxed))
     }
 
+    /// Whether the transport has yet to take packets of the channel.
+    pub(crate) fn is_stalled(&self, id: ChannelId) -> bool {
+        self.channels.get(id).is_some_and(|peer| peer.channel.lock().has_unposted())
+    }
+
     /// The channel's last packet that has been carried out.
     #[inline]
     pub fn acked(&self, id: ChannelId) -> u64 {

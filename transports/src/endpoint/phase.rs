@@ -42,15 +42,16 @@ impl Phase {
     pub fn count(&self) -> u64 {
         self.count.load(Ordering::Acquire)
     }
-
-    /// Whether this PE has yet to begin the phase of a packet.
-    #[inline]
-    pub fn holds(&self, header: &PacketHeader) -> bool {
-        header.phase.wrapping_sub(self.count() as u32 & !1).cast_signed() > 0
-    }
 }
 
 impl MessageEndpoint {
+    /// Whether this PE has yet to begin the phase of a packet. One that is ending the job from inside a barrier never will.
+    #[inline]
+    pub(super) fn holds(&self, header: &PacketHeader) -> bool {
+        header.phase.wrapping_sub(self.phase.count() as u32 & !1).cast_signed() > 0
+            && !self.finalized.load(Ordering::SeqCst)
+    }
+
     /// The notice of the shared channel's `packet` to `pe`, unless that is known to have been carried out.
     pub(crate) fn notice(&self, pe: usize, packet: u64) -> Option<PacketNotice> {
         let known = self.acked(ChannelId::shared(pe)).max(self.peer(pe).noticed.load(Ordering::Relaxed));

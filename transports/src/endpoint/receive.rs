@@ -83,7 +83,7 @@ impl MessageEndpoint {
         }
         self.peer(id.pe).silence.store(0, Ordering::Relaxed);
         let is_next = header.sequence == channel.received + 1;
-        if is_next && !self.phase.holds(&header) {
+        if is_next && !self.holds(&header) {
             harvest.has_arrivals = true;
             self.carry_out(channel, &header, commands)?;
             if !channel.early.is_empty() {
@@ -114,7 +114,7 @@ impl MessageEndpoint {
     fn catch_up(&self, id: ChannelId, channel: &mut Channel) -> std::result::Result<(), Refusal> {
         while let Some(next) = channel.early.remove(&(channel.received + 1)) {
             let (header, commands) = self.rules.vet(&next)?;
-            if self.phase.holds(&header) {
+            if self.holds(&header) {
                 channel.early.insert(header.sequence, next);
                 self.phase.held.add(id);
                 break;
@@ -131,7 +131,7 @@ impl MessageEndpoint {
             let peer = self.channels.open(id);
             let channel: &mut Channel = &mut peer.channel.lock();
             let Some(next) = channel.early.get(&(channel.received + 1)) else { return Ok(false) };
-            if self.phase.holds(&bytemuck::pod_read_unaligned(&next[..HEADER_LEN])) {
+            if self.holds(&bytemuck::pod_read_unaligned(&next[..HEADER_LEN])) {
                 return Ok(true);
             }
             self.refuse(self.catch_up(id, channel))?;

@@ -39,6 +39,11 @@ impl Probe {
     }
 
     fn with_packets(kind: ProviderKind, max_packet: usize) -> Self {
+        Self::with(kind, max_packet, 0)
+    }
+
+    /// With a `seed` other than 0, the network takes random steps.
+    fn with(kind: ProviderKind, max_packet: usize, seed: u64) -> Self {
         let order = if matches!(kind, ProviderKind::Stream | ProviderKind::Ordered) { usize::MAX } else { 0 };
         let (software, fence) = (kind == ProviderKind::Stream, kind == ProviderKind::Fencing);
         let limits = RmaLimits {
@@ -55,13 +60,13 @@ impl Probe {
             software,
         };
         let behaviour = NetworkBehaviour {
-            seed: 0,
+            seed,
             limits,
             busy: 0.0,
             loss: 0.0,
             has_short: true,
             injects: false,
-            lockstep: true,
+            lockstep: seed == 0,
             max_packet,
         };
         let network = SimulatedNetwork::new(behaviour, |_| ());
@@ -170,6 +175,27 @@ fn so_they_are_with_no_short_path() {
         })
     });
     assert_eq!(trips[1..], [ROUND_TRIP; 4]);
+}
+
+#[test]
+fn a_data_word_does_not_leave_ahead_of_a_signal_in_a_batch() {
+    let probe = Probe::new(ProviderKind::Stream);
+    [(8, 1), (8, 2), (4096, 3)].into_iter().for_each(|(len, value)| probe.put_signal_nbi(len, value));
+    probe.ops.quiet(None).unwrap();
+    assert_eq!(probe.network.word(1, 0), 3);
+}
+
+#[test]
+fn nor_does_it_overtake_a_signal_that_goes_beside_its_write() {
+    for seed in 1..=50 {
+        let probe = Probe::with(ProviderKind::Unordered, 1024, seed);
+        probe.put_signal_nbi(8, 1);
+        probe.ops.quiet(None).unwrap();
+        probe.put_signal_nbi(100_000, 2);
+        probe.put_signal_nbi(8, 3);
+        probe.ops.quiet(None).unwrap();
+        assert_eq!(probe.network.word(1, 0), 3, "seed {seed}");
+    }
 }
 
 #[test]

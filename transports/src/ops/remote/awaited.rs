@@ -66,6 +66,8 @@ impl Initiator {
         // SAFETY: the source is readable.
         let spare = unsafe { backlog.spare_for(&mut request, is_blocking && is_short) };
         self.defer((peer, backlog), request, spare, mark, None)?;
+        // A later signal on the general path waits for this one by itself.
+        self.in_flight().inspect(|&short| outstanding.fence(Some(short), self.limits.ordered_writes > 0));
         let started = self.enlist(state, pe);
         if is_blocking && !is_short {
             self.wait_on(pe, || {

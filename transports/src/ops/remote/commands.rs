@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::choice::SMALL;
 use super::{Backlog, ContextState, Initiator, PeerState};
 use crate::endpoint::{Batch, BurstEnd, FlushPolicy};
-use crate::ops::outstanding::is_stream;
+use crate::ops::outstanding::{RmaKind, is_stream};
 use crate::transport::CompletionCounter;
 use crate::wire::{Blocks, COMMAND_OVERHEAD, Command};
 use crate::{Remote, Result, Shape, SignalUpdate, copy};
@@ -92,6 +92,22 @@ impl Initiator {
             self.endpoint.submit(self.channel(peer.pe), &mut peer.extra.batch, asks, &mut backlog.spare);
         peer.batch_submitted(packet);
         posted
+    }
+
+    /// Whether RMA of this `kind` may be posted. A data word must not leave ahead of a signal that went as a command.
+    #[inline]
+    pub(super) fn clear_way(
+        &self,
+        kind: RmaKind,
+        peer: &mut PeerState,
+        backlog: &mut Backlog,
+    ) -> Result<bool> {
+        if !matches!(kind, RmaKind::Write { signals: true, .. }) {
+            return Ok(true);
+        }
+        self.submit(peer, backlog, false)?;
+        let channel = self.channel(peer.pe);
+        Ok(self.endpoint.acked(channel) >= peer.last_command || !self.endpoint.is_stalled(channel))
     }
 
     /// Sends or holds the batch to which a command has just been added.

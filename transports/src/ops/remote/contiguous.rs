@@ -119,8 +119,10 @@ impl Initiator {
         };
         if len > 0 {
             let how = Write { copy, data, fence, until_sent: false };
+            let may_start = is_one_write
+                && (apart.is_none() || self.signal_follows(len))
+                && self.clear_way(kind, peer, backlog)?;
             let counter = own.unwrap_or(peer.counter(kind));
-            let may_start = is_one_write && (apart.is_none() || self.signal_follows(len));
             // SAFETY: the payload is inside its segment, and is copied or lent until quiet.
             if !may_start || unsafe { self.post_piece(request, len, how, counter) }? == Post::Busy {
                 return Ok(StartedTransfer::Not { is_fenced: false });

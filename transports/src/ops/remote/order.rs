@@ -64,13 +64,17 @@ impl Initiator {
                     match peer.before_rma(kind, &self.limits, own, self.endpoint.acked(self.channel(pe))) {
                         NextStep::Wait => self.submit(peer, backlog, true).map(|()| Some(peer.fenced(false))),
                         NextStep::Retry => return false,
-                        NextStep::Post { fence } => match post(own.unwrap_or(peer.counter(kind)), fence) {
-                            Ok(Post::Busy) => return false,
-                            posted => {
-                                peer.rma_issued(kind, &self.limits, is_awaited);
-                                posted.map(|_| None)
+                        NextStep::Post { fence } => {
+                            let posted = match self.clear_way(kind, peer, backlog) {
+                                Ok(true) => post(own.unwrap_or(peer.counter(kind)), fence),
+                                held_up => held_up.map(|_| Post::Busy),
+                            };
+                            if matches!(posted, Ok(Post::Busy)) {
+                                return false;
                             }
-                        },
+                            peer.rma_issued(kind, &self.limits, is_awaited);
+                            posted.map(|_| None)
+                        }
                     };
                 true
             });
