@@ -50,3 +50,12 @@ fn every_page_formats_and_refers_to_pages_that_exist() {
         );
     }
 }
+
+#[test]
+fn the_licences_of_other_crates_are_installed() {
+    let text = fs::read_to_string(staged("share/doc/oneside/THIRD-PARTY")).unwrap();
+    for name in ["libc-", "parking_lot-", "clap-"] {
+        let terms = text.split("\n======== ").find(|part| part.starts_with(name));
+        assert!(terms.is_some_and(|terms| terms.contains("Permission is hereby granted")), "{name}");
+    }
+}
