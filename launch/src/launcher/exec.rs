@@ -117,8 +117,12 @@ impl Vforked<'_> {
 /// Gives each signal that is caught its default action, and SIGPIPE, which Rust programs ignore.
 fn forget_handlers() {
     for signal in 1..=libc::SIGRTMAX() {
-        if signal == libc::SIGPIPE || !matches!(super::signals::action(signal), libc::SIG_DFL | libc::SIG_IGN)
-        {
+        let is_reset = match super::signals::action(signal) {
+            libc::SIG_IGN => signal == libc::SIGPIPE,
+            libc::SIG_DFL => matches!(signal, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU),
+            _ => true,
+        };
+        if is_reset {
             // Ignoring it drops one that came for the launcher's group. A child that it stopped would hold the launcher.
             for action in [libc::SIG_IGN, libc::SIG_DFL] {
                 // SAFETY: neither action is a handler.
