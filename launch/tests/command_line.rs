@@ -193,8 +193,8 @@ fn a_name_is_looked_for_as_the_pes_shell_would() {
 #[test]
 fn a_pe_has_the_signals_that_the_launcher_was_given() {
     let signals = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
-    let [direct, launched] =
-        ["", "$OSHRUN -n 1"].map(|launcher| bash(&format!("trap '' HUP; {launcher} {signals}")));
+    let [direct, launched] = ["", "$OSHRUN -n 1"]
+        .map(|launcher| bash(&format!("env --default-signal --ignore-signal=HUP {launcher} {signals}")));
     assert_eq!(launched.ends(0, "").stdout, direct.stdout);
 }
 

@@ -190,14 +190,21 @@ static void large_heap(void)
     }
 }
 
-/* The PE in HOG takes every descriptor. */
+enum { HOGGED = 200 };
+
+/* The library's descriptors then lie above the later limit, so one that a provider closes makes no room. */
+static void start_above_the_limit(void)
+{
+    for (int taken = 0; taken < HOGGED - 1;)
+        REQUIRE((taken = dup(2)) >= 0);
+    start(64 * KIB);
+}
+
+/* The PE in HOG has no descriptor left. */
 static void hog_descriptors(void)
 {
-    if (me == atoi(getenv("HOG"))) {
-        REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){200, 200}) == 0);
-        while (dup(2) >= 0) {
-        }
-    }
+    if (me == atoi(getenv("HOG")))
+        REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){HOGGED, HOGGED}) == 0 && dup(2) < 0);
     shmem_barrier_all();
 }
 
@@ -205,7 +212,7 @@ static void hog_descriptors(void)
 static void descriptors(void)
 {
     shmem_ctx_t context;
-    start(64 * KIB);
+    start_above_the_limit();
     REQUIRE(shmem_ctx_create(SHMEM_CTX_PRIVATE, &context) == 0);
     hog_descriptors();
     if (me == 0) {
@@ -219,7 +226,7 @@ static void descriptors(void)
 /* The same, but the connection is the one and only between PEs 0 and 3, whom no barrier of 8 PEs joins. */
 static void first_contact(void)
 {
-    start(64 * KIB);
+    start_above_the_limit();
     hog_descriptors();
     /* It needs no new connection, and PE 0 and PE 3 are not partners in it. */
     shmem_barrier_all();
