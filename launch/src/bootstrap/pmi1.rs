@@ -24,13 +24,13 @@ const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most requests that are sent before their replies are read. Those must fit the socket.
 const PIPELINE: usize = 32;
 
-struct Request {
+struct PmiRequest {
     text: String,
     /// The kind of its reply.
     reply: &'static str,
 }
 
-impl Request {
+impl PmiRequest {
     fn new(text: impl Into<String>, reply: &'static str) -> Self {
         Self { text: text.into(), reply }
     }
@@ -56,7 +56,7 @@ pub(super) struct Pmi1 {
     store: String,
     chunks: Chunks,
     /// They go with the next fence.
-    puts: Vec<Request>,
+    puts: Vec<PmiRequest>,
     leaders: Option<Vec<u32>>,
     finalized: bool,
 }
@@ -94,9 +94,9 @@ impl Pmi1 {
 
     fn greet(&mut self) -> Result<()> {
         let greeting = [
-            Request::new("init pmi_version=1 pmi_subversion=1", "response_to_init"),
-            Request::new("get_maxes", "maxes"),
-            Request::new("get_my_kvsname", "my_kvsname"),
+            PmiRequest::new("init pmi_version=1 pmi_subversion=1", "response_to_init"),
+            PmiRequest::new("get_maxes", "maxes"),
+            PmiRequest::new("get_my_kvsname", "my_kvsname"),
         ];
         // Slurm does not answer a second init.
         let replies = self.ask(&greeting[super::mpi::is_initialized().into()..], Some(GREETING_TIMEOUT))?;
@@ -124,7 +124,7 @@ impl Pmi1 {
     }
 
     /// Makes `requests` in order, and returns their replies, which must be of the expected kinds.
-    fn ask(&self, requests: &[Request], timeout: Option<Duration>) -> Result<Vec<String>> {
+    fn ask(&self, requests: &[PmiRequest], timeout: Option<Duration>) -> Result<Vec<String>> {
         let rank = self.rank;
         let socket = self.socket().ok_or_else(|| BootstrapError::closed(rank))?;
         let mut replies = Vec::with_capacity(requests.len());
@@ -156,7 +156,7 @@ impl Pmi1 {
 
     /// The value under each of `names`, where there is one.
     fn lookup(&self, names: &[String]) -> Result<Vec<Option<String>>> {
-        let request = |name| Request::new(format!("get kvsname={} key={name}", self.store), "get_result");
+        let request = |name| PmiRequest::new(format!("get kvsname={} key={name}", self.store), "get_result");
         let replies = self.ask(&names.iter().map(request).collect::<Vec<_>>(), None)?;
         let value = |reply: &String| field(reply, "value").filter(|_| succeeded(reply)).map(str::to_owned);
         Ok(replies.iter().map(value).collect())
@@ -188,14 +188,14 @@ impl Bootstrap for Pmi1 {
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
         self.chunks.put(self.rank, key, value, |name, digits| {
             let text = format!("put kvsname={} key={name} value={digits}", self.store);
-            self.puts.push(Request::new(text, "put_result"));
+            self.puts.push(PmiRequest::new(text, "put_result"));
             Ok(())
         })
     }
 
     fn fence(&mut self) -> Result<()> {
         let mut requests = std::mem::take(&mut self.puts);
-        requests.push(Request::new("barrier_in", "barrier_out"));
+        requests.push(PmiRequest::new("barrier_in", "barrier_out"));
         self.ask(&requests, None).map(drop)
     }
 
@@ -214,7 +214,7 @@ impl Bootstrap for Pmi1 {
     }
 
     fn finalize(&mut self) {
-        let _ = self.ask(&[Request::new("finalize", "finalize_ack")], Some(GOODBYE_TIMEOUT));
+        let _ = self.ask(&[PmiRequest::new("finalize", "finalize_ack")], Some(GOODBYE_TIMEOUT));
         self.finalized = true;
     }
 
