@@ -77,6 +77,42 @@ impl PeSet {
     }
 }
 
+/// Guesses whether a quiet will follow the next signal, and take a second round trip to confirm a data word. Threads may
+/// miscount.
+#[derive(Default)]
+pub struct QuietHabit {
+    is_expected: AtomicBool,
+    /// The signals since the last quiet.
+    signals: AtomicU64,
+}
+
+impl QuietHabit {
+    /// Whether one is likely to.
+    #[inline(always)]
+    pub fn expects_quiet(&self) -> bool {
+        self.is_expected.load(Ordering::Relaxed)
+    }
+
+    /// A signal has been issued.
+    #[inline(always)]
+    pub fn count_signal(&self) {
+        self.signals.store(self.signals.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    }
+
+    /// A quiet has come. If it followed just one signal, another is expected to follow the next.
+    pub(crate) fn note_quiet(&self) {
+        if self.signals.load(Ordering::Relaxed) > 0 {
+            self.is_expected.store(self.signals.swap(0, Ordering::Relaxed) == 1, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a quiet was expected. It then is no longer.
+    #[inline]
+    pub(crate) fn take_expectation(&self) -> bool {
+        self.expects_quiet() && self.is_expected.swap(false, Ordering::Relaxed)
+    }
+}
+
 /// One context's operations on its short path. The counts change only under the lock of its transmit context, and
 /// are read without it.
 #[repr(C, align(128))]
@@ -84,9 +120,8 @@ pub struct InFlight {
     /// A bit for each [`OpClass`].
     refused: AtomicU8,
     has_failed: AtomicBool,
-    expects_quiet: AtomicBool,
-    /// The signals since the last quiet, on any path. Threads may miscount.
-    signals: AtomicU64,
+    /// Of its signals on any path. While a quiet is expected, the general path is given the choice.
+    pub habit: QuietHabit,
     by_class: [AtomicU32; 3],
     by_peer: [AtomicU32; BUCKETS],
     /// The peers that were sent a data word. Only the answer to a later packet shows that it was applied.
@@ -102,8 +137,7 @@ impl InFlight {
         Self {
             refused: 0.into(),
             has_failed: false.into(),
-            expects_quiet: false.into(),
-            signals: 0.into(),
+            habit: QuietHabit::default(),
             by_class: Default::default(),
             by_peer: std::array::from_fn(|_| 0.into()),
             signalled: PeSet::new(npes),
@@ -116,30 +150,6 @@ impl InFlight {
     #[inline(always)]
     pub fn admits(&self, class: OpClass) -> bool {
         self.refused.load(Ordering::Relaxed) & 1 << class as u8 == 0
-    }
-
-    /// Whether a quiet is likely to follow the next signal, and would take a second round trip to confirm a data word.
-    /// The general path is then given the choice.
-    #[inline(always)]
-    pub fn expects_quiet(&self) -> bool {
-        self.expects_quiet.load(Ordering::Relaxed)
-    }
-
-    /// A signal has been issued.
-    #[inline(always)]
-    pub fn count_signal(&self) {
-        self.signals.store(self.signals.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
-    }
-
-    /// A quiet has come. If it followed just one signal, another is expected to follow the next.
-    pub(crate) fn note_quiet(&self) {
-        self.expects_quiet.store(self.signals.swap(0, Ordering::Relaxed) == 1, Ordering::Relaxed);
-    }
-
-    /// Whether a quiet was expected. It then is no longer.
-    #[inline]
-    pub(crate) fn take_expectation(&self) -> bool {
-        self.expects_quiet() && self.expects_quiet.swap(false, Ordering::Relaxed)
     }
 
     /// The provider has accepted an operation.

@@ -26,7 +26,7 @@ use crate::hooks::ToolNeeds;
 use crate::settings::{self, Settings, TransportChoice};
 use crate::tag::key_tags;
 
-const CONFIG_KEY: &str = "charter";
+const CONFIG_KEY: &str = "config";
 const EXECUTABLE_KEY: &str = "executable";
 const RENDEZVOUS_KEY: &str = "rendezvous";
 const SCRATCH: usize = 1 << 30;
@@ -137,7 +137,7 @@ fn terms(settings: &Settings, image: &Image, statics: Statics) -> Vec<String> {
     own.into_iter().chain(settings.common()).collect()
 }
 
-/// Reads PE 0's charter, and refuses if its terms are not `own`.
+/// Reads PE 0's configuration, and refuses if its terms are not `own`.
 fn accept(published: &[u8], own: &[String]) -> Result<JobConfig> {
     let (config, theirs) = published.split_at_checked(size_of::<JobConfig>()).unwrap_or_default();
     let theirs = String::from_utf8_lossy(theirs);

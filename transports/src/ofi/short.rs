@@ -296,7 +296,7 @@ unsafe impl ShortRma for ShortPath {
 
     #[inline(always)]
     unsafe fn write(&self, to: Remote, from: *const u8, len: usize, data: Option<u64>, mode: Mode) -> Short {
-        if len > self.max_len || data.is_some() && self.in_flight.expects_quiet() {
+        if len > self.max_len || data.is_some() && self.in_flight.habit.expects_quiet() {
             return Short::Declined;
         }
         // A data word has to be confirmed in any case, and so has a stream that is under way.
@@ -323,7 +323,7 @@ unsafe impl ShortRma for ShortPath {
         };
         if data.is_some() && posted == Short::Posted {
             self.in_flight.signalled.insert(to.pe);
-            self.in_flight.count_signal();
+            self.in_flight.habit.count_signal();
         }
         posted
     }

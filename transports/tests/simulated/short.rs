@@ -73,7 +73,7 @@ unsafe impl ShortRma for SimulatedShort {
                 .insert(to.pe);
         }
         if posted == Short::Posted && data.is_some() {
-            self.in_flight.count_signal();
+            self.in_flight.habit.count_signal();
         }
         posted
     }

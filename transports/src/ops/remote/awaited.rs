@@ -18,10 +18,15 @@ impl Initiator {
     pub(super) fn expects_quiet(&self, pe: usize, len: usize) -> bool {
         match self.in_flight() {
             Some(short) if self.limits.packets_follow == 0 => {
-                short.take_expectation() && short.is_settled() && !self.is_dirty.load(Ordering::SeqCst)
+                short.habit.take_expectation() && short.is_settled() && !self.is_dirty.load(Ordering::SeqCst)
             }
             _ if len <= SMALL || self.signal_follows(len) || self.policy.nic_signals => false,
-            _ => self.lock().outstanding.peer(pe, self.in_flight()).extra.habits.note_signal(),
+            _ => {
+                let mut state = self.lock();
+                let habit = &state.outstanding.peer(pe, self.in_flight()).extra.habits.quiets;
+                habit.count_signal();
+                habit.take_expectation()
+            }
         }
     }
 
@@ -45,7 +50,7 @@ impl Initiator {
         let is_sent = peer.extra.deferred.is_empty()
             && self.try_issue((peer, backlog), (len + COMMAND_OVERHEAD, FlushPolicy::Now), write)?;
         if is_sent {
-            // Signals to one PE keep their order.
+            // A later signal must not overtake this one.
             outstanding.fence(self.in_flight(), self.limits.ordered_writes > 0);
         }
         Ok(is_sent)

@@ -4,6 +4,7 @@
 //! or the service thread's next tick, and is not made again.
 
 use crate::endpoint::Batch;
+use crate::in_flight::QuietHabit;
 
 /// A batch of requests that is this long has come from a loop.
 const LEAST_GATHERED: usize = 256;
@@ -26,9 +27,8 @@ pub(super) struct Habits {
     /// The last requests came many at a time.
     gathers: bool,
     flagging: Flagging,
-    /// The signals since the last quiet that no packet could follow, and whether that quiet came after just one.
-    signals: u8,
-    was_one_signal: bool,
+    /// Of the signals that no packet could follow, where the short path keeps none for them.
+    pub quiets: QuietHabit,
 }
 
 impl Habits {
@@ -49,18 +49,6 @@ impl Habits {
             Flagging::Fenced | Flagging::Flagged => Flagging::Flagged,
             Flagging::None | Flagging::Sent => Flagging::None,
         };
-    }
-
-    /// Such a signal comes. Gives whether a quiet is likely to follow it.
-    pub fn note_signal(&mut self) -> bool {
-        self.signals = self.signals.saturating_add(1);
-        std::mem::take(&mut self.was_one_signal)
-    }
-
-    pub fn note_quiet(&mut self) {
-        if self.signals > 0 {
-            self.was_one_signal = std::mem::take(&mut self.signals) == 1;
-        }
     }
 
     pub fn note_fence(&mut self) {

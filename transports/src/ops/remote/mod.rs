@@ -303,7 +303,7 @@ unsafe impl ContextOps for TransportOps {
             let request = WriteRequest { to, from: from.expose_provenance(), len, signal: Some(signal) };
             // SAFETY: payload and signal are inside their segments, and the source is lent as `mode` says.
             if unsafe { initiator.write_awaited(request, mode) }? {
-                initiator.in_flight().inspect(|short| short.count_signal());
+                initiator.in_flight().inspect(|short| short.habit.count_signal());
                 return Ok(());
             }
         }
@@ -336,7 +336,7 @@ unsafe impl ContextOps for TransportOps {
                 }
             }
         }
-        initiator.in_flight().inspect(|short| short.count_signal());
+        initiator.in_flight().inspect(|short| short.habit.count_signal());
         // SAFETY: payload and signal are inside their segments, and the caller lends the source as `mode` says.
         unsafe { initiator.write_signal(to, from, len, signal, mode, None) }
     }

@@ -101,7 +101,7 @@ impl Initiator {
             if state.outstanding.has_only_commands() {
                 self.release(state, BurstEnd::All)?;
                 let notices = state.outstanding.last_commands(|peer| {
-                    peer.extra.habits.note_quiet();
+                    peer.extra.habits.quiets.note_quiet();
                     self.endpoint.notice(peer.pe, peer.last_command)
                 });
                 self.is_dirty.store(!state.outstanding.is_clean(), Ordering::SeqCst);
@@ -222,7 +222,7 @@ impl Initiator {
         let mut waits = {
             let ContextState { outstanding, backlog } = &mut *self.lock();
             outstanding.begin_quiet(only, self.in_flight(), |peer| {
-                peer.extra.habits.note_quiet();
+                peer.extra.habits.quiets.note_quiet();
                 peer.extra.habits.awaited |= !peer.extra.batch.is_empty()
                     || self.endpoint.acked(self.channel(peer.pe)) < peer.last_command;
                 if let Err(error) = self.submit(peer, backlog, true) {
@@ -239,7 +239,7 @@ impl Initiator {
         self.is_dirty.store(!state.outstanding.is_clean(), Ordering::SeqCst);
         state.backlog.fences = 0;
         if self.limits.packets_follow == 0 && !self.policy.nic_signals {
-            self.in_flight().inspect(|short| short.note_quiet());
+            self.in_flight().inspect(|short| short.habit.note_quiet());
         }
         self.release(state, BurstEnd::All)
     }
